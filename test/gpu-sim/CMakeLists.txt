@@ -31,28 +31,40 @@ add_library(AttnSimCuda SHARED
   Driver/Modules.cpp
   Driver/Scheduler.cpp
   Driver/Streams.cpp
+  Driver/TensorMaps.cpp
   Instructions/AsyncCopy.cpp
   Instructions/Atomic.cpp
   Instructions/Barrier.cpp
   Instructions/Bitwise.cpp
+  Instructions/BulkCopy.cpp
   Instructions/Comparison.cpp
   Instructions/Control.cpp
   Instructions/Conversion.cpp
   Instructions/Families.cpp
+  Instructions/Fence.cpp
   Instructions/Float.cpp
   Instructions/Integer.cpp
   Instructions/LoadStore.cpp
   Instructions/MatrixMove.cpp
+  Instructions/MBarrier.cpp
   Instructions/Mma.cpp
   Instructions/Move.cpp
+  Instructions/RegisterLimit.cpp
   Instructions/WarpExchange.cpp
+  Instructions/Wgmma.cpp
+  Machine/AsyncProxy.cpp
   Machine/Block.cpp
+  Machine/BulkStoreQueue.cpp
   Machine/Counters.cpp
   Machine/GlobalMemory.cpp
   Machine/Launch.cpp
+  Machine/MBarrier.cpp
   Machine/MemoryAccess.cpp
+  Machine/Ordering.cpp
+  Machine/RegisterPool.cpp
   Machine/SharedMemory.cpp
   Machine/Warp.cpp
+  Machine/WgmmaQueue.cpp
   PTX/Decoder.cpp
   PTX/KernelBuilder.cpp
   PTX/Lexer.cpp

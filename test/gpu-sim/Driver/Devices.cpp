@@ -21,7 +21,7 @@ static int getAttribute(CUdevice_attribute attribute, const CUctx_st &device) {
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
     return chip.sharedPerMultiprocessor;
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-    return chip.multiprocessors;
+    return Driver::get().settings.multiprocessors;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
     return chip.threadsPerMultiprocessor;
   case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:

@@ -34,13 +34,6 @@ static void startCopy(Warp &warp, LaneMask lanes, const Address &to,
   MemoryAccess(warp, to, lanes, Size).startCopy(data);
 }
 
-static uint64_t takeImmediate(Decoder &decoder, size_t index) {
-  const Operand &operand = decoder.getOperand(index);
-  if (operand.kind != Operand::Immediate)
-    decoder.refuse(concat("operand ", index, " must be a number"));
-  return operand.literal.bits;
-}
-
 static void decodeCopy(Decoder &decoder) {
   bool bypassesL1 = decoder.take("cg");
   takeMemoryHints(decoder);
@@ -49,7 +42,7 @@ static void decodeCopy(Decoder &decoder) {
     decoder.refuse();
   Address to = decoder.bindAddress(0, Space::Shared),
           from = decoder.bindAddress(1, Space::Global);
-  uint64_t size = takeImmediate(decoder, 2);
+  uint64_t size = decoder.getImmediate(2);
   if (size != 16 && (bypassesL1 || (size != 4 && size != 8)))
     decoder.refuse(concat("it cannot copy ", size, " bytes"));
   Slot sourceSize =
@@ -74,13 +67,13 @@ static void emitWait(Decoder &decoder, unsigned pendingGroups) {
 
 bool decodeAsyncCopy(Decoder &decoder) {
   if (decoder.getName() != "cp" || decoder.has("bulk") ||
-      !decoder.take("async"))
+      decoder.has("mbarrier") || !decoder.take("async"))
     return false;
   decoder.requireTarget(80);
   if (decoder.take("commit_group")) {
     emitCommit(decoder);
   } else if (decoder.take("wait_group")) {
-    emitWait(decoder, takeImmediate(decoder, 0));
+    emitWait(decoder, decoder.getImmediate(0));
   } else if (decoder.take("wait_all")) {
     emitCommit(decoder);
     emitWait(decoder, 0);

@@ -1,4 +1,4 @@
-//===- Atomic.cpp - atom, red and fences ----------------------------------===//
+//===- Atomic.cpp - atom and red ------------------------------------------===//
 //
 // A kernel with atomics runs on one host thread, so these are plain updates.
 //
@@ -40,6 +40,13 @@ static Update<T> takeUpdate(Decoder &decoder) {
       if (decoder.take(name))
         return update;
   }
+  if constexpr (std::is_same_v<T, uint32_t>) {
+    if (decoder.take("inc"))
+      return [](T old, T x, T) -> T { return old >= x ? 0 : old + 1; };
+    if (decoder.take("dec"))
+      return
+          [](T old, T x, T) -> T { return old == 0 || old > x ? x : old - 1; };
+  }
   decoder.require({"add"});
   return [](T old, T x, T) { return add(old, x); };
 }
@@ -75,8 +82,7 @@ static void decodeUpdate(Decoder &decoder, Space space, unsigned count) {
 static void checkVector(Decoder &decoder, Space space, Type type,
                         unsigned count) {
   decoder.requireTarget(90);
-  if (decoder.builder.module.syntax.version < 81)
-    decoder.refuse("it needs PTX 8.1");
+  decoder.requireVersion(81);
   if (space != Space::Global && space != Space::Generic)
     decoder.refuse("a vector must be in global memory");
   if (type.isInteger() || type.elementBits > 32 || count * type.getBits() > 128)
@@ -84,11 +90,9 @@ static void checkVector(Decoder &decoder, Space space, Type type,
 }
 
 bool decodeAtomic(Decoder &decoder) {
-  if (!decoder.isAnyOf({"atom", "red", "fence", "membar"}))
+  if (!decoder.isAnyOf({"atom", "red"}))
     return false;
   takeMemoryHints(decoder);
-  if (decoder.isAnyOf({"fence", "membar"}))
-    return true;
   decoder.builder.kernel.hasAtomics = true;
   decoder.take("noftz");
   Space space = decoder.takeSpace();

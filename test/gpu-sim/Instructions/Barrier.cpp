@@ -10,7 +10,7 @@ static void decodeWarpBarrier(Decoder &decoder) {
   Slot members = decoder.bindSource(0, types::b32);
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     if (warp.convergeMembers(lanes, members))
-      warp.getBlock().shared.synchronizeLanes(warp.getIndex());
+      warp.getBlock().ordering.synchronizeLanes(warp.getIndex());
   });
 }
 

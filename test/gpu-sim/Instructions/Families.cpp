@@ -11,9 +11,10 @@ namespace attn::sim {
 void decodeOperation(Decoder &decoder) {
   for (auto decode :
        {decodeAsyncCopy, decodeAtomic, decodeBarrier, decodeBitwise,
-        decodeComparison, decodeControl, decodeConversion, decodeFloat,
-        decodeInteger, decodeLoadStore, decodeMatrixMove, decodeMma, decodeMove,
-        decodeWarpExchange})
+        decodeBulkCopy, decodeComparison, decodeControl, decodeConversion,
+        decodeFence, decodeFloat, decodeInteger, decodeLoadStore,
+        decodeMatrixMove, decodeMBarrier, decodeMma, decodeMove,
+        decodeRegisterLimit, decodeWarpExchange, decodeWgmma})
     if (decode(decoder))
       return decoder.finish();
   decoder.refuse();

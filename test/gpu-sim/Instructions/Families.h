@@ -16,16 +16,21 @@ bool decodeAsyncCopy(Decoder &decoder);
 bool decodeAtomic(Decoder &decoder);
 bool decodeBarrier(Decoder &decoder);
 bool decodeBitwise(Decoder &decoder);
+bool decodeBulkCopy(Decoder &decoder);
 bool decodeComparison(Decoder &decoder);
 bool decodeControl(Decoder &decoder);
 bool decodeConversion(Decoder &decoder);
+bool decodeFence(Decoder &decoder);
 bool decodeFloat(Decoder &decoder);
 bool decodeInteger(Decoder &decoder);
 bool decodeLoadStore(Decoder &decoder);
 bool decodeMatrixMove(Decoder &decoder);
+bool decodeMBarrier(Decoder &decoder);
 bool decodeMma(Decoder &decoder);
 bool decodeMove(Decoder &decoder);
+bool decodeRegisterLimit(Decoder &decoder);
 bool decodeWarpExchange(Decoder &decoder);
+bool decodeWgmma(Decoder &decoder);
 
 /// Throws a Fault if no family knows the operation in full.
 void decodeOperation(Decoder &decoder);

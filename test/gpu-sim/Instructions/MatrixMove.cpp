@@ -6,34 +6,20 @@
 //===----------------------------------------------------------------------===//
 
 #include "Instructions/Families.h"
+#include "Instructions/Matrix.h"
 
 #include <cstring>
 
 namespace attn::sim {
 
-static constexpr unsigned side = 8;
-static constexpr unsigned rowBytes = side * sizeof(uint16_t);
-using Matrix = std::array<std::array<uint16_t, side>, side>;
-
-static Matrix transpose(const Matrix &matrix) {
-  // Three rounds of interleaving rotate an element's six index bits by three.
-  constexpr unsigned half = side * side / 2;
-  auto elements = std::bit_cast<std::array<uint16_t, 2 * half>>(matrix);
-  for (unsigned round = 0; round < 3; ++round) {
-    std::array<uint32_t, half> pairs;
-    for (unsigned i = 0; i < half; ++i)
-      pairs[i] = elements[i] | uint32_t(elements[half + i]) << 16;
-    elements = std::bit_cast<decltype(elements)>(pairs);
-  }
-  return std::bit_cast<Matrix>(elements);
-}
+static constexpr unsigned rowBytes = matrixSide * sizeof(uint16_t);
 
 namespace {
 struct MatrixMove {
   void operator()(Warp &warp, LaneMask lanes) const {
     if (!warp.convergeFully(lanes))
       return;
-    LaneMask rowLanes = allLanes >> (warpSize - side * registers.size());
+    LaneMask rowLanes = allLanes >> (warpSize - matrixSide * registers.size());
     MemoryAccess access(warp, address, rowLanes, rowBytes);
     access.setCollective();
     unsigned lane = 0;

@@ -55,7 +55,7 @@ struct Mma {
   void operator()(Warp &warp, LaneMask lanes) const {
     if (!warp.convergeFully(lanes))
       return;
-    warp.getBlock().countTensorCoreOperation();
+    warp.getBlock().countTensorCoreOperations(1);
     std::array<Row, 8> right[] = {readRows(warp.getLanes<uint32_t>(b[0])),
                                   readRows(warp.getLanes<uint32_t>(b[1]))};
 

@@ -1,4 +1,4 @@
-//===- WarpExchange.cpp - shfl, vote and activemask -----------------------===//
+//===- WarpExchange.cpp - shfl, vote, elect and activemask ----------------===//
 
 #include "Instructions/Families.h"
 #include "Instructions/Lanewise.h"
@@ -104,11 +104,37 @@ static void decodeActiveMask(Decoder &decoder) {
   });
 }
 
+static void decodeElection(Decoder &decoder) {
+  decoder.requireTarget(90);
+  decoder.require({"sync"});
+  std::span<const Operand> results = decoder.getElements(0);
+  if (results.size() != 2)
+    decoder.refuse("expected a lane and a predicate as results");
+  Slot members = decoder.bindSource(1, types::b32),
+       leader = decoder.bindResult(results[0], types::b32),
+       isLeader = decoder.bindResult(results[1], types::pred);
+  decoder.emit([=](Warp &warp, LaneMask lanes) {
+    if (!warp.convergeMembers(lanes, members))
+      return;
+    PerLane<uint32_t> leaders;
+    LaneMask elected = 0;
+    forEachBit(lanes, [&](unsigned lane) {
+      leaders[lane] =
+          std::countr_zero(warp.getLanes<LaneMask>(members)[lane] & lanes);
+      elected |= 1u << leaders[lane];
+    });
+    warp.setLanes(leader, lanes, leaders);
+    warp.setPredicate(isLeader, lanes, elected);
+  });
+}
+
 bool decodeWarpExchange(Decoder &decoder) {
   if (decoder.getName() == "shfl")
     decodeShuffle(decoder);
   else if (decoder.getName() == "vote")
     decodeVote(decoder);
+  else if (decoder.getName() == "elect")
+    decodeElection(decoder);
   else if (decoder.getName() == "activemask")
     decodeActiveMask(decoder);
   else

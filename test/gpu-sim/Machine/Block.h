@@ -4,6 +4,8 @@
 #define ATTN_SIM_MACHINE_BLOCK_H
 
 #include "Machine/Launch.h"
+#include "Machine/MBarrier.h"
+#include "Machine/RegisterPool.h"
 #include "Machine/SharedMemory.h"
 #include "Machine/Warp.h"
 #include "Support/Fault.h"
@@ -27,17 +29,29 @@ public:
     Votes votes;
   };
   void arrive(Warp &warp, const Arrival &arrival);
+  /// Holds the warp until its warpgroup is at the same instruction. The last to
+  /// come gets all four warps, and the others none. It orders no accesses.
+  std::span<Warp> gatherWarpgroup(Warp &warp);
+  /// To be called after anything that a polling warp may be waiting for.
+  void noteProgress();
 
   /// Both count one execution of the warp's current instruction, in which each
   /// of `lanes` accesses `size` bytes.
   void countSharedAccess(const Warp &warp, LaneMask lanes,
                          const PerLane<uint32_t> &offsets, unsigned size);
   void countGlobalAccess(LaneMask lanes, const PerLane<uint64_t> &addresses);
-  void countTensorCoreOperation() { ++statistics.tensorCoreOperations; }
+  void countGlobalRange(uint64_t address, unsigned size);
+  /// In units of m16n8k16.
+  void countTensorCoreOperations(unsigned count) {
+    statistics.tensorCoreOperations += count;
+  }
   KernelStatistics getStatistics() const;
 
   const Launch &launch;
+  Ordering ordering;
   SharedMemory shared;
+  MBarrierTable mbarriers;
+  RegisterPool registerPool;
   std::vector<std::byte> parameters;
 
 private:
@@ -46,10 +60,13 @@ private:
     uint32_t arrived = 0, waiting = 0;
     std::optional<unsigned> threads;
     Votes votes;
-    SharedMemory::Clock clock = {};
+    Clock clock = {};
   };
 
   void runTurn(Warp &warp);
+  void finish();
+  bool wakePollingWarps();
+  std::string describeWait(const Warp &warp) const;
   void openIfComplete(Barrier &barrier);
   [[noreturn]] void reportDeadlock();
   [[noreturn]] void locateAndThrow(const Warp &warp, const Fault &fault) const;
@@ -59,7 +76,11 @@ private:
   uint32_t liveWarps = 0;
   std::array<Barrier, barriersPerBlock> barriers;
   /// What the warps that have exited did.
-  SharedMemory::Clock exitClock = {};
+  Clock exitClock;
+  /// The warps that wait for the rest of their warpgroup.
+  uint32_t gatheringWarps = 0;
+  /// How often only polling warps were left since the last progress.
+  unsigned idleRounds = 0;
 
   KernelStatistics statistics;
   /// For each instruction.

@@ -63,6 +63,11 @@ void Block::countGlobalAccess(LaneMask lanes,
   statistics.globalSectors += keepDistinct(sectors, count);
 }
 
+void Block::countGlobalRange(uint64_t address, unsigned size) {
+  statistics.globalSectors +=
+      (address + size - 1) / sectorBytes - address / sectorBytes + 1;
+}
+
 KernelStatistics Block::getStatistics() const {
   KernelStatistics result = statistics;
   const Kernel &kernel = launch.kernel;

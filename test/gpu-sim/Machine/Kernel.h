@@ -101,6 +101,10 @@ struct Kernel {
   std::vector<SpecialRegister> specialRegisters;
 
   unsigned registerBytes = 0;
+  /// The registers that WgmmaQueue follows.
+  unsigned watchedRegisters = 0;
+  /// Of each thread. Only a kernel with setmaxnreg has a known number.
+  unsigned registersAtLaunch = 0;
   unsigned parameterBytes = 0;
   unsigned localBytes = 0;
   /// Includes the padding that aligns dynamic shared memory.

@@ -42,6 +42,15 @@ void checkLaunchShape(const Kernel &kernel, const LaunchShape &shape,
   if (kernel.requiredThreads && shape.block != *kernel.requiredThreads)
     refuse(kernel, "block ", toString(shape.block), " differs from .reqntid ",
            toString(*kernel.requiredThreads));
+  if (kernel.registersAtLaunch) {
+    uint64_t threads = getVolume(shape.block);
+    if (threads % (warpsPerGroup * warpSize))
+      refuse(kernel, "setmaxnreg needs whole warpgroups, not ", threads,
+             " threads");
+    if (threads * kernel.registersAtLaunch > registersPerBlock)
+      refuse(kernel, threads, " threads of ", kernel.registersAtLaunch,
+             " registers are beyond the limit of ", registersPerBlock);
+  }
   if (shape.dynamicSharedBytes > dynamicSharedLimit)
     refuse(kernel, shape.dynamicSharedBytes,
            " bytes of dynamic shared memory are beyond the limit of ",

@@ -76,11 +76,50 @@ LaneMask MemoryAccess::leaveWindow(LaneMask lanes, Space space) {
 }
 
 static void checkRange(unsigned lane, const char *space, uint64_t offset,
-                       unsigned size, uint64_t limit) {
+                       uint64_t size, uint64_t limit) {
   if (offset >= limit || offset + size > limit)
     failInLane(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "access to ", size,
                " bytes is out of range: offset ", int64_t(offset), " of ",
                limit, " bytes of ", space, " memory");
+}
+
+uint64_t computeAddress(Warp &warp, const Address &address, unsigned lane) {
+  if (address.isNarrow)
+    return uint32_t(warp.getLanes<uint32_t>(address.base)[lane] +
+                    address.offset);
+  return warp.getLanes<uint64_t>(address.base)[lane] + address.offset;
+}
+
+void checkAlignment(unsigned lane, uint64_t address, unsigned alignment) {
+  if (address % alignment)
+    failInLane(lane, CUDA_ERROR_MISALIGNED_ADDRESS,
+               "misaligned address: ", toHex(address), " is not a multiple of ",
+               alignment);
+}
+
+uint32_t findShared(Warp &warp, const Address &address, unsigned lane,
+                    uint64_t size, unsigned alignment) {
+  uint64_t value = computeAddress(warp, address, lane);
+  if (address.space == Space::Generic)
+    value -= getWindow(Space::Shared);
+  checkAlignment(lane, value, alignment);
+  uint64_t offset = value - SharedMemory::firstAddress;
+  checkRange(lane, "shared", offset, size, warp.getBlock().shared.getSize());
+  return offset;
+}
+
+const GlobalMemory::Allocation &findGlobal(const Launch &launch, unsigned lane,
+                                           uint64_t address, uint64_t size) {
+  const GlobalMemory::Allocation *allocation =
+      launch.memory.find(address, size);
+  if (!allocation)
+    failInLane(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "access to ",
+               launch.memory.explainMiss(address, size));
+  if (!launch.reachableDevices[allocation->device])
+    failInLane(lane, CUDA_ERROR_ILLEGAL_ADDRESS, toHex(address),
+               " belongs to device ", allocation->device,
+               ", and peer access is not enabled");
+  return *allocation;
 }
 
 void MemoryAccess::locateShared(LaneMask lanes) {
@@ -100,16 +139,8 @@ void MemoryAccess::locateGlobal(LaneMask lanes, const uint32_t *usedBytes) {
   forEachBit(lanes, [&](unsigned lane) {
     uint64_t address = addresses[lane];
     unsigned count = usedBytes ? usedBytes[lane] : size;
-    if (!allocation || !allocation->contains(address, count)) {
-      allocation = launch.memory.find(address, count);
-      if (!allocation)
-        failInLane(lane, CUDA_ERROR_ILLEGAL_ADDRESS, "access to ",
-                   launch.memory.explainMiss(address, count));
-      if (!launch.reachableDevices[allocation->device])
-        failInLane(lane, CUDA_ERROR_ILLEGAL_ADDRESS, toHex(address),
-                   " belongs to device ", allocation->device,
-                   ", and peer access is not enabled");
-    }
+    if (!allocation || !allocation->contains(address, count))
+      allocation = &findGlobal(launch, lane, address, count);
     pointers[lane] = allocation->translate(address);
   });
   warp.getBlock().countGlobalAccess(lanes, addresses);

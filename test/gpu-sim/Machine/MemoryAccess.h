@@ -25,6 +25,16 @@ constexpr uint64_t getWindow(Space space) {
   return space == Space::Global ? 0 : uint64_t(space) * windowBytes;
 }
 
+/// For the instructions that each lane executes on its own. All but the first
+/// throw a Fault at a bad address.
+uint64_t computeAddress(Warp &warp, const Address &address, unsigned lane);
+void checkAlignment(unsigned lane, uint64_t address, unsigned alignment);
+/// Returns an offset in shared memory.
+uint32_t findShared(Warp &warp, const Address &address, unsigned lane,
+                    uint64_t size, unsigned alignment);
+const GlobalMemory::Allocation &findGlobal(const Launch &launch, unsigned lane,
+                                           uint64_t address, uint64_t size);
+
 constexpr unsigned maxAccessBytes = 32;
 using LaneBytes = PerLane<std::array<std::byte, maxAccessBytes>>;
 

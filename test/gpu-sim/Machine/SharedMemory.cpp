@@ -10,30 +10,13 @@
 
 namespace attn::sim {
 
-static constexpr uint8_t wholeGranuleShift = 4;
-
-SharedMemory::SharedMemory(unsigned size)
+SharedMemory::SharedMemory(unsigned size, Ordering &ordering)
     : bytes(size),
       cellShifts((size + granuleBytes - 1) / granuleBytes, wholeGranuleShift),
-      cells(cellShifts.size()) {}
+      cells(cellShifts.size()), ordering(ordering) {}
 
 void SharedMemory::startBlock() {
   std::ranges::fill(bytes, std::byte(poisonByte));
-  // Cheaper than clearing the cells: all that they hold is now in the past.
-  ++now;
-  for (Clock &clock : clocks)
-    clock.fill(now);
-}
-
-void SharedMemory::release(unsigned warp, Clock &clock) {
-  synchronizeLanes(warp);
-  for (unsigned other = 0; other < clock.size(); ++other)
-    clock[other] = std::max(clock[other], clocks[warp][other]);
-}
-
-void SharedMemory::acquire(unsigned warp, const Clock &clock) {
-  for (unsigned other = 0; other < clock.size(); ++other)
-    clocks[warp][other] = std::max(clocks[warp][other], clock[other]);
 }
 
 [[gnu::noinline]] void SharedMemory::split(unsigned granule, unsigned shift) {
@@ -60,26 +43,21 @@ inline void SharedMemory::forEachCell(uint32_t offset, unsigned size,
 }
 
 inline bool SharedMemory::precedes(const Access &earlier, Agent agent) const {
-  if (earlier.time < clocks[agent.warp][earlier.agent.warp])
-    return true;
-  if (earlier.time == inFlight || earlier.agent.warp != agent.warp ||
-      earlier.agent.hasCompany)
-    return false;
-  return earlier.agent.isCollective ||
-         (!agent.isCollective && earlier.agent.lane == agent.lane);
+  return knows(agent, earlier.agent.warp, earlier.time) ||
+         isInProgramOrder(earlier, agent);
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] static void
-reportRace(SharedMemory::Agent earlier, const char *earlierVerb,
-           bool isInFlight, SharedMemory::Agent agent, const char *verb,
-           uint32_t offset) {
+[[gnu::cold, gnu::noinline]] void
+SharedMemory::reportRace(const Access &earlierAccess, const char *earlierVerb,
+                         Agent agent, const char *verb, uint32_t offset) {
+  Agent earlier = earlierAccess.agent;
   std::string who =
       earlier.isCollective || earlier.hasCompany
           ? concat("warp ", unsigned(earlier.warp))
           : concat("thread ", earlier.warp * warpSize + earlier.lane);
   std::string access = concat(verb, " shared byte ", offset, ", which ", who);
   unsigned line = earlier.line;
-  if (isInFlight)
+  if (earlierAccess.time == inFlight)
     failInLane(agent.lane, CUDA_ERROR_LAUNCH_FAILED,
                "missing copy wait: ", access,
                " is still filling with the copy at line ", line);
@@ -92,8 +70,7 @@ inline void SharedMemory::requireOrder(const Access &earlier,
                                        const char *verb,
                                        uint32_t offset) const {
   if (!precedes(earlier, agent))
-    reportRace(earlier.agent, earlierVerb, earlier.time == inFlight, agent,
-               verb, offset);
+    reportRace(earlier, earlierVerb, agent, verb, offset);
 }
 
 inline void SharedMemory::requireOrderAfterReads(const Cell &cell, Agent agent,
@@ -104,6 +81,8 @@ inline void SharedMemory::requireOrderAfterReads(const Cell &cell, Agent agent,
 
 const std::byte *SharedMemory::read(Agent agent, uint32_t offset,
                                     unsigned size) {
+  if (!asyncCells.empty())
+    requireAsyncOrder(agent, offset, /*isWrite=*/false);
   forEachCell(offset, size, [&](Cell &cell, uint32_t first, unsigned) {
     if (cell.write.time == inFlight || !(cell.twinWriters >> agent.warp & 1))
       requireOrder(cell.write, "wrote", agent, "reads", first);
@@ -112,7 +91,7 @@ const std::byte *SharedMemory::read(Agent agent, uint32_t offset,
       cell.otherRead = cell.read;
     else
       reader.hasCompany = !precedes(cell.read, agent);
-    cell.read = {now, reader};
+    cell.read = {ordering.getTime(), reader};
   });
   return &bytes[offset];
 }
@@ -120,6 +99,8 @@ const std::byte *SharedMemory::read(Agent agent, uint32_t offset,
 void SharedMemory::store(Access access, uint32_t offset, unsigned size,
                          const std::byte *data) {
   Agent agent = access.agent;
+  if (!asyncCells.empty())
+    requireAsyncOrder(agent, offset, /*isWrite=*/true);
   bool hasTwins = false;
   forEachCell(offset, size, [&](Cell &cell, uint32_t first, unsigned count) {
     bool isTwin =
@@ -135,6 +116,7 @@ void SharedMemory::store(Access access, uint32_t offset, unsigned size,
       cell = {};
     }
     cell.write = access;
+    cell.isCopied = access.time == inFlight;
   });
   if (size < granuleBytes) {
     std::memcpy(&bytes[offset], data, size);
@@ -147,7 +129,7 @@ void SharedMemory::store(Access access, uint32_t offset, unsigned size,
 
 void SharedMemory::write(Agent agent, uint32_t offset, unsigned size,
                          const std::byte *data) {
-  store({now, agent}, offset, size, data);
+  store({ordering.getTime(), agent}, offset, size, data);
 }
 
 void SharedMemory::startCopy(Agent agent, uint32_t offset, unsigned size,
@@ -157,12 +139,19 @@ void SharedMemory::startCopy(Agent agent, uint32_t offset, unsigned size,
 
 void SharedMemory::finishCopy(Agent agent, uint32_t offset, unsigned size) {
   forEachCell(offset, size, [&](Cell &cell, uint32_t, unsigned) {
-    cell.write = {now, agent};
+    cell.write = {ordering.getTime(), agent};
   });
+}
+
+void SharedMemory::handOverCopy(Stamp stamp, uint32_t offset, unsigned size) {
+  forEachCell(offset, size, [&](Cell &cell, uint32_t, unsigned) { cell = {}; });
+  getAsyncCell(offset).write = stamp;
 }
 
 std::byte *SharedMemory::updateAtomically(Agent agent, uint32_t offset,
                                           unsigned size) {
+  if (!asyncCells.empty())
+    requireAsyncOrder(agent, offset, /*isWrite=*/true);
   forEachCell(offset, size, [&](Cell &cell, uint32_t first, unsigned) {
     if (!cell.isAtomic)
       requireOrder(cell.write, "wrote", agent, "writes", first);
@@ -170,9 +159,10 @@ std::byte *SharedMemory::updateAtomically(Agent agent, uint32_t offset,
     // Keep another warp's update in sight, or this thread could read the total
     // too early.
     if (precedes(cell.write, agent))
-      cell.write = {now, agent};
+      cell.write = {ordering.getTime(), agent};
     cell.twinWriters = 0;
     cell.isAtomic = true;
+    cell.isCopied = false;
   });
   return &bytes[offset];
 }

@@ -4,15 +4,15 @@
 // conflicts with one of them is an error unless a barrier orders the two, so a
 // race is found in whichever order the warps happen to run.
 //
-// Order is kept in vector clocks with one entry for each warp. A warp's own
-// entry is the time at which its lanes last synchronised with each other.
+// wgmma and bulk copies go through the async proxy. They move their bytes at
+// once, and leave a mark that conflicts until a wait is known to cover it.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_SIM_MACHINE_SHAREDMEMORY_H
 #define ATTN_SIM_MACHINE_SHAREDMEMORY_H
 
-#include "Machine/Kernel.h"
+#include "Machine/Ordering.h"
 
 #include <cstddef>
 #include <memory>
@@ -23,6 +23,9 @@ class SharedMemory {
 public:
   /// Not zero, so that a null pointer faults.
   static constexpr uint32_t firstAddress = 1024;
+
+  /// The unit of the async proxy.
+  static constexpr unsigned granuleBytes = 16;
 
   /// Who makes an access.
   struct Agent {
@@ -35,10 +38,23 @@ public:
     uint32_t hasCompany : 1 = false;
   };
 
-  /// For each warp, the time before which its accesses are known to be over.
-  using Clock = std::array<uint32_t, maxWarpsPerBlock>;
+  /// The mark of an asynchronous access.
+  struct Stamp {
+    uint32_t time;
+    uint32_t line : 20;
+    /// An entry of Clock.
+    uint32_t actor : 12;
+  };
 
-  explicit SharedMemory(unsigned size);
+  /// An instruction that goes through the async proxy.
+  struct AsyncAgent {
+    Stamp stamp;
+    Agent issuer;
+    /// What is known to be over when it starts.
+    Clock clock;
+  };
+
+  SharedMemory(unsigned size, Ordering &ordering);
 
   /// Poisons the memory and forgets the past.
   void startBlock();
@@ -56,15 +72,17 @@ public:
                  const std::byte *data);
   void finishCopy(Agent agent, uint32_t offset, unsigned size);
 
-  void synchronizeLanes(unsigned warp) { clocks[warp][warp] = ++now; }
-  /// Adds all that `warp` has done or seen to `clock`.
-  void release(unsigned warp, Clock &clock);
-  /// Orders what `clock` holds before all that `warp` does next.
-  void acquire(unsigned warp, const Clock &clock);
+  /// Leaves it to an mbarrier to tell when the copy is finished.
+  void handOverCopy(Stamp stamp, uint32_t offset, unsigned size);
+
+  /// Both access one granule.
+  const std::byte *readAsync(const AsyncAgent &agent, uint32_t offset);
+  void writeAsync(const AsyncAgent &agent, uint32_t offset,
+                  const std::byte *data);
 
 private:
   static constexpr uint32_t inFlight = UINT32_MAX;
-  static constexpr unsigned granuleBytes = 16;
+  static constexpr uint8_t wholeGranuleShift = 4;
 
   struct Access {
     uint32_t time;
@@ -80,7 +98,37 @@ private:
     /// The warps that stored the present value without order between them.
     uint32_t twinWriters;
     bool isAtomic;
+    /// By cp.async, which compilers follow with no proxy fence.
+    bool isCopied;
   };
+
+  /// The asynchronous history of a granule.
+  struct AsyncCell {
+    Stamp write;
+    /// The wgmma of four warpgroups, and then a bulk copy.
+    std::array<Stamp, 5> reads;
+  };
+
+  static bool isInProgramOrder(const Access &earlier, Agent agent) {
+    if (earlier.time == inFlight || earlier.agent.warp != agent.warp ||
+        earlier.agent.hasCompany)
+      return false;
+    return earlier.agent.isCollective ||
+           (!agent.isCollective && earlier.agent.lane == agent.lane);
+  }
+  bool knows(Agent agent, unsigned actor, uint32_t time) const {
+    return ordering.warpKnows(agent.warp, actor, time) ||
+           (!agent.isCollective &&
+            ordering.laneKnows(agent.warp, agent.lane, actor, time));
+  }
+  [[noreturn]] static void reportRace(const Access &earlier,
+                                      const char *earlierVerb, Agent agent,
+                                      const char *verb, uint32_t offset);
+
+  AsyncCell &getAsyncCell(uint32_t offset);
+  void requireAsyncOrder(Agent agent, uint32_t offset, bool isWrite) const;
+  void requireOrderBeforeAsync(const AsyncAgent &agent, uint32_t offset,
+                               bool isWrite);
 
   bool precedes(const Access &earlier, Agent agent) const;
   void requireOrder(const Access &earlier, const char *earlierVerb, Agent agent,
@@ -102,8 +150,9 @@ private:
   /// logarithm of the bytes in each of its cells.
   std::vector<uint8_t> cellShifts;
   std::vector<Cell> cells;
-  std::array<Clock, maxWarpsPerBlock> clocks = {};
-  uint32_t now = 0;
+  /// Empty until the first asynchronous access.
+  std::vector<AsyncCell> asyncCells;
+  Ordering &ordering;
 };
 
 } // namespace attn::sim

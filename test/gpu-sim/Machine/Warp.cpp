@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 namespace attn::sim {
 
@@ -28,8 +29,19 @@ void CopyQueue::wait(SharedMemory &memory, LaneMask lanes,
   std::erase_if(copies, [](const Copy &copy) { return !copy.lanes; });
 }
 
+void CopyQueue::handOver(SharedMemory &memory, unsigned lane,
+                         SharedMemory::Stamp stamp) {
+  for (Copy &copy : copies) {
+    if (copy.lanes >> lane & 1)
+      memory.handOverCopy(stamp, copy.offsets[lane], copy.size);
+    copy.lanes &= ~(1u << lane);
+  }
+  std::erase_if(copies, [](const Copy &copy) { return !copy.lanes; });
+}
+
 Warp::Warp(Block &block, unsigned index)
-    : block(block), kernel(block.launch.kernel), index(index),
+    : wgmma(block.launch.kernel.watchedRegisters), block(block),
+      kernel(block.launch.kernel), index(index),
       registers(kernel.registerBytes / sizeof(CacheLine) + 1),
       localMemory(warpSize * kernel.localBytes) {
   std::memset(registers.data(), poisonByte, kernel.registerBytes);
@@ -60,6 +72,8 @@ void Warp::restart() {
   // Copies that the previous block left in flight must not haunt this one.
   copies.commit(allLanes);
   copies.wait(block.shared, allLanes, 0);
+  bulkStores.clear();
+  wgmma.restart();
 
   setSpecialRegisters(/*dependsOnBlock=*/true);
   std::ranges::fill(localMemory, std::byte(poisonByte));
@@ -96,8 +110,8 @@ void Warp::choosePath() {
       path = {path.next, path.lanes | other.lanes};
       otherPaths.erase(otherPaths.begin() + i);
       i = 0;
-    } else if (std::pair(other.isWaiting, other.next) <
-               std::pair(path.isWaiting, path.next)) {
+    } else if (std::tuple(other.isWaiting, other.yields, other.next) <
+               std::tuple(path.isWaiting, path.yields, path.next)) {
       std::swap(path, other);
       i = 0;
     } else {
@@ -122,7 +136,7 @@ void Warp::branch(LaneMask lanes, unsigned label) {
     return;
   }
   path.lanes &= ~lanes;
-  otherPaths.push_back({target, lanes});
+  otherPaths.push_back({target, lanes, /*isWaiting=*/false, path.yields});
 }
 
 void Warp::exit(LaneMask lanes) {
@@ -130,8 +144,21 @@ void Warp::exit(LaneMask lanes) {
   path.lanes &= ~lanes;
   for (Path &other : otherPaths)
     other.isWaiting = false;
-  if (!liveLanes)
-    state = State::Finished;
+  if (liveLanes)
+    return;
+  wgmma.requireIdle();
+  state = State::Finished;
+}
+
+void Warp::yield() {
+  path.yields += !otherPaths.empty();
+  state = State::Polling;
+}
+
+void Warp::retryLater() {
+  path.next = position;
+  polledMBarrier.reset();
+  yield();
 }
 
 bool Warp::waitFor(LaneMask missing) {

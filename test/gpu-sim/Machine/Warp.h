@@ -9,8 +9,10 @@
 #ifndef ATTN_SIM_MACHINE_WARP_H
 #define ATTN_SIM_MACHINE_WARP_H
 
+#include "Machine/BulkStoreQueue.h"
 #include "Machine/Kernel.h"
 #include "Machine/SharedMemory.h"
+#include "Machine/WgmmaQueue.h"
 
 #include <cstddef>
 #include <span>
@@ -37,6 +39,8 @@ public:
   void commit(LaneMask lanes);
   /// Finishes all committed groups but the `pendingGroups` newest.
   void wait(SharedMemory &memory, LaneMask lanes, unsigned pendingGroups);
+  /// Leaves all copies of the lane to an mbarrier.
+  void handOver(SharedMemory &memory, unsigned lane, SharedMemory::Stamp stamp);
 
 private:
   std::vector<Copy> copies;
@@ -50,7 +54,9 @@ struct Votes {
 
 class Warp {
 public:
-  enum class State { Ready, Running, Blocked, Finished };
+  /// A Blocked warp is at a barrier or a wgmma. A Polling one tests something
+  /// that has yet to happen, and rests until it may have.
+  enum class State { Ready, Running, Blocked, Polling, Finished };
 
   Warp(Block &block, unsigned index);
 
@@ -67,7 +73,11 @@ public:
   unsigned getPosition() const { return position; }
   unsigned getLine() const { return kernel.code[position].line; }
   LaneMask getActiveLanes() const { return path.lanes; }
-  SharedMemory::Agent getAgent() const { return {getLine(), index, 0}; }
+  /// Adds the lanes that have exited, and so need to learn nothing.
+  LaneMask withExitedLanes(LaneMask lanes) const { return lanes | ~liveLanes; }
+  SharedMemory::Agent getAgent(unsigned lane = 0) const {
+    return {getLine(), index, lane};
+  }
 
   template <typename T>
   T *getLanes(Slot slot) {
@@ -101,6 +111,10 @@ public:
 
   void branch(LaneMask lanes, unsigned label);
   void exit(LaneMask lanes);
+  /// Lets other warps run, and then the other paths of this one.
+  void yield();
+  /// The same, and executes the current instruction again.
+  void retryLater();
 
   /// Returns whether all `members` that have not exited are executing the
   /// current instruction. If not, it will be executed again once they are.
@@ -114,6 +128,10 @@ public:
   bool convergeFully(LaneMask lanes);
 
   CopyQueue copies;
+  BulkStoreQueue bulkStores;
+  WgmmaQueue wgmma;
+  /// The offset of the mbarrier at which the warp is polling, if it is at one.
+  std::optional<uint32_t> polledMBarrier;
   /// At the barrier that the warp last passed.
   Votes barrierVotes;
 
@@ -122,6 +140,8 @@ private:
     unsigned next;
     LaneMask lanes;
     bool isWaiting = false;
+    /// Keeps a path that spins from starving the others.
+    unsigned yields = 0;
   };
   struct alignas(64) CacheLine {
     std::byte bytes[64];

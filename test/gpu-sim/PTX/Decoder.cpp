@@ -92,6 +92,24 @@ void Decoder::requireTarget(unsigned capability) const {
                   builder.module.syntax.target));
 }
 
+void Decoder::requireHopper() const {
+  if (const std::string &target = builder.module.syntax.target;
+      target != "sm_90a")
+    refuse("it needs sm_90a, but .target is " + target);
+}
+
+void Decoder::requireVersion(unsigned version) const {
+  if (builder.module.syntax.version < version)
+    refuse(concat("it needs PTX ", version / 10, '.', version % 10));
+}
+
+uint64_t Decoder::getImmediate(size_t index) {
+  const Operand &operand = getOperand(index);
+  if (operand.kind != Operand::Immediate)
+    refuse(concat("operand ", index, " must be a number"));
+  return operand.literal.bits;
+}
+
 const Operand &Decoder::getOperand(size_t index) {
   if (index >= countOperands())
     refuse("too few operands");
@@ -156,6 +174,8 @@ Slot Decoder::bindUnflushedSource(const Operand &operand, Type type) {
 
   KernelBuilder::Symbol &symbol = getRegister(operand, type);
   Slot slot = builder.getRegisterSlot(symbol);
+  if (symbol.watch)
+    watchedSources.push_back(*symbol.watch);
   if (!operand.isNegated && (symbol.type.getBits() == 64) == (bits == 64))
     return slot;
   Slot converted = builder.getTemporarySlot(bits);
@@ -180,6 +200,8 @@ Slot Decoder::bindResult(const Operand &operand, Type type) {
     return builder.getTemporarySlot(type.getBits());
   KernelBuilder::Symbol &symbol = getRegister(operand, type);
   Slot slot = builder.getRegisterSlot(symbol);
+  if (symbol.watch)
+    watchedResults.push_back(*symbol.watch);
   if (symbol.type.getBits() == 64 && type.getBits() < 64) {
     Slot wide = std::exchange(slot, builder.getTemporarySlot(32));
     emitAfter(
@@ -222,6 +244,43 @@ Address Decoder::bindAddress(size_t index, Space space) {
           offset};
 }
 
+std::vector<Slot> Decoder::bindCoordinates(size_t index, size_t count) {
+  const std::vector<Operand> &elements = getOperand(index).elements;
+  if (elements.size() != count)
+    refuse(concat("expected ", count, " coordinates"));
+  hasCoordinates = true;
+  std::vector<Slot> slots;
+  for (const Operand &element : elements)
+    slots.push_back(bindSource(element, types::b32));
+  return slots;
+}
+
+std::vector<Watch> Decoder::takeWatches() {
+  std::vector<Watch> watches = std::exchange(watchedSources, {});
+  for (Watch watch : std::exchange(watchedResults, {}))
+    watches.push_back(watch);
+  return watches;
+}
+
+void Decoder::emitWatchedAccesses() {
+  if (isPlainCopy(operation) && !watchedResults.empty()) {
+    std::optional<Watch> source;
+    if (!watchedSources.empty())
+      source = watchedSources.front();
+    emit([source, target = watchedResults.front()](Warp &warp, LaneMask) {
+      warp.wgmma.copy(target, source);
+    });
+  } else if (!watchedSources.empty() || !watchedResults.empty()) {
+    emit([sources = watchedSources, results = watchedResults,
+          line = operation.line](Warp &warp, LaneMask) {
+      for (Watch watch : sources)
+        warp.wgmma.read(watch, line);
+      for (Watch watch : results)
+        warp.wgmma.write(watch, line);
+    });
+  }
+}
+
 void Decoder::emit(Action action) {
   LaneMask inversion =
       operation.guard && operation.guard->isNegated ? allLanes : 0;
@@ -235,8 +294,13 @@ void Decoder::finish() {
     refuse(concat("unknown modifier .", modifiers.front()));
   if (operandsUsed < countOperands())
     refuse("too many operands");
+  for (const Operand &operand : operation.operands)
+    if (operand.kind == Operand::Memory && !operand.elements.empty() &&
+        !hasCoordinates)
+      refuse("it takes no coordinates");
   for (; !epilogue.empty(); epilogue.pop_back())
     emit(std::move(epilogue.back()));
+  emitWatchedAccesses();
 }
 
 } // namespace attn::sim

@@ -43,11 +43,17 @@ public:
   /// Takes `.ftz` and applies it to the f32 operands that are bound afterwards.
   void takeFlushToZero();
   void requireTarget(unsigned capability) const;
+  /// For what only sm_90a has.
+  void requireHopper() const;
+  /// Takes ten times the PTX version.
+  void requireVersion(unsigned version) const;
 
   size_t countOperands() const { return operation.operands.size(); }
   const Operand &getOperand(size_t index);
   /// The elements of a list, or else the operand alone.
   std::span<const Operand> getElements(size_t index);
+
+  uint64_t getImmediate(size_t index);
 
   /// These convert when a register is wider than `type`.
   Slot bindSource(const Operand &operand, Type type);
@@ -61,6 +67,11 @@ public:
   std::vector<Slot> bindSources(size_t index, Type type, size_t count);
   std::vector<Slot> bindResults(size_t index, Type type, size_t count);
   Address bindAddress(size_t index, Space space);
+  /// The `{x, y}` of `[map, {x, y}]`.
+  std::vector<Slot> bindCoordinates(size_t index, size_t count);
+  /// Returns the watched registers that were bound as sources or as results
+  /// since the last call. They no longer count as ordinary accesses.
+  std::vector<Watch> takeWatches();
 
   void emit(Action action);
   /// Defers the action to the end. Later calls run earlier.
@@ -79,6 +90,7 @@ private:
   KernelBuilder::Symbol &getRegister(const Operand &operand, Type type);
   Slot bindUnflushedSource(const Operand &operand, Type type);
   bool isFlushed(Type type) const;
+  void emitWatchedAccesses();
 
   const Operation &operation;
   std::string_view name;
@@ -87,6 +99,8 @@ private:
   bool flushesToZero = false;
   Slot guard;
   std::vector<Action> epilogue;
+  std::vector<Watch> watchedSources, watchedResults;
+  bool hasCoordinates = false;
 };
 
 } // namespace attn::sim

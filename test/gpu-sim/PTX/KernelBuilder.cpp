@@ -103,6 +103,8 @@ void KernelBuilder::declare(const Variable &variable) {
   auto add = [&](const std::string &name) {
     Symbol symbol = place(variable);
     symbol.isShortLived = frame.lastUses.contains(name);
+    if (symbol.space == Space::Register && frame.wgmmaRegisters.contains(name))
+      symbol.watch = kernel.watchedRegisters++;
     frame.scopes.back().symbols.insert_or_assign(name, symbol);
   };
   if (variable.rangeSize == 0)
@@ -223,6 +225,7 @@ void KernelBuilder::addFunction(const Function &function, Names parameters) {
   frames.push_back({function,
                     {std::move(parameters)},
                     findLastUses(function.body),
+                    findWgmmaRegisters(function.body),
                     createLabel()});
   addScope(function.body);
   kernel.labels[getReturnLabel()] = kernel.code.size();

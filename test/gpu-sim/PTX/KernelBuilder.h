@@ -9,6 +9,7 @@
 #define ATTN_SIM_PTX_KERNELBUILDER_H
 
 #include "Machine/Kernel.h"
+#include "Machine/WgmmaQueue.h"
 #include "PTX/Lifetimes.h"
 
 #include <map>
@@ -35,6 +36,7 @@ public:
     /// A register gets it when first used.
     std::optional<Slot> slot = std::nullopt;
     bool isShortLived = false;
+    std::optional<Watch> watch = std::nullopt;
   };
 
   struct LabelEntry {
@@ -46,6 +48,7 @@ public:
   /// Both return null for an undeclared name.
   Symbol *findSymbol(const std::string &name);
   const LabelEntry *findLabel(const std::string &name) const;
+  const Function &getEntry() const { return frames.front().function; }
   unsigned getReturnLabel() const { return frames.back().returnLabel; }
 
   Slot getCarrySlot() const { return carrySlot; }
@@ -70,6 +73,7 @@ private:
     const Function &function;
     std::vector<Names> scopes;
     LastUses lastUses;
+    std::unordered_set<std::string> wgmmaRegisters;
     unsigned returnLabel;
   };
 

@@ -2,8 +2,6 @@
 
 #include "PTX/Lifetimes.h"
 
-#include <unordered_set>
-
 namespace attn::sim {
 
 static void flatten(const Scope &scope,
@@ -40,9 +38,10 @@ LastUses findLastUses(const Scope &body) {
     const auto *operation = std::get_if<Operation>(statement);
     if (!operation)
       continue;
+    bool accumulates = operation->opcode.starts_with("wgmma.");
     forEachName(*operation, [&](const Operand &operand, bool isOverwritten) {
       auto [first, isNew] = firstRegions.try_emplace(operand.name, region);
-      if (isNew ? isOverwritten
+      if (isNew ? isOverwritten && !accumulates
                 : first->second == region && lastUses.contains(operand.name))
         lastUses[operand.name] = operation;
       else
@@ -50,6 +49,45 @@ LastUses findLastUses(const Scope &body) {
     });
   }
   return lastUses;
+}
+
+bool isPlainCopy(const Operation &operation) {
+  return operation.opcode.starts_with("mov.") &&
+         operation.operands.size() == 2 &&
+         operation.operands[0].kind != Operand::List &&
+         operation.operands[1].kind != Operand::List;
+}
+
+std::unordered_set<std::string> findWgmmaRegisters(const Scope &body) {
+  std::vector<const Statement *> statements;
+  flatten(body, statements);
+
+  std::vector<std::string_view> worklist;
+  std::unordered_multimap<std::string_view, std::string_view> copies;
+  for (const Statement *statement : statements) {
+    const auto *operation = std::get_if<Operation>(statement);
+    if (!operation)
+      continue;
+    const std::vector<Operand> &operands = operation->operands;
+    if (operation->opcode.starts_with("wgmma.")) {
+      for (const Operand &operand : operands)
+        for (const Operand &element : operand.elements)
+          worklist.push_back(element.name);
+    } else if (isPlainCopy(*operation) && operands[1].kind == Operand::Name) {
+      copies.emplace(operands[0].name, operands[1].name);
+      copies.emplace(operands[1].name, operands[0].name);
+    }
+  }
+
+  std::unordered_set<std::string> names;
+  while (!worklist.empty()) {
+    std::string_view name = worklist.back();
+    worklist.pop_back();
+    if (names.emplace(name).second)
+      for (auto [copy, end] = copies.equal_range(name); copy != end; ++copy)
+        worklist.push_back(copy->second);
+  }
+  return names;
 }
 
 } // namespace attn::sim

@@ -11,6 +11,7 @@
 #include "PTX/Syntax.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 namespace attn::sim {
 
@@ -37,6 +38,13 @@ using LastUses = std::unordered_map<std::string, const Operation *>;
 /// Covers the names that are written and then used with no branch target in
 /// between. Any other must keep its slot.
 LastUses findLastUses(const Scope &body);
+
+/// Whether this is a `mov` between two scalar operands.
+bool isPlainCopy(const Operation &operation);
+
+/// The names that a wgmma has as accumulator or as A, and all that plain copies
+/// connect with them.
+std::unordered_set<std::string> findWgmmaRegisters(const Scope &body);
 
 } // namespace attn::sim
 

@@ -143,6 +143,10 @@ Operand Parser::parseOperand() {
       operand.name = lexer.takeWord();
     if (lexer.takeIf("+") || atLiteral())
       operand.literal = parseLiteral();
+    if (lexer.takeIf(",")) {
+      lexer.expect("{");
+      operand.elements = parseList("}", [&] { return parseOperand(); });
+    }
     lexer.expect("]");
   } else {
     operand.isNegated = lexer.takeIf("!");
@@ -278,8 +282,10 @@ std::optional<Function> Parser::parseFunction() {
       function.requiredThreads = parseExtents();
     else if (lexer.takeIf(".maxntid"))
       function.maxThreads = parseExtents();
-    else if (lexer.takeIf(".minnctapersm") || lexer.takeIf(".maxnreg"))
-      parseCount();
+    else if (lexer.takeIf(".minnctapersm"))
+      function.minBlocks = parseCount();
+    else if (lexer.takeIf(".maxnreg"))
+      function.maxRegisters = parseCount();
     else if (!lexer.takeIf(".noreturn") && !skipAnnotation())
       lexer.failExpecting("a body or a supported directive");
   }

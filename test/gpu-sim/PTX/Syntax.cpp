@@ -42,7 +42,8 @@ std::optional<Space> parseSpace(std::string_view name) {
     return Space::Parameter;
   if (name == "global" || name == "const")
     return Space::Global;
-  if (name == "shared" || name == "shared::cta")
+  // Each block is a cluster of its own.
+  if (name == "shared" || name == "shared::cta" || name == "shared::cluster")
     return Space::Shared;
   if (name == "local")
     return Space::Local;

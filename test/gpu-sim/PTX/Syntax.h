@@ -67,7 +67,8 @@ struct Operand {
   enum Kind : uint8_t {
     Name,
     Immediate,
-    /// `[name + literal]`, where either part may be missing.
+    /// `[name + literal]`, where either part may be missing. In
+    /// `[name, {x, y}]`, the elements are coordinates.
     Memory,
     /// `{a, b}`, `(a, b)` or `a|b`.
     List
@@ -118,6 +119,8 @@ struct Function {
   std::vector<Variable> parameters;
   /// From `.reqntid` and `.maxntid`.
   std::optional<std::array<unsigned, 3>> requiredThreads, maxThreads;
+  /// From `.maxnreg` and `.minnctapersm`.
+  std::optional<unsigned> maxRegisters, minBlocks;
   Scope body;
   unsigned line = 0;
 };

@@ -12,6 +12,8 @@ namespace attn::sim {
 constexpr unsigned warpSize = 32;
 constexpr unsigned maxThreadsPerBlock = 1024;
 constexpr unsigned maxWarpsPerBlock = maxThreadsPerBlock / warpSize;
+constexpr unsigned warpsPerGroup = 4;
+constexpr unsigned registersPerBlock = 65536;
 constexpr unsigned barriersPerBlock = 16;
 /// What a block may use unless the function's attribute was raised.
 constexpr unsigned defaultSharedLimit = 48 * 1024;
@@ -30,8 +32,6 @@ struct Chip {
   unsigned sharedPerMultiprocessor;
   unsigned threadsPerMultiprocessor;
   unsigned blocksPerMultiprocessor;
-  /// Varies between products; this is a common one's.
-  unsigned multiprocessors;
 };
 
 std::span<const Chip> getChips();

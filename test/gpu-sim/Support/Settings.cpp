@@ -11,8 +11,8 @@ static constexpr const char *variable = "ATTN_GPU_SIM";
 
 void Settings::exportToEnvironment() const {
   std::ostringstream text;
-  text << seed << ' ' << deadlockSeconds << ' ' << wantsStatistics << ' '
-       << journalPath;
+  text << multiprocessors << ' ' << seed << ' ' << deadlockSeconds << ' '
+       << wantsStatistics << ' ' << journalPath;
   for (const Chip *chip : devices)
     text << ' ' << chip->name;
   setenv(variable, text.str().c_str(), /*replace=*/1);
@@ -24,8 +24,9 @@ std::optional<Settings> Settings::importFromEnvironment() {
     return std::nullopt;
   std::istringstream text(value);
   Settings settings;
-  text >> settings.seed >> settings.deadlockSeconds >>
-      settings.wantsStatistics >> settings.journalPath;
+  text >> settings.multiprocessors >> settings.seed >>
+      settings.deadlockSeconds >> settings.wantsStatistics >>
+      settings.journalPath;
   for (std::string name; text >> name;) {
     const Chip *chip = findChip(name);
     if (!chip)

@@ -18,6 +18,8 @@ namespace attn::sim {
 struct Settings {
   /// The model of each device.
   std::vector<const Chip *> devices;
+  /// So few that a persistent kernel's blocks each take several tiles.
+  unsigned multiprocessors = 4;
   unsigned seed = 0;
   /// How long a wait may see no activity before it counts as a deadlock.
   unsigned deadlockSeconds = 30;

@@ -25,6 +25,7 @@ Runs COMMAND with stand-ins for the CUDA driver and NCCL.
 
   --arch=sm_86[,...]    the chips, repeated over the devices (default sm_80)
   --devices=N           the number of GPUs (default: one for each chip named)
+  --multiprocessors=N   the number of SMs that each GPU reports (default 4)
   --seed=N              picks the order of warps and blocks (default 0)
   --stats=FILE          writes counts for each kernel as JSON
   --deadlock-seconds=N  how long a wait may see no activity (default 30)
@@ -45,12 +46,13 @@ template <typename... Parts>
 }
 
 static unsigned parseNumber(std::string_view option, const std::string &text,
-                            unsigned limit = UINT32_MAX) {
+                            unsigned limit = UINT32_MAX, unsigned least = 0) {
   unsigned number = 0;
   const char *last = text.data() + text.size();
   auto [end, error] = std::from_chars(text.data(), last, number);
-  if (error != std::errc() || end != last || number > limit)
-    stop(option, " needs a number from 0 to ", limit, ", not '", text, "'");
+  if (error != std::errc() || end != last || number < least || number > limit)
+    stop(option, " needs a number from ", least, " to ", limit, ", not '", text,
+         "'");
   return number;
 }
 
@@ -84,6 +86,9 @@ static Options parseOptions(char **arguments) {
       chips = parseChips(value);
     else if (name == "--devices")
       devices = parseNumber(name, value, /*limit=*/1024);
+    else if (name == "--multiprocessors")
+      options.settings.multiprocessors =
+          parseNumber(name, value, /*limit=*/1024, /*least=*/1);
     else if (name == "--seed")
       options.settings.seed = parseNumber(name, value);
     else if (name == "--deadlock-seconds")

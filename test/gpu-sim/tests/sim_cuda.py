@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,8 @@ Size = ctypes.c_size_t
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 STREAM_NON_BLOCKING = 1
 NCCL_IN_PROGRESS = 7
+# NumPy holds bf16 as uint16.
+TENSOR_TYPES = {"uint8": 0, "uint32": 2, "float16": 6, "float32": 7, "uint16": 9}
 
 
 class CallError(Exception):
@@ -75,6 +78,48 @@ class Buffer:
         return result
 
 
+@dataclass
+class TensorMap:
+    """A kernel argument that describes an array. Extents are in NumPy's order."""
+
+    array: np.ndarray
+    box: Sequence[int]
+    swizzle: int = 0
+    is_by_value: bool = True
+    # Replace arguments of cuTensorMapEncodeTiled, whose order is the reverse.
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    def encode(self, address: int) -> np.ndarray:
+        given = {
+            "map_offset": 0,
+            "type": TENSOR_TYPES[self.array.dtype.name],
+            "rank": self.array.ndim,
+            "offset": 0,
+            "extents": self.array.shape[::-1],
+            "strides": self.array.strides[-2::-1],
+            "steps": [1] * self.array.ndim,
+            "interleave": 0,
+            "promotion": 0,
+            "fill": 0,
+        } | self.overrides
+        room = np.zeros(256, np.uint8)
+        encoded = room[-room.ctypes.data % 64 + given["map_offset"] :][:128]
+        cuda(
+            "cuTensorMapEncodeTiled",
+            encoded.ctypes,
+            given["type"],
+            given["rank"],
+            Handle(address + given["offset"]),
+            *(np.array(given[name], np.uint64).ctypes for name in ("extents", "strides")),
+            *(np.array(values, np.uint32).ctypes for values in (self.box[::-1], given["steps"])),
+            given["interleave"],
+            self.swizzle,
+            given["promotion"],
+            given["fill"],
+        )
+        return encoded
+
+
 def run_kernel(
     ptx: str,
     name: str,
@@ -84,7 +129,7 @@ def run_kernel(
     shared: int = 0,
     raises_limit: bool = True,
 ) -> list[np.ndarray]:
-    """Takes arrays and NumPy scalars, and returns what the kernel left in the arrays."""
+    """Takes arrays, maps and NumPy scalars, and returns what the kernel left in the arrays."""
     use_device(0)
     function = create(
         "cuModuleGetFunction", create("cuModuleLoadData", ptx.encode()), name.encode()
@@ -97,6 +142,12 @@ def run_kernel(
         if isinstance(argument, np.ndarray):
             buffers.append(Buffer(argument))
             argument = np.uint64(buffers[-1].address.value or 0)
+        elif isinstance(argument, TensorMap):
+            buffers.append(Buffer(argument.array))
+            encoded = argument.encode(buffers[-1].address.value or 0)
+            argument = (
+                encoded if argument.is_by_value else np.uint64(Buffer(encoded).address.value or 0)
+            )
         values.append(np.array(argument))
     pointers = (Handle * len(values))(*(value.ctypes.data for value in values))
     extents = (*grid, 1, 1)[:3]

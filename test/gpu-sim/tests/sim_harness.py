@@ -106,7 +106,7 @@ def run_body(
         [data],
         threads=threads,
         shared=shared,
-        options=[f"--arch={target}", *options],
+        options=[f"--arch={target.rstrip('a')}", *options],
         **launch,
     )
     if isinstance(run.outcome, list):

@@ -166,7 +166,7 @@ def test_matrix_instruction_needs_the_whole_warp() -> None:
 @pytest.mark.parametrize(
     ("body", "target", "message"),
     [
-        ("wgmma.fence.sync.aligned;", "sm_90", "unsupported instruction 'wgmma.fence"),
+        ("wgmma.fence.sync.aligned;", "sm_90", "it needs sm_90a, but .target is sm_90"),
         ("add.sat.s32 %r0, %t, %t;", "sm_80", "unknown modifier .sat"),
         ("add.u32 %r0, %t, %t, %t;", "sm_80", "too many operands"),
         ("add.u32 %r0, %t, %r9;", "sm_80", "'%r9' is not a known register"),

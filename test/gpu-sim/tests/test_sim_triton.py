@@ -3,90 +3,16 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pytest
 import sim_triton_kernels as kernels
-import triton
-from sim_cuda import run_kernel
-from sim_harness import Run, simulate
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from sim_harness import Run
+from sim_triton import EPSILONS, PTX_TYPES, Compiled, build, decode, draw, encode
 
 MMA = "mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32"
 LDMATRIX = "ldmatrix.sync.aligned.m8n8.{}.shared.b16"
-PTX_TYPES = {"fp16": "f16", "bf16": "bf16"}
-EPSILONS = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23, "fp64": 2.0**-52}
-
-
-def numpy_type(name: str) -> np.dtype:
-    return np.dtype(f"{name[0]}{int(name.lstrip('fpiu')) // 8}")
-
-
-def encode(values: np.ndarray, name: str) -> np.ndarray:
-    if name != "bf16":
-        return values.astype(numpy_type(name))
-    bits = values.astype(np.float32).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
-
-
-def decode(stored: np.ndarray, name: str) -> np.ndarray:
-    if name == "bf16":
-        stored = (stored.astype(np.uint32) << 16).view(np.float32)
-    return stored.astype(np.float64) if name in EPSILONS else stored
-
-
-def draw(name: str, *shape: int, seed: int) -> np.ndarray:
-    random = np.random.default_rng(seed)
-    if name in EPSILONS:
-        return encode(random.standard_normal(shape), name)
-    # Values of every magnitude, and no zero, so that they can divide.
-    dtype = numpy_type(name)
-    values = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
-    values >>= random.integers(0, 8 * dtype.itemsize - 2, shape, dtype)
-    return np.where(values == 0, dtype.type(3), values)
-
-
-@dataclass
-class Compiled:
-    ptx: str
-    metadata: Any
-    arch: int
-
-    def assert_uses(self, *opcodes: str) -> None:
-        used = set(re.findall(r"^\s*(?:@\S+\s+)?([a-z][\w.:]*)", self.ptx, re.MULTILINE))
-        assert set(opcodes) - used == set()
-
-    def run(self, grid: tuple[int, ...], *arguments: Any, seed: int = 0) -> Run:
-        unused_scratch_pointers = [np.uint64(0)] * 2
-        return simulate(
-            run_kernel,
-            self.ptx,
-            self.metadata.name,
-            [*arguments, *unused_scratch_pointers],
-            grid,
-            32 * self.metadata.num_warps,
-            self.metadata.shared,
-            options=[f"--arch=sm_{self.arch}", f"--seed={seed}"],
-        )
-
-
-def build(
-    kernel: Any, types: list[str], arch: int = 80, unaligned: str = "", **constants: Any
-) -> Compiled:
-    """Triton pipelines only aligned loads, so arguments are multiples of 16 unless named."""
-    signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
-    hints = {
-        (index,): [["tt.divisibility", 16]]
-        for index, name in enumerate(kernel.arg_names[: len(types)])
-        if name not in unaligned.split()
-    }
-    compiled = triton.compile(
-        ASTSource(kernel, signature, constants, hints), target=GPUTarget("cuda", arch, 32)
-    )
-    return Compiled(compiled.asm["ptx"], compiled.metadata, arch)
 
 
 def build_matmul(name: str, tile: int = 64, depth: int = 32) -> Compiled:
