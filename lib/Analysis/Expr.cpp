@@ -113,6 +113,12 @@ static Expr compare(arith::CmpIPredicate onIntegers,
   return {builder, builder.createOrFold<arith::CmpIOp>(onIntegers, lhs, rhs)};
 }
 
+/// x86 has one instruction for a comparison with its selection, but takes
+/// several for a minimum or maximum that treats a NaN alike on both sides.
+static bool prefersSelect(Expr value) {
+  return isa<VectorType>(value.getType()) && isReal(value.getType());
+}
+
 namespace mlir::attn {
 using namespace arith;
 
@@ -127,8 +133,15 @@ Expr operator&(Expr a, Expr b) { return binary<AndIOp>(a, b); }
 Expr operator|(Expr a, Expr b) { return binary<OrIOp>(a, b); }
 Expr operator^(Expr a, Expr b) { return binary<XOrIOp>(a, b); }
 Expr min(Expr a, Expr b) { return binary<MinSIOp, MinNumFOp>(a, b); }
-Expr minOrNaN(Expr a, Expr b) { return binary<MinSIOp, MinimumFOp>(a, b); }
-Expr max(Expr a, Expr b) { return binary<MaxSIOp, MaxNumFOp>(a, b); }
+
+Expr minOrNaN(Expr a, Expr b) {
+  return prefersSelect(a) ? select(b < a, b, a)
+                          : binary<MinSIOp, MinimumFOp>(a, b);
+}
+Expr max(Expr a, Expr b) {
+  return prefersSelect(a) ? select(a < b, b, a)
+                          : binary<MaxSIOp, MaxNumFOp>(a, b);
+}
 
 Expr operator<(Expr a, Expr b) {
   return compare(CmpIPredicate::slt, CmpFPredicate::OLT, a, b);

@@ -1,6 +1,8 @@
 attn_add_library(AttnKernel
   Backward.cpp
   CPU/Matmul.cpp
+  CPU/Plans.cpp
+  CPU/ScalarPanel.cpp
   CPU/Task.cpp
   CPU/VectorTile.cpp
   Control.cpp

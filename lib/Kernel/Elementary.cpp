@@ -38,6 +38,24 @@ static Expr evaluate(ArrayRef<double> coefficients, Expr x) {
   return sum;
 }
 
+/// Of 2^x between -1/2 and 1/2. The first coefficient is exactly 1.
+static SmallVector<double> getExp2Coefficients(const Format &format) {
+  // These minimise the largest relative error, which is 1.1e-7.
+  if (format.real.isF32())
+    return {1,
+            0.693147004,
+            0.240222424,
+            0.0555073358,
+            0.00967151299,
+            0.00132647273};
+  SmallVector<double> taylor;
+  for (double next = 1;
+       !format.isNegligible(next * std::pow(0.5, taylor.size()));
+       next *= ln2 / taylor.size())
+    taylor.push_back(next);
+  return taylor;
+}
+
 Expr attn::polynomialExp2(Expr x) {
   Format format(x);
   x = select(x < -format.bias, x.like(-format.bias), x);
@@ -48,13 +66,8 @@ Expr attn::polynomialExp2(Expr x) {
   Expr shifted = x + rounder;
   Expr power = shifted.bitcast(format.integer) << format.fractionBits;
   Expr fraction = x - (shifted - rounder);
-
-  SmallVector<double> taylor;
-  for (double next = 1;
-       !format.isNegligible(next * std::pow(0.5, taylor.size()));
-       next *= ln2 / taylor.size())
-    taylor.push_back(next);
-  return evaluate(taylor, fraction) * power.bitcast(format.real);
+  return evaluate(getExp2Coefficients(format), fraction) *
+         power.bitcast(format.real);
 }
 
 Expr attn::polynomialLog(Expr x) {

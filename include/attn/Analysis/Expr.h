@@ -88,10 +88,10 @@ ATTN_EXPR_BINARY(operator^)
 ATTN_EXPR_BINARY(operator<)
 ATTN_EXPR_BINARY(operator<=)
 ATTN_EXPR_BINARY(equal)
-/// With one NaN, these give the other operand.
+/// These ignore a NaN on the right. The left operand must not be NaN.
 ATTN_EXPR_BINARY(min)
 ATTN_EXPR_BINARY(max)
-/// With one NaN, this gives NaN.
+/// This passes on a NaN on the left. The right operand must not be NaN.
 ATTN_EXPR_BINARY(minOrNaN)
 #undef ATTN_EXPR_BINARY
 

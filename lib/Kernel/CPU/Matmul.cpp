@@ -1,75 +1,110 @@
 //===- Matmul.cpp - Register-blocked products -----------------------------===//
+//
+// A strip of the left operand stays in the first-level cache while the right
+// operand passes by, a few columns at a time.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Matmul.h"
+
+#include "Pieces.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
 
-/// Covers `[0, size)` with a loop over pieces of `step`, and then the rest.
-static void forEachPiece(Expr model, int64_t size, int64_t step,
-                         function_ref<void(Expr, int64_t)> visit) {
-  if (size >= step)
-    loop(model.like(0), model.like(size / step),
-         [&](Expr piece) { visit(piece * step, step); });
-  if (int64_t rest = size % step)
-    visit(model.like(size - rest), rest);
-}
-
-void ScalarPanel::fetch(Matrix source, std::optional<Expr> rowCount) {
-  ImplicitLocOpBuilder &builder = start.address.getBuilder();
-  Expr all = Expr::constant(builder, builder.getI32Type(), rows);
-  Expr present = rowCount ? min(*rowCount, all) : all;
-  loop(all.like(0), present, [&](Expr row) {
-    Pointer from = source.getRow(row);
-    forEachPiece(row, columns, lanes, [&](Expr column, int64_t count) {
-      at(row, column)
-          .store((from + column).loadVector(count).to(start.element));
-    });
-  });
-  if (!rowCount)
-    return;
-  loop(present, all, [&](Expr row) {
-    forEachPiece(row, columns, lanes, [&](Expr column, int64_t count) {
-      at(row, column)
-          .store(Expr::real(builder, VectorType::get(count, start.element), 0));
-    });
+/// Emits share number `step` of `steps`.
+static void prefetchShare(const Prefetch &prefetch, Expr step, int64_t steps) {
+  const Matrix &source = prefetch.source;
+  int64_t perLine = kCacheLine / getByteWidth(source.start.element);
+  int64_t linesPerRow = divideUp(source.columns, perLine);
+  int64_t lines = prefetch.rows * linesPerRow;
+  int64_t share = divideUp(lines, steps);
+  Expr first = step * share;
+  when(first < lines, [&] {
+    for (int64_t index : llvm::seq(share)) {
+      Expr line = first + index;
+      Pointer address =
+          source.getRow(line / linesPerRow) + line % linesPerRow * perLine;
+      // For reading, into the second-level cache.
+      LLVM::Prefetch::create(step.getBuilder(), address.address, /*rw=*/0,
+                             /*hint=*/2, /*cache=*/1);
+    }
   });
 }
 
-void cpu::multiply(VectorLayout layout, RegisterBlock block, VectorTile &result,
-                   bool accumulate, const VectorTile &left,
-                   function_ref<Pointer(Expr, Expr)> right) {
-  Expr zero = left.getInteger(0);
-  auto multiplyBlock = [&](Expr firstSlot, int64_t slots, Expr firstColumn,
-                           int64_t columns) {
-    SmallVector<Expr> sums;
-    for (int64_t column : llvm::seq(columns)) {
-      for (int64_t slot : llvm::seq(slots)) {
-        Expr old = result.loadVector(firstSlot + slot, firstColumn + column);
-        sums.push_back(accumulate ? old : old.like(0));
+namespace {
+/// A range of slots, of columns or of terms. `first` is an i64.
+struct Span {
+  Expr first;
+  int64_t size;
+};
+} // namespace
+
+static void multiplyBlock(VectorTile &result, bool accumulate,
+                          const VectorTile &left, RightOperand right,
+                          Span slots, Span columns, Span terms) {
+  Strip sumStrip = result.getStrip(slots.first).dropColumns(columns.first);
+  SmallVector<Expr> sums;
+  for (int64_t column : llvm::seq(columns.size)) {
+    for (int64_t slot : llvm::seq(slots.size)) {
+      Expr old = sumStrip.load(slot, column);
+      sums.push_back(accumulate ? old : old.like(0));
+    }
+  }
+
+  auto addTerms = [&](Expr offset, int64_t count) {
+    Expr first = terms.first + offset;
+    Strip vectors = left.getStrip(slots.first).dropColumns(first);
+    Pointer scalars = right.at(first, columns.first);
+    for (int64_t k : llvm::seq(count)) {
+      Rows a = llvm::map_to_vector(llvm::seq(slots.size), [&](int64_t slot) {
+        return vectors.load(slot, k);
+      });
+      for (int64_t column : llvm::seq(columns.size)) {
+        Expr b =
+            (scalars + (k * right.depthStride + column * right.columnStride))
+                .load();
+        for (int64_t slot : llvm::seq(slots.size)) {
+          Expr &sum = sums[column * slots.size + slot];
+          sum = multiplyAdd(a[slot], b, sum);
+        }
       }
     }
-    loop(zero, zero.like(left.getColumns()), {&sums}, [&](Expr k) {
-      Rows a = llvm::map_to_vector(llvm::seq(slots), [&](int64_t slot) {
-        return left.loadVector(firstSlot + slot, k);
-      });
-      for (int64_t column : llvm::seq(columns)) {
-        Expr b = broadcast(right(k, firstColumn + column).load(), layout.lanes);
-        for (int64_t slot : llvm::seq(slots))
-          sums[column * slots + slot] =
-              multiplyAdd(a[slot], b, sums[column * slots + slot]);
-      }
-    });
-    for (auto [index, sum] : llvm::enumerate(sums))
-      result.storeVector(firstSlot + index % slots, firstColumn + index / slots,
-                         sum);
   };
+  forEachPiece(result.getBuilder(), terms.size, RightOperand::kRun, {&sums},
+               addTerms);
 
-  forEachPiece(zero, layout.slots, block.slots, [&](Expr slot, int64_t slots) {
-    forEachPiece(zero, result.getColumns(), block.columns,
-                 [&](Expr column, int64_t columns) {
-                   multiplyBlock(slot, slots, column, columns);
-                 });
-  });
+  for (auto [index, sum] : llvm::enumerate(sums))
+    sumStrip.store(index % slots.size, index / slots.size, sum);
+}
+
+void cpu::multiply(RegisterBlock block, VectorTile &result, bool accumulate,
+                   const VectorTile &left, RightOperand right,
+                   ArrayRef<Prefetch> prefetches) {
+  ImplicitLocOpBuilder &builder = result.getBuilder();
+  VectorLayout layout = result.getLayout();
+  int64_t depth = left.getColumns(), width = result.getColumns();
+  int64_t blocks = divideUp(layout.slots, layout.slotsPerStrip) *
+                   divideUp(depth, block.depth) *
+                   divideUp(width, block.columns);
+  Expr zero = Expr::constant(builder, builder.getI64Type(), 0);
+  SmallVector<Expr> done{zero};
+
+  auto multiplyStrip = [&](Expr firstSlot, int64_t slots) {
+    for (int64_t term = 0; term < depth; term += block.depth) {
+      Span terms{zero.like(term), std::min(block.depth, depth - term)};
+      forEachEvenPiece(builder, width, block.columns, {&done},
+                       [&](Expr column, int64_t columns) {
+                         for (const Prefetch &prefetch : prefetches)
+                           prefetchShare(prefetch, done[0], blocks);
+                         done[0] = done[0] + 1;
+                         multiplyBlock(result, accumulate || term > 0, left,
+                                       right, {firstSlot, slots},
+                                       {column, columns}, terms);
+                       });
+    }
+  };
+  forEachPiece(builder, layout.slots, layout.slotsPerStrip, {&done},
+               multiplyStrip);
 }

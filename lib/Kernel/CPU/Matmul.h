@@ -7,37 +7,28 @@
 
 namespace mlir::attn::cpu {
 
-/// Row-major rows in scratch memory, widened to the score type.
-class ScalarPanel : public ColumnValues {
-public:
-  ScalarPanel(Pointer start, int64_t rows, int64_t columns, int64_t lanes)
-      : start(start), rows(rows), columns(columns), lanes(lanes) {}
+/// The operand whose elements are broadcast, which may be stored either way
+/// round.
+struct RightOperand {
+  /// The strides need to hold for this many terms only.
+  static constexpr int64_t kRun = 4;
 
-  void fetch(Matrix source, std::optional<Expr> rowCount) override;
-
-  Expr get(Element element) override {
-    return at(element.threadColumn, element.threadColumn.like(0)).load();
-  }
-
-  Pointer at(Expr row, Expr column) const {
-    return start + row * columns + column;
-  }
-
-private:
-  Pointer start;
-  int64_t rows, columns, lanes;
+  /// Takes i64s. `k` is a multiple of `kRun`.
+  function_ref<Pointer(Expr k, Expr column)> at;
+  int64_t depthStride, columnStride;
 };
 
-/// The accumulators that stay in registers while a product runs along k.
-struct RegisterBlock {
-  int64_t slots, columns;
+/// Rows that are needed after a product, which brings them into the cache bit
+/// by bit.
+struct Prefetch {
+  Matrix source;
+  int64_t rows;
 };
 
-/// result = left right, or += with `accumulate`. `right(k, column)` addresses
-/// the right operand, so that it may be stored either way round.
-void multiply(VectorLayout layout, RegisterBlock block, VectorTile &result,
-              bool accumulate, const VectorTile &left,
-              function_ref<Pointer(Expr, Expr)> right);
+/// result = left right, or += with `accumulate`.
+void multiply(RegisterBlock block, VectorTile &result, bool accumulate,
+              const VectorTile &left, RightOperand right,
+              ArrayRef<Prefetch> prefetches);
 
 } // namespace mlir::attn::cpu
 

@@ -3,37 +3,13 @@
 #include "Task.h"
 
 #include "../Elementary.h"
-#include "Matmul.h"
-#include "attn/Dialect/Attn/IR/Attn.h"
-#include "attn/abi.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "Pieces.h"
+#include "ScalarPanel.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
-
-constexpr int64_t kCacheLine = 64;
-
-namespace {
-struct CpuPlan {
-  int64_t vectorBytes;
-  /// Of the tile of scores.
-  int64_t slots, columns;
-  /// Leaves registers for its slots of the left operand and for one broadcast.
-  RegisterBlock block;
-};
-} // namespace
-
-static CpuPlan choosePlan(const Target &target) {
-  switch (target.level) {
-  case ATTN_RT_CPU_AVX512:
-    return {64, 4, 96, {4, 6}};
-  case ATTN_RT_CPU_AVX2:
-    return {32, 6, 64, {3, 4}};
-  default:
-    return {16, 8, 64, {2, 4}};
-  }
-}
 
 static Type getPointerType(Location loc) {
   return LLVM::LLVMPointerType::get(loc.getContext());
@@ -47,11 +23,11 @@ namespace {
 /// Builds an `attn_rt_cpu_kernel`.
 class CpuTask : public Workgroup {
 public:
-  CpuTask(Location loc, VectorLayout layout, CpuPlan cpuPlan, Type element)
-      : Workgroup(loc, {layout.getRows(), cpuPlan.columns}, element,
+  CpuTask(Location loc, CpuPlan cpuPlan, Type element)
+      : Workgroup(loc, {cpuPlan.layout.getRows(), cpuPlan.columns}, element,
                   getWordType(loc),
                   {getPointerType(loc), getWordType(loc), getPointerType(loc)}),
-        layout(layout), block(cpuPlan.block),
+        layout(cpuPlan.layout), block(cpuPlan.block),
         nextParameter{getArgument(0), getWordType(loc)},
         scratch{getArgument(2), builder.getI8Type()} {}
 
@@ -118,30 +94,39 @@ public:
   }
 
   std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
-    return createScalarPanel(columns);
+    Pointer start = allocateScores(
+        plan.columns * ScalarPanel::getRowStride(columns, scoreType));
+    Pointer note = allocateArray(ScalarPanel::kNoteWords, builder.getI64Type());
+    return std::make_unique<ScalarPanel>(start, note, plan.columns, columns,
+                                         layout.lanes, panelsToPrefetch);
   }
 
   std::unique_ptr<ColumnValues> createColumnValues() override {
-    return createScalarPanel(1);
+    return std::make_unique<ScalarColumn>(allocateScores(plan.columns),
+                                          plan.columns);
   }
 
-  /// A fetch is complete when it returns, and there is only one thread.
+  /// A panel completes its fetch when it is used, and there is only one thread.
   void awaitPanels() override {}
 
   void multiplyTransposed(Tile &result, Panel &left, Panel &right) override {
-    multiply(layout, block, static_cast<VectorTile &>(result),
-             /*accumulate=*/false, static_cast<VectorTile &>(left),
-             [&](Expr k, Expr column) {
-               return static_cast<ScalarPanel &>(right).at(column, k);
-             });
+    auto &panel = static_cast<ScalarPanel &>(right);
+    panel.complete();
+    multiply(block, static_cast<VectorTile &>(result), /*accumulate=*/false,
+             static_cast<VectorTile &>(left),
+             {[&](Expr k, Expr column) { return panel.at(column, k); }, 1,
+              panel.getRowStride()},
+             takePrefetches());
   }
 
   void multiplyAdd(Tile &sum, Tile &left, Panel &right) override {
-    multiply(layout, block, static_cast<VectorTile &>(sum),
-             /*accumulate=*/true, static_cast<VectorTile &>(left),
-             [&](Expr k, Expr column) {
-               return static_cast<ScalarPanel &>(right).at(k, column);
-             });
+    auto &panel = static_cast<ScalarPanel &>(right);
+    panel.complete();
+    multiply(block, static_cast<VectorTile &>(sum), /*accumulate=*/true,
+             static_cast<VectorTile &>(left),
+             {[&](Expr k, Expr column) { return panel.at(k, column); },
+              panel.getRowStride(), 1},
+             takePrefetches());
   }
 
   Expr exp2(Expr x) override { return polynomialExp2(x); }
@@ -151,31 +136,35 @@ private:
     return {builder, function->getArgument(index)};
   }
 
+  Pointer allocateArray(int64_t count, Type type) {
+    return (scratch + allocate(count * getByteWidth(type), kCacheLine))
+        .as(type);
+  }
+
   Pointer allocateScores(int64_t count) {
-    return (scratch + allocate(count * getByteWidth(scoreType), kCacheLine))
-        .as(scoreType);
+    return allocateArray(count, scoreType);
   }
 
   std::unique_ptr<VectorTile> createVectorTile(int64_t columns) {
     return std::make_unique<VectorTile>(
-        layout, allocateScores(plan.rows * columns), columns);
+        layout, allocateScores(VectorTile::countElements(layout, columns)),
+        columns);
   }
 
-  std::unique_ptr<ScalarPanel> createScalarPanel(int64_t columns) {
-    return std::make_unique<ScalarPanel>(allocateScores(plan.columns * columns),
-                                         plan.columns, columns, layout.lanes);
+  SmallVector<Prefetch> takePrefetches() {
+    return llvm::map_to_vector(std::exchange(panelsToPrefetch, {}),
+                               std::mem_fn(&ScalarPanel::getPrefetch));
   }
 
   VectorLayout layout;
   RegisterBlock block;
   Pointer nextParameter, scratch;
+  SmallVector<ScalarPanel *> panelsToPrefetch;
 };
 } // namespace
 
 std::unique_ptr<Workgroup> cpu::createTask(Location loc, const Target &target,
                                            const KernelShape &shape) {
-  CpuPlan plan = choosePlan(target);
-  int64_t lanes = plan.vectorBytes / getByteWidth(getScoreType(shape.element));
-  return std::make_unique<CpuTask>(loc, VectorLayout{lanes, plan.slots}, plan,
+  return std::make_unique<CpuTask>(loc, choosePlan(target, shape),
                                    shape.element);
 }

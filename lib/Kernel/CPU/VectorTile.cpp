@@ -2,83 +2,156 @@
 
 #include "VectorTile.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
 
-Expr VectorTile::getInteger(int64_t value) const {
-  ImplicitLocOpBuilder &builder = start.address.getBuilder();
-  return Expr::constant(builder, builder.getI32Type(), value);
+/// A pass over a tile works on this many slots at a time: enough to hide the
+/// latency of a fold, and few enough for their row values to stay in registers.
+constexpr int64_t kSlotsPerPass = 4;
+
+Expr Strip::load(int64_t slot, int64_t column) const {
+  return (start + (column * layout.getRowsPerStrip() + slot * layout.lanes))
+      .loadVector(layout.lanes, layout.lanes * getByteWidth(start.element));
 }
 
-Expr VectorTile::loadVector(Expr slot, Expr column) const {
-  return at(slot * layout.lanes, column)
-      .loadVector(layout.lanes, getVectorBytes());
+void Strip::store(int64_t slot, int64_t column, Expr value) const {
+  (start + (column * layout.getRowsPerStrip() + slot * layout.lanes))
+      .store(value, layout.lanes * getByteWidth(start.element));
 }
 
-void VectorTile::storeVector(Expr slot, Expr column, Expr value) const {
-  at(slot * layout.lanes, column).store(value, getVectorBytes());
+Expr VectorTile::getIndex(int64_t value) const {
+  return Expr::constant(getBuilder(), getBuilder().getI64Type(), value);
+}
+
+Pointer VectorTile::at(Expr row, Expr column) const {
+  int64_t height = layout.getRowsPerStrip();
+  return start + ((row / height * columns + column) * height + row % height);
+}
+
+Strip VectorTile::getStrip(Expr slot) const {
+  return {at(slot * layout.lanes, slot.like(0)), layout};
+}
+
+Strip VectorTile::getVector(Element at) const {
+  return getStrip(getIndex(at.slot))
+      .dropColumns(at.threadColumn.toUnsigned(getBuilder().getI64Type()));
+}
+
+Expr VectorTile::get(Element at) { return getVector(at).load(0, 0); }
+
+void VectorTile::forEachVector(Rows &carried,
+                               function_ref<void(Element)> visit) const {
+  Expr end = Expr::constant(getBuilder(), getBuilder().getI32Type(), columns);
+  for (int64_t first = 0; first < layout.slots; first += kSlotsPerPass) {
+    int64_t last = std::min(first + kSlotsPerPass, layout.slots);
+    loop(end.like(0), end, {&carried}, [&](Expr column) {
+      for (unsigned slot : llvm::seq<unsigned>(first, last))
+        visit({slot, column, 0});
+    });
+  }
 }
 
 void VectorTile::fill(double value) {
   update([&](Expr old, Element) { return old.like(value); });
 }
 
-void VectorTile::update(const Carried &carried,
-                        function_ref<Expr(Expr, Element)> function) {
-  loop(getInteger(0), getInteger(columns), carried, [&](Expr column) {
-    for (unsigned slot : llvm::seq<unsigned>(layout.slots)) {
-      Expr index = getInteger(slot);
-      storeVector(index, column,
-                  function(loadVector(index, column), {slot, column, 0}));
-    }
-  });
+void VectorTile::update(function_ref<Expr(Expr, Element)> function) {
+  Rows none;
+  forEachVector(none, [&](Element at) { set(at, function(get(at), at)); });
 }
 
 void VectorTile::updateAndSum(Rows &sums,
                               function_ref<Expr(Expr, Element)> function) {
-  update({&sums}, [&](Expr old, Element at) {
-    Expr value = function(old, at);
+  forEachVector(sums, [&](Element at) {
+    Expr value = function(get(at), at);
+    set(at, value);
     sums[at.slot] = sums[at.slot] + value;
-    return value;
   });
 }
 
-Expr VectorTile::get(Element at) {
-  return loadVector(getInteger(at.slot), at.threadColumn);
-}
-
 Rows VectorTile::foldOwnColumns(Rows initial, Combiner combine) {
-  loop(getInteger(0), getInteger(columns), {&initial}, [&](Expr column) {
-    for (auto [slot, row] : llvm::enumerate(initial))
-      row = combine(row, loadVector(getInteger(slot), column));
+  forEachVector(initial, [&](Element at) {
+    initial[at.slot] = combine(initial[at.slot], get(at));
   });
   return initial;
 }
 
-void VectorTile::forEachElement(
-    Matrix matrix, Expr rowCount,
-    function_ref<void(Pointer, Pointer)> visit) const {
-  loop(getInteger(0), rowCount, [&](Expr row) {
-    Pointer outside = matrix.getRow(row);
-    loop(getInteger(0), getInteger(columns),
-         [&](Expr column) { visit(at(row, column), outside + column); });
+/// Transposes as many vectors as they have lanes. Each round swaps the
+/// off-diagonal blocks of one size, which takes one shuffle for each vector.
+static void transpose(MutableArrayRef<Expr> square) {
+  int64_t lanes = square.size();
+  for (int64_t size = lanes / 2; size > 0; size /= 2) {
+    SmallVector<int64_t> upper, lower;
+    for (int64_t lane : llvm::seq(lanes)) {
+      upper.push_back(lane & size ? lanes + lane - size : lane);
+      lower.push_back(upper.back() + size);
+    }
+    for (int64_t row : llvm::seq(lanes)) {
+      if (row & size)
+        continue;
+      Expr a = square[row];
+      Value b = square[row + size];
+      square[row] = a.apply<vector::ShuffleOp>(b, upper);
+      square[row + size] = a.apply<vector::ShuffleOp>(b, lower);
+    }
+  }
+}
+
+void VectorTile::forEachSquare(Expr rowCount,
+                               function_ref<void(Expr, Expr)> visitSquare,
+                               function_ref<void(Expr, Expr)> visitOne) const {
+  int64_t lanes = layout.lanes, squares = columns / lanes;
+  Expr zero = getIndex(0), rows = rowCount.to(zero.getType());
+  if (squares > 0)
+    loop(zero, rows / lanes, [&](Expr slot) {
+      loop(zero, getIndex(squares),
+           [&](Expr square) { visitSquare(slot * lanes, square * lanes); });
+    });
+  Expr coveredRows = rows / lanes * lanes;
+  loop(columns % lanes ? zero : coveredRows, rows, [&](Expr row) {
+    loop(select(row < coveredRows, getIndex(squares * lanes), zero),
+         getIndex(columns), [&](Expr column) { visitOne(row, column); });
   });
 }
 
 void VectorTile::store(Matrix destination, Expr rowCount) {
-  forEachElement(destination, rowCount, [](Pointer inside, Pointer outside) {
-    outside.store(inside.load().to(outside.element));
+  Type stored = destination.start.element;
+  auto storeSquare = [&](Expr row, Expr column) {
+    Strip strip{at(row, column), layout};
+    Rows square = llvm::map_to_vector(
+        llvm::seq(layout.lanes), [&](int64_t i) { return strip.load(0, i); });
+    transpose(square);
+    for (auto [i, vector] : llvm::enumerate(square))
+      (destination.getRow(row + i) + column).store(vector.to(stored));
+  };
+  forEachSquare(rowCount, storeSquare, [&](Expr row, Expr column) {
+    (destination.getRow(row) + column).store(at(row, column).load().to(stored));
   });
 }
 
 void VectorTile::fetch(Matrix source, std::optional<Expr> rowCount) {
-  Expr rows = getInteger(layout.getRows());
+  Expr rows = getIndex(layout.getRows());
   if (rowCount) {
-    when(*rowCount < rows, [&] { fill(0); });
-    rows = min(rows, *rowCount);
+    Expr present = rowCount->to(rows.getType());
+    when(present < rows, [&] { fill(0); });
+    rows = clampTo(present, rows);
   }
-  forEachElement(source, rows, [](Pointer inside, Pointer outside) {
-    inside.store(outside.load().to(inside.element));
+  auto fetchSquare = [&](Expr row, Expr column) {
+    Rows square = llvm::map_to_vector(llvm::seq(layout.lanes), [&](int64_t i) {
+      return (source.getRow(row + i) + column)
+          .loadVector(layout.lanes)
+          .to(start.element);
+    });
+    transpose(square);
+    Strip strip{at(row, column), layout};
+    for (auto [i, vector] : llvm::enumerate(square))
+      strip.store(0, i, vector);
+  };
+  forEachSquare(rows, fetchSquare, [&](Expr row, Expr column) {
+    at(row, column)
+        .store((source.getRow(row) + column).load().to(start.element));
   });
 }

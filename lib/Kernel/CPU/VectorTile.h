@@ -1,34 +1,43 @@
 //===- VectorTile.h - A tile whose vectors run down the rows --------------===//
 //
-// A tile is stored column by column in the thread's scratch memory, and a slot
-// is one vector of consecutive rows. Reducing a row then needs no shuffle, and
-// both products broadcast single elements of K or V, which stay row-major.
+// A slot is one vector of consecutive rows. Reducing a row then needs no
+// shuffle, and both products broadcast single elements of K or V, which stay
+// row-major. A tile lies in the thread's scratch memory strip by strip, and a
+// strip column by column, which is the order in which a product reads it.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_LIB_KERNEL_CPU_VECTORTILE_H
 #define ATTN_LIB_KERNEL_CPU_VECTORTILE_H
 
-#include "../Workgroup.h"
+#include "Plans.h"
 
 namespace mlir::attn::cpu {
 
-struct VectorLayout {
-  int64_t lanes, slots;
+/// Vectors at constant offsets from one address.
+struct Strip {
+  Strip dropColumns(Expr count) const {
+    return {start + count * layout.getRowsPerStrip(), layout};
+  }
+  Expr load(int64_t slot, int64_t column) const;
+  void store(int64_t slot, int64_t column, Expr value) const;
 
-  int64_t getRows() const { return lanes * slots; }
+  Pointer start;
+  VectorLayout layout;
 };
 
 /// Also the left operand of a product, when it is fetched from a matrix.
 class VectorTile : public Tile, public Panel {
 public:
+  static int64_t countElements(VectorLayout layout, int64_t columns) {
+    return llvm::alignTo(layout.getRows(), layout.getRowsPerStrip()) * columns;
+  }
+
   VectorTile(VectorLayout layout, Pointer start, int64_t columns)
       : layout(layout), start(start), columns(columns) {}
 
   void fill(double value) override;
-  void update(function_ref<Expr(Expr, Element)> function) override {
-    update({}, function);
-  }
+  void update(function_ref<Expr(Expr, Element)> function) override;
   void updateAndSum(Rows &sums,
                     function_ref<Expr(Expr, Element)> function) override;
   Rows foldOwnColumns(Rows initial, Combiner combine) override;
@@ -38,24 +47,29 @@ public:
   void load(Matrix source, Expr rowCount) override { fetch(source, rowCount); }
   void fetch(Matrix source, std::optional<Expr> rowCount) override;
 
+  VectorLayout getLayout() const { return layout; }
   int64_t getColumns() const { return columns; }
-  Expr getInteger(int64_t value) const;
+  ImplicitLocOpBuilder &getBuilder() const {
+    return start.address.getBuilder();
+  }
 
-  Expr loadVector(Expr slot, Expr column) const;
-  void storeVector(Expr slot, Expr column, Expr value) const;
+  /// These take i64s.
+  Pointer at(Expr row, Expr column) const;
+  /// The rest of the strip that `slot` is in.
+  Strip getStrip(Expr slot) const;
 
 private:
-  void update(const Carried &carried,
-              function_ref<Expr(Expr, Element)> function);
-  Pointer at(Expr row, Expr column) const {
-    return start + column * layout.getRows() + row;
-  }
-  int64_t getVectorBytes() const {
-    return layout.lanes * getByteWidth(start.element);
-  }
-  /// Visits the elements of the first `rowCount` rows, here and in `matrix`.
-  void forEachElement(Matrix matrix, Expr rowCount,
-                      function_ref<void(Pointer, Pointer)> visit) const;
+  Expr getIndex(int64_t value) const;
+  Strip getVector(Element at) const;
+  void set(Element at, Expr value) const { getVector(at).store(0, 0, value); }
+  /// Visits all vectors. `visit` may assign to its slot of `carried`, if that
+  /// is not empty.
+  void forEachVector(Rows &carried, function_ref<void(Element)> visit) const;
+  /// Visits the first `rowCount` rows, as squares of `lanes` rows and columns
+  /// from their corner, and what those leave as single elements.
+  void forEachSquare(Expr rowCount,
+                     function_ref<void(Expr row, Expr column)> visitSquare,
+                     function_ref<void(Expr row, Expr column)> visitOne) const;
 
   VectorLayout layout;
   Pointer start;

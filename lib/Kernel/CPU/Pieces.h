@@ -1,0 +1,50 @@
+//===- Pieces.h - Loops over extents that are known -----------------------===//
+
+#ifndef ATTN_LIB_KERNEL_CPU_PIECES_H
+#define ATTN_LIB_KERNEL_CPU_PIECES_H
+
+#include "../Control.h"
+
+namespace mlir::attn::cpu {
+
+constexpr int64_t kCacheLine = 64;
+
+/// Gets the start of a piece, as an i64, and its size.
+using PieceVisitor = function_ref<void(Expr, int64_t)>;
+
+/// Emits a loop over `count` pieces of `size`, from `first` on.
+inline void repeatPiece(ImplicitLocOpBuilder &builder, int64_t first,
+                        int64_t count, int64_t size, const Carried &carried,
+                        PieceVisitor visit) {
+  Expr start = Expr::constant(builder, builder.getI64Type(), first);
+  if (count == 1)
+    visit(start, size);
+  else if (count > 1)
+    loop(start.like(0), start.like(count), carried,
+         [&](Expr piece) { visit(start + piece * size, size); });
+}
+
+/// Covers `[0, size)` with pieces of `step`, and then the rest.
+inline void forEachPiece(ImplicitLocOpBuilder &builder, int64_t size,
+                         int64_t step, const Carried &carried,
+                         PieceVisitor visit) {
+  int64_t rest = size % step;
+  repeatPiece(builder, 0, size / step, step, carried, visit);
+  repeatPiece(builder, size - rest, rest != 0, rest, carried, visit);
+}
+
+/// Covers `[0, size)` with as few pieces of at most `step`, but of sizes that
+/// differ by at most one.
+inline void forEachEvenPiece(ImplicitLocOpBuilder &builder, int64_t size,
+                             int64_t step, const Carried &carried,
+                             PieceVisitor visit) {
+  int64_t count = divideUp(size, step);
+  int64_t small = size / count, larger = size % count;
+  repeatPiece(builder, 0, larger, small + 1, carried, visit);
+  repeatPiece(builder, larger * (small + 1), count - larger, small, carried,
+              visit);
+}
+
+} // namespace mlir::attn::cpu
+
+#endif // ATTN_LIB_KERNEL_CPU_PIECES_H

@@ -1,0 +1,44 @@
+//===- Plans.cpp - Tile sizes for each kind of CPU ------------------------===//
+
+#include "Plans.h"
+
+#include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/abi.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::cpu;
+
+namespace {
+/// The block of sums leaves registers for one column of the left operand's
+/// strip and for elements of the right operand.
+struct Registers {
+  int64_t vectorBytes, slots, columns;
+};
+} // namespace
+
+static Registers getRegisters(const Target &target) {
+  if (llvm::Triple(target.getTriple()).isAArch64())
+    return {16, 4, 5};
+  switch (target.level) {
+  case ATTN_RT_CPU_AVX512:
+    return {64, 4, 6};
+  case ATTN_RT_CPU_AVX2:
+    return {32, 2, 6};
+  default:
+    return {16, 2, 4};
+  }
+}
+
+CpuPlan cpu::choosePlan(const Target &target, const KernelShape &shape) {
+  Registers registers = getRegisters(target);
+  int64_t lanes =
+      registers.vectorBytes / getByteWidth(getScoreType(shape.element));
+  int64_t rows =
+      shape.kind == KernelKind::RowPass ? lanes * registers.slots : 128;
+  int64_t columns = 64, depth = 256;
+  return {{lanes, rows / lanes, registers.slots},
+          columns,
+          {registers.columns, depth}};
+}

@@ -1,0 +1,36 @@
+//===- Plans.h - Tile sizes for each kind of CPU --------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_CPU_PLANS_H
+#define ATTN_LIB_KERNEL_CPU_PLANS_H
+
+#include "../Workgroup.h"
+#include "attn/Kernel/Target.h"
+
+namespace mlir::attn::cpu {
+
+/// How a tile's rows are divided: into slots of one vector, and those into
+/// strips, of which the last may be short.
+struct VectorLayout {
+  int64_t lanes, slots, slotsPerStrip;
+
+  int64_t getRows() const { return lanes * slots; }
+  int64_t getRowsPerStrip() const { return lanes * slotsPerStrip; }
+};
+
+/// A product keeps `columns` of one strip in registers, for `depth` terms.
+struct RegisterBlock {
+  int64_t columns, depth;
+};
+
+struct CpuPlan {
+  VectorLayout layout;
+  /// Of the tile of scores.
+  int64_t columns;
+  RegisterBlock block;
+};
+
+CpuPlan choosePlan(const Target &target, const KernelShape &shape);
+
+} // namespace mlir::attn::cpu
+
+#endif // ATTN_LIB_KERNEL_CPU_PLANS_H
