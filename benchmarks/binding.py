@@ -8,6 +8,8 @@ from typing import Self
 
 import torch
 
+from . import BenchmarkError
+
 ATTN_DEVICE_CPU, ATTN_DEVICE_CUDA = 0, 1
 CU_STREAM_LEGACY = 1
 
@@ -34,6 +36,18 @@ class Buffer(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("strides", ctypes.POINTER(c_int64)))
 
 
+class Statistics(ctypes.Structure):
+    """attn_statistics."""
+
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("bytes_received", c_int64),
+        ("peak_bytes", c_int64),
+        ("scores_computed", c_int64),
+        ("collectives", c_int64 * 5),
+    )
+
+
 def make_buffers(tensors: Sequence[torch.Tensor]) -> ctypes.Array[Buffer]:
     buffers = [Buffer(t.data_ptr(), (c_int64 * t.dim())(*t.stride())) for t in tensors]
     return (Buffer * len(buffers))(*buffers)
@@ -50,35 +64,48 @@ def make_params(device: torch.device) -> ContextParams:
 
 
 class Program:
-    """A library, whose extents must be static, with a context to run it in."""
+    """A library's function `main`, with a context to run it in."""
 
     def __init__(self, runtime: Path, library: Path, device: torch.device) -> None:
         self.api = api = ctypes.CDLL(str(runtime))
         api.attn_last_error.restype = c_char_p
         api.attn_library_program.restype = c_void_p
-        self.library, self.context = c_void_p(), c_void_p()
+        # The calls hold only addresses.
+        self.bound: list[torch.Tensor] = []
+        self.library, self.function, self.context = c_void_p(), c_void_p(), c_void_p()
         self.check(api.attn_library_open(bytes(library), byref(self.library)))
-        self.program = c_void_p(api.attn_library_program(self.library))
+        program = c_void_p(api.attn_library_program(self.library))
+        self.check(api.attn_program_find_function(program, b"main", byref(self.function)))
         self.check(api.attn_context_create(byref(make_params(device)), byref(self.context)))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.check(self.api.attn_context_destroy(self.context))
-        self.check(self.api.attn_library_close(self.library))
+    def __exit__(self, failure: object, *_: object) -> None:
+        statuses = (
+            self.api.attn_context_destroy(self.context),
+            self.api.attn_library_close(self.library),
+        )
+        # After a fault on the GPU these fail too, and would hide its cause.
+        if failure is None:
+            self.check(max(statuses))
 
     def check(self, status: int) -> None:
         if status != 0:
-            raise RuntimeError(self.api.attn_last_error().decode())
+            raise BenchmarkError(self.api.attn_last_error().decode())
 
     def bind(
-        self, name: str, arguments: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
+        self,
+        extents: Sequence[int],
+        arguments: Sequence[torch.Tensor],
+        results: Sequence[torch.Tensor],
     ) -> Callable[[], None]:
-        """Returns a function that makes the call. The tensors must outlive it."""
-        function = c_void_p()
-        self.check(
-            self.api.attn_program_find_function(self.program, name.encode(), byref(function))
-        )
-        operands = (function, self.context, None, *map(make_buffers, (arguments, results)))
-        return lambda: self.check(self.api.attn_call(*operands))
+        """Returns a function that makes the call."""
+        self.bound += [*arguments, *results]
+        operands = (c_int64 * len(extents))(*extents), *map(make_buffers, (arguments, results))
+        return lambda: self.check(self.api.attn_call(self.function, self.context, *operands))
+
+    def read_statistics(self) -> Statistics:
+        statistics = Statistics(ctypes.sizeof(Statistics))
+        self.check(self.api.attn_context_statistics(self.context, byref(statistics)))
+        return statistics

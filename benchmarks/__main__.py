@@ -1,0 +1,107 @@
+"""Measures attnc's kernels, and tunes them. See docs/benchmarks.md."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import BenchmarkError
+from .cases import ELEMENT_BYTES, HEAD_SIZES
+from .compiler import Compiler
+from .plans import KERNELS, TABLE_HEAD_SIZES
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+# Each command imports its own module, since PyTorch and Triton take seconds to load.
+def run_speed(options: argparse.Namespace, folder: Path) -> None:
+    import torch
+
+    from . import speed
+
+    target = options.target or ("cuda" if torch.cuda.is_available() else "cpu")
+    output = options.output or options.build / "benchmarks" / target
+    speed.run(
+        Compiler(options.build, target, folder),
+        speed.Options(
+            output, options.only, options.element, options.threads, options.deterministic
+        ),
+    )
+
+
+def run_instructions(options: argparse.Namespace, folder: Path) -> None:
+    from . import instructions
+
+    targets = options.target or ("sm_80", "sm_90", "sm_90a")
+    compilers = [Compiler(options.build, target, folder) for target in targets]
+    instructions.run(compilers, options.head_size or HEAD_SIZES, options.only, options.mix)
+
+
+def run_tune(options: argparse.Namespace, folder: Path) -> None:
+    from . import tuner
+
+    compiler = Compiler(options.build, options.target, folder)
+    tuner.run(compiler, options.head_size or TABLE_HEAD_SIZES, options.kernel or KERNELS)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    speed = commands.add_parser("speed", help="time attnc beside its peers")
+    counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
+    tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
+
+    build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
+    for command, run in ((speed, run_speed), (counts, run_instructions), (tune, run_tune)):
+        command.set_defaults(run=run)
+        command.add_argument(
+            "--build", type=Path, default=build, help="default: ATTN_BUILD_DIR, or build"
+        )
+    for command in (speed, counts):
+        command.add_argument(
+            "--only",
+            action="append",
+            default=[],
+            metavar="WORDS",
+            help="the cases with all of these words, such as D=128,causal,forward; may be repeated",
+        )
+    for command in (counts, tune):
+        command.add_argument("--head-size", type=positive, nargs="+", metavar="D")
+
+    add = speed.add_argument
+    add("--target", help="as for attn-compile; default: cuda if there is a GPU, and else cpu")
+    add("--element", nargs="+", default=[], choices=ELEMENT_BYTES)
+    add("--threads", type=positive, help="for both sides on the CPU; default: PyTorch's choice")
+    add("--deterministic", action="store_true", help="ask everyone for the same bits on every run")
+    add("--output", type=Path, metavar="FOLDER", help="default: benchmarks/TARGET in the build")
+    counts.add_argument("--target", nargs="+", help="default: sm_80 sm_90 sm_90a")
+    counts.add_argument("--mix", action="store_true", help="also count each opcode")
+    tune.add_argument("--target", default="cuda", help="as for attn-compile; default: cuda")
+    tune.add_argument("--kernel", nargs="+", choices=KERNELS)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
+    options.build = options.build.resolve()
+    try:
+        if not (options.build / "bin/attn-compile").exists():
+            raise BenchmarkError(f"there is no bin/attn-compile in {options.build}; see --build")
+        with tempfile.TemporaryDirectory(prefix="attnc-benchmarks-") as folder:
+            options.run(options, Path(folder))
+    except (BenchmarkError, OSError) as error:
+        print(f"benchmarks: error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

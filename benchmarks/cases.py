@@ -1,0 +1,130 @@
+"""What is measured: single cases, and the grids of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, Literal
+
+from . import BenchmarkError
+
+Direction = Literal["forward", "backward"]
+Suite = Literal["grid", "decoding", "scaling"]
+
+DIRECTIONS: tuple[Direction, ...] = ("forward", "backward")
+ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
+HEAD_SIZES = (64, 128, 256)
+GRADIENTS = ("dq", "dk", "dv")
+
+
+@dataclass(frozen=True)
+class Mask:
+    name: str
+    # As attn.sdpa spells it.
+    attribute: str = ""
+    # The share of all scores that counts as work.
+    density: float = 1
+    # Of tensors of query and key positions. None allows every pair.
+    allows: Callable[[Any, Any], Any] | None = field(default=None, compare=False)
+
+
+FULL = Mask("full")
+CAUSAL = Mask("causal", "mask = #attn.mask<causal>", 0.5, lambda query, key: key <= query)
+
+
+@dataclass(frozen=True)
+class Case:
+    element: str
+    batch: int
+    heads: int
+    kv_heads: int
+    keys: int
+    head_size: int
+    mask: Mask = FULL
+    direction: Direction = "forward"
+    suite: Suite = "grid"
+    gradients: tuple[str, ...] = GRADIENTS
+    deterministic: bool = False
+
+    def __str__(self) -> str:
+        sizes = f"B={self.batch} H={self.heads}/{self.kv_heads} S={self.keys} D={self.head_size}"
+        if self.suite == "decoding":
+            return f"{self.element} {sizes} decoding"
+        return f"{self.element} {sizes} {self.mask.name} {self.direction}"
+
+    @property
+    def queries(self) -> int:
+        return 1 if self.suite == "decoding" else self.keys
+
+    @property
+    def group(self) -> int:
+        return self.heads // self.kv_heads
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        inputs = ("q", "k", "v")
+        return inputs if self.direction == "forward" else (*inputs, "out", "lse", "dout")
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        return ("out", "lse") if self.direction == "forward" else self.gradients
+
+    def shape_of(self, tensor: str) -> tuple[int, ...]:
+        if tensor in ("k", "v", "dk", "dv"):
+            return self.batch, self.kv_heads, self.keys, self.head_size
+        rows = self.batch, self.heads, self.queries
+        return rows if tensor == "lse" else (*rows, self.head_size)
+
+    def element_of(self, tensor: str) -> str:
+        return "f32" if tensor == "lse" else self.element
+
+    @property
+    def work(self) -> float:
+        """The bytes of K and V when decoding, and otherwise FLOPs by FlashAttention's count."""
+        per_head = self.batch * self.keys * self.head_size
+        if self.suite == "decoding":
+            return 2 * self.kv_heads * per_head * ELEMENT_BYTES[self.element]
+        products = 2 if self.direction == "forward" else 5
+        return 2 * products * self.heads * self.queries * per_head * self.mask.density
+
+
+def in_every_mode(case: Case) -> Iterator[Case]:
+    for direction, mask in product(DIRECTIONS, (FULL, CAUSAL)):
+        yield replace(case, direction=direction, mask=mask)
+
+
+def list_gpu_cases(element: str) -> Iterator[Case]:
+    """FlashAttention's grid: 16,384 tokens of width 2,048. Llama 3 8B gives the grouped heads."""
+    heads = [(2048 // size, 2048 // size, size) for size in HEAD_SIZES] + [(32, 8, 128)]
+    for (count, kv_count, size), length in product(heads, (1024, 2048, 4096, 8192, 16384)):
+        yield from in_every_mode(Case(element, 16384 // length, count, kv_count, length, size))
+    caches = [(1, 32768), (1, 131072), (4, 32768), (4, 131072), (16, 32768)]
+    for (batch, keys), group in product(caches, (1, 4, 8)):
+        yield Case(element, batch, 8 * group, 8, keys, 128, suite="decoding")
+    for size in (64, 256):
+        yield Case(element, 4, 32, 8, 32768, size, suite="decoding")
+
+
+def list_cpu_cases(element: str, threads: int) -> Iterator[Case]:
+    """Each thread has a K/V head, since PyTorch's backward pass divides its work no further."""
+    for size, length in product(HEAD_SIZES, (1024, 2048, 4096)):
+        yield from in_every_mode(Case(element, 4096 // length, threads, threads, length, size))
+    for length in (1024, 2048):
+        yield from in_every_mode(Case(element, 1, 4 * threads, threads, length, 128))
+    # With one K/V head, only splitting the keys gives each thread work.
+    for batch, kv_heads, group in [(1, 1, 8), (1, threads, 1), (1, threads, 4), (4, 2, 4)]:
+        yield Case(element, batch, group * kv_heads, kv_heads, 32768, 128, suite="decoding")
+    if element == "f32":
+        for direction, length in product(DIRECTIONS, (2048, 20480)):
+            yield Case(element, 1, threads, threads, length, 64, FULL, direction, "scaling")
+
+
+def select(cases: Sequence[Case], filters: Sequence[str]) -> list[Case]:
+    """Keeps the cases whose name or suite has every word of some filter."""
+
+    def matches(case: Case, words: str) -> bool:
+        return set(words.replace(",", " ").split()) <= {*str(case).split(), case.suite}
+
+    for words in filters:
+        if not any(matches(case, words) for case in cases):
+            raise BenchmarkError(f"no case has all of '{words}'; one case is '{cases[0]}'")
+    return [case for case in cases if any(matches(case, words) for words in filters or [""])]

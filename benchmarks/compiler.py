@@ -1,0 +1,93 @@
+"""Writes a case's program, and compiles it with attn-compile."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import BenchmarkError
+from .cases import GRADIENTS, Case
+
+
+def list_dynamic_dimensions(shape: Sequence[int]) -> tuple[int, ...]:
+    """Like the peers, a library serves every batch size and length. Only one query is static."""
+    return (0,) if shape[2] == 1 else (0, 2)
+
+
+def list_extents(case: Case) -> list[int]:
+    shapes = map(case.shape_of, case.arguments)
+    return [shape[index] for shape in shapes for index in list_dynamic_dimensions(shape)]
+
+
+def write_program(case: Case) -> str:
+    def type_of(tensor: str) -> str:
+        shape = case.shape_of(tensor)
+        dynamic = list_dynamic_dimensions(shape)
+        extents = ["?" if index in dynamic else str(size) for index, size in enumerate(shape)]
+        return f"tensor<{'x'.join(extents)}x{case.element_of(tensor)}>"
+
+    def values(tensors: Sequence[str]) -> str:
+        return ", ".join(f"%{tensor}" for tensor in tensors)
+
+    def types(tensors: Sequence[str]) -> str:
+        return ", ".join(map(type_of, tensors))
+
+    op, made, attributes = "attn.sdpa", case.results, [case.mask.attribute]
+    if case.direction == "backward":
+        op, made = "attn.sdpa_backward", GRADIENTS
+        attributes += ["deterministic"] * case.deterministic
+    parameters = ", ".join(f"%{tensor}: {type_of(tensor)}" for tensor in case.arguments)
+    return f"""
+func.func @main({parameters}) -> ({types(case.results)}) {{
+  {values(made)} = {op} {values(case.arguments)} {{{", ".join(filter(None, attributes))}}}
+      : ({types(case.arguments)}) -> ({types(made)})
+  return {values(case.results)} : {types(case.results)}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    program: str
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Compiler:
+    build: Path
+    target: str
+    # The libraries go here.
+    folder: Path
+
+    @property
+    def runtime(self) -> Path:
+        return self.build / "lib/libattn_runtime.so"
+
+    def compile(self, job: Job) -> Path:
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        (folder / "case.mlir").write_text(job.program)
+        command = [str(self.build / "bin/attn-compile"), "case.mlir", f"--target={self.target}"]
+        done = subprocess.run(
+            [*command, *job.flags, "-o", "libcase.so"], cwd=folder, capture_output=True, text=True
+        )
+        if done.returncode != 0:
+            lines = done.stderr.splitlines()
+            cause = next((line for line in lines if "error" in line), done.stderr.strip())
+            raise BenchmarkError(f"attn-compile ended with status {done.returncode}: {cause}")
+        return folder / "libcase.so"
+
+    def compile_all(self, jobs: Sequence[Job]) -> dict[Job, Path | BenchmarkError]:
+        """Uses every core, so nothing may be timed meanwhile."""
+
+        def attempt(job: Job) -> Path | BenchmarkError:
+            try:
+                return self.compile(job)
+            except BenchmarkError as error:
+                return error
+
+        distinct = list(dict.fromkeys(jobs))
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return dict(zip(distinct, pool.map(attempt, distinct), strict=True))

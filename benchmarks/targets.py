@@ -1,0 +1,118 @@
+"""The project's speed targets, and a run's geometric means beside them."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from .cases import DIRECTIONS, Case
+from .results import ATTNC, COPY, FA3, FMA_PEAK, Measurement, Report
+
+GPU_RATIOS = {"forward": 1.0, "backward": 0.9}
+CPU_RATIOS = {"f32": {"forward": 1.25, "backward": 1.25}, "bf16": {"forward": 1.25, "backward": 3}}
+GPU_SHARE_OF_COPY = 0.8
+CPU_SHARE_OF_PEAK = 0.75
+SCALING_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Mean:
+    subject: str
+    against: str
+    value: float
+    # How many cases went in, and how many the grid has.
+    cases: int
+    possible: int
+    at_least: float | None = None
+    at_most: float | None = None
+    # Means of one subject with this set are alternatives: one of them has to meet its target.
+    either: bool = False
+
+    @property
+    def is_met(self) -> bool:
+        return (self.at_least or 0) <= self.value <= (self.at_most or math.inf)
+
+
+def judge(mean: Mean, means: Sequence[Mean]) -> str:
+    if mean.at_least is None and mean.at_most is None:
+        return ""
+    others = [each for each in means if each.either and each.subject == mean.subject]
+    if mean.is_met:
+        verdict = "met"
+    elif mean.either and any(each.is_met for each in others):
+        verdict = "met by the other"
+    else:
+        verdict = "missed"
+    return verdict if mean.cases == mean.possible else f"{verdict}, on part of the grid"
+
+
+def average(
+    report: Report,
+    subject: str,
+    belongs: Callable[[Case], bool],
+    others: Sequence[str],
+    at_least: float | None = None,
+    either: bool = False,
+) -> Iterator[Mean]:
+    compared = (each.compare(others) for each in report.measurements if belongs(each.case))
+    if ratios := [ratio for ratio in compared if ratio is not None]:
+        against = others[0] if len(others) == 1 else f"the faster of {' and '.join(others)}"
+        value, possible = statistics.geometric_mean(ratios), sum(map(belongs, report.grid))
+        yield Mean(subject, against, value, len(ratios), possible, at_least, either=either)
+
+
+def average_pass(report: Report, element: str, direction: str) -> Iterator[Mean]:
+    def belongs(case: Case) -> bool:
+        return (case.suite, case.element, case.direction) == ("grid", element, direction)
+
+    subject = f"{element} {direction}"
+    if not report.on_cpu:
+        target = None if element == "f32" else GPU_RATIOS[direction]
+        yield from average(report, subject, belongs, report.baselines, target)
+        yield from average(report, subject, belongs, [FA3])
+        return
+    target, either = CPU_RATIOS.get(element, {}).get(direction), element == "f32"
+    yield from average(report, subject, belongs, report.baselines, target, either)
+    share = CPU_SHARE_OF_PEAK if either else None
+    yield from average(report, subject, belongs, [FMA_PEAK], share, either)
+
+
+def average_decoding(report: Report, element: str) -> Iterator[Mean]:
+    def belongs(case: Case) -> bool:
+        return (case.suite, case.element) == ("decoding", element)
+
+    subject = f"{element} decoding"
+    share = None if report.on_cpu else GPU_SHARE_OF_COPY
+    yield from average(report, subject, belongs, [COPY], share)
+    yield from average(report, subject, belongs, report.baselines)
+    yield from average(report, subject, belongs, [FA3])
+
+
+def compare_lengths(short: Measurement, long: Measurement) -> Iterator[Mean]:
+    factor = long.case.keys / short.case.keys
+    subject = f"{long.case.element} {long.case.direction}, {factor:g} times the length"
+    speed = long.rates[ATTNC] / short.rates[ATTNC]
+    yield Mean(subject, "its own FLOP/s", speed, 2, 2, at_least=1 - SCALING_MARGIN)
+    assert short.peak_bytes
+    assert long.peak_bytes
+    memory = long.peak_bytes / short.peak_bytes / factor
+    yield Mean(subject, "its own bytes per position", memory, 2, 2, at_most=1 + SCALING_MARGIN)
+
+
+def list_means(report: Report) -> list[Mean]:
+    means: list[Mean] = []
+    elements = dict.fromkeys(case.element for case in report.grid)
+    for element, direction in product(elements, DIRECTIONS):
+        means += average_pass(report, element, direction)
+    for element in elements:
+        means += average_decoding(report, element)
+    for direction in DIRECTIONS:
+        pair = [
+            each
+            for each in report.measurements
+            if (each.case.suite, each.case.direction) == ("scaling", direction) and each.rates
+        ]
+        if len(pair) == 2:
+            means += compare_lengths(*pair)
+    return means
