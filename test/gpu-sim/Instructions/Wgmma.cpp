@@ -32,7 +32,8 @@ public:
         stride((bits >> 32 & 0x3FFF) << 4),
         width(bits >> 62 ? 256 >> (bits >> 62) : 16),
         isTransposed(isTransposed) {
-    if (bits >> 49 & 7)
+    // A base offset means nothing without a swizzle, and Triton sets one.
+    if (width > 16 && bits >> 49 & 7)
       fail(CUDA_ERROR_NOT_SUPPORTED, "unsupported base offset in descriptor ",
            toHex(bits));
   }

@@ -90,6 +90,19 @@ def one_product(a, b, c, N: gl.constexpr, A_FORM: gl.constexpr, B_FORM: gl.const
 
 
 @gluon.jit
+def transpose(source, out):
+    """Stages a tile that is laid out as an accumulator."""
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16])
+    rows = gl.arange(0, 64, gl.SliceLayout(1, layout))
+    columns = gl.arange(0, 64, gl.SliceLayout(0, layout))
+    staging = gl.allocate_shared_memory(out.dtype, out.block_shape, out.layout)
+    staging.permute((1, 0)).store(gl.load(source + rows[:, None] * 64 + columns[None, :]))
+    hopper.fence_async_shared()
+    tma.async_copy_shared_to_global(out, [0, 0], staging)
+    tma.store_wait(0)
+
+
+@gluon.jit
 def produce(a, b, lefts, rights, full, empty, steps):
     stages: gl.constexpr = rights.shape[0]
     for step in range(steps):

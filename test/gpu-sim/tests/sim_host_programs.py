@@ -41,6 +41,13 @@ def describe_devices() -> list[tuple[str, int]]:
     return devices
 
 
+def count_multiprocessors() -> int:
+    multiprocessor_count, count = 16, ctypes.c_int()
+    cuda("cuInit", 0)
+    cuda("cuDeviceGetAttribute", ctypes.byref(count), multiprocessor_count, 0)
+    return count.value
+
+
 def load_module(image: bytes) -> str:
     use_device(0)
     return status_of("cuModuleLoadData", ctypes.byref(Handle()), image)

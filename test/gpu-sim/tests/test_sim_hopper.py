@@ -86,6 +86,7 @@ def test_attention_needs_its_synchronisation(removed: str, replacement: str, mes
     [
         *(("fp16", 64, "plain", "transposed", swizzle) for swizzle in (32, 64, 128)),
         *(("bf16", 128, "transposed", "plain", swizzle) for swizzle in (32, 64, 128)),
+        ("fp16", 8, "plain", "plain", 0),
         ("fp16", 256, "registers", "plain", 128),
         ("bf16", 8, "registers", "transposed", 128),
     ],
@@ -94,7 +95,12 @@ def test_operand_layouts(name: str, n: int, a_form: str, b_form: str, swizzle: i
     a, b = draw(name, 64, 64, seed=1), draw(name, 64, n, seed=2)
     expected = decode(a, name) @ decode(b, name)
     a, b = (x.T.copy() if form == "transposed" else x for x, form in ((a, a_form), (b, b_form)))
-    types = [*(descriptor(name, *x.shape, swizzle=swizzle) for x in (a, b)), "*fp32"]
+    # Triton can multiply without a swizzle only by a B of eight columns.
+    types = [
+        descriptor(name, *a.shape, swizzle=swizzle or 128),
+        descriptor(name, *b.shape, swizzle=swizzle),
+        "*fp32",
+    ]
     compiled = build(kernels.one_product, types, 90, N=n, A_FORM=a_form, B_FORM=b_form)
     compiled.assert_uses(WGMMA.format(n, PTX_TYPES[name]))
     # The hardware calls an operand transposed when k is not contiguous.
@@ -102,6 +108,15 @@ def test_operand_layouts(name: str, n: int, a_form: str, b_form: str, swizzle: i
     assert re.search(rf"(%p\d+|0), 1, 1{tnsp_a}, {int(b_form == 'plain')};", compiled.ptx)
     c = compiled.run((1,), a, b, np.zeros((64, n), np.float32)).result[2]
     np.testing.assert_allclose(c, expected, atol=1e-4)
+
+
+def test_transposed_staging() -> None:
+    compiled = build(kernels.transpose, ["*fp16", descriptor("fp16", 64, 64, swizzle=128)], 90)
+    compiled.assert_uses("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16")
+    tile = draw("fp16", 64, 64, seed=0)
+    run = compiled.run((1,), tile, np.zeros_like(tile))
+    np.testing.assert_array_equal(run.result[1], tile.T)
+    assert run.kernels["transpose"]["bank_conflicts"] == 0
 
 
 def test_matmul_fed_by_cp_async() -> None:

@@ -15,6 +15,7 @@ from sim_harness import TOOL, Run, make_ptx, run_body, simulate
     [
         ("--arch=sm_70 -- true", "unknown architecture 'sm_70'"),
         ("--devices=two -- true", "--devices needs a number"),
+        ("--multiprocessors=0 -- true", "--multiprocessors needs a number from 1"),
         ("--fast -- true", "unknown option '--fast'"),
         ("--arch=sm_80", "no command"),
         ("-- no-such-program", "cannot run 'no-such-program'"),
@@ -35,6 +36,11 @@ def test_mixed_models() -> None:
     run = simulate(programs.describe_devices, options=["--arch=sm_86,sm_90", "--devices=3"])
     small, large = ("Simulated sm_86", 101376), ("Simulated sm_90", 232448)
     assert run.result == [small, large, small]
+
+
+def test_multiprocessors() -> None:
+    assert simulate(programs.count_multiprocessors).result == 4
+    assert simulate(programs.count_multiprocessors, options=["--multiprocessors=132"]).result == 132
 
 
 def test_cubin_is_refused_without_failing_the_run() -> None:
