@@ -61,8 +61,10 @@ def describe_gpu(device: torch.device) -> dict[str, str]:
         "capability": "{}.{}".format(*torch.cuda.get_device_capability(device)),
         "driver, power limit, top clock": ask("nvidia-smi", query, "--format=csv,noheader"),
         "CUDA": str(torch.version.cuda),
-        "cuDNN": str(torch.backends.cudnn.version()),  # type: ignore[no-untyped-call]
     }
+    # It raises if the wrong cuDNN is loaded, which need not stop the other contenders.
+    with contextlib.suppress(RuntimeError):
+        described["cuDNN"] = str(torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         described["FlashAttention-3"] = importlib.metadata.version("flash_attn_3")
     return described
