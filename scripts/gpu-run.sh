@@ -1,12 +1,16 @@
 #!/usr/bin/env bash
-# Unpacks what scripts/gpu-pack.sh made, and runs tests and benchmarks on this
-# machine's GPUs. It needs no MLIR and no network. See docs/gpu-testing.md.
+# Unpacks what scripts/gpu-pack.sh made, and runs the tests, the benchmark and
+# the tuner on this machine's GPUs, without MLIR or a network. See
+# docs/gpu-testing.md.
 
 source "$(dirname "$0")/common.sh"
 
-usage="usage: $0 [runtime|tests|memcheck|racecheck|nccl|benchmark]... [-- ARGUMENT...]"
+all_steps=(runtime tests memcheck racecheck nccl benchmark tune)
+usage="usage: $0 [--target=TARGET]... [--results=FOLDER] [STEP]... [-- ARGUMENT...]
+The steps are: ${all_steps[*]}"
 pack_dir=build-gpu
 ATTN_BUILD_DIR=$PWD/build-gpu-unpacked
+results=$ATTN_BUILD_DIR/results
 python=${PYTHON:-python3}
 
 unpack() {
@@ -32,12 +36,20 @@ find_nvidia_software() {
   fi
 }
 
-run_pytest() { "$python" -m pytest test/python --gpu=cuda "$@" "${arguments[@]}"; }
+# Hopper has two families of kernels, and `cuda` would reach only the first.
+choose_targets() {
+  local capability
+  capability=$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) || true
+  if [[ $capability == 9.0 ]]; then targets=(sm_90a sm_90); else targets=(cuda); fi
+}
+
+run_pytest() { "$python" -m pytest test/python --gpu="$target" "$@" "${arguments[@]}"; }
+run_benchmarks() { "$python" -m benchmarks "$@" --target="$target" "${arguments[@]}"; }
 
 sanitize() {
   local sanitizer
   sanitizer=$(command -v compute-sanitizer || cuda_file bin/compute-sanitizer) ||
-    { echo "found no compute-sanitizer" >&2 && return 1; }
+    { skipped+=("$1 for $target") && return; }
   run_pytest -m sanitized --launcher="$sanitizer --tool=$1 --error-exitcode=9"
 }
 
@@ -46,19 +58,25 @@ step_tests() { run_pytest -m 'not processes and not model'; }
 step_memcheck() { sanitize memcheck; }
 step_racecheck() { sanitize racecheck; }
 step_nccl() { run_pytest -m processes; }
-step_benchmark() {
-  "$python" benchmarks/compare_with_flash.py --build="$ATTN_BUILD_DIR" \
-    --commit="$(<"$ATTN_BUILD_DIR/commit")" "${arguments[@]}"
-}
+step_benchmark() { run_benchmarks speed --output="$results/$target"; }
+step_tune() { mkdir -p "$results/$target" && run_benchmarks tune | tee "$results/$target/plans.txt"; }
 
 steps=()
+targets=()
 while (($#)) && [[ $1 != -- ]]; do
-  declare -F "step_$1" >/dev/null || fail "$usage"
-  steps+=("$1")
+  case $1 in
+  --target=?*) targets+=("${1#*=}") ;;
+  --results=?*) results=${1#*=} ;;
+  *)
+    declare -F "step_$1" >/dev/null || fail "$usage"
+    steps+=("$1")
+    ;;
+  esac
   shift
 done
 arguments=("${@:2}")
-((${#steps[@]})) || steps=(runtime tests memcheck racecheck nccl benchmark)
+((${#steps[@]})) || steps=("${all_steps[@]}")
+((${#targets[@]})) || choose_targets
 
 export PYTHONUNBUFFERED=1
 unpack
@@ -68,10 +86,16 @@ echo "attnc $(<"$ATTN_BUILD_DIR/commit")"
 
 # Time on such a machine is scarce, so a failure does not stop the later steps.
 failed=()
+skipped=()
 for step in "${steps[@]}"; do
-  echo "== $step"
-  SECONDS=0
-  "step_$step" || failed+=("$step")
-  echo "== $step took $SECONDS s"
+  for target in "${targets[@]}"; do
+    echo "== $step for $target"
+    SECONDS=0
+    "step_$step" || failed+=("$step for $target")
+    echo "== $step for $target took $SECONDS s"
+    # These two test the runtime, whatever the kernels.
+    [[ $step != runtime && $step != nccl ]] || break
+  done
 done
-((${#failed[@]} == 0)) || fail "failed: ${failed[*]}"
+((${#skipped[@]} == 0)) || printf 'Found no compute-sanitizer, and skipped %s\n' "${skipped[@]}"
+((${#failed[@]} == 0)) || fail "these failed:$(printf '\n  %s' "${failed[@]}")"
