@@ -18,17 +18,21 @@ struct RightOperand {
   int64_t depthStride, columnStride;
 };
 
-/// Rows that are needed after a product, which brings them into the cache bit
-/// by bit.
-struct Prefetch {
-  Matrix source;
-  int64_t rows;
+/// Work on memory, in pieces of about a cache line. A product spreads them over
+/// its innermost loop, whose arithmetic then hides the cache misses.
+struct Chore {
+  /// Does the pieces from `first` on, with nothing in between.
+  void finish(Expr first) const { loop(first, count, doPiece); }
+
+  /// An i64, and the most that it can be.
+  Expr count;
+  int64_t maxCount;
+  std::function<void(Expr index)> doPiece;
 };
 
 /// result = left right, or += with `accumulate`.
-void multiply(RegisterBlock block, VectorTile &result, bool accumulate,
-              const VectorTile &left, RightOperand right,
-              ArrayRef<Prefetch> prefetches);
+void multiply(VectorTile &result, bool accumulate, const VectorTile &left,
+              RightOperand right, ArrayRef<Chore> chores);
 
 } // namespace mlir::attn::cpu
 

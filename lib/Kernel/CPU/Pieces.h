@@ -1,13 +1,21 @@
-//===- Pieces.h - Loops over extents that are known -----------------------===//
+//===- Pieces.h - Cache lines, and loops over pieces ----------------------===//
 
 #ifndef ATTN_LIB_KERNEL_CPU_PIECES_H
 #define ATTN_LIB_KERNEL_CPU_PIECES_H
 
 #include "../Control.h"
+#include "../Memory.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mlir::attn::cpu {
 
 constexpr int64_t kCacheLine = 64;
+
+/// Any address will do.
+inline void prefetch(Pointer line) {
+  LLVM::Prefetch::create(line.address.getBuilder(), line.address, /*rw=*/0,
+                         /*hint=*/3, /*cache=*/1);
+}
 
 /// Gets the start of a piece, as an i64, and its size.
 using PieceVisitor = function_ref<void(Expr, int64_t)>;

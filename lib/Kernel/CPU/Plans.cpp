@@ -37,8 +37,6 @@ CpuPlan cpu::choosePlan(const Target &target, const KernelShape &shape) {
       registers.vectorBytes / getByteWidth(getScoreType(shape.element));
   int64_t rows =
       shape.kind == KernelKind::RowPass ? lanes * registers.slots : 128;
-  int64_t columns = 64, depth = 256;
-  return {{lanes, rows / lanes, registers.slots},
-          columns,
-          {registers.columns, depth}};
+  int64_t columns = 64;
+  return {{lanes, rows / lanes, registers.slots, registers.columns}, columns};
 }

@@ -12,21 +12,17 @@ namespace mlir::attn::cpu {
 /// strips, of which the last may be short.
 struct VectorLayout {
   int64_t lanes, slots, slotsPerStrip;
+  /// A product keeps this many columns of a strip in registers.
+  int64_t columnsPerBlock;
 
   int64_t getRows() const { return lanes * slots; }
   int64_t getRowsPerStrip() const { return lanes * slotsPerStrip; }
-};
-
-/// A product keeps `columns` of one strip in registers, for `depth` terms.
-struct RegisterBlock {
-  int64_t columns, depth;
 };
 
 struct CpuPlan {
   VectorLayout layout;
   /// Of the tile of scores.
   int64_t columns;
-  RegisterBlock block;
 };
 
 CpuPlan choosePlan(const Target &target, const KernelShape &shape);

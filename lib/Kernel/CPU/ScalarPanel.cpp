@@ -8,34 +8,14 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
 
+/// How far a copy prefetches, in pieces.
+constexpr int64_t kPrefetchDistance = 16;
+
 /// How many of a panel's `rows` come from its source, as an i64.
 static Expr countPresent(Matrix source, std::optional<Expr> rowCount,
                          int64_t rows) {
   Expr all = source.rowStride.like(rows);
   return rowCount ? clampTo(rowCount->to(all.getType()), all) : all;
-}
-
-/// Fills `rows` of `destination`, those past `present` with zeros.
-static void copyRows(Matrix source, Expr present, Matrix destination,
-                     int64_t rows, int64_t lanes) {
-  ImplicitLocOpBuilder &builder = present.getBuilder();
-  Type element = destination.start.element;
-  auto forEachVector = [&](auto visit) {
-    for (int64_t column = 0; column < destination.columns; column += lanes)
-      visit(column, std::min(lanes, destination.columns - column));
-  };
-  loop(present.like(0), present, [&](Expr row) {
-    forEachVector([&](int64_t column, int64_t count) {
-      (destination.getRow(row) + column)
-          .store((source.getRow(row) + column).loadVector(count).to(element));
-    });
-  });
-  loop(present, present.like(rows), [&](Expr row) {
-    forEachVector([&](int64_t column, int64_t count) {
-      (destination.getRow(row) + column)
-          .store(Expr::real(builder, VectorType::get(count, element), 0));
-    });
-  });
 }
 
 int64_t ScalarPanel::getRowStride(int64_t columns, Type element) {
@@ -44,37 +24,57 @@ int64_t ScalarPanel::getRowStride(int64_t columns, Type element) {
 }
 
 ScalarPanel::ScalarPanel(Pointer start, Pointer note, int64_t rows,
-                         int64_t columns, int64_t lanes,
-                         SmallVectorImpl<ScalarPanel *> &prefetches)
+                         int64_t columns,
+                         SmallVectorImpl<ScalarPanel *> &arriving)
     : start(start), notedAddress(note), notedStride(note + 1),
-      notedCount(note + 2), rows(rows), columns(columns), lanes(lanes),
-      prefetches(prefetches) {}
+      notedCount(note + 2), rows(rows), columns(columns), arriving(arriving) {
+  notedCount.store(Expr::constant(note.address.getBuilder(), note.element, 0));
+}
 
 void ScalarPanel::fetch(Matrix source, std::optional<Expr> rowCount) {
+  Expr present = countPresent(source, rowCount, rows);
   sourceElement = source.start.element;
   notedAddress.store(source.start.address, sizeof(int64_t));
   notedStride.store(source.rowStride);
-  notedCount.store(countPresent(source, rowCount, rows));
-  if (!llvm::is_contained(prefetches, this))
-    prefetches.push_back(this);
+  notedCount.store(present);
+  if (!llvm::is_contained(arriving, this))
+    arriving.push_back(this);
+
+  int64_t perLine = kCacheLine / getByteWidth(start.element);
+  int64_t linesPerRow = getRowStride() / perLine;
+  Expr zeros = Expr::real(present.getBuilder(),
+                          VectorType::get(perLine, start.element), 0);
+  loop(present * linesPerRow, present.like(rows * linesPerRow),
+       [&](Expr line) { (start + line * perLine).store(zeros); });
 }
 
-Matrix ScalarPanel::getSource() const {
+Chore ScalarPanel::takeCopy() {
+  llvm::erase(arriving, this);
   Expr address = notedAddress.as(start.address.getType()).load();
-  return {{address, sourceElement}, notedStride.load(), columns};
-}
-
-void ScalarPanel::complete() {
-  llvm::erase(prefetches, this);
+  Matrix source{{address, sourceElement}, notedStride.load(), columns};
   Expr count = notedCount.load();
-  when(0 <= count, [&] {
-    copyRows(getSource(), count, {start, count.like(getRowStride()), columns},
-             rows, lanes);
-    notedCount.store(count.like(-1));
-  });
+  notedCount.store(count.like(0));
+
+  int64_t size = std::min(kCacheLine / getByteWidth(start.element), columns);
+  int64_t perRow = divideUp(columns, size);
+  auto copyPiece = [=, this](Expr index) {
+    Expr row = index / perRow, column = index % perRow * size;
+    // The last piece of a row overlaps the one before.
+    if (columns % size != 0)
+      column = min(column, columns - size);
+    Pointer from = source.getRow(row) + column;
+    prefetch(from + source.rowStride * divideUp(kPrefetchDistance, perRow));
+    at(row, column).store(from.loadVector(size).to(start.element));
+  };
+  return {count * perRow, rows * perRow, copyPiece};
 }
 
 void ScalarColumn::fetch(Matrix source, std::optional<Expr> rowCount) {
   Expr present = countPresent(source, rowCount, rows);
-  copyRows(source, present, {start, present.like(1), 1}, rows, /*lanes=*/1);
+  loop(present.like(0), present, [&](Expr row) {
+    (start + row).store(source.getRow(row).load().to(start.element));
+  });
+  loop(present, present.like(rows), [&](Expr row) {
+    (start + row).store(Expr::real(row.getBuilder(), start.element, 0));
+  });
 }

@@ -9,8 +9,8 @@ namespace mlir::attn::cpu {
 
 /// Row-major rows in scratch memory, widened to the score type.
 ///
-/// A fetch only notes its source. The next product prefetches that, and the
-/// copy waits until the panel is used, so it finds the rows in the cache.
+/// A fetch only notes its source. The copy is a chore for the next product, or
+/// for whoever uses the panel first.
 class ScalarPanel : public Panel {
 public:
   static constexpr int64_t kNoteWords = 3;
@@ -19,15 +19,14 @@ public:
   /// cache's sets.
   static int64_t getRowStride(int64_t columns, Type element);
 
-  /// `note` has room for `kNoteWords` i64s. `prefetches` is the list that the
-  /// next product takes.
+  /// `note` has room for `kNoteWords` i64s. A fetch adds the panel to
+  /// `arriving`.
   ScalarPanel(Pointer start, Pointer note, int64_t rows, int64_t columns,
-              int64_t lanes, SmallVectorImpl<ScalarPanel *> &prefetches);
+              SmallVectorImpl<ScalarPanel *> &arriving);
 
   void fetch(Matrix source, std::optional<Expr> rowCount) override;
-  Prefetch getPrefetch() const { return {getSource(), rows}; }
-  /// Copies the rows of the last fetch, unless that is done.
-  void complete();
+  /// The chore is empty if it has been taken since the last fetch.
+  Chore takeCopy();
 
   int64_t getRowStride() const { return getRowStride(columns, start.element); }
   Pointer at(Expr row, Expr column) const {
@@ -35,14 +34,11 @@ public:
   }
 
 private:
-  Matrix getSource() const;
-
   Pointer start;
-  /// The parts of the note. The count is negative once the rows are copied.
   Pointer notedAddress, notedStride, notedCount;
   Type sourceElement;
-  int64_t rows, columns, lanes;
-  SmallVectorImpl<ScalarPanel *> &prefetches;
+  int64_t rows, columns;
+  SmallVectorImpl<ScalarPanel *> &arriving;
 };
 
 class ScalarColumn : public ColumnValues {

@@ -3,6 +3,7 @@
 #include "Task.h"
 
 #include "../Elementary.h"
+#include "Matmul.h"
 #include "Pieces.h"
 #include "ScalarPanel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -27,8 +28,7 @@ public:
       : Workgroup(loc, {cpuPlan.layout.getRows(), cpuPlan.columns}, element,
                   getWordType(loc),
                   {getPointerType(loc), getWordType(loc), getPointerType(loc)}),
-        layout(cpuPlan.layout), block(cpuPlan.block),
-        nextParameter{getArgument(0), getWordType(loc)},
+        layout(cpuPlan.layout), nextParameter{getArgument(0), getWordType(loc)},
         scratch{getArgument(2), builder.getI8Type()} {}
 
   Expr takeParameter() override {
@@ -98,7 +98,7 @@ public:
         plan.columns * ScalarPanel::getRowStride(columns, scoreType));
     Pointer note = allocateArray(ScalarPanel::kNoteWords, builder.getI64Type());
     return std::make_unique<ScalarPanel>(start, note, plan.columns, columns,
-                                         layout.lanes, panelsToPrefetch);
+                                         arrivingPanels);
   }
 
   std::unique_ptr<ColumnValues> createColumnValues() override {
@@ -111,22 +111,17 @@ public:
 
   void multiplyTransposed(Tile &result, Panel &left, Panel &right) override {
     auto &panel = static_cast<ScalarPanel &>(right);
-    panel.complete();
-    multiply(block, static_cast<VectorTile &>(result), /*accumulate=*/false,
-             static_cast<VectorTile &>(left),
-             {[&](Expr k, Expr column) { return panel.at(column, k); }, 1,
-              panel.getRowStride()},
-             takePrefetches());
+    auto at = [&](Expr k, Expr column) { return panel.at(column, k); };
+    multiplyByPanel(result, /*accumulate=*/false,
+                    static_cast<VectorTile &>(left), panel,
+                    {at, 1, panel.getRowStride()});
   }
 
   void multiplyAdd(Tile &sum, Tile &left, Panel &right) override {
     auto &panel = static_cast<ScalarPanel &>(right);
-    panel.complete();
-    multiply(block, static_cast<VectorTile &>(sum), /*accumulate=*/true,
-             static_cast<VectorTile &>(left),
-             {[&](Expr k, Expr column) { return panel.at(k, column); },
-              panel.getRowStride(), 1},
-             takePrefetches());
+    auto at = [&](Expr k, Expr column) { return panel.at(k, column); };
+    multiplyByPanel(sum, /*accumulate=*/true, static_cast<VectorTile &>(left),
+                    panel, {at, panel.getRowStride(), 1});
   }
 
   Expr exp2(Expr x) override { return polynomialExp2(x); }
@@ -151,15 +146,19 @@ private:
         columns);
   }
 
-  SmallVector<Prefetch> takePrefetches() {
-    return llvm::map_to_vector(std::exchange(panelsToPrefetch, {}),
-                               std::mem_fn(&ScalarPanel::getPrefetch));
+  void multiplyByPanel(Tile &result, bool accumulate, const VectorTile &left,
+                       ScalarPanel &panel, RightOperand right) {
+    panel.takeCopy().finish(Expr::constant(builder, builder.getI64Type(), 0));
+    SmallVector<Chore> copies;
+    while (!arrivingPanels.empty())
+      copies.push_back(arrivingPanels.front()->takeCopy());
+    multiply(static_cast<VectorTile &>(result), accumulate, left, right,
+             copies);
   }
 
   VectorLayout layout;
-  RegisterBlock block;
   Pointer nextParameter, scratch;
-  SmallVector<ScalarPanel *> panelsToPrefetch;
+  SmallVector<ScalarPanel *> arrivingPanels;
 };
 } // namespace
 
