@@ -49,6 +49,7 @@ add_library(attn_runtime SHARED
   lib/Device/CudaDevice.cpp
   lib/Device/CudaDriver.cpp
   lib/Device/Gpu.cpp
+  lib/Device/TensorMap.cpp
   lib/Device/ThreadPool.cpp
   lib/Execution/AllReduce.cpp
   lib/Execution/Context.cpp

@@ -46,6 +46,7 @@ private:
   Value lower(memref::AllocOp op);
   Value lower(memref::DeallocOp op);
   Value lower(memref::CopyOp op);
+  Value lower(rt::ConcurrencyOp op);
   Value lower(rt::LaunchOp op);
   Value lower(ExchangeOp op);
   Value getImage(gpu::BinaryOp binary);
@@ -79,13 +80,14 @@ void BodyLowering::run() {
   function.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<RankOp, CheckOp, rt::BindOp, memref::AllocOp, memref::DeallocOp,
-              memref::CopyOp, rt::LaunchOp, ExchangeOp>([&](auto typed) {
-          builder.setLoc(op->getLoc());
-          builder.setInsertionPoint(op);
-          if (Value replacement = lower(typed))
-            op->getResult(0).replaceAllUsesWith(replacement);
-          op->erase();
-        });
+              memref::CopyOp, rt::ConcurrencyOp, rt::LaunchOp, ExchangeOp>(
+            [&](auto typed) {
+              builder.setLoc(op->getLoc());
+              builder.setInsertionPoint(op);
+              if (Value replacement = lower(typed))
+                op->getResult(0).replaceAllUsesWith(replacement);
+              op->erase();
+            });
   });
   function.walk([](RunOp op) { op.erase(); });
 }
@@ -128,7 +130,7 @@ Value BodyLowering::lower(memref::AllocOp op) {
   Value data =
       builder.call("attn_rt_allocate",
                    {call, count * getByteWidth(op.getType().getElementType())},
-                   /*returnsPointer=*/true);
+                   builder.getPointerType());
   return builder.createBuffer(op.getType(), data, sizes, strides);
 }
 
@@ -139,6 +141,11 @@ Value BodyLowering::lower(memref::DeallocOp op) {
 Value BodyLowering::lower(memref::CopyOp op) {
   return builder.call("attn_rt_copy", {call, builder.spillView(op.getSource()),
                                        builder.spillView(op.getTarget())});
+}
+
+Value BodyLowering::lower(rt::ConcurrencyOp) {
+  return builder.toIndex(
+      builder.call("attn_rt_get_concurrency", call, builder.getI64Type()));
 }
 
 Value BodyLowering::getImage(gpu::BinaryOp binary) {
@@ -170,12 +177,22 @@ Value BodyLowering::lower(rt::LaunchOp op) {
        llvm::zip_equal(op.getBuffers(), op.getAccess(), op.getRowAlignment()))
     operands.append({builder.spillView(buffer), builder.getWord(access),
                      builder.getWord(alignment)});
-  return builder.call("attn_rt_launch",
-                      {call, builder.getLocationString(), kernel,
-                       op.getBlocks(), builder.getWord(op.getBuffers().size()),
-                       builder.spill(operands),
-                       builder.getWord(op.getScalars().size()),
-                       builder.spill(llvm::to_vector(op.getScalars()))});
+  SmallVector<Value> words{call,
+                           builder.getLocationString(),
+                           kernel,
+                           op.getBlocks(),
+                           builder.getWord(op.getBuffers().size()),
+                           builder.spill(operands),
+                           builder.getWord(op.getScalars().size()),
+                           builder.spill(llvm::to_vector(op.getScalars()))};
+  std::optional<ArrayRef<int64_t>> maps = op.getTensorMaps();
+  if (!maps)
+    return builder.call("attn_rt_launch", words);
+  words.append({builder.getWord(maps->size() / rt::kTensorMapWords),
+                builder.spill(llvm::map_to_vector(*maps, [&](int64_t word) {
+                  return builder.getWord(word);
+                }))});
+  return builder.call("attn_rt_launch_persistent", words);
 }
 
 Value BodyLowering::lower(ExchangeOp op) {
@@ -189,7 +206,7 @@ Value BodyLowering::lower(ExchangeOp op) {
   }
   Value exchange = builder.call(op.getSum() ? "attn_rt_exchange_create_sum"
                                             : "attn_rt_exchange_create",
-                                words, /*returnsPointer=*/true);
+                                words, builder.getPointerType());
 
   Mesh mesh = Mesh::of(op);
   auto axes = llvm::to_vector(op.getAxes().getAsRange<StringAttr>());

@@ -79,14 +79,13 @@ Value RuntimeBuilder::toLLVM(Value value) {
   return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
 }
 
-Value RuntimeBuilder::call(StringRef name, ArrayRef<Value> words,
-                           bool returnsPointer) {
+Value RuntimeBuilder::call(StringRef name, ArrayRef<Value> words, Type result) {
   auto arguments =
       llvm::map_to_vector(words, [&](Value word) { return toLLVM(word); });
   auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
   if (!callee) {
-    Type result =
-        returnsPointer ? Type(getPointerType()) : getType<LLVM::LLVMVoidType>();
+    if (!result)
+      result = getType<LLVM::LLVMVoidType>();
     OpBuilder detached(context);
     callee = LLVM::LLVMFuncOp::create(
         detached, getLoc(), name,

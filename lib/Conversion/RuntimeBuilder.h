@@ -30,9 +30,8 @@ public:
   Value getConstantWords(StringRef name,
                          function_ref<SmallVector<Value>()> build);
 
-  /// Calls a function of the runtime on words. It returns a pointer or nothing.
-  Value call(StringRef name, ArrayRef<Value> words,
-             bool returnsPointer = false);
+  /// Calls a function of the runtime on words. It returns `result` or nothing.
+  Value call(StringRef name, ArrayRef<Value> words, Type result = nullptr);
 
   /// The address of room on the stack, until the current op is done.
   Value reserveWords(int64_t count);

@@ -15,19 +15,17 @@ BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
       dout(launch.passTensor(backward.op.getDout(), ATTN_RT_READ)),
       statistics(launch.passTensor(backward.statistics, ATTN_RT_READ)) {}
 
-/// A temporary with a row of `columns` for each query.
+/// A temporary with a row of `columns` for each query, and room for a multiple
+/// of `rowStep` rows.
 static Value allocatePerQuery(ImplicitLocOpBuilder &host,
-                              const LocalAttention &attention,
-                              int64_t columns) {
-  SmallVector<Value> sizes;
-  for (Value set : {attention.batches, attention.heads, attention.queries})
-    sizes.push_back(getRun(host, set).count);
-  SmallVector<int64_t> shape(sizes.size(), ShapedType::kDynamic);
-  shape.push_back(columns);
-  auto type = MemRefType::get(
-      shape, getScoreType(getElementTypeOrSelf(attention.keyType)), AffineMap(),
-      rt::getDeviceMemorySpace(host.getContext()));
-  return memref::AllocOp::create(host, type, sizes);
+                              const LocalAttention &attention, int64_t columns,
+                              int64_t rowStep = 1) {
+  auto count = [&](Value set) { return getRun(host, set).count; };
+  return attention.allocateScores(
+      host,
+      {count(attention.batches), count(attention.heads),
+       divideUp(count(attention.queries), rowStep) * rowStep},
+      columns);
 }
 
 void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
@@ -42,9 +40,13 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   KernelShape shape = attention.getShape(KernelKind::KeyGradients);
   Value dquery = op.getDquery(), dkey = op.getDkey(), dvalue = op.getDvalue();
   Value querySum;
-  if (dquery && dkey && !op.getDeterministic() && kernels.hasSharedSums(shape))
+  std::optional<SumFormat> format = kernels.getSumFormat(shape);
+  if (dquery && dkey && !op.getDeterministic() && format) {
+    backward.sumFormat = *format;
     querySum = allocatePerQuery(
-        host, attention, llvm::alignTo(shape.headSize, SharedSum::kColumnStep));
+        host, attention, llvm::alignTo(shape.headSize, SharedSum::kColumnStep),
+        format->rowStep);
+  }
 
   emitPreparation(backward, querySum);
   if (dkey && dvalue && !kernels.fitsBothKeyGradients(shape))

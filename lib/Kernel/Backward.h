@@ -29,6 +29,7 @@ struct Backward {
   LocalAttention attention;
   /// The buffer of the `QueryStatistics`.
   Value statistics;
+  SumFormat sumFormat = {};
 };
 
 /// Two numbers for each query: see `getOffset` and `getScoreGradient`. They are
@@ -36,12 +37,13 @@ struct Backward {
 struct QueryStatistics {
   /// Enough for the row alignment of every target.
   static constexpr int64_t kColumns = 4;
+  static constexpr int64_t kOffsetColumn = 0, kDeltaColumn = 1;
 
   explicit QueryStatistics(const DeviceTensor &buffer)
-      : offsets{buffer.start, buffer.strides, 1},
-        deltas{buffer.start + 1, buffer.strides, 1} {}
+      : whole(buffer), offsets{buffer.start + kOffsetColumn, buffer.strides, 1},
+        deltas{buffer.start + kDeltaColumn, buffer.strides, 1} {}
 
-  DeviceTensor offsets, deltas;
+  DeviceTensor whole, offsets, deltas;
 };
 
 /// The operands of both kernels that have products.

@@ -6,12 +6,23 @@ attn_add_library(AttnKernel
   CPU/Task.cpp
   CPU/VectorTile.cpp
   Control.cpp
+  Decoding.cpp
   Elementary.cpp
   Forward.cpp
   GenerateKernels.cpp
   Geometry.cpp
+  Hopper/Block.cpp
+  Hopper/BulkSum.cpp
+  Hopper/Channel.cpp
+  Hopper/ForwardSchedule.cpp
+  Hopper/KeyGradientSchedule.cpp
+  Hopper/QueryGradientSchedule.cpp
+  Hopper/Ring.cpp
+  Hopper/WarpTile.cpp
+  Hopper/Wgmma.cpp
   KernelModule.cpp
   KeyGradients.cpp
+  KeyRange.cpp
   KeyWalk.cpp
   Launch.cpp
   Memory.cpp
@@ -19,11 +30,13 @@ attn_add_library(AttnKernel
   NVIDIA/Block.cpp
   NVIDIA/Fma.cpp
   NVIDIA/Fragments.cpp
+  NVIDIA/InlinePtx.cpp
   NVIDIA/MmaSync.cpp
   NVIDIA/Plans.cpp
   NVIDIA/SharedPanel.cpp
   NVIDIA/Threads.cpp
   QueryGradient.cpp
+  QueryRange.cpp
   RowPasses.cpp
   Softmax.cpp
   Target.cpp

@@ -35,18 +35,43 @@ void attn::loop(Expr begin, Expr end, const Carried &carried,
   assign(carried, op.getResults());
 }
 
-void attn::when(Expr condition, const Carried &carried,
-                function_ref<void()> body) {
+void attn::branch(Expr condition, const Carried &carried,
+                  function_ref<void()> ifTrue, function_ref<void()> ifFalse) {
   if (matchPattern(condition, m_One()))
-    return body();
+    return ifTrue();
+  if (matchPattern(condition, m_Zero()))
+    return ifFalse();
   ImplicitLocOpBuilder &builder = condition.getBuilder();
   SmallVector<Value> before = read(carried);
-  auto op = scf::IfOp::create(
-      builder, condition,
-      [&](OpBuilder &, Location) {
-        body();
-        scf::YieldOp::create(builder, read(carried));
+  auto emitArm = [&](function_ref<void()> arm) {
+    return [&, arm](OpBuilder &, Location) {
+      assign(carried, before);
+      arm();
+      scf::YieldOp::create(builder, read(carried));
+    };
+  };
+  auto op =
+      scf::IfOp::create(builder, condition, emitArm(ifTrue), emitArm(ifFalse));
+  assign(carried, op.getResults());
+}
+
+void attn::when(Expr condition, const Carried &carried,
+                function_ref<void()> body) {
+  branch(condition, carried, body, [] {});
+}
+
+void attn::repeat(ImplicitLocOpBuilder &builder, const Carried &carried,
+                  function_ref<Expr()> body) {
+  SmallVector<Value> initial = read(carried);
+  auto op = scf::WhileOp::create(
+      builder, ValueRange(initial).getTypes(), initial,
+      [&](OpBuilder &, Location, ValueRange values) {
+        assign(carried, values);
+        Expr goesOn = body();
+        scf::ConditionOp::create(builder, goesOn, read(carried));
       },
-      [&](OpBuilder &, Location) { scf::YieldOp::create(builder, before); });
+      [&](OpBuilder &, Location, ValueRange values) {
+        scf::YieldOp::create(builder, values);
+      });
   assign(carried, op.getResults());
 }

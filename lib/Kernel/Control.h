@@ -26,6 +26,19 @@ inline void when(Expr condition, function_ref<void()> body) {
   when(condition, {}, body);
 }
 
+/// Emits `if (condition) ifTrue(); else ifFalse();`.
+void branch(Expr condition, const Carried &carried, function_ref<void()> ifTrue,
+            function_ref<void()> ifFalse);
+
+inline void branch(Expr condition, function_ref<void()> ifTrue,
+                   function_ref<void()> ifFalse) {
+  branch(condition, {}, ifTrue, ifFalse);
+}
+
+/// Emits `do ... while (...)`, where `body` returns the condition.
+void repeat(ImplicitLocOpBuilder &builder, const Carried &carried,
+            function_ref<Expr()> body);
+
 } // namespace mlir::attn
 
 #endif // ATTN_LIB_KERNEL_CONTROL_H

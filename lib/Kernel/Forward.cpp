@@ -1,57 +1,89 @@
-//===- Forward.cpp - The forward kernel -----------------------------------===//
+//===- Forward.cpp - The kernels of the forward pass ----------------------===//
+
+#include "Forward.h"
 
 #include "Attention.h"
-
+#include "Hopper/Schedules.h"
 #include "KeyWalk.h"
-#include "Softmax.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {
-  ImplicitLocOpBuilder host(op.getLoc(), op);
-  LocalAttention attention(op);
-  attention.checkLengths(host);
+ForwardInputs::ForwardInputs(Launch &launch, LocalSdpaOp op)
+    : q(launch.passTensor(op.getQuery(), ATTN_RT_READ)),
+      k(launch.passTensor(op.getKey(), ATTN_RT_READ)),
+      v(launch.passTensor(op.getValue(), ATTN_RT_READ)) {}
 
-  Launch launch(kernels, host, attention.getShape(KernelKind::Forward));
-  DeviceTensor q = launch.passTensor(op.getQuery(), ATTN_RT_READ);
-  DeviceTensor k = launch.passTensor(op.getKey(), ATTN_RT_READ);
-  DeviceTensor v = launch.passTensor(op.getValue(), ATTN_RT_READ);
-  DeviceTensor out = launch.passTensor(op.getOut(), ATTN_RT_WRITE);
-  DeviceTensor lse = launch.passTensor(op.getLse(), ATTN_RT_WRITE);
-  Geometry geometry(launch, attention);
-  // Late queries see the most keys.
-  launch.coverRows(attention.batches, attention.heads, attention.queries,
-                   Launch::Order::LastRowsFirst);
+ForwardKernel::ForwardKernel(Forward &forward)
+    : attention(forward.attention),
+      launch(forward.createLaunch(KernelKind::Forward)), in(launch, forward.op),
+      out(launch.passTensor(forward.op.getOut(), ATTN_RT_WRITE)),
+      lse(launch.passTensor(forward.op.getLse(), ATTN_RT_WRITE)),
+      geometry(launch, attention) {
+  attention.coverQueries(launch);
+}
 
-  Workgroup &workgroup = launch.getWorkgroup();
-  std::unique_ptr<Panel> queries = workgroup.createRowPanel(q.columns);
-  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(k.columns);
-  std::unique_ptr<Panel> values = workgroup.createColumnPanel(v.columns);
-  std::unique_ptr<Tile> scores =
-      workgroup.createTile(workgroup.getPlan().columns);
-  ScoreScale scale(attention.scale);
-  PartialSoftmax softmax(workgroup, v.columns, scale);
+void ForwardKernel::store(PartialSoftmax &softmax) {
+  RowBlock block = launch.getRowBlock();
+  softmax.gatherSums();
+  launch.getWorkgroup().storeRows(softmax.finish(), block.of(lse), block.count);
+  softmax.getAccumulator().store(block.of(out), block.count);
+}
 
-  auto score = [&](std::optional<Rows> allowedEnd) {
-    workgroup.multiplyTransposed(*scores, *queries, *keys);
-    scale.prepare(*scores);
-    if (allowedEnd)
-      maskFrom(*scores, *allowedEnd);
+ForwardSteps::ForwardSteps(Workgroup &workgroup,
+                           const LocalAttention &attention,
+                           const KeyRange &range)
+    : workgroup(workgroup), range(range), scale(attention.scale),
+      scores(workgroup.createScores()),
+      softmax(workgroup, attention.getValueSize(), scale) {}
+
+void ForwardSteps::score(KeyTile tile) {
+  scale.prepare(*scores);
+  range.mask(*scores, tile);
+}
+
+void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
+  std::unique_ptr<Panel> left = workgroup.createRowPanel(in.q.columns);
+  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(in.k.columns);
+  std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
+  auto useKeys = [&](KeyTile tile) {
+    workgroup.multiplyTransposed(*scores, *left, *keys);
+    score(tile);
   };
-  auto accumulate = [&](std::optional<Rows>) {
-    softmax.update(*scores);
+  auto useValues = [&](KeyTile) {
+    softmax.rescale(softmax.follow(*scores));
+    softmax.weigh(*scores);
     workgroup.multiplyAdd(softmax.getAccumulator(), *scores, *values);
   };
-  RowBlock block = launch.getRowBlock();
-  KeyWalk walk(workgroup, geometry, block);
   Carried carried;
   softmax.addTo(carried);
-  walk.run([&] { queries->fetch(block.of(q), block.count); }, {*keys, k, score},
-           {*values, v, accumulate}, carried);
+  walkKeys(
+      workgroup, range, [&] { left->fetch(queries, range.getRows().count); },
+      {*keys, in.k, useKeys}, {*values, in.v, useValues}, carried);
+}
 
-  block = launch.getRowBlock();
-  workgroup.storeRows(softmax.finish(), block.of(lse), block.count);
-  softmax.getAccumulator().store(block.of(out), block.count);
-  launch.finish("attention_forward", walk.countScores());
+static void emitForward(Forward &forward) {
+  constexpr StringLiteral kName = "attention_forward";
+  ForwardKernel kernel(forward);
+  Workgroup &workgroup = kernel.launch.getWorkgroup();
+  if (workgroup.isPipelined()) {
+    hopper::scheduleForward(kernel);
+    return kernel.launch.finish(kName);
+  }
+  RowBlock block = kernel.launch.getRowBlock();
+  KeyRange range(workgroup, kernel.geometry,
+                 QueryRows::of(workgroup, kernel.geometry, block));
+  ForwardSteps steps(workgroup, forward.attention, range);
+  steps.walk(block.of(kernel.in.q), kernel.in);
+  kernel.store(steps.softmax);
+  kernel.launch.finish(kName, range.countScores());
+}
+
+void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {
+  ImplicitLocOpBuilder host(op.getLoc(), op);
+  Forward forward{kernels, host, op, LocalAttention(op)};
+  forward.attention.checkLengths(host);
+  branch(
+      isDecoding(forward), [&] { emitDecoding(forward); },
+      [&] { emitForward(forward); });
 }

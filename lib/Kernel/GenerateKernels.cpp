@@ -3,7 +3,7 @@
 #include "attn/Kernel/Passes.h"
 
 #include "Attention.h"
-#include "NVIDIA/Block.h"
+#include "NVIDIA/Plans.h"
 #include "attn/Analysis/IndexSet.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -30,7 +30,7 @@ private:
   LogicalResult checkSharedMemory();
 
   Target target;
-  std::optional<Plan> forcedPlan;
+  ForcedPlans forced;
 };
 } // namespace
 
@@ -40,16 +40,17 @@ LogicalResult GenerateKernelsPass::readOptions() {
   if (!parsed)
     return emitError(loc, llvm::toString(parsed.takeError()));
   target = *parsed;
-  if (plan.empty())
-    return success();
-  if (plan.size() == 3)
-    forcedPlan = {plan[0], plan[1], plan[2]};
-  if (!forcedPlan || !nvidia::isValidPlan(*forcedPlan))
-    return emitError(loc, "a plan is rows,columns,warps: 2, 4, 8 or 16 warps, "
-                          "and up to 256 rows and columns, in steps of 16 for "
-                          "each warp and of 16; got ")
-           << ArrayRef<int64_t>(*plan);
-  return success();
+  auto read = [&](ArrayRef<int64_t> numbers, bool isPipelined,
+                  std::optional<Plan> &result) {
+    if (numbers.empty())
+      return success();
+    FailureOr<Plan> given = nvidia::readPlan(loc, numbers, isPipelined);
+    result = given;
+    return LogicalResult(given);
+  };
+  return success(
+      succeeded(read(*plan, target.hasHopperKernels(), forced.usual)) &&
+      succeeded(read(*decodingPlan, /*isPipelined=*/false, forced.decoding)));
 }
 
 LogicalResult GenerateKernelsPass::checkSharedMemory() {
@@ -82,7 +83,7 @@ static LogicalResult replaceAll(ModuleOp module, KernelModule &kernels) {
 void GenerateKernelsPass::runOnOperation() {
   if (failed(readOptions()))
     return signalPassFailure();
-  KernelModule kernels(getOperation(), target, forcedPlan);
+  KernelModule kernels(getOperation(), target, forced);
   if (failed(replaceAll<LocalSdpaOp>(getOperation(), kernels)) ||
       failed(replaceAll<LocalSdpaBackwardOp>(getOperation(), kernels)) ||
       failed(checkSharedMemory()))

@@ -20,6 +20,17 @@ struct LocalAttention {
         scale(op.getScale().convertToDouble()), mask(op.getMaskAttr()) {}
 
   KernelShape getShape(KernelKind kind) const;
+  int64_t getValueSize() const {
+    return cast<ShapedType>(valueType).getDimSize(kFeatureDim);
+  }
+
+  /// Asks for a workgroup for each block of queries or keys, longest first.
+  void coverQueries(Launch &launch) const;
+  void coverKeys(Launch &launch) const;
+
+  /// A temporary of the score type, with a row of `columns` for each index.
+  Value allocateScores(ImplicitLocOpBuilder &host, ArrayRef<Value> sizes,
+                       int64_t columns) const;
 
   /// Fails the call if the kernels' 32 bits cannot count this rank's rows.
   void checkLengths(ImplicitLocOpBuilder &host) const;

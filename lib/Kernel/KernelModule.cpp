@@ -3,14 +3,15 @@
 #include "KernelModule.h"
 
 #include "CPU/Task.h"
-#include "NVIDIA/Block.h"
+#include "Hopper/Block.h"
+#include "Hopper/BulkSum.h"
+#include "NVIDIA/Plans.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-KernelModule::KernelModule(ModuleOp module, Target target,
-                           std::optional<Plan> forcedPlan)
-    : target(target), forcedPlan(forcedPlan), container(module) {
+KernelModule::KernelModule(ModuleOp module, Target target, ForcedPlans forced)
+    : target(target), forced(forced), container(module) {
   if (!target.isGpu())
     return;
   ImplicitLocOpBuilder builder(module.getLoc(), module.getContext());
@@ -19,14 +20,24 @@ KernelModule::KernelModule(ModuleOp module, Target target,
   container = SymbolTable(kernels);
 }
 
+Plan KernelModule::getGpuPlan(const KernelShape &shape) const {
+  Plan plan = nvidia::choosePlan(target, shape);
+  if (shape.kind == KernelKind::Decoding)
+    return forced.decoding.value_or(plan);
+  // On sm_90a, f32 and f64 keep their sequential plans.
+  bool fits =
+      shape.hasProducts() && (plan.stages != 0) == target.hasHopperKernels();
+  return fits ? forced.usual.value_or(plan) : plan;
+}
+
 std::unique_ptr<Workgroup>
 KernelModule::createWorkgroup(Location loc, const KernelShape &shape) const {
   if (!target.isGpu())
     return cpu::createTask(loc, target, shape);
-  Plan plan = forcedPlan && shape.kind != KernelKind::RowPass
-                  ? *forcedPlan
-                  : nvidia::choosePlan(target, shape);
-  return nvidia::createBlock(loc, plan, shape.element);
+  Plan plan = getGpuPlan(shape);
+  if (plan.stages != 0)
+    return std::make_unique<hopper::Block>(loc, plan, shape.element);
+  return std::make_unique<nvidia::Block>(loc, plan, shape.element);
 }
 
 SymbolRefAttr KernelModule::insert(StringRef name,
@@ -50,8 +61,13 @@ SymbolRefAttr KernelModule::insert(StringRef name,
                             symbol);
 }
 
-bool KernelModule::hasSharedSums(const KernelShape &shape) const {
-  return target.isGpu() && nvidia::usesTensorCores(shape.element);
+std::optional<SumFormat>
+KernelModule::getSumFormat(const KernelShape &shape) const {
+  if (!target.isGpu() || !nvidia::usesTensorCores(shape.element))
+    return std::nullopt;
+  Plan plan = getGpuPlan(shape);
+  return plan.stages != 0 ? hopper::BulkSum::getFormat(plan, shape)
+                          : SumFormat();
 }
 
 bool KernelModule::fitsBothKeyGradients(const KernelShape &shape) const {

@@ -10,11 +10,15 @@
 
 namespace mlir::attn {
 
+/// For tuning: plans that replace those of a GPU's table.
+struct ForcedPlans {
+  std::optional<Plan> usual, decoding;
+};
+
 /// The only place where schedules meet a particular target.
 class KernelModule {
 public:
-  /// `forcedPlan` replaces the table for GPU kernels that have products.
-  KernelModule(ModuleOp module, Target target, std::optional<Plan> forcedPlan);
+  KernelModule(ModuleOp module, Target target, ForcedPlans forced);
 
   std::unique_ptr<Workgroup> createWorkgroup(Location loc,
                                              const KernelShape &shape) const;
@@ -22,12 +26,15 @@ public:
   /// Adds `kernel` unless its like is there, and returns the one to launch.
   SymbolRefAttr insert(StringRef name, OwningOpRef<LLVM::LLVMFuncOp> kernel);
 
-  bool hasSharedSums(const KernelShape &shape) const;
+  /// Nothing if a kernel of this shape has no `SharedSum`.
+  std::optional<SumFormat> getSumFormat(const KernelShape &shape) const;
   bool fitsBothKeyGradients(const KernelShape &shape) const;
 
 private:
+  Plan getGpuPlan(const KernelShape &shape) const;
+
   Target target;
-  std::optional<Plan> forcedPlan;
+  ForcedPlans forced;
   SymbolTable container;
 };
 

@@ -1,206 +1,183 @@
 //===- KeyGradients.cpp - dK and dV of a block of keys --------------------===//
-//
-// The scores are computed transposed, with the keys as rows, so that P^T and
-// dS^T are left operands as they are. A workgroup visits the query tiles of all
-// heads that read its K/V head, which sums a group without expanding K and V.
-//
-// Queries that overhang need no mask: their Q, dout and delta are zero.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Backward.h"
+#include "KeyGradients.h"
 
+#include "Hopper/Schedules.h"
 #include "Softmax.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-namespace {
-class KeyGradientKernel {
-public:
-  KeyGradientKernel(Backward &backward, Value dkey, Value dvalue,
-                    Value querySum);
-
-  void emit();
-
-private:
-  /// A tile of queries, as i32s.
-  struct Step {
-    Expr head, tile;
-  };
-
-  void fetchQueries(Step step);
-  void computeProbabilities(Expr tile);
-  void visit(Step step, Step next);
-
-  Matrix getTile(const DeviceTensor &tensor, Step step) {
-    Expr batch = launch.getRowBlock().batch;
-    return tensor.getMatrix(batch, step.head.to(batch.getType()))
-        .dropRows(step.tile * tileSize);
-  }
-  Expr countQueriesFrom(Step step) const {
-    return queryCount - step.tile * tileSize;
-  }
-
-  double scale;
-  Launch launch;
-  Workgroup &workgroup;
-  int64_t tileSize;
-  BackwardInputs in;
-  std::optional<DeviceTensor> dkey, dvalue, querySum;
-  Geometry geometry;
-
-  /// i32s.
-  Expr queryCount, endHead, fullBegin;
-  Rows queryBegin;
-
-  /// Those that the wanted gradients do not need are null.
-  std::unique_ptr<Panel> keys, values, queries, outGradients;
-  std::unique_ptr<ColumnValues> offsets, deltas;
-  std::unique_ptr<SharedSum> queryTerms;
-  std::unique_ptr<Tile> probabilities, gradients, keySum, valueSum;
-};
-} // namespace
-
 KeyGradientKernel::KeyGradientKernel(Backward &backward, Value dkeyBuffer,
                                      Value dvalueBuffer, Value querySumBuffer)
-    : scale(backward.attention.scale),
+    : attention(backward.attention),
       launch(backward.createLaunch(KernelKind::KeyGradients)),
-      workgroup(launch.getWorkgroup()), tileSize(workgroup.getPlan().columns),
       in(launch, backward),
       dkey(launch.passOptional(dkeyBuffer, ATTN_RT_WRITE)),
       dvalue(launch.passOptional(dvalueBuffer, ATTN_RT_WRITE)),
       querySum(
           launch.passOptional(querySumBuffer, ATTN_RT_READ | ATTN_RT_WRITE)),
-      geometry(launch, backward.attention) {
-  // Early keys are seen by the most queries.
-  const LocalAttention &attention = backward.attention;
-  launch.coverRows(attention.batches, attention.keyHeads, attention.keys,
-                   Launch::Order::FirstRowsFirst);
+      geometry(launch, attention) {
+  attention.coverKeys(launch);
+}
 
-  keys = workgroup.createRowPanel(in.k.columns);
-  queries = workgroup.createColumnPanel(in.q.columns);
-  outGradients = workgroup.createColumnPanel(in.dout.columns);
-  probabilities = workgroup.createTile(tileSize);
-  if (dvalue)
-    valueSum = workgroup.createTile(dvalue->columns);
-  if (querySum)
-    queryTerms = workgroup.createSharedSum();
-  if (dkey) {
-    values = workgroup.createRowPanel(in.v.columns);
-    gradients = workgroup.createTile(tileSize);
-    keySum = workgroup.createTile(dkey->columns);
-    deltas = workgroup.createColumnValues();
+Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
+                                       QueryTile tile) {
+  Expr batch = launch.getRowBlock().batch;
+  return tensor.getMatrix(batch, tile.head.to(batch.getType()))
+      .dropRows(tile.index * launch.getWorkgroup().getPlan().columns);
+}
+
+KeyGradientSteps::KeyGradientSteps(KeyGradientKernel &kernel,
+                                   const QueryRange &range)
+    : kernel(kernel), workgroup(kernel.launch.getWorkgroup()), range(range) {
+  auto createSum = [&](const DeviceTensor &destination) {
+    std::unique_ptr<Tile> sum = workgroup.createTile(destination.columns);
+    sum->fill(0);
+    return sum;
+  };
+  probabilities = workgroup.createScores();
+  if (kernel.dvalue)
+    valueSum = createSum(*kernel.dvalue);
+  if (kernel.dkey) {
+    gradients = workgroup.createScores();
+    keySum = createSum(*kernel.dkey);
   }
-  offsets = workgroup.createColumnValues();
 }
 
-void KeyGradientKernel::fetchQueries(Step step) {
-  Expr count = countQueriesFrom(step);
-  when((step.head < endHead) & (0 < count), [&] {
-    queries->fetch(getTile(in.q, step), count);
-    offsets->fetch(getTile(in.statistics.offsets, step), count);
-    if (deltas)
-      deltas->fetch(getTile(in.statistics.deltas, step), count);
-  });
-}
-
-void KeyGradientKernel::computeProbabilities(Expr tile) {
-  workgroup.multiplyTransposed(*probabilities, *keys, *queries);
+void KeyGradientSteps::computeProbabilities(QueryTile tile,
+                                            Statistic getOffset) {
   probabilities->update([&](Expr product, Element at) {
-    return getExponent(product, scale, offsets->get(at));
+    return getExponent(product, kernel.attention.scale, getOffset(at));
   });
-  Carried exponents;
-  probabilities->addTo(exponents);
-  when(tile < fullBegin, exponents, [&] {
-    maskBefore(*probabilities, llvm::map_to_vector(queryBegin, [&](Expr begin) {
-      return begin - tile * tileSize;
-    }));
-  });
+  range.mask(*probabilities, tile);
   probabilities->update([&](Expr exponent, Element) {
     return getProbability(workgroup, exponent);
   });
 }
 
+void KeyGradientSteps::computeScoreGradients(Statistic getDelta) {
+  gradients->update([&](Expr gradient, Element at) {
+    return getScoreGradient(probabilities->get(at), gradient, getDelta(at));
+  });
+}
+
+void KeyGradientSteps::addTo(Carried &carried) {
+  for (Tile *sum : {keySum.get(), valueSum.get()})
+    if (sum)
+      sum->addTo(carried);
+}
+
+void KeyGradientSteps::store() {
+  RowBlock block = kernel.launch.getRowBlock();
+  if (valueSum)
+    valueSum->store(block.of(*kernel.dvalue), block.count);
+  if (keySum) {
+    multiplyBy(*keySum, kernel.attention.scale);
+    keySum->store(block.of(*kernel.dkey), block.count);
+  }
+}
+
+namespace {
+class SequentialSchedule {
+public:
+  explicit SequentialSchedule(KeyGradientKernel &kernel);
+
+  void emit();
+
+private:
+  void fetch(Panel &panel, const DeviceTensor &source, QueryTile tile) {
+    panel.fetch(kernel.getQueryRows(source, tile),
+                range.countQueriesFrom(tile));
+  }
+  void fetchQueries(QueryTile tile);
+  void visit(QueryTile tile, QueryTile next);
+
+  KeyGradientKernel &kernel;
+  const BackwardInputs &in;
+  Workgroup &workgroup;
+  RowBlock block;
+  QueryRange range;
+  KeyGradientSteps steps;
+
+  /// Those that the wanted gradients do not need are null.
+  std::unique_ptr<Panel> keys, values, queries, outGradients;
+  std::unique_ptr<ColumnValues> offsets, deltas;
+  std::unique_ptr<SharedSum> queryTerms;
+};
+} // namespace
+
+SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
+    : kernel(kernel), in(kernel.in), workgroup(kernel.launch.getWorkgroup()),
+      block(kernel.launch.getRowBlock()),
+      range(workgroup, kernel.geometry, block), steps(kernel, range) {
+  keys = workgroup.createRowPanel(in.k.columns);
+  queries = workgroup.createColumnPanel(in.q.columns);
+  outGradients = workgroup.createColumnPanel(in.dout.columns);
+  if (kernel.querySum)
+    queryTerms = workgroup.createSharedSum();
+  if (kernel.dkey) {
+    values = workgroup.createRowPanel(in.v.columns);
+    deltas = workgroup.createColumnValues();
+  }
+  offsets = workgroup.createColumnValues();
+}
+
+void SequentialSchedule::fetchQueries(QueryTile tile) {
+  when(range.exists(tile), [&] {
+    fetch(*queries, in.q, tile);
+    fetch(*offsets, in.statistics.offsets, tile);
+    if (deltas)
+      fetch(*deltas, in.statistics.deltas, tile);
+  });
+}
+
 /// dout arrives during the first product, and the next Q during the last ones.
-void KeyGradientKernel::visit(Step step, Step next) {
+void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   workgroup.awaitPanels();
-  outGradients->fetch(getTile(in.dout, step), countQueriesFrom(step));
-  computeProbabilities(step.tile);
+  fetch(*outGradients, in.dout, tile);
+  workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
+  steps.computeProbabilities(tile,
+                             [&](Element at) { return offsets->get(at); });
 
   workgroup.awaitPanels();
-  if (keySum) {
-    workgroup.multiplyTransposed(*gradients, *values, *outGradients);
-    gradients->update([&](Expr gradient, Element at) {
-      return getScoreGradient(probabilities->get(at), gradient,
-                              deltas->get(at));
-    });
+  if (kernel.dkey) {
+    workgroup.multiplyTransposed(*steps.gradients, *values, *outGradients);
+    steps.computeScoreGradients([&](Element at) { return deltas->get(at); });
     if (queryTerms)
-      queryTerms->setLeft(*gradients);
-    workgroup.multiplyAdd(*keySum, *gradients, *queries);
+      queryTerms->setLeft(*steps.gradients);
+    workgroup.multiplyAdd(*steps.keySum, *steps.gradients, *queries);
     workgroup.awaitPanels();
   }
 
   fetchQueries(next);
-  if (valueSum)
-    workgroup.multiplyAdd(*valueSum, *probabilities, *outGradients);
+  if (kernel.dvalue)
+    workgroup.multiplyAdd(*steps.valueSum, *steps.probabilities, *outGradients);
   if (queryTerms)
-    queryTerms->addProduct(getTile(*querySum, step), countQueriesFrom(step),
-                           *keys);
+    queryTerms->addProduct(kernel.getQueryRows(*kernel.querySum, tile),
+                           range.countQueriesFrom(tile), *keys);
 }
 
-void KeyGradientKernel::emit() {
-  RowBlock block = launch.getRowBlock();
-  Type i32 = block.count.getType(), i64 = block.first.getType();
-  queryCount = geometry.queries.count.to(i32);
-  for (Expr row : workgroup.getRowIndices())
-    queryBegin.push_back(
-        geometry.mask.getQueryBegin(block.first + row.to(i64)).to(i32));
-  QueryTiles<Expr> tiles = geometry.mask.getQueryTiles(
-      block.first, block.first + workgroup.getPlan().rows - 1, tileSize);
-  Expr begin = workgroup.toUniform(tiles.begin),
-       end = divideUp(queryCount, tileSize);
-  fullBegin = workgroup.toUniform(tiles.fullBegin);
-  auto heads = geometry.getQueryHeads(block.head);
-  Expr firstHead = workgroup.toUniform(heads.first);
-  endHead = workgroup.toUniform(heads.second);
-
+void SequentialSchedule::emit() {
   keys->fetch(block.of(in.k), block.count);
   if (values)
     values->fetch(block.of(in.v), block.count);
-  SmallVector<Expr> position{firstHead, begin};
-  fetchQueries({position[0], position[1]});
-  Carried carried{&position};
-  for (Tile *sum : {keySum.get(), valueSum.get()}) {
-    if (!sum)
-      continue;
-    sum->fill(0);
-    sum->addTo(carried);
-  }
-
-  // One loop over heads and tiles, so that fetching runs ahead across heads.
-  Expr steps = (endHead - firstHead).to(i64) * (end - begin).to(i64);
-  loop(steps.like(0), steps, carried, [&](Expr) {
-    Step step{position[0], position[1]};
-    Expr staysInHead = step.tile + 1 < end;
-    position = {select(staysInHead, step.head, step.head + 1),
-                select(staysInHead, step.tile + 1, begin)};
-    visit(step, {position[0], position[1]});
-  });
-
+  fetchQueries(range.getFirst());
+  Carried carried;
+  steps.addTo(carried);
+  range.forEach(carried,
+                [&](QueryTile tile, QueryTile next) { visit(tile, next); });
   // If no tile was visited, K and V are still on their way.
   workgroup.awaitPanels();
-  block = launch.getRowBlock();
-  if (valueSum)
-    valueSum->store(block.of(*dvalue), block.count);
-  if (keySum) {
-    multiplyBy(*keySum, scale);
-    keySum->store(block.of(*dkey), block.count);
-  }
-  launch.finish("attention_backward_keys");
+  steps.store();
 }
 
 void attn::emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                             Value querySum) {
-  KeyGradientKernel(backward, dkey, dvalue, querySum).emit();
+  KeyGradientKernel kernel(backward, dkey, dvalue, querySum);
+  if (kernel.launch.getWorkgroup().isPipelined())
+    hopper::scheduleKeyGradients(kernel);
+  else
+    SequentialSchedule(kernel).emit();
+  kernel.launch.finish("attention_backward_keys");
 }

@@ -19,6 +19,7 @@ std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
       hasFeatures ? workgroup->getRowAlignment(type.getElementType()) : 0);
 
   DeviceTensor tensor;
+  tensor.operand = std::ssize(buffers) - 1;
   tensor.start =
       workgroup->toPointer(workgroup->takeParameter(), type.getElementType());
   for (int64_t dim = 0; dim < type.getRank(); ++dim)
@@ -67,20 +68,43 @@ std::pair<Expr, Expr> Launch::Divisor::divide(Expr dividend) const {
   return {quotient, dividend - quotient * value};
 }
 
-void Launch::coverRows(Value batches, Value heads, Value rows, Order rowOrder) {
-  auto count = [&](Value set) { return getRun(host, set).count; };
-  Expr blocks = divideUp(count(rows), workgroup->getPlan().rows);
-  blockCount = count(batches) * count(heads) * blocks;
-  CheckOp::create(host, "a kernel's number of blocks", blockCount,
-                  blockCount.like(0), blockCount.like(INT32_MAX));
+void Launch::coverRows(Expr batches, Expr heads, Expr rows, Order rowOrder) {
+  rowBlockCount = divideUp(rows, workgroup->getPlan().rows);
+  matrixCount = batches * heads;
+  CheckOp::create(host, "a kernel's number of blocks",
+                  matrixCount * rowBlockCount, rows.like(0),
+                  rows.like(INT32_MAX));
   order = rowOrder;
-  rowCount = passScalar(count(rows));
-  blocksPerHead = passDivisor(blocks);
-  headCount = passDivisor(count(heads));
+  rowCount = passScalar(rows);
+  blocksPerHead = passDivisor(rowBlockCount);
+  headCount = passDivisor(heads);
+}
+
+Expr Launch::passBlockCount() {
+  return passScalar(matrixCount * rowBlockCount);
+}
+
+void Launch::interleaveHeads(Expr count) {
+  Expr size = max(min(count, matrixCount), 1), rest = matrixCount % size;
+  sections = {passScalar(rest).to(host.getI32Type()), passDivisor(rest),
+              passDivisor(size), passDivisor(size * rowBlockCount)};
+}
+
+std::pair<Expr, Expr> Launch::locate(Expr block) const {
+  if (!sections)
+    return blocksPerHead.divide(block);
+  Expr firstBlocks = sections->firstSize * blocksPerHead.value;
+  auto [earlyIndex, earlyMatrix] = sections->firstHeads.divide(block);
+  auto [section, inSection] = sections->blocks.divide(block - firstBlocks);
+  auto [index, member] = sections->heads.divide(inSection);
+  Expr matrix = sections->firstSize + section * sections->heads.value + member;
+  Expr isEarly = block < firstBlocks;
+  return {select(isEarly, earlyMatrix, matrix),
+          select(isEarly, earlyIndex, index)};
 }
 
 RowBlock Launch::getRowBlock() {
-  auto [matrix, index] = blocksPerHead.divide(workgroup->getBlockIndex());
+  auto [matrix, index] = locate(workgroup->getBlockIndex());
   auto [batch, head] = headCount.divide(matrix);
   if (order == Order::LastRowsFirst)
     index = blocksPerHead.value - 1 - index;
@@ -95,7 +119,8 @@ RowBlock Launch::getRowBlock() {
 void Launch::finish(StringRef name, std::optional<Expr> scoresComputed) {
   SymbolRefAttr kernel = kernels.insert(
       name, workgroup->finish(scoresComputed.value_or(rowCount.like(0))));
-  rt::LaunchOp::create(host, kernel, blockCount, buffers, scalars, accesses,
-                       rowAlignments, workgroup->getThreadCount(),
-                       workgroup->getScratchBytes());
+  rt::LaunchOp::create(
+      host, kernel, matrixCount * rowBlockCount, buffers, scalars, accesses,
+      rowAlignments, workgroup->getThreadCount(), workgroup->getScratchBytes(),
+      workgroup->getTensorMaps());
 }

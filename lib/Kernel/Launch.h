@@ -16,6 +16,8 @@ struct DeviceTensor {
   Pointer start;
   SmallVector<Expr, 4> strides;
   int64_t columns;
+  /// Its place among the launch's operands.
+  int64_t operand = 0;
 
   Matrix getMatrix(Expr batch, Expr head) const {
     return {start + (batch * strides[kBatchDim] + head * strides[kHeadDim]),
@@ -45,6 +47,7 @@ public:
         workgroup(kernels.createWorkgroup(host.getLoc(), shape)) {}
 
   Workgroup &getWorkgroup() { return *workgroup; }
+  ImplicitLocOpBuilder &getHost() { return host; }
 
   /// All tensors come before anything else. A null buffer gives nothing.
   std::optional<DeviceTensor> passOptional(Value buffer, int64_t access);
@@ -57,11 +60,15 @@ public:
 
   enum class Order { FirstRowsFirst, LastRowsFirst };
 
-  /// Asks for a workgroup for each block of rows of each head and batch entry
-  /// of three index sets. Neighbours have the same head, and so share its other
-  /// operands in the cache.
-  void coverRows(Value batches, Value heads, Value rows, Order order);
+  /// Asks for a workgroup for each block of rows of each head and batch entry;
+  /// the counts are host values. Neighbours have the same head, and so share
+  /// its other operands in the cache.
+  void coverRows(Expr batches, Expr heads, Expr rows, Order order);
+  /// Makes that order run through a section of `count` heads at a time, so
+  /// that the longest blocks of all of them come first.
+  void interleaveHeads(Expr count);
   RowBlock getRowBlock();
+  Expr passBlockCount();
 
   /// Ends the kernel and emits its launch.
   void finish(StringRef name,
@@ -86,10 +93,20 @@ private:
 
   Order order = Order::FirstRowsFirst;
   /// On the host.
-  Expr blockCount;
+  Expr matrixCount, rowBlockCount;
   /// In the kernel.
   Expr rowCount;
   Divisor blocksPerHead, headCount;
+
+  /// The first section has the heads that are left over, so that a full one
+  /// evens out the end.
+  struct Sections {
+    Expr firstSize;
+    Divisor firstHeads, heads, blocks;
+  };
+  std::optional<Sections> sections;
+  /// The matrix of a block, and its place in the order of that one's blocks.
+  std::pair<Expr, Expr> locate(Expr block) const;
 };
 
 } // namespace mlir::attn

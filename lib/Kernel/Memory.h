@@ -29,9 +29,13 @@ struct Matrix {
   Pointer start;
   Expr rowStride;
   int64_t columns;
+  /// If set, gives the offset of a row in place of the stride. Such a matrix
+  /// can only be fetched into a row panel.
+  std::function<Expr(Expr)> locateRow = nullptr;
 
   Pointer getRow(Expr row) const {
-    return start + row.to(rowStride.getType()) * rowStride;
+    return start + (locateRow ? locateRow(row)
+                              : row.to(rowStride.getType()) * rowStride);
   }
   Matrix dropRows(Expr count) const {
     return {getRow(count), rowStride, columns};
@@ -39,6 +43,10 @@ struct Matrix {
   /// At most `count` columns.
   Matrix sliceColumns(int64_t first, int64_t count) const {
     return {start + first, rowStride, std::min(count, columns - first)};
+  }
+  /// Exactly `count` columns.
+  Matrix sliceColumns(Expr first, int64_t count) const {
+    return {start + first, rowStride, count};
   }
 };
 

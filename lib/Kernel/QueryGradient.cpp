@@ -1,67 +1,90 @@
 //===- QueryGradient.cpp - dQ of a block of queries -----------------------===//
 
-#include "Backward.h"
+#include "QueryGradient.h"
 
+#include "Hopper/Schedules.h"
 #include "KeyWalk.h"
 #include "Softmax.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-void attn::emitQueryGradient(Backward &backward) {
-  const LocalAttention &attention = backward.attention;
-  Launch launch = backward.createLaunch(KernelKind::QueryGradient);
-  BackwardInputs in(launch, backward);
-  DeviceTensor dquery =
-      launch.passTensor(backward.op.getDquery(), ATTN_RT_WRITE);
-  Geometry geometry(launch, attention);
-  launch.coverRows(attention.batches, attention.heads, attention.queries,
-                   Launch::Order::LastRowsFirst);
+QueryGradientKernel::QueryGradientKernel(Backward &backward)
+    : attention(backward.attention),
+      launch(backward.createLaunch(KernelKind::QueryGradient)),
+      in(launch, backward),
+      dquery(launch.passTensor(backward.op.getDquery(), ATTN_RT_WRITE)),
+      geometry(launch, attention) {
+  attention.coverQueries(launch);
+}
 
-  Workgroup &workgroup = launch.getWorkgroup();
-  int64_t tileSize = workgroup.getPlan().columns;
+QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
+                                       const KeyRange &range)
+    : kernel(kernel), workgroup(kernel.launch.getWorkgroup()), range(range) {
+  scores = workgroup.createScores();
+  gradients = workgroup.createScores();
+  sum = workgroup.createTile(kernel.dquery.columns);
+  sum->fill(0);
+  RowBlock block = kernel.launch.getRowBlock();
+  const QueryStatistics &statistics = kernel.in.statistics;
+  offsets = workgroup.loadRows(block.of(statistics.offsets), block.count);
+  deltas = workgroup.loadRows(block.of(statistics.deltas), block.count);
+}
+
+void QueryGradientSteps::computeScoreGradients(KeyTile tile) {
+  scores->update([&](Expr product, Element at) {
+    return getExponent(product, kernel.attention.scale, offsets[at.slot]);
+  });
+  range.mask(*scores, tile);
+  gradients->update([&](Expr gradient, Element at) {
+    return getScoreGradient(getProbability(workgroup, scores->get(at)),
+                            gradient, deltas[at.slot]);
+  });
+}
+
+void QueryGradientSteps::store() {
+  RowBlock block = kernel.launch.getRowBlock();
+  multiplyBy(*sum, kernel.attention.scale);
+  sum->store(block.of(kernel.dquery), block.count);
+}
+
+static void scheduleSequentially(QueryGradientKernel &kernel) {
+  Workgroup &workgroup = kernel.launch.getWorkgroup();
+  const BackwardInputs &in = kernel.in;
   std::unique_ptr<Panel> queries = workgroup.createRowPanel(in.q.columns);
   std::unique_ptr<Panel> outGradients =
       workgroup.createRowPanel(in.dout.columns);
   std::unique_ptr<Panel> keys = workgroup.createColumnPanel(in.k.columns);
   std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
-  std::unique_ptr<Tile> scores = workgroup.createTile(tileSize);
-  std::unique_ptr<Tile> gradients = workgroup.createTile(tileSize);
-  std::unique_ptr<Tile> sum = workgroup.createTile(dquery.columns);
-  sum->fill(0);
 
-  RowBlock block = launch.getRowBlock();
-  Rows offsets =
-      workgroup.loadRows(block.of(in.statistics.offsets), block.count);
-  Rows deltas = workgroup.loadRows(block.of(in.statistics.deltas), block.count);
+  RowBlock block = kernel.launch.getRowBlock();
+  KeyRange range(workgroup, kernel.geometry,
+                 QueryRows::of(workgroup, kernel.geometry, block));
+  QueryGradientSteps steps(kernel, range);
   auto fetchQueries = [&] {
     queries->fetch(block.of(in.q), block.count);
     outGradients->fetch(block.of(in.dout), block.count);
   };
-  auto useValues = [&](std::optional<Rows>) {
-    workgroup.multiplyTransposed(*gradients, *outGradients, *values);
+  auto useValues = [&](KeyTile) {
+    workgroup.multiplyTransposed(*steps.gradients, *outGradients, *values);
   };
-  auto useKeys = [&](std::optional<Rows> allowedEnd) {
-    workgroup.multiplyTransposed(*scores, *queries, *keys);
-    scores->update([&](Expr product, Element at) {
-      return getExponent(product, attention.scale, offsets[at.slot]);
-    });
-    if (allowedEnd)
-      maskFrom(*scores, *allowedEnd);
-    gradients->update([&](Expr gradient, Element at) {
-      return getScoreGradient(getProbability(workgroup, scores->get(at)),
-                              gradient, deltas[at.slot]);
-    });
-    workgroup.multiplyAdd(*sum, *gradients, *keys);
+  auto useKeys = [&](KeyTile tile) {
+    workgroup.multiplyTransposed(*steps.scores, *queries, *keys);
+    steps.computeScoreGradients(tile);
+    workgroup.multiplyAdd(*steps.sum, *steps.gradients, *keys);
   };
   Carried carried;
-  sum->addTo(carried);
-  KeyWalk(workgroup, geometry, block)
-      .run(fetchQueries, {*values, in.v, useValues}, {*keys, in.k, useKeys},
-           carried);
+  steps.sum->addTo(carried);
+  walkKeys(workgroup, range, fetchQueries, {*values, in.v, useValues},
+           {*keys, in.k, useKeys}, carried);
+  steps.store();
+}
 
-  block = launch.getRowBlock();
-  multiplyBy(*sum, attention.scale);
-  sum->store(block.of(dquery), block.count);
-  launch.finish("attention_backward_queries");
+void attn::emitQueryGradient(Backward &backward) {
+  QueryGradientKernel kernel(backward);
+  if (kernel.launch.getWorkgroup().isPipelined())
+    hopper::scheduleQueryGradient(kernel);
+  else
+    scheduleSequentially(kernel);
+  kernel.launch.finish("attention_backward_queries");
 }

@@ -8,20 +8,30 @@ using namespace mlir;
 using namespace mlir::attn;
 
 static RowBlock coverQueries(Launch &launch, const LocalAttention &attention) {
-  launch.coverRows(attention.batches, attention.heads, attention.queries,
-                   Launch::Order::FirstRowsFirst);
+  auto count = [&](Value set) { return getRun(launch.getHost(), set).count; };
+  launch.coverRows(count(attention.batches), count(attention.heads),
+                   count(attention.queries), Launch::Order::FirstRowsFirst);
   return launch.getRowBlock();
 }
 
+namespace {
+struct Strip {
+  Matrix of(const Matrix &matrix) const {
+    return matrix.sliceColumns(first, count);
+  }
+
+  int64_t first, count;
+};
+} // namespace
+
 /// Visits `columns` a few at a time, so that no tile outgrows the registers.
-/// `visit` gets a new tile and a function that cuts its columns from a matrix.
-template <typename Visit>
-static void forEachStrip(Workgroup &workgroup, int64_t columns, Visit visit) {
+/// `visit` gets a new tile and its columns.
+static void forEachStrip(Workgroup &workgroup, int64_t columns,
+                         function_ref<void(Tile &, Strip)> visit) {
   constexpr int64_t kStrip = 64;
   for (int64_t first = 0; first < columns; first += kStrip) {
-    int64_t count = std::min(kStrip, columns - first);
-    visit(*workgroup.createTile(count),
-          [&](Matrix matrix) { return matrix.sliceColumns(first, count); });
+    Strip strip{first, std::min(kStrip, columns - first)};
+    visit(*workgroup.createTile(strip.count), strip);
   }
 }
 
@@ -45,11 +55,10 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
   workgroup.storeRows(offset, block.of(statistics.offsets), block.count);
 
   Rows delta(offset.size(), offset.front().like(0));
-  forEachStrip(workgroup, out.columns, [&](Tile &products, auto cut) {
-    std::unique_ptr<Tile> gradients =
-        workgroup.createTile(cut(block.of(dout)).columns);
-    gradients->load(cut(block.of(dout)), block.count);
-    products.load(cut(block.of(out)), block.count);
+  forEachStrip(workgroup, out.columns, [&](Tile &products, Strip strip) {
+    std::unique_ptr<Tile> gradients = workgroup.createTile(strip.count);
+    gradients->load(strip.of(block.of(dout)), block.count);
+    products.load(strip.of(block.of(out)), block.count);
     products.updateAndSum(delta, [&](Expr value, Element at) {
       return value * gradients->get(at);
     });
@@ -62,9 +71,10 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
   workgroup.storeRows(delta, block.of(statistics.deltas), block.count);
 
   if (sum)
-    forEachStrip(workgroup, sum->columns, [&](Tile &zeros, auto cut) {
+    forEachStrip(workgroup, sum->columns, [&](Tile &zeros, Strip strip) {
       zeros.fill(0);
-      zeros.store(cut(block.of(*sum)), block.count);
+      int64_t step = backward.sumFormat.rowStep;
+      zeros.store(strip.of(block.of(*sum)), divideUp(block.count, step) * step);
     });
   launch.finish("attention_backward_prepare");
 }
@@ -76,10 +86,13 @@ void attn::emitQuerySumConversion(Backward &backward, Value querySum) {
       launch.passTensor(backward.op.getDquery(), ATTN_RT_WRITE);
   RowBlock block = coverQueries(launch, backward.attention);
   forEachStrip(launch.getWorkgroup(), dquery.columns,
-               [&](Tile &tile, auto cut) {
-                 tile.load(cut(block.of(sum)), block.count);
+               [&](Tile &tile, Strip strip) {
+                 if (auto *load = backward.sumFormat.load)
+                   load(tile, block.of(sum), strip.first, block.count);
+                 else
+                   tile.load(strip.of(block.of(sum)), block.count);
                  multiplyBy(tile, backward.attention.scale);
-                 tile.store(cut(block.of(dquery)), block.count);
+                 tile.store(strip.of(block.of(dquery)), block.count);
                });
   launch.finish("attention_backward_convert");
 }

@@ -5,12 +5,14 @@
 #include "Elementary.h"
 #include "mlir/IR/TypeUtilities.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace mlir::attn;
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+/// The columns of a stored partial softmax. The accumulator starts at the row
+/// alignment of every target.
+enum StoredColumn { kReference, kSum, kAccumulator = 4 };
 
 static Expr larger(Expr a, Expr b) { return max(a, b); }
 
@@ -48,7 +50,7 @@ void ScoreScale::prepare(Tile &products) const {
 
 PartialSoftmax::PartialSoftmax(Workgroup &workgroup, int64_t valueSize,
                                ScoreScale scale)
-    : workgroup(workgroup), scale(scale),
+    : valueSize(valueSize), workgroup(workgroup), scale(scale),
       accumulator(workgroup.createTile(valueSize)) {
   accumulator->fill(0);
   for (Expr row : workgroup.getRowIndices()) {
@@ -64,46 +66,104 @@ void PartialSoftmax::addTo(Carried &carried) {
 }
 
 Expr PartialSoftmax::getWeight(Expr score, Expr top) {
-  // Fusing the two operations would leave the rounding error of a huge score
-  // in the exponent, where it overflows.
-  return workgroup.exp2((score - top) *
-                        (scale.getFactor() * llvm::numbers::log2e));
+  return workgroup.exp2((score - top) * scale.getBinaryFactor());
 }
 
-void PartialSoftmax::update(Tile &scores) {
+PartialSoftmax::Correction PartialSoftmax::follow(Tile &scores) {
   // Any reference gives the same softmax, so it only follows the maximum once
   // weights would exceed 2^8. Most tiles then rescale nothing.
-  double slack = 8 * llvm::numbers::ln2 / scale.getFactor();
+  double slack = 8 / scale.getBinaryFactor();
   Rows tops = workgroup.foldAcrossThreads(
       scores.foldOwnColumns(reference, larger), larger);
-  Rows isOutgrown;
-  for (auto [top, old] : llvm::zip_equal(tops, reference))
+  Rows isOutgrown, factors;
+  for (auto [top, old, total] : llvm::zip_equal(tops, reference, sum)) {
     isOutgrown.push_back(slack < top - old);
+    Expr next = select(isOutgrown.back(), top, old);
+    factors.push_back(getWeight(old, next));
+    total = total * factors.back();
+    old = next;
+  }
+  return {workgroup.inAnyRow(isOutgrown), factors};
+}
 
+void PartialSoftmax::weigh(Tile &scores) {
+  // One multiply-add makes the exponent, but leaves the rounding error of the
+  // scaled reference in it. Where that could matter, the reference is
+  // subtracted first.
+  constexpr double kHuge = 1024;
+  Rows isHuge, offsets;
+  for (Expr top : reference) {
+    Expr offset = top * -scale.getBinaryFactor();
+    isHuge.push_back((offset < -kHuge) | (kHuge < offset));
+    offsets.push_back(select(isHuge.back(), offset.like(0), offset));
+  }
   Carried carried;
-  addTo(carried);
-  Expr anyRow = std::accumulate(isOutgrown.begin() + 1, isOutgrown.end(),
-                                isOutgrown.front(), std::bit_or<Expr>());
-  when(anyRow.inAnyLane(), carried, [&] {
-    Rows correction;
-    for (auto [slot, old] : llvm::enumerate(reference)) {
-      Expr next = select(isOutgrown[slot], tops[slot], old);
-      correction.push_back(getWeight(old, next));
-      sum[slot] = sum[slot] * correction[slot];
-      old = next;
-    }
-    accumulator->update(
-        [&](Expr value, Element at) { return value * correction[at.slot]; });
+  scores.addTo(carried);
+  when(workgroup.inAnyRow(isHuge), carried, [&] {
+    scores.update([&](Expr score, Element at) {
+      return score - select(isHuge[at.slot], reference[at.slot], score.like(0));
+    });
   });
   scores.updateAndSum(sum, [&](Expr score, Element at) {
-    return getWeight(score, reference[at.slot]);
+    return workgroup.exp2(
+        getExponent(score, scale.getFactor(), offsets[at.slot]));
+  });
+}
+
+void PartialSoftmax::rescale(const Correction &correction) {
+  Carried carried;
+  accumulator->addTo(carried);
+  when(correction.isNeeded, carried, [&] {
+    accumulator->update([&](Expr value, Element at) {
+      return value * correction.factors[at.slot];
+    });
+  });
+}
+
+void PartialSoftmax::gatherSums() {
+  sum = workgroup.foldAcrossThreads(sum, std::plus<Expr>());
+}
+
+int64_t PartialSoftmax::getStoredColumns(int64_t valueSize) {
+  return llvm::alignTo(kAccumulator + valueSize, kAccumulator);
+}
+
+void PartialSoftmax::store(Matrix destination, Expr rowCount) {
+  workgroup.storeRows(reference, destination.sliceColumns(kReference, 1),
+                      rowCount);
+  workgroup.storeRows(sum, destination.sliceColumns(kSum, 1), rowCount);
+  accumulator->store(destination.sliceColumns(kAccumulator, valueSize),
+                     rowCount);
+}
+
+void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount) {
+  Rows otherReference =
+      workgroup.loadRows(stored.sliceColumns(kReference, 1), rowCount);
+  Rows otherSum = workgroup.loadRows(stored.sliceColumns(kSum, 1), rowCount);
+  std::unique_ptr<Tile> other = workgroup.createTile(valueSize);
+  other->load(
+      stored.sliceColumns(firstColumn + int64_t{kAccumulator}, valueSize),
+      rowCount);
+
+  Rows ownWeight, otherWeight;
+  auto mix = [&](Expr own, Expr theirs, unsigned slot) {
+    return multiplyAdd(own, ownWeight[slot], theirs * otherWeight[slot]);
+  };
+  for (unsigned slot : llvm::seq<unsigned>(reference.size())) {
+    Expr top = max(reference[slot], otherReference[slot]);
+    ownWeight.push_back(getWeight(reference[slot], top));
+    otherWeight.push_back(getWeight(otherReference[slot], top));
+    reference[slot] = top;
+    sum[slot] = mix(sum[slot], otherSum[slot], slot);
+  }
+  accumulator->update([&](Expr value, Element at) {
+    return mix(value, other->get(at), at.slot);
   });
 }
 
 Rows PartialSoftmax::finish() {
   Rows inverse, logSumExp;
-  for (auto [top, total] : llvm::zip_equal(
-           reference, workgroup.foldAcrossThreads(sum, std::plus<Expr>()))) {
+  for (auto [top, total] : llvm::zip_equal(reference, sum)) {
     Expr isEmpty = equal(total, 0);
     inverse.push_back(select(isEmpty, total, 1 / total));
     logSumExp.push_back(select(isEmpty, top.like(kMinusInfinity),

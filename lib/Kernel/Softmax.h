@@ -21,6 +21,8 @@ public:
   /// Applies the remainder. It must come before the mask.
   void prepare(Tile &products) const;
   double getFactor() const { return factor; }
+  /// The factor for an exponent of 2.
+  double getBinaryFactor() const { return factor * llvm::numbers::log2e; }
 
 private:
   double factor, remainder;
@@ -36,9 +38,29 @@ public:
   Tile &getAccumulator() { return *accumulator; }
   void addTo(Carried &carried);
 
-  /// Turns `scores` into the weights of their value rows, and rescales what was
-  /// accumulated before to match.
-  void update(Tile &scores);
+  /// By how much the accumulator lags behind the reference.
+  struct Correction {
+    Expr isNeeded;
+    Rows factors;
+  };
+
+  /// A tile takes these three steps. The accumulator is only needed for
+  /// `rescale`, which must precede adding the tile's weighted value rows.
+  /// @{
+  [[nodiscard]] Correction follow(Tile &scores);
+  void weigh(Tile &scores);
+  void rescale(const Correction &correction);
+  /// @}
+
+  /// Ends the tiles. The steps below come after this.
+  void gatherSums();
+
+  /// A stored row has the reference and the sum, and then the accumulator.
+  static int64_t getStoredColumns(int64_t valueSize);
+  void store(Matrix destination, Expr rowCount);
+  /// Takes in a stored softmax over other keys, of whose accumulator this one
+  /// has the columns from `firstColumn`.
+  void merge(Matrix stored, Expr firstColumn, Expr rowCount);
 
   /// Normalises the accumulator and returns the log-sum-exp.
   Rows finish();
@@ -46,12 +68,13 @@ public:
 private:
   Expr getWeight(Expr score, Expr top);
 
+  int64_t valueSize;
   Workgroup &workgroup;
   ScoreScale scale;
   std::unique_ptr<Tile> accumulator;
   /// The score that has weight 1, before the scale's factor.
   Rows reference;
-  /// Over this thread's columns only, until `finish`.
+  /// Over this thread's columns only, until `gatherSums`.
   Rows sum;
 };
 

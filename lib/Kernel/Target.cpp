@@ -27,6 +27,7 @@ static constexpr Target kTargets[] = {
     {"sm_87", Target::Gpu, 87, "sm_87", "+ptx74", 163 * kKiB},
     {"sm_89", Target::Gpu, 89, "sm_89", "+ptx78", 99 * kKiB},
     {"sm_90", Target::Gpu, 90, "sm_90", "+ptx78", 227 * kKiB},
+    {"sm_90a", Target::Gpu, 90, "sm_90a", "+ptx80", 227 * kKiB},
     {"sm_100", Target::Gpu, 100, "sm_100", "+ptx86", 227 * kKiB},
     {"sm_103", Target::Gpu, 103, "sm_103", "+ptx88", 227 * kKiB},
     {"sm_110", Target::Gpu, 110, "sm_110", "+ptx90", 227 * kKiB},
@@ -52,9 +53,6 @@ llvm::Expected<Target> Target::parse(StringRef name) {
   for (const Target &target : kTargets)
     if (target.name == name)
       return target;
-  if (name == "sm_90a")
-    return llvm::createStringError("the Hopper kernels of target 'sm_90a' are "
-                                   "not supported yet; use sm_90");
   auto names = llvm::map_range(kTargets, std::mem_fn(&Target::name));
   return llvm::createStringError("unknown target '" + name +
                                  "'; expected cpu, cuda, " +
@@ -64,7 +62,9 @@ llvm::Expected<Target> Target::parse(StringRef name) {
 llvm::Expected<Target> Target::getForCapability(int capability) {
   // A chip that is not listed runs the PTX of the one before it.
   for (const Target &target : llvm::reverse(kTargets))
-    if (target.isGpu() && target.level <= capability)
+    if (target.isGpu() &&
+        (target.hasHopperKernels() ? target.level == capability
+                                   : target.level <= capability))
       return target;
   return llvm::createStringError("the GPU is an sm_" + Twine(capability) +
                                  ", but the kernels need sm_80 or newer");

@@ -16,6 +16,13 @@ Workgroup::Workgroup(Location loc, Plan plan, Type element, Type result,
   builder.setInsertionPointToStart(function->addEntryBlock(builder));
 }
 
+Expr Workgroup::inAnyRow(const Rows &conditions) {
+  Expr any = conditions.front();
+  for (Expr condition : llvm::drop_begin(conditions))
+    any = any | condition;
+  return any.inAnyLane();
+}
+
 int64_t Workgroup::allocate(int64_t bytes, int64_t alignment) {
   int64_t offset = llvm::alignTo(scratchBytes, alignment);
   scratchBytes = offset + bytes;

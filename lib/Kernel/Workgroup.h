@@ -42,8 +42,21 @@ public:
   virtual void addProduct(Matrix sum, Expr rowCount, Panel &right) = 0;
 };
 
+/// How a kernel's `SharedSum` keeps its matrix.
+struct SumFormat {
+  /// The matrix has room for a multiple of this many rows.
+  int64_t rowStep = 1;
+  /// Reads the columns of a tile from `firstColumn`, if it is not row-major.
+  void (*load)(Tile &tile, Matrix sum, int64_t firstColumn,
+               Expr rowCount) = nullptr;
+};
+
 enum class KernelKind {
   Forward,
+  /// A piece of the keys against a few packed queries.
+  Decoding,
+  /// The merge of those pieces, which has no product.
+  Merge,
   /// dK and dV of a block of keys, and optionally its terms of dQ.
   KeyGradients,
   /// dQ of a block of queries.
@@ -58,14 +71,20 @@ struct KernelShape {
   Type element;
   int64_t headSize, valueSize;
   bool causal;
+
+  bool hasProducts() const {
+    return kind != KernelKind::RowPass && kind != KernelKind::Merge;
+  }
 };
 
 /// The tile of scores that a workgroup computes at a time. Its rows are keys in
 /// a `KeyGradients` kernel, and queries elsewhere.
 struct Plan {
   int64_t rows, columns;
-  /// Of a GPU block.
+  /// Of a GPU block, without those that only copy.
   int64_t warps = 0;
+  /// How many tiles of an operand a pipelined block has room for.
+  int64_t stages = 0;
 };
 
 /// Owns a kernel under construction. Row and column numbers are i32.
@@ -80,6 +99,13 @@ public:
     return Expr::constant(builder, builder.getI32Type(), value);
   }
 
+  Expr getBoolean(bool value) {
+    return Expr::constant(builder, builder.getI1Type(), value);
+  }
+
+  /// Whether it is a `hopper::Block`, which has schedules of its own.
+  bool isPipelined() const { return plan.stages != 0; }
+
   /// \name The calling convention of `attn_rt_launch`
   /// @{
   virtual Expr takeParameter() = 0;
@@ -91,6 +117,8 @@ public:
   virtual OwningOpRef<LLVM::LLVMFuncOp> finish(Expr scoresComputed) = 0;
   virtual int64_t getThreadCount() const = 0;
   int64_t getScratchBytes() const { return scratchBytes; }
+  /// The words of a persistent kernel's `attn_rt_tensor_map`s, or else null.
+  virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }
   /// @}
 
   /// \name Rows
@@ -98,6 +126,9 @@ public:
   virtual Rows getRowIndices() = 0;
   /// Completes `Tile::foldOwnColumns` across the threads that share a row.
   virtual Rows foldAcrossThreads(Rows rows, Combiner combine) = 0;
+  /// Whether a condition holds in a row of this thread. It may also be true for
+  /// one of another thread.
+  virtual Expr inAnyRow(const Rows &conditions);
   /// These move the first `rowCount` numbers of a matrix of one column.
   virtual Rows loadRows(Matrix source, Expr rowCount) = 0;
   virtual void storeRows(Rows rows, Matrix destination, Expr rowCount) = 0;
@@ -106,6 +137,10 @@ public:
   /// \name Tiles and their operands
   /// @{
   virtual std::unique_ptr<Tile> createTile(int64_t columns) = 0;
+  /// A tile of `plan.columns` columns.
+  virtual std::unique_ptr<Tile> createScores() {
+    return createTile(plan.columns);
+  }
   /// A panel of `plan.rows` rows: the left side of `multiplyTransposed`.
   virtual std::unique_ptr<Panel> createRowPanel(int64_t columns) = 0;
   /// A panel of `plan.columns` rows: the right side of either product.
@@ -126,7 +161,7 @@ public:
   /// for each warp.
   virtual Expr toUniform(Expr index) { return index.to(builder.getI32Type()); }
 
-  /// Only where `KernelModule::hasSharedSums`.
+  /// Only where `KernelModule::getSumFormat` has one.
   virtual std::unique_ptr<SharedSum> createSharedSum() {
     llvm_unreachable("the target has no shared sums");
   }

@@ -47,6 +47,7 @@ static LogicalResult generateKernels(ModuleOp module, const Target &target,
   TargetPipelineOptions pipeline;
   pipeline.target = target.name.str();
   pipeline.plan = options.plan;
+  pipeline.decodingPlan = options.decodingPlan;
   pipeline.ptxOnly = ptxOnly;
   return runPasses(
       module, [&](OpPassManager &pm) { buildKernelPipeline(pm, pipeline); });

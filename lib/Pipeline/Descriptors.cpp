@@ -58,6 +58,12 @@ Constant *DescriptorWriter::getTensors(const Signature &signature) {
   return getAddress(tensors);
 }
 
+static attn_rt_device_kind getDeviceKind(const Target &target) {
+  if (!target.isGpu())
+    return ATTN_RT_CPU;
+  return target.hasHopperKernels() ? ATTN_RT_CUDA_EXACT : ATTN_RT_CUDA;
+}
+
 Constant *
 DescriptorWriter::getVariants(const LibraryInterface::Function &function,
                               ArrayRef<LibraryInterface::Variant> variants) {
@@ -66,8 +72,7 @@ DescriptorWriter::getVariants(const LibraryInterface::Function &function,
     llvm::FunctionCallee body = module.getOrInsertFunction(
         LibraryInterface::getBodySymbol(function, target), builder.getVoidTy(),
         builder.getPtrTy(), builder.getInt64Ty(), builder.getPtrTy());
-    words.append({getString(target.name),
-                  getWord(target.isGpu() ? ATTN_RT_CUDA : ATTN_RT_CPU),
+    words.append({getString(target.name), getWord(getDeviceKind(target)),
                   getWord(target.level), getWord(sharedBytes),
                   cast<Constant>(body.getCallee())});
   }

@@ -54,8 +54,9 @@ void attn::buildBufferPipeline(OpPassManager &pm) {
 
 void attn::buildKernelPipeline(OpPassManager &pm,
                                const TargetPipelineOptions &options) {
-  pm.addPass(createGenerateKernelsPass(
-      {options.target, llvm::to_vector(options.plan)}));
+  pm.addPass(
+      createGenerateKernelsPass({options.target, llvm::to_vector(options.plan),
+                                 llvm::to_vector(options.decodingPlan)}));
   pm.addPass(createCSEPass());
   pm.addPass(createAssembleKernelsPass({options.ptxOnly}));
 }

@@ -37,9 +37,12 @@ static cl::opt<Emit> emit(
 static cl::opt<std::string> explain("explain", cl::ValueOptional, cl::Hidden,
                                     cl::desc("Not supported yet"),
                                     cl::cat(category));
-static cl::list<int64_t>
-    plan("plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
-         cl::desc("Internal, for tuning: a GPU tile's rows,columns,warps"));
+static cl::list<int64_t> plan(
+    "plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
+    cl::desc("Internal, for tuning: a GPU tile's rows,columns,warps[,stages]"));
+static cl::list<int64_t> decodingPlan(
+    "decoding-plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
+    cl::desc("Internal, for tuning: a decoding tile's rows,columns,warps"));
 
 static llvm::ExitOnError check("attn-compile: error: ");
 
@@ -79,6 +82,7 @@ static CompileOptions getOptions() {
       if (!llvm::is_contained(options.targets, target))
         options.targets.push_back(target);
   options.plan.assign(plan.begin(), plan.end());
+  options.decodingPlan.assign(decodingPlan.begin(), decodingPlan.end());
 
   StringRef stem = llvm::sys::path::stem(output);
   options.prefix =

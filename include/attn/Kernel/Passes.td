@@ -17,7 +17,9 @@ def GenerateKernelsPass : Pass<"attn-generate-kernels", "ModuleOp"> {
     Option<"targetName", "target", "std::string", [{"cpu"}],
            "The device, such as cpu or sm_86">,
     ListOption<"plan", "plan", "int64_t",
-               "For tuning: the rows, columns and warps of a GPU tile">
+               "For tuning: the rows, columns, warps and stages of a GPU tile">,
+    ListOption<"decodingPlan", "decoding-plan", "int64_t",
+               "For tuning: the rows, columns and warps of a decoding tile">
   ];
   let dependentDialects = [
     "arith::ArithDialect", "gpu::GPUDialect", "LLVM::LLVMDialect",

@@ -20,6 +20,8 @@ struct Target {
   static llvm::Expected<Target> getForCapability(int capability);
 
   bool isGpu() const { return kind == Gpu; }
+  /// Such a target runs on GPUs of exactly its level.
+  bool hasHopperKernels() const { return name == "sm_90a"; }
   std::string getTriple() const;
   bool operator==(const Target &other) const { return name == other.name; }
 

@@ -10,8 +10,8 @@ namespace mlir::attn {
 
 struct CompileOptions {
   SmallVector<Target> targets;
-  /// Overrides the GPU's table of plans, if not empty.
-  SmallVector<int64_t> plan;
+  /// These override the GPU's table of plans, if not empty.
+  SmallVector<int64_t> plan, decodingPlan;
   /// Function `@f` becomes the C function `PREFIX_f`, or `libPREFIX_f` where
   /// that would start with a digit or with `attn_`.
   std::string prefix;

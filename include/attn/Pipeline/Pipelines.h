@@ -24,7 +24,10 @@ struct TargetPipelineOptions : PassPipelineOptions<TargetPipelineOptions> {
                              llvm::cl::init("cpu")};
   ListOption<int64_t> plan{
       *this, "plan",
-      llvm::cl::desc("For tuning: the rows, columns and warps of a GPU tile")};
+      llvm::cl::desc("For tuning: a GPU tile's rows, columns, warps, stages")};
+  ListOption<int64_t> decodingPlan{
+      *this, "decoding-plan",
+      llvm::cl::desc("For tuning: a decoding tile's rows, columns, warps")};
   Option<bool> ptxOnly{*this, "ptx-only", llvm::cl::desc("Do not run ptxas"),
                        llvm::cl::init(false)};
 };

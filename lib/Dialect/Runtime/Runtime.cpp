@@ -36,5 +36,10 @@ LogicalResult rt::LaunchOp::verify() {
     return emitOpError("has ")
            << count << " buffers, but " << getAccess().size()
            << " accesses and " << getRowAlignment().size() << " row alignments";
+  ArrayRef<int64_t> maps = getTensorMaps().value_or(ArrayRef<int64_t>());
+  for (; !maps.empty(); maps = maps.drop_front(kTensorMapWords))
+    if (maps.size() < kTensorMapWords || static_cast<size_t>(maps[0]) >= count)
+      return emitOpError(
+          "needs a buffer's number, rows and columns for each tensor map");
   return success();
 }

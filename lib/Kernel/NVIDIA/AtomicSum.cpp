@@ -2,8 +2,8 @@
 
 #include "AtomicSum.h"
 
+#include "InlinePtx.h"
 #include "MmaSync.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -13,12 +13,8 @@ constexpr int64_t kSquare = FragmentLayout::kSquare;
 
 /// LLVM's atomicrmw would ask for the old value, in a loop for f32.
 static void addAtomically(Pointer target, Expr value) {
-  LLVM::InlineAsmOp::create(value.getBuilder(), TypeRange(),
-                            ValueRange{Value(target.address), Value(value)},
-                            "red.global.add.f32 [$0], $1;", "l,f",
-                            /*has_side_effects=*/true,
-                            /*is_align_stack=*/false, LLVM::TailCallKind::None,
-                            /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr);
+  emitPtx(value.getBuilder(), "red.global.add.f32 [$0], $1;",
+          {target.address, value});
 }
 
 void AtomicSum::addPiece(Fragments &piece, int64_t slots, Matrix sum,

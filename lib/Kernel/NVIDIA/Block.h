@@ -3,28 +3,67 @@
 #ifndef ATTN_LIB_KERNEL_NVIDIA_BLOCK_H
 #define ATTN_LIB_KERNEL_NVIDIA_BLOCK_H
 
-#include "../Workgroup.h"
+#include "Matmul.h"
 #include "attn/Kernel/Target.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::attn::nvidia {
 
-inline bool usesTensorCores(Type element) { return getByteWidth(element) == 2; }
-
-/// Whether a thread has the registers to accumulate both dK and dV.
-bool fitsBothKeyGradients(const KernelShape &shape);
-
-/// The row of the target's table that fits `shape`.
-Plan choosePlan(const Target &target, const KernelShape &shape);
-
-/// Whether tiles of this size can be dealt out to its warps.
-bool isValidPlan(const Plan &plan);
-
-/// Creates the module that the kernels of `createBlock` go into.
+/// Creates the module that the kernels of blocks go into.
 gpu::GPUModuleOp createKernelModule(ImplicitLocOpBuilder &builder,
                                     const Target &target);
 
-std::unique_ptr<Workgroup> createBlock(Location loc, Plan plan, Type element);
+/// All its warps copy and compute, in step.
+class Block : public Workgroup {
+public:
+  Block(Location loc, Plan plan, Type element);
+
+  Expr takeParameter() override;
+  Expr getBlockIndex() override { return readAfresh(builder, "%ctaid.x"); }
+  Pointer toPointer(Expr parameter, Type pointee) override;
+  int64_t getThreadCount() const override { return threads.getCount(); }
+  int64_t getRowAlignment(Type) const override { return kChunkBytes; }
+  OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
+
+  Rows getRowIndices() override;
+  Rows foldAcrossThreads(Rows rows, Combiner combine) override;
+  Rows loadRows(Matrix source, Expr rowCount) override;
+  void storeRows(Rows rows, Matrix destination, Expr rowCount) override;
+
+  std::unique_ptr<Tile> createTile(int64_t columns) override;
+  std::unique_ptr<Panel> createRowPanel(int64_t columns) override {
+    return createPanel(plan.rows, columns);
+  }
+  std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
+    return createPanel(plan.columns, columns);
+  }
+  std::unique_ptr<ColumnValues> createColumnValues() override;
+  std::unique_ptr<SharedSum> createSharedSum() override;
+  void awaitPanels() override;
+  void multiplyTransposed(Tile &result, Panel &left, Panel &right) override;
+  void multiplyAdd(Tile &sum, Tile &left, Panel &right) override;
+
+  Expr toUniform(Expr index) override;
+  Expr exp2(Expr x) override;
+
+  const Threads &getThreads() const { return threads; }
+  /// Returns a pointer to bytes.
+  Pointer allocateShared(int64_t bytes, int64_t alignment) {
+    return shared + allocate(bytes, alignment);
+  }
+
+protected:
+  Threads threads;
+  FragmentLayout layout;
+  /// Of the first parameters.
+  SmallVector<DictionaryAttr> parameterAttrs;
+
+private:
+  std::unique_ptr<SharedPanel> createPanel(int64_t rows, int64_t columns);
+
+  std::unique_ptr<Matmul> matmul;
+  Pointer shared;
+};
 
 } // namespace mlir::attn::nvidia
 

@@ -69,7 +69,12 @@ public:
   /// That element and the next, rounded to `type`.
   Expr getPair(int64_t slot, int64_t column, Type type);
 
-private:
+  const FragmentLayout &getLayout() const { return layout; }
+  int64_t getColumns() const { return paddedColumns; }
+  /// For each square of 8 columns and each slot, two elements.
+  MutableArrayRef<Expr> getRegisters() { return registers; }
+
+protected:
   const FragmentLayout &layout;
   Type element;
   int64_t paddedColumns;

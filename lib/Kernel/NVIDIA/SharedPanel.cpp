@@ -11,21 +11,22 @@ using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
 constexpr int64_t kBankBytes = 128;
+constexpr int64_t kSwizzleRows = 8;
 
-static int64_t getRowBytes(Type element, int64_t columns) {
-  return llvm::alignTo(columns * getByteWidth(element), kBankBytes / 2);
+int64_t SharedPanel::padColumns(Type element, int64_t columns) {
+  return llvm::alignTo(columns, kBankBytes / 2 / getByteWidth(element));
 }
 
-int64_t SharedPanel::getBytes(Type element, int64_t rows, int64_t columns) {
-  return rows * getRowBytes(element, columns);
+int64_t SharedPanel::getStripSize(Type element, int64_t columns) {
+  return std::gcd(padColumns(element, columns),
+                  kBankBytes / getByteWidth(element));
 }
 
 SharedPanel::SharedPanel(const Threads &threads, Pointer start, int64_t rows,
                          int64_t columns)
     : threads(threads), start(start), rows(rows), columns(columns),
       chunkSize(kChunkBytes / getByteWidth(start.element)),
-      stripSize(std::gcd(getRowBytes(start.element, columns), kBankBytes) /
-                getByteWidth(start.element)) {}
+      stripSize(getStripSize(start.element, columns)) {}
 
 Pointer SharedPanel::at(Expr threadRow, Expr threadColumn, int64_t row,
                         int64_t column) const {
@@ -52,11 +53,15 @@ void SharedPanel::forEachChunk(Matrix matrix,
 
   Pointer global = matrix.getRow(threadRow) + threadColumn;
   for (int64_t row = 0; row < rows; row += rowsPerPass) {
+    if (matrix.locateRow)
+      global = matrix.getRow(threadRow + row) + threadColumn;
+    // A single warp covers fewer rows than the swizzle's period.
+    int64_t inPeriod = row % kSwizzleRows;
     auto visitStrips = [&] {
       for (int64_t column = 0; column < columns; column += stripSize)
-        visit({at(threadRow, threadColumn, row, column), global + column,
-               threadRow + row, columns - column - threadColumn,
-               columns - column < stripSize});
+        visit({at(threadRow + inPeriod, threadColumn, row - inPeriod, column),
+               global + column, threadRow + row,
+               columns - column - threadColumn, columns - column < stripSize});
     };
     if (row + rowsPerPass <= rows)
       visitStrips();

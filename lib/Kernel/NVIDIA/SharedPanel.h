@@ -20,7 +20,12 @@ public:
   static constexpr int64_t kAlignment = 1024;
 
   /// Columns are padded with zeros to a whole strip.
-  static int64_t getBytes(Type element, int64_t rows, int64_t columns);
+  static int64_t padColumns(Type element, int64_t columns);
+  static int64_t getBytes(Type element, int64_t rows, int64_t columns) {
+    return rows * padColumns(element, columns) * getByteWidth(element);
+  }
+  /// In elements.
+  static int64_t getStripSize(Type element, int64_t columns);
 
   SharedPanel(const Threads &threads, Pointer start, int64_t rows,
               int64_t columns);
@@ -35,6 +40,9 @@ public:
   Pointer at(Expr threadRow, Expr threadColumn, int64_t row,
              int64_t column) const;
 
+  const Threads &getThreads() const { return threads; }
+  Pointer getStart() const { return start; }
+  int64_t getStripSize() const { return stripSize; }
   Type getElement() const { return start.element; }
   int64_t getRows() const { return rows; }
   int64_t getColumns() const { return columns; }

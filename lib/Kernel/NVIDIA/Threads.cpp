@@ -2,6 +2,7 @@
 
 #include "Threads.h"
 
+#include "InlinePtx.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
@@ -10,13 +11,16 @@ using namespace mlir::attn::nvidia;
 
 Expr nvidia::readAfresh(ImplicitLocOpBuilder &builder,
                         StringRef specialRegister) {
-  return {builder, LLVM::InlineAsmOp::create(
-                       builder, builder.getI32Type(), ValueRange(),
-                       ("mov.u32 $0, " + specialRegister + ";").str(), "=r",
-                       /*has_side_effects=*/true, /*is_align_stack=*/false,
-                       LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-                       /*operand_attrs=*/nullptr)
-                       .getRes()};
+  Expr value;
+  InlinePtx ptx(builder);
+  ptx.write(value, builder.getI32Type());
+  ptx.emit("mov.u32 $0, " + specialRegister + ";");
+  return value;
+}
+
+void nvidia::synchronizeWarp(ImplicitLocOpBuilder &builder) {
+  NVVM::SyncWarpOp::create(builder,
+                           Expr::constant(builder, builder.getI32Type(), -1));
 }
 
 Threads::Place Threads::getPlace(Lifetime lifetime) const {
@@ -25,12 +29,16 @@ Threads::Place Threads::getPlace(Lifetime lifetime) const {
           ? readAfresh(builder, "%tid.x")
           : Expr(builder,
                  NVVM::ThreadIdXOp::create(builder, builder.getI32Type()));
-  // This only tells LLVM the range.
-  index = index % getCount();
+  // For a whole block, this only tells LLVM the range.
+  index = index % static_cast<int64_t>(llvm::PowerOf2Ceil(getCount()));
   return {index, index / kWarpSize, index % kWarpSize};
 }
 
-void Threads::synchronize() const { NVVM::Barrier0Op::create(builder); }
+void Threads::synchronize() const {
+  if (warpCount == 1)
+    return synchronizeWarp(builder);
+  NVVM::Barrier0Op::create(builder);
+}
 
 static Expr shuffle(NVVM::ShflKind kind, Expr value, Expr selector) {
   ImplicitLocOpBuilder &builder = value.getBuilder();

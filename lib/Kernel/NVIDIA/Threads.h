@@ -17,7 +17,9 @@ constexpr int64_t kChunkBytes = 16;
 /// in a register across the main loop; ptxas weighs that against spilling.
 Expr readAfresh(ImplicitLocOpBuilder &builder, StringRef specialRegister);
 
-/// The threads of a block, of which there are a power of two.
+void synchronizeWarp(ImplicitLocOpBuilder &builder);
+
+/// The first warps of a block, or else any one warp by itself.
 struct Threads {
   /// The running thread's place, as i32s.
   struct Place {

@@ -35,7 +35,13 @@ typedef struct attn_rt_call attn_rt_call;
 typedef void attn_rt_body(attn_rt_call *call, int64_t rank,
                           const int64_t *extents);
 
-enum attn_rt_device_kind { ATTN_RT_CPU = 0, ATTN_RT_CUDA = 1 };
+enum attn_rt_device_kind {
+  ATTN_RT_CPU = 0,
+  ATTN_RT_CUDA = 1,
+  /* Since version 2. Like sm_90a: for GPUs of exactly the variant's level,
+   * which prefer it. */
+  ATTN_RT_CUDA_EXACT = 2
+};
 
 enum attn_rt_cpu_level {
   ATTN_RT_CPU_BASELINE = 0,
@@ -153,6 +159,29 @@ ATTN_EXPORT void attn_rt_launch(attn_rt_call *call, const char *location,
                                 int64_t operand_count,
                                 const attn_rt_operand *operands,
                                 int64_t scalar_count, const int64_t *scalars);
+
+/* Since version 2. How many blocks the device works on side by side, at least:
+ * its threads or its multiprocessors. */
+ATTN_EXPORT int64_t attn_rt_get_concurrency(attn_rt_call *call);
+
+/* Since version 2. A CUDA tensor map of an operand that has four dimensions and
+ * a row alignment of 16, for reading boxes of rows. A box's rows are swizzled
+ * if they have 64 or 128 bytes. Where a batch or head stride is 0, the map has
+ * only the index 0. */
+typedef struct attn_rt_tensor_map {
+  int64_t operand;
+  int64_t box_rows;
+  int64_t box_columns;
+} attn_rt_tensor_map;
+
+/* Since version 2. Like attn_rt_launch, but a GPU starts no more blocks than
+ * it has multiprocessors, and they share out the rest. The kernel's parameters
+ * start with the maps and the address of a 32-bit counter that is zero. */
+ATTN_EXPORT void attn_rt_launch_persistent(
+    attn_rt_call *call, const char *location, const attn_rt_kernel *kernel,
+    int64_t blocks, int64_t operand_count, const attn_rt_operand *operands,
+    int64_t scalar_count, const int64_t *scalars, int64_t map_count,
+    const attn_rt_tensor_map *maps);
 
 /* All data movement between ranks is one operation. Each member of a group
  * holds a box of a tensor (an index set per dimension) and wants another. */

@@ -67,9 +67,27 @@ void attn_rt_launch(attn_rt_call *call, const char *location,
                     int64_t operandCount, const attn_rt_operand *operands,
                     int64_t scalarCount, const int64_t *scalars) {
   serve(call, location, [&](Execution &execution) {
-    execution.launch(*kernel, blocks, std::span(operands, operandCount),
-                     std::span(scalars, scalarCount));
+    execution.launch({*kernel, blocks, std::span(operands, operandCount),
+                      std::span(scalars, scalarCount)});
   });
+}
+
+void attn_rt_launch_persistent(attn_rt_call *call, const char *location,
+                               const attn_rt_kernel *kernel, int64_t blocks,
+                               int64_t operandCount,
+                               const attn_rt_operand *operands,
+                               int64_t scalarCount, const int64_t *scalars,
+                               int64_t mapCount,
+                               const attn_rt_tensor_map *maps) {
+  serve(call, location, [&](Execution &execution) {
+    execution.launch({*kernel, blocks, std::span(operands, operandCount),
+                      std::span(scalars, scalarCount), /*isPersistent=*/true,
+                      std::span(maps, mapCount)});
+  });
+}
+
+int64_t attn_rt_get_concurrency(attn_rt_call *call) {
+  return static_cast<Execution &>(*call).getConcurrency();
 }
 
 attn_rt_exchange *attn_rt_exchange_create(attn_rt_call *call,

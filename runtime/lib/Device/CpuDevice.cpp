@@ -37,6 +37,8 @@ public:
     return variant.device_kind == ATTN_RT_CPU && variant.level <= getCpuLevel();
   }
 
+  int64_t getConcurrency() const override { return pool.getThreadCount(); }
+
   void *allocate(size_t bytes) override {
     return std::aligned_alloc(allocationAlignment,
                               roundUp(bytes, allocationAlignment));

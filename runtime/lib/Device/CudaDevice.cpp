@@ -1,6 +1,7 @@
 //===- CudaDevice.cpp - A GPU as a device ---------------------------------===//
 
 #include "Device/CudaDevice.h"
+#include "Device/TensorMap.h"
 
 #include <limits>
 #include <vector>
@@ -62,9 +63,17 @@ std::string CudaDevice::describe() const {
 }
 
 bool CudaDevice::canRun(const attn_rt_variant &variant) const {
+  const GpuProperties &properties = gpu->getProperties();
+  if (variant.shared_bytes > properties.sharedBytes)
+    return false;
+  if (variant.device_kind == ATTN_RT_CUDA_EXACT)
+    return variant.level == properties.capability;
   return variant.device_kind == ATTN_RT_CUDA &&
-         variant.level <= gpu->getProperties().capability &&
-         variant.shared_bytes <= gpu->getProperties().sharedBytes;
+         variant.level <= properties.capability;
+}
+
+int64_t CudaDevice::getConcurrency() const {
+  return gpu->getProperties().multiprocessors;
 }
 
 void *CudaDevice::allocate(size_t bytes) {
@@ -118,6 +127,24 @@ int64_t CudaDevice::launch(const attn_rt_kernel &kernel, int64_t blocks,
     addresses.push_back(&parameter);
   launchGrid(kernel, blocks, addresses.data());
   return 0;
+}
+
+void CudaDevice::launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
+                                  std::span<const attn_rt_tensor_map> maps,
+                                  std::span<const View> views, Address counter,
+                                  std::span<int64_t> words) {
+  Gpu::Scope scope(*gpu);
+  std::vector<TensorMap> encoded;
+  encoded.reserve(maps.size());
+  std::vector<void *> addresses;
+  addresses.reserve(maps.size() + 1 + words.size());
+  for (const attn_rt_tensor_map &map : maps)
+    addresses.push_back(&encoded.emplace_back(map, views[map.operand]));
+  addresses.push_back(&counter);
+  for (int64_t &word : words)
+    addresses.push_back(&word);
+  ATTN_CUDA(cuMemsetD32Async, counter, 0, 1, compute.get());
+  launchGrid(kernel, std::min(blocks, getConcurrency()), addresses.data());
 }
 
 void CudaDevice::copy(const StridedCopy &copy) {

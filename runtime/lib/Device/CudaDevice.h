@@ -20,9 +20,16 @@ public:
   /// Whether `synchronize` would return at once.
   bool isIdle() const;
 
+  /// See `attn_rt_launch_persistent`. The maps refer to `views`.
+  void launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
+                        std::span<const attn_rt_tensor_map> maps,
+                        std::span<const View> views, Address counter,
+                        std::span<int64_t> words);
+
   attn_device_kind getKind() const override { return ATTN_DEVICE_CUDA; }
   std::string describe() const override;
   bool canRun(const attn_rt_variant &variant) const override;
+  int64_t getConcurrency() const override;
   void *allocate(size_t bytes) override;
   void deallocate(void *data) override;
   void upload(void *device, const void *host, size_t bytes) override;

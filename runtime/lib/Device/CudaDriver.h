@@ -47,6 +47,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuMemcpyDtoHAsync);
   ATTN_IMPORT(cuMemcpyHtoDAsync);
   ATTN_IMPORT(cuMemcpyPeerAsync);
+  ATTN_IMPORT(cuMemsetD32Async);
   ATTN_IMPORT(cuModuleGetFunction);
   ATTN_IMPORT(cuModuleLoadData);
   ATTN_IMPORT(cuModuleLoadDataEx);
@@ -56,6 +57,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuStreamQuery);
   ATTN_IMPORT(cuStreamSynchronize);
   ATTN_IMPORT(cuStreamWaitEvent);
+  ATTN_IMPORT(cuTensorMapEncodeTiled);
 
 private:
   int getSupportedVersion() const;

@@ -24,6 +24,7 @@ struct GpuProperties {
   CUdevice device = 0;
   std::string name;
   int capability;
+  int multiprocessors;
   int64_t memoryBytes;
   int64_t sharedBytes;
 };

@@ -45,6 +45,7 @@ void Context::complete(Call &call) const {
     require(needed == 1, "the mesh has ", needed,
             " ranks, but the context has no communicator");
   call.rank = communicator ? communicator->rank : 0;
+  call.concurrency = device->getConcurrency();
   call.body = selectVariant(call.function, *device).body;
 }
 

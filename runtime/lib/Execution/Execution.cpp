@@ -1,6 +1,7 @@
 //===- Execution.cpp - One run of a compiled body -------------------------===//
 
 #include "Execution/Execution.h"
+#include "Device/CudaDevice.h"
 #include "Execution/Operand.h"
 #include "Execution/Program.h"
 
@@ -128,40 +129,63 @@ void Execution::sum(const StridedSum &sum) {
     device->sum(sum);
 }
 
-void Execution::launch(const attn_rt_kernel &kernel, int64_t blocks,
-                       std::span<const attn_rt_operand> operands,
-                       std::span<const int64_t> scalars) {
-  requireOfLibrary(blocks >= 0, "it launches ", blocks, " blocks");
-  if (blocks == 0)
+void Execution::launch(const Launch &launch) {
+  requireOfLibrary(launch.blocks >= 0, "it launches ", launch.blocks,
+                   " blocks");
+  if (launch.blocks == 0)
     return;
 
+  std::vector<View> views;
+  std::vector<std::pair<int64_t, RepackedOperand>> repacked;
+  for (const attn_rt_operand &given : launch.operands) {
+    Operand operand{given,
+                    std::ranges::count(launch.maps, std::ssize(views),
+                                       &attn_rt_tensor_map::operand) > 0};
+    views.push_back(*operand.view);
+    if (!needsRepacking(operand))
+      continue;
+    RepackedOperand stand = repack(operand, workspace);
+    if (operand.access & ATTN_RT_READ)
+      copy(stand.original, stand.copy);
+    repacked.emplace_back(operand.access, stand);
+    views.back() = stand.copy;
+  }
+
+  launchOnViews(launch, views);
+
+  for (auto &[access, stand] : repacked) {
+    if (access & ATTN_RT_WRITE)
+      copy(stand.copy, stand.original);
+    workspace.free(toAddress(stand.copy.data));
+  }
+}
+
+void Execution::launchOnViews(const Launch &launch,
+                              std::span<const View> views) {
   std::vector<int64_t> parameters;
-  std::vector<std::pair<const attn_rt_operand *, RepackedOperand>> repacked;
-  for (const attn_rt_operand &operand : operands) {
-    View view = *operand.view;
-    if (needsRepacking(operand)) {
-      RepackedOperand stand = repack(operand, workspace);
-      if (operand.access & ATTN_RT_READ)
-        copy(stand.original, stand.copy);
-      repacked.emplace_back(&operand, stand);
-      view = stand.copy;
-    }
+  for (const View &view : views) {
     parameters.push_back(int64_t(toAddress(view.data)));
     parameters.insert(parameters.end(), view.strides,
                       view.strides + view.dim_count);
   }
-  parameters.insert(parameters.end(), scalars.begin(), scalars.end());
+  parameters.insert(parameters.end(), launch.scalars.begin(),
+                    launch.scalars.end());
 
-  if (device)
-    statistics.scores_computed += device->launch(kernel, blocks, parameters);
-  else
-    kernels.push_back(kernel);
-
-  for (auto &[operand, stand] : repacked) {
-    if (operand->access & ATTN_RT_WRITE)
-      copy(stand.copy, stand.original);
-    workspace.free(toAddress(stand.copy.data));
+  Address counter =
+      launch.isPersistent ? workspace.allocate(sizeof(int32_t)) : 0;
+  if (!device) {
+    kernels.push_back(launch.kernel);
+  } else if (launch.isPersistent) {
+    requireOfLibrary(device->getKind() == ATTN_DEVICE_CUDA,
+                     "it launches a persistent kernel on the CPU");
+    static_cast<CudaDevice *>(device)->launchPersistent(
+        launch.kernel, launch.blocks, launch.maps, views, counter, parameters);
+  } else {
+    statistics.scores_computed +=
+        device->launch(launch.kernel, launch.blocks, parameters);
   }
+  if (launch.isPersistent)
+    workspace.free(counter);
 }
 
 Exchange *Execution::addExchange(std::unique_ptr<Exchange> exchange) {

@@ -20,6 +20,17 @@ struct Call {
   const attn_buffer *results = nullptr;
   int64_t rank = 0;
   attn_rt_body *body = nullptr;
+  int64_t concurrency = 1;
+};
+
+/// The arguments of either kind of launch.
+struct Launch {
+  const attn_rt_kernel &kernel;
+  int64_t blocks;
+  std::span<const attn_rt_operand> operands;
+  std::span<const int64_t> scalars;
+  bool isPersistent = false;
+  std::span<const attn_rt_tensor_map> maps = {};
 };
 
 /// What has to be in place before a call runs.
@@ -52,9 +63,7 @@ public:
   }
 
   View bind(int64_t tensor, const int64_t *extents, const IndexSet *part);
-  void launch(const attn_rt_kernel &kernel, int64_t blocks,
-              std::span<const attn_rt_operand> operands,
-              std::span<const int64_t> scalars);
+  void launch(const Launch &launch);
   void copy(const View &source, const View &destination);
   void copy(const StridedCopy &copy);
   void sum(const StridedSum &sum);
@@ -69,12 +78,14 @@ public:
   std::unique_ptr<PendingTransfer> start(const Transfer &transfer);
 
   int64_t getRank() const { return call.rank; }
+  int64_t getConcurrency() const { return call.concurrency; }
   Workspace &getWorkspace() { return workspace; }
 
 private:
   explicit Execution(const Call &call);
   Execution(const Execution &) = delete;
   void runBody();
+  void launchOnViews(const Launch &launch, std::span<const View> views);
 
   const Call &call;
   Device *device = nullptr;

@@ -7,7 +7,12 @@
 
 namespace attn::runtime {
 
-bool needsRepacking(const attn_rt_operand &operand);
+struct Operand : attn_rt_operand {
+  /// Whether the kernel reads it through a tensor map.
+  bool isMapped = false;
+};
+
+bool needsRepacking(const Operand &operand);
 
 /// Two views of one shape, in which a broadcast dimension has shrunk to one
 /// element. Both have the stride 0 there, so a kernel can use `copy` in place
@@ -18,7 +23,7 @@ struct RepackedOperand {
 };
 
 /// Allocates the copy and leaves it to the caller to fill and to free.
-RepackedOperand repack(const attn_rt_operand &operand, Workspace &workspace);
+RepackedOperand repack(const Operand &operand, Workspace &workspace);
 
 } // namespace attn::runtime
 

@@ -79,9 +79,13 @@ void checkExtents(const attn_function &function, const int64_t *extents) {
 const attn_rt_variant &selectVariant(const attn_function &function,
                                      const Device &device) {
   std::span variants(function.variants, function.variant_count);
+  auto getMerit = [](const attn_rt_variant &variant) {
+    return std::pair(variant.level, variant.device_kind == ATTN_RT_CUDA_EXACT);
+  };
   const attn_rt_variant *best = nullptr;
   for (const attn_rt_variant &variant : variants)
-    if (device.canRun(variant) && (!best || variant.level > best->level))
+    if (device.canRun(variant) &&
+        (!best || getMerit(variant) > getMerit(*best)))
       best = &variant;
   if (best)
     return *best;

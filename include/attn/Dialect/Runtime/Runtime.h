@@ -21,6 +21,9 @@ inline int64_t getByteWidth(Type element) {
 
 namespace mlir::attn::rt {
 
+/// Of an `attn_rt_tensor_map`.
+constexpr size_t kTensorMapWords = 3;
+
 /// The memory space of tensor data on every target. Only kernels and the
 /// runtime may touch it.
 Attribute getDeviceMemorySpace(MLIRContext *context);

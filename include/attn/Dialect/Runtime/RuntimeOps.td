@@ -37,12 +37,19 @@ def AttnRt_BindOp : AttnRt_Op<"bind", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def AttnRt_ConcurrencyOp : Op<AttnRt_Dialect, "concurrency", [Pure]> {
+  let summary = "The device's threads or multiprocessors";
+  let results = (outs Index:$count);
+  let assemblyFormat = "attr-dict";
+}
+
 def AttnRt_LaunchOp
     : AttnRt_Op<"launch", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Runs a kernel once for each block";
   let description = [{
     `kernel` is an `llvm.func`: in a `gpu.module`, or beside the host code for
-    the CPU. `access` and `row_alignment` have one entry for each buffer.
+    the CPU. `access` and `row_alignment` have one entry for each buffer. With
+    `tensor_maps`, which has three numbers for each, the kernel is persistent.
   }];
   let arguments = (ins
     SymbolRefAttr:$kernel,
@@ -52,7 +59,8 @@ def AttnRt_LaunchOp
     DenseI64ArrayAttr:$access,
     DenseI64ArrayAttr:$row_alignment,
     I64Attr:$threads,
-    I64Attr:$scratch_bytes);
+    I64Attr:$scratch_bytes,
+    OptionalAttr<DenseI64ArrayAttr>:$tensor_maps);
   let assemblyFormat = [{
     $kernel `blocks` $blocks `(` $buffers `:` type($buffers) `)`
     `[` $scalars `]` attr-dict

@@ -1,0 +1,67 @@
+//===- Forward.h - The kernels of the forward pass ------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_FORWARD_H
+#define ATTN_LIB_KERNEL_FORWARD_H
+
+#include "KeyRange.h"
+#include "Softmax.h"
+
+namespace mlir::attn {
+
+/// One forward op while its kernels are written.
+struct Forward {
+  Launch createLaunch(KernelKind kind) {
+    return {kernels, host, attention.getShape(kind)};
+  }
+
+  KernelModule &kernels;
+  ImplicitLocOpBuilder &host;
+  LocalSdpaOp op;
+  LocalAttention attention;
+};
+
+struct ForwardInputs {
+  ForwardInputs(Launch &launch, LocalSdpaOp op);
+
+  DeviceTensor q, k, v;
+};
+
+/// The operands of a kernel that has a workgroup for each block of a head's
+/// queries.
+struct ForwardKernel {
+  explicit ForwardKernel(Forward &forward);
+
+  void store(PartialSoftmax &softmax);
+
+  const LocalAttention &attention;
+  Launch launch;
+  ForwardInputs in;
+  DeviceTensor out, lse;
+  Geometry geometry;
+};
+
+/// What a block of queries does between the products, in any schedule.
+struct ForwardSteps {
+  ForwardSteps(Workgroup &workgroup, const LocalAttention &attention,
+               const KeyRange &range);
+
+  /// Turns the products of Q and K into what the softmax takes.
+  void score(KeyTile tile);
+
+  /// Runs the sequential schedule on the top of `queries`.
+  void walk(Matrix queries, const ForwardInputs &in);
+
+  Workgroup &workgroup;
+  const KeyRange &range;
+  ScoreScale scale;
+  std::unique_ptr<Tile> scores;
+  PartialSoftmax softmax;
+};
+
+/// An i1 on the host: whether `emitDecoding` suits this call.
+Expr isDecoding(Forward &forward);
+void emitDecoding(Forward &forward);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_FORWARD_H

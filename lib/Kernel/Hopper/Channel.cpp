@@ -1,0 +1,79 @@
+//===- Channel.cpp - Tiles of operands on their way through TMA -----------===//
+
+#include "Channel.h"
+
+#include "../NVIDIA/InlinePtx.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::hopper;
+using nvidia::SharedPanel;
+
+unsigned Channel::add(const DeviceTensor &tensor, int64_t columns,
+                      int64_t boxColumns) {
+  Type element = tensor.start.element;
+  int64_t bytes = rows * columns * getByteWidth(element);
+  stageBytes += bytes;
+  cargoes.push_back(
+      {tensor, columns, boxColumns,
+       block.takeTensorMap(tensor, rows, boxColumns),
+       block.allocateShared(stages * bytes, SharedPanel::kAlignment)
+           .as(element)});
+  return cargoes.size() - 1;
+}
+
+unsigned Channel::addPanel(const DeviceTensor &tensor, int64_t minColumns) {
+  Type element = tensor.start.element;
+  int64_t columns =
+      SharedPanel::padColumns(element, std::max(tensor.columns, minColumns));
+  return add(tensor, columns, SharedPanel::getStripSize(element, columns));
+}
+
+unsigned Channel::addPlainRows(const DeviceTensor &tensor) {
+  hasPlainRows = true;
+  return add(tensor, tensor.columns, tensor.columns);
+}
+
+void Channel::send(Expr batch, Expr head, Expr row) {
+  ring.awaitEmpty();
+  Pointer barrier = ring.expect(stageBytes);
+  for (const Cargo &cargo : cargoes) {
+    auto getCoordinate = [&](Expr index, int64_t dim) {
+      return select(equal(cargo.tensor.strides[dim], 0), block.getInteger(0),
+                    index.to(block.getBuilder().getI32Type()));
+    };
+    for (int64_t column = 0; column < cargo.columns; column += cargo.boxColumns)
+      nvidia::emitPtx(
+          block.getBuilder(),
+          "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::"
+          "complete_tx::bytes [$0], [$1, {$2, $3, $4, $5}], [$6];",
+          {(getStage(cargo) + column * rows).address, cargo.map,
+           block.getInteger(column), row.to(block.getBuilder().getI32Type()),
+           getCoordinate(head, kHeadDim), getCoordinate(batch, kBatchDim),
+           barrier.address});
+  }
+  ring.advance();
+}
+
+SharedPanel Channel::getPanel(unsigned cargo) const {
+  return {block.getThreads(), getStage(cargoes[cargo]), rows,
+          cargoes[cargo].columns};
+}
+
+Matrix Channel::getPlainRows(unsigned cargo) const {
+  int64_t columns = cargoes[cargo].columns;
+  return {getStage(cargoes[cargo]), block.getInteger(columns), columns};
+}
+
+void Channel::completeFirst(Tile &tile) {
+  nvidia::pin(static_cast<nvidia::Fragments &>(tile).getRegisters());
+  receive();
+}
+
+void Channel::release() {
+  // The lane that signals must know that the others have read.
+  if (hasPlainRows)
+    nvidia::synchronizeWarp(block.getBuilder());
+  ring.markEmpty();
+  ring.advance();
+}

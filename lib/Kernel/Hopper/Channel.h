@@ -1,0 +1,64 @@
+//===- Channel.h - Tiles of operands on their way through TMA -------------===//
+
+#ifndef ATTN_LIB_KERNEL_HOPPER_CHANNEL_H
+#define ATTN_LIB_KERNEL_HOPPER_CHANNEL_H
+
+#include "Block.h"
+
+namespace mlir::attn::hopper {
+
+/// Carries the same rows of some tensors from the producer to the consumers.
+/// What lies outside a tensor arrives as zeros.
+class Channel {
+public:
+  Channel(Block &block, int64_t rows, int64_t stages)
+      : block(block), ring(block.createRing(stages)), rows(rows),
+        stages(stages) {}
+
+  /// These return the number of the new cargo. A panel is padded to at least
+  /// `minColumns`. Plain rows are not swizzled, and have a multiple of 16
+  /// bytes.
+  unsigned addPanel(const DeviceTensor &tensor, int64_t minColumns = 0);
+  unsigned addPlainRows(const DeviceTensor &tensor);
+
+  /// For the producer. The indices are local.
+  void send(Expr batch, Expr head, Expr row);
+
+  /// \name For consumers
+  /// @{
+  void receive() { ring.awaitFull(); }
+  nvidia::SharedPanel getPanel(unsigned cargo = 0) const;
+  Matrix getPlainRows(unsigned cargo) const;
+  /// Keeps the computation of `tile` ahead of what follows. ptxas moves a wait
+  /// for products up over the arithmetic that should overlap with them, but not
+  /// over a loop. So this receives a stage that is already held once more.
+  void completeFirst(Tile &tile);
+  /// The warp's products on this stage must have finished.
+  void release();
+  /// @}
+
+private:
+  struct Cargo {
+    DeviceTensor tensor;
+    /// With the padding, and of one copy.
+    int64_t columns, boxColumns;
+    Expr map;
+    Pointer start;
+  };
+
+  unsigned add(const DeviceTensor &tensor, int64_t columns, int64_t boxColumns);
+  Pointer getStage(const Cargo &cargo) const {
+    return cargo.start + ring.getStage() * (rows * cargo.columns);
+  }
+
+  Block &block;
+  Ring &ring;
+  int64_t rows, stages;
+  int64_t stageBytes = 0;
+  bool hasPlainRows = false;
+  SmallVector<Cargo, 2> cargoes;
+};
+
+} // namespace mlir::attn::hopper
+
+#endif // ATTN_LIB_KERNEL_HOPPER_CHANNEL_H

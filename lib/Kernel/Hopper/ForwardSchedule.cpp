@@ -1,0 +1,153 @@
+//===- ForwardSchedule.cpp - The forward pass on Hopper -------------------===//
+//
+// A consumer issues Q K^T of one tile together with P V of the one before, and
+// computes the softmax of the former while the latter runs. Consumers also take
+// turns to issue, so one's softmax overlaps with both products of another.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Schedules.h"
+
+#include "../Forward.h"
+#include "Channel.h"
+#include "Wgmma.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+namespace mlir::attn::hopper {
+namespace {
+class ForwardSchedule {
+public:
+  explicit ForwardSchedule(ForwardKernel &kernel);
+
+  void produce();
+  void consume();
+
+private:
+  KeyRange getRange() {
+    return {block, kernel.geometry,
+            QueryRows::of(block, kernel.geometry, kernel.launch.getRowBlock())};
+  }
+  void issueScores(ForwardSteps &steps);
+  void issueOutput(ForwardSteps &steps);
+  /// Waits for the scores, which `pending` later products follow.
+  PartialSoftmax::Correction computeWeights(ForwardSteps &steps, Expr step,
+                                            int64_t pending);
+
+  void visitAll(ForwardSteps &steps);
+
+  ForwardKernel &kernel;
+  Block &block;
+  Channel queries, keys, values;
+  PackedTile weights;
+};
+} // namespace
+
+ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
+    : kernel(kernel), block(Block::of(kernel.launch)),
+      queries(block, block.getPlan().rows, /*stages=*/1),
+      keys(block, block.getPlan().columns, block.getPlan().stages),
+      values(block, block.getPlan().columns, block.getPlan().stages) {
+  queries.addPanel(kernel.in.q);
+  keys.addPanel(kernel.in.k);
+  values.addPanel(kernel.in.v);
+  // With wider heads, a consumer's own products hide its softmax.
+  if (kernel.in.q.columns + kernel.in.v.columns <= 256)
+    block.enableTurns();
+}
+
+void ForwardSchedule::produce() {
+  RowBlock rows = kernel.launch.getRowBlock();
+  KeyRange range = getRange();
+  auto send = [&](Channel &channel, Expr step) {
+    channel.send(rows.batch, range.getRows().keyHead, range.getFirstKey(step));
+  };
+  when(range.hasSteps(), block.getCarried(), [&] {
+    // The last block's keys are done with sooner than its queries.
+    send(keys, range.getBegin());
+    queries.send(rows.batch, rows.head, rows.first);
+    loop(range.getBegin() + 1, range.getEnd(), block.getCarried(),
+         [&](Expr step) {
+           send(keys, step);
+           send(values, step - 1);
+         });
+    send(values, range.getEnd() - 1);
+  });
+}
+
+void ForwardSchedule::issueScores(ForwardSteps &steps) {
+  issueTransposed(block, *steps.scores, queries.getPanel(), keys.getPanel(),
+                  kernel.in.q.columns);
+}
+
+void ForwardSchedule::issueOutput(ForwardSteps &steps) {
+  values.receive();
+  issueMultiplyAdd(steps.softmax.getAccumulator(), weights, values.getPanel());
+}
+
+PartialSoftmax::Correction ForwardSchedule::computeWeights(ForwardSteps &steps,
+                                                           Expr step,
+                                                           int64_t pending) {
+  awaitProducts(pending, steps.scores.get());
+  keys.release();
+  steps.score(steps.range.getTile(step));
+  PartialSoftmax::Correction correction = steps.softmax.follow(*steps.scores);
+  steps.softmax.weigh(*steps.scores);
+  return correction;
+}
+
+void ForwardSchedule::visitAll(ForwardSteps &steps) {
+  const KeyRange &range = steps.range;
+  Type element = kernel.in.v.start.element;
+  queries.receive();
+  keys.receive();
+  issueScores(steps);
+  // The accumulator is still zero, and needs no correction.
+  computeWeights(steps, range.getBegin(), /*pending=*/0);
+  weights = PackedTile(*steps.scores, element);
+
+  Carried carried = block.getCarried();
+  steps.softmax.addTo(carried);
+  carried.push_back(&weights.words);
+  loop(range.getBegin() + 1, range.getEnd(), carried, [&](Expr step) {
+    keys.receive();
+    block.awaitTurn();
+    issueScores(steps);
+    issueOutput(steps);
+    block.passTurn();
+    PartialSoftmax::Correction correction =
+        computeWeights(steps, step, /*pending=*/1);
+    queries.completeFirst(*steps.scores);
+    // The scores too, because they are packed into the registers that this
+    // frees.
+    awaitProducts(0, {&steps.softmax.getAccumulator(), steps.scores.get()});
+    values.release();
+    weights = PackedTile(*steps.scores, element);
+    steps.softmax.rescale(correction);
+  });
+
+  queries.release();
+  issueOutput(steps);
+  awaitProducts(0, &steps.softmax.getAccumulator());
+  values.release();
+}
+
+void ForwardSchedule::consume() {
+  KeyRange range = getRange();
+  ForwardSteps steps(block, kernel.attention, range);
+  Carried carried = block.getCarried();
+  steps.softmax.addTo(carried);
+  when(range.hasSteps(), carried, [&] { visitAll(steps); });
+  kernel.store(steps.softmax);
+}
+
+} // namespace mlir::attn::hopper
+
+void hopper::scheduleForward(ForwardKernel &kernel) {
+  ForwardSchedule schedule(kernel);
+  Block::of(kernel.launch)
+      .run(
+          kernel.launch, [&] { schedule.produce(); },
+          [&] { schedule.consume(); });
+}

@@ -1,0 +1,70 @@
+//===- QueryGradientSchedule.cpp - dQ alone on Hopper ---------------------===//
+
+#include "Schedules.h"
+
+#include "../QueryGradient.h"
+#include "Channel.h"
+#include "Wgmma.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+void hopper::scheduleQueryGradient(QueryGradientKernel &kernel) {
+  Block &block = Block::of(kernel.launch);
+  const Plan &plan = block.getPlan();
+  const BackwardInputs &in = kernel.in;
+  Channel rowOperands(block, plan.rows, /*stages=*/1);
+  unsigned queries = rowOperands.addPanel(in.q);
+  unsigned outGradients = rowOperands.addPanel(in.dout);
+  Channel keys(block, plan.columns, plan.stages);
+  keys.addPanel(in.k);
+  Channel values(block, plan.columns, plan.stages);
+  values.addPanel(in.v);
+  // Taking turns, one consumer computes dS during the other's products.
+  block.enableTurns();
+
+  auto getRange = [&] {
+    return KeyRange(
+        block, kernel.geometry,
+        QueryRows::of(block, kernel.geometry, kernel.launch.getRowBlock()));
+  };
+  auto produce = [&] {
+    RowBlock rows = kernel.launch.getRowBlock();
+    KeyRange range = getRange();
+    rowOperands.send(rows.batch, rows.head, rows.first);
+    loop(range.getBegin(), range.getEnd(), block.getCarried(), [&](Expr step) {
+      for (Channel *channel : {&values, &keys})
+        channel->send(rows.batch, range.getRows().keyHead,
+                      range.getFirstKey(step));
+    });
+  };
+  auto consume = [&] {
+    KeyRange range = getRange();
+    QueryGradientSteps steps(kernel, range);
+    Carried carried = block.getCarried();
+    steps.sum->addTo(carried);
+    rowOperands.receive();
+    loop(range.getBegin(), range.getEnd(), carried, [&](Expr step) {
+      values.receive();
+      keys.receive();
+      block.awaitTurn();
+      issueTransposed(block, *steps.gradients,
+                      rowOperands.getPanel(outGradients), values.getPanel(),
+                      in.v.columns);
+      issueTransposed(block, *steps.scores, rowOperands.getPanel(queries),
+                      keys.getPanel(), in.k.columns);
+      block.passTurn();
+      awaitProducts(0, {steps.gradients.get(), steps.scores.get()});
+      values.release();
+      steps.computeScoreGradients(range.getTile(step));
+      issueMultiplyAdd(*steps.sum,
+                       PackedTile(*steps.gradients, in.k.start.element),
+                       keys.getPanel());
+      awaitProducts(0, steps.sum.get());
+      keys.release();
+    });
+    rowOperands.release();
+    steps.store();
+  };
+  block.run(kernel.launch, produce, consume);
+}

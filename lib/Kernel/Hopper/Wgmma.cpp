@@ -1,0 +1,206 @@
+//===- Wgmma.cpp - Products on tensor cores, by wgmma ---------------------===//
+
+#include "Wgmma.h"
+
+#include "../NVIDIA/InlinePtx.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::hopper;
+using nvidia::Fragments;
+using nvidia::InlinePtx;
+using nvidia::SharedPanel;
+
+constexpr int64_t kStep = 16;
+constexpr int64_t kSquare = nvidia::FragmentLayout::kSquare;
+/// Of a packed tile, for each step.
+constexpr int64_t kStepWords = 4;
+/// A descriptor counts in units of this many bytes.
+constexpr int64_t kUnit = 16;
+
+static int64_t getStripBytes(const SharedPanel &panel) {
+  return panel.getStripSize() * getByteWidth(panel.getElement());
+}
+
+static SharedOperand describe(const SharedPanel &panel, Expr byteOffset,
+                              int64_t leadingBytes, bool isTransposed) {
+  int64_t stripBytes = getStripBytes(panel);
+  uint32_t swizzleCode = stripBytes == 128 ? 1 : 2;
+  Expr address =
+      nvidia::getSharedAddress(panel.getStart().address) + byteOffset;
+  return {address / kUnit + (leadingBytes / kUnit << 16),
+          static_cast<uint32_t>(kSquare * stripBytes / kUnit) | swizzleCode
+                                                                    << 30,
+          {},
+          isTransposed,
+          panel.getElement()};
+}
+
+static Expr orZero(std::optional<Expr> index, const SharedPanel &panel) {
+  ImplicitLocOpBuilder &builder = panel.getStart().address.getBuilder();
+  return index ? *index : Expr::constant(builder, builder.getI32Type(), 0);
+}
+
+SharedOperand SharedOperand::alongRows(const SharedPanel &panel, int64_t depth,
+                                       std::optional<Expr> firstRow) {
+  int64_t stripBytes = getStripBytes(panel), size = panel.getStripSize();
+  SharedOperand operand =
+      describe(panel, orZero(firstRow, panel) * stripBytes,
+               /*leadingBytes=*/kUnit, /*isTransposed=*/false);
+  for (int64_t k = 0; k < depth; k += kStep)
+    operand.offsets.push_back((k / size * panel.getRows() * stripBytes +
+                               k % size * getByteWidth(panel.getElement())) /
+                              kUnit);
+  return operand;
+}
+
+SharedOperand SharedOperand::downRows(const SharedPanel &panel,
+                                      std::optional<Expr> firstColumn) {
+  int64_t stripBytes = getStripBytes(panel);
+  int64_t betweenStrips = panel.getRows() * stripBytes;
+  SharedOperand operand = describe(
+      panel, orZero(firstColumn, panel) / panel.getStripSize() * betweenStrips,
+      betweenStrips, /*isTransposed=*/true);
+  for (int64_t k = 0; k < panel.getRows(); k += kStep)
+    operand.offsets.push_back(k * stripBytes / kUnit);
+  return operand;
+}
+
+PackedTile::PackedTile(Tile &tile, Type element) {
+  auto &fragments = static_cast<Fragments &>(tile);
+  for (int64_t column = 0; column < fragments.getColumns(); column += kSquare) {
+    for (int64_t slot : {0, 1}) {
+      Expr pair = fragments.getPair(slot, column, element);
+      ImplicitLocOpBuilder &builder = pair.getBuilder();
+      words.emplace_back(
+          builder,
+          LLVM::BitcastOp::create(builder, builder.getI32Type(), Value(pair)));
+    }
+  }
+}
+
+void PackedTile::copyTo(const SharedPanel &panel, Expr warp) const {
+  Expr lane =
+      panel.getThreads().getPlace(nvidia::Threads::Lifetime::Lasting).lane;
+  for (int64_t step : llvm::seq<int64_t>(words.size() / kStepWords)) {
+    // Lane 8 j + r points at row r of square j.
+    SmallVector<Expr> operands{panel
+                                   .at(warp * kWarpRows + lane % kStep,
+                                       lane / kStep * kSquare, 0, step * kStep)
+                                   .address};
+    llvm::append_range(operands,
+                       ArrayRef(words).slice(step * kStepWords, kStepWords));
+    nvidia::emitPtx(
+        lane.getBuilder(),
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
+        operands);
+  }
+}
+
+namespace {
+/// The steps of a product are one statement, so that LLVM puts no copy of a
+/// register between them, which would make ptxas wait for each.
+class Product {
+public:
+  Product(Tile &result, bool accumulates, const SharedOperand &right);
+
+  /// Returns the name of the descriptor, after text that sets it for `step`.
+  std::string describe(StringRef name, StringRef low,
+                       const SharedOperand &operand, size_t step);
+  /// `getLeft` gives the left operand of a step.
+  void emit(function_ref<std::string(size_t)> getLeft, StringRef leftTranspose);
+
+  InlinePtx ptx;
+
+private:
+  Fragments &result;
+  bool accumulates;
+  const SharedOperand &right;
+  SmallVector<std::string> registers;
+  std::string text;
+};
+} // namespace
+
+Product::Product(Tile &tile, bool accumulates, const SharedOperand &right)
+    : ptx(right.low.getBuilder()), result(static_cast<Fragments &>(tile)),
+      accumulates(accumulates), right(right) {
+  Type f32 = right.low.getBuilder().getF32Type();
+  for (Expr &variable : result.getRegisters())
+    registers.push_back(accumulates ? ptx.update(variable)
+                                    : ptx.write(variable, f32));
+}
+
+std::string Product::describe(StringRef name, StringRef low,
+                              const SharedOperand &operand, size_t step) {
+  text += llvm::formatv("add.u32 low, {0}, {1};\nmov.b32 high, {2};\n"
+                        "mov.b64 {3}, {{low, high};\n",
+                        low, operand.offsets[step], operand.high, name);
+  return name.str();
+}
+
+void Product::emit(function_ref<std::string(size_t)> getLeft,
+                   StringRef leftTranspose) {
+  std::string low = ptx.read(right.low);
+  StringRef type = right.element.isF16() ? "f16" : "bf16";
+  text =
+      "{\n.reg .b32 low, high;\n.reg .b64 a, b;\nwgmma.fence.sync.aligned;\n";
+  for (size_t step : llvm::seq(right.offsets.size())) {
+    std::string a = getLeft(step), b = describe("b", low, right, step);
+    text += llvm::formatv(
+        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} "
+        "{{{2}}, {3}, {4}, {5:d}, 1, 1, {6}{7:d};\n",
+        result.getColumns(), type, llvm::join(registers, ", "), a, b,
+        accumulates || step > 0, leftTranspose, right.isTransposed);
+  }
+  ptx.emit(text + "wgmma.commit_group.sync.aligned;\n}");
+}
+
+void hopper::issueProduct(Tile &result, const SharedOperand &left,
+                          const SharedOperand &right) {
+  Product product(result, /*accumulates=*/false, right);
+  std::string low = product.ptx.read(left.low);
+  product.emit(
+      [&](size_t step) { return product.describe("a", low, left, step); },
+      left.isTransposed ? "1, " : "0, ");
+}
+
+void hopper::issueTransposed(Block &block, Tile &result,
+                             const SharedPanel &left, const SharedPanel &right,
+                             int64_t depth) {
+  issueProduct(result,
+               SharedOperand::alongRows(left, depth,
+                                        block.getWarpgroup() * kWarpgroupRows),
+               SharedOperand::alongRows(right, depth));
+}
+
+void hopper::issueMultiplyAdd(Tile &sum, const PackedTile &left,
+                              const SharedPanel &right) {
+  SharedOperand operand = SharedOperand::downRows(right);
+  Product product(sum, /*accumulates=*/true, operand);
+  auto words = llvm::map_to_vector(
+      left.words, [&](Expr word) { return product.ptx.read(word); });
+  product.emit(
+      [&](size_t step) {
+        return "{" +
+               llvm::join(ArrayRef(words).slice(step * kStepWords, kStepWords),
+                          ", ") +
+               "}";
+      },
+      /*leftTranspose=*/"");
+}
+
+void hopper::awaitProducts(int64_t pending, ArrayRef<Tile *> finished) {
+  auto getRegisters = [](Tile *tile) {
+    return static_cast<Fragments *>(tile)->getRegisters();
+  };
+  nvidia::emitPtx(getRegisters(finished.front()).front().getBuilder(),
+                  "wgmma.wait_group.sync.aligned " + Twine(pending) + ";");
+  for (Tile *tile : finished)
+    nvidia::pin(getRegisters(tile));
+}
+
+void hopper::publishSharedStores(ImplicitLocOpBuilder &builder) {
+  nvidia::emitPtx(builder, "fence.proxy.async.shared::cta;");
+}

@@ -1,0 +1,59 @@
+//===- KeyGradients.h - dK and dV of a block of keys ----------------------===//
+//
+// The scores are computed transposed, with the keys as rows, so that P^T and
+// dS^T are left operands as they are. Queries that overhang need no mask: their
+// Q, dout and statistics are zero.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_KEYGRADIENTS_H
+#define ATTN_LIB_KERNEL_KEYGRADIENTS_H
+
+#include "Backward.h"
+#include "QueryRange.h"
+
+namespace mlir::attn {
+
+struct KeyGradientKernel {
+  KeyGradientKernel(Backward &backward, Value dkey, Value dvalue,
+                    Value querySum);
+
+  /// The top of the tile's rows in a tensor that has one for each query.
+  Matrix getQueryRows(const DeviceTensor &tensor, QueryTile tile);
+
+  const LocalAttention &attention;
+  Launch launch;
+  BackwardInputs in;
+  std::optional<DeviceTensor> dkey, dvalue, querySum;
+  Geometry geometry;
+};
+
+/// What a block of keys does between the products, in any schedule.
+class KeyGradientSteps {
+public:
+  /// Gives a statistic of an element's query.
+  using Statistic = function_ref<Expr(Element)>;
+
+  KeyGradientSteps(KeyGradientKernel &kernel, const QueryRange &range);
+
+  /// From K Q^T to P^T, in `probabilities`.
+  void computeProbabilities(QueryTile tile, Statistic getOffset);
+  /// From V dout^T to dS^T, in `gradients`.
+  void computeScoreGradients(Statistic getDelta);
+
+  /// Adds the two sums.
+  void addTo(Carried &carried);
+  void store();
+
+  /// Those that the wanted gradients do not need are null.
+  std::unique_ptr<Tile> probabilities, gradients, keySum, valueSum;
+
+private:
+  KeyGradientKernel &kernel;
+  Workgroup &workgroup;
+  const QueryRange &range;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_KEYGRADIENTS_H

@@ -1,0 +1,71 @@
+//===- KeyRange.h - The key tiles that a block of queries visits ----------===//
+//
+// Schedules count steps, and only this class knows the tile of each. Tiles that
+// need a mask come first, starting with the one that may overhang the last key.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_KEYRANGE_H
+#define ATTN_LIB_KERNEL_KEYRANGE_H
+
+#include "Geometry.h"
+
+namespace mlir::attn {
+
+/// The queries in a workgroup's rows, which do not descend. All are local
+/// indices, as i64s.
+struct QueryRows {
+  /// For a block whose rows are consecutive queries of one head.
+  static QueryRows of(Workgroup &workgroup, const Geometry &geometry,
+                      RowBlock block);
+
+  Expr batch, keyHead, first, last;
+  Rows indices;
+  /// An i32.
+  Expr count;
+};
+
+struct KeyTile {
+  /// The local index of its first key, as an i32.
+  Expr first;
+  Expr needsMask;
+};
+
+class KeyRange {
+public:
+  KeyRange(Workgroup &workgroup, const Geometry &geometry,
+           const QueryRows &rows);
+
+  /// Keeps one of `pieces` nearly equal runs of steps.
+  void narrowTo(Expr piece, Expr pieces);
+
+  /// The steps are `[begin, end)`, and those below `maskedEnd` need a mask.
+  Expr getBegin() const { return begin; }
+  Expr getMaskedEnd() const { return maskedEnd; }
+  Expr getEnd() const { return end; }
+  Expr hasSteps() const { return begin < end; }
+
+  Expr getFirstKey(Expr step) const { return (lastTile - step) * tileSize; }
+  KeyTile getTile(Expr step) const {
+    return {getFirstKey(step), step < maskedEnd};
+  }
+  Expr countKeysFrom(Expr key) const { return keyCount - key; }
+  const QueryRows &getRows() const { return rows; }
+
+  /// Sets the scores of the pairs that are not allowed to -inf.
+  void mask(Tile &scores, KeyTile tile) const;
+
+  /// An i64, without what overhangs.
+  Expr countScores() const;
+
+private:
+  QueryRows rows;
+  int64_t tileSize;
+  /// i32s.
+  Expr keyCount, lastTile, begin, maskedEnd, end;
+  Rows keyEnd;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_KEYRANGE_H
