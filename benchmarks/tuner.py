@@ -20,6 +20,8 @@ from .timing import Call, Timer
 # Stands for whichever plan the compiler's table has now.
 CURRENT: Plan = ()
 FINALISTS = 4
+# Beyond this head size, Hopper leaves dQ to a kernel of its own.
+WIDEST_HOPPER_SUM = 128
 
 # Returns the seconds of libraries that take turns, or raises why not. A final takes longer.
 Race = Callable[[Mapping[Plan, Path], bool], Mapping[Plan, float]]
@@ -35,16 +37,18 @@ class Outcome:
     failures: dict[Plan, str] = field(default_factory=dict)
 
 
-def list_cases(kernel: str, head_size: int) -> list[Case]:
+def list_cases(kernel: str, head_size: int, hopper: bool) -> list[Case]:
     """A short and a long case, which share their program."""
     if kernel == "decoding":
         return [Case("bf16", batch, 32, 8, 32768, head_size, suite="decoding") for batch in (1, 8)]
     heads = max(1, 2048 // head_size)
     case = Case("bf16", 8, heads, heads, 2048, head_size, FULL if kernel == "forward" else CAUSAL)
-    if "Gradient" in kernel:
-        # dQ has a kernel of its own only if nothing else is wanted, or it is deterministic.
-        gradients = ("dq",) if kernel == "queryGradient" else GRADIENTS
-        case = replace(case, direction="backward", gradients=gradients)
+    # A plan applies to every kernel of a program, so the results are chosen to need only one kind.
+    if kernel == "queryGradient":
+        case = replace(case, direction="backward", gradients=("dq",))
+    elif kernel == "keyGradients":
+        sums_dq = not hopper or head_size <= WIDEST_HOPPER_SUM
+        case = replace(case, direction="backward", gradients=GRADIENTS if sums_dq else ("dk", "dv"))
     return [case, replace(case, batch=2, keys=8192)]
 
 
@@ -120,7 +124,7 @@ def tune(
         for kernel in kernels:
             # First, so that a hang shows where it is.
             print(f"D={size} {kernel}: ", end="", flush=True)
-            cases = list_cases(kernel, size)
+            cases = list_cases(kernel, size, hopper)
             program = write_program(cases[0])
             jobs = {CURRENT: Job(program)}
             for plan in plans.list_candidates(kernel, hopper):

@@ -259,8 +259,8 @@ def test_instructions_are_counted_beside_tritons(target, product, capsys):
     rows = [line.replace("|", " ").split() for line in capsys.readouterr().out.splitlines()]
     compared = {row[3] for row in rows if row[:1] == [target] and len(row) == 9}
     assert compared == {"forward", "backward_keys"}
-    products = [row for row in rows if row[:1] == [product] and float(row[3]) > 0]
-    assert sum(int(row[1]) > 0 for row in products) == 2
+    mixes = [row[1:] for row in rows if row[:1] == [product] and len(row) == 4]
+    assert [min(map(float, numbers)) > 0 for numbers in mixes] == [True, True]
 
 
 def tune_with(seconds, capsys, hopper=True, kernels=plans.KERNELS):
@@ -320,9 +320,10 @@ def test_a_wrong_plan_never_wins_and_fails_the_tuner(capsys):
     assert "    {64, {64, 32, 4}," in printed
 
 
-@pytest.mark.parametrize("kernel", ["causalForward", "queryGradient"])
+@pytest.mark.parametrize("kernel", ["causalForward", "keyGradients", "queryGradient"])
 def test_a_race_checks_before_it_times(kernel, tmp_path):
-    cases = [replace(case, batch=1, keys=case.keys // 64) for case in tuner.list_cases(kernel, 128)]
+    real = tuner.list_cases(kernel, 256, hopper=True)
+    cases = [replace(case, batch=1, keys=case.keys // 64) for case in real]
     compiler, program = Compiler(BUILD, "cpu", tmp_path), write_program(cases[0])
     race = tuner.prepare_race(compiler.runtime, cases, CPU)
     assert set(race({(1,): compiler.compile(Job(program))}, False)) == {(1,)}
