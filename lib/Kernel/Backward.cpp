@@ -13,7 +13,10 @@ BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
       k(launch.passTensor(backward.op.getKey(), ATTN_RT_READ)),
       v(launch.passTensor(backward.op.getValue(), ATTN_RT_READ)),
       dout(launch.passTensor(backward.op.getDout(), ATTN_RT_READ)),
-      statistics(launch.passTensor(backward.statistics, ATTN_RT_READ)) {}
+      statistics(launch.passTensor(backward.statistics,
+                                   backward.sumFormat.isOrdered
+                                       ? ATTN_RT_READ | ATTN_RT_WRITE
+                                       : ATTN_RT_READ)) {}
 
 /// A temporary with a row of `columns` for each query, and room for a multiple
 /// of `rowStep` rows.
@@ -41,11 +44,18 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   Value dquery = op.getDquery(), dkey = op.getDkey(), dvalue = op.getDvalue();
   Value querySum;
   std::optional<SumFormat> format = kernels.getSumFormat(shape);
-  if (dquery && dkey && !op.getDeterministic() && format) {
+  bool isTemporary = false;
+  if (dquery && dkey && format &&
+      (format->isOrdered || !op.getDeterministic())) {
     backward.sumFormat = *format;
-    querySum = allocatePerQuery(
-        host, attention, llvm::alignTo(shape.headSize, SharedSum::kColumnStep),
-        format->rowStep);
+    isTemporary =
+        !format->isOrdered || shape.element != getScoreType(shape.element);
+    int64_t columnStep = format->isOrdered ? 1 : SharedSum::kColumnStep;
+    querySum = isTemporary
+                   ? allocatePerQuery(host, attention,
+                                      llvm::alignTo(shape.headSize, columnStep),
+                                      format->rowStep)
+                   : dquery;
   }
 
   emitPreparation(backward, querySum);
@@ -54,12 +64,12 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
                      /*querySum=*/nullptr);
   if (dkey || dvalue)
     emitKeyGradients(backward, dkey, dvalue, querySum);
-  if (querySum)
+  if (isTemporary)
     emitQuerySumConversion(backward, querySum);
-  else if (dquery)
+  else if (dquery && !querySum)
     emitQueryGradient(backward);
 
-  if (querySum)
+  if (isTemporary)
     memref::DeallocOp::create(host, querySum);
   memref::DeallocOp::create(host, statistics);
 }

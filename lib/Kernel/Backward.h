@@ -5,8 +5,9 @@
 //   dV = P^T dout    dS = P (dout V^T - delta)    dK = s dS^T Q    dQ = s dS K
 //
 // dK and dV are sums over queries and dQ is one over keys, so one kernel cannot
-// own all three. Either the workgroups of the keys add their terms of dQ
-// atomically, or a second kernel computes S and dS again.
+// own all three. Either the workgroups of the keys add their terms of dQ, on a
+// GPU atomically and on the CPU in turn, or a second kernel computes S and dS
+// again.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,13 +38,16 @@ struct Backward {
 struct QueryStatistics {
   /// Enough for the row alignment of every target.
   static constexpr int64_t kColumns = 4;
-  static constexpr int64_t kOffsetColumn = 0, kDeltaColumn = 1;
+  static constexpr int64_t kOffsetColumn = 0, kDeltaColumn = 1, kTurnColumn = 2;
 
   explicit QueryStatistics(const DeviceTensor &buffer)
       : whole(buffer), offsets{buffer.start + kOffsetColumn, buffer.strides, 1},
-        deltas{buffer.start + kDeltaColumn, buffer.strides, 1} {}
+        deltas{buffer.start + kDeltaColumn, buffer.strides, 1},
+        turns{buffer.start + kTurnColumn, buffer.strides, 1} {}
 
   DeviceTensor whole, offsets, deltas;
+  /// Only for an ordered sum of dQ: the first query of a tile has its counter.
+  DeviceTensor turns;
 };
 
 /// The operands of both kernels that have products.
@@ -57,7 +61,7 @@ struct BackwardInputs {
 /// Fills the statistics, and clears `querySum` unless that is null.
 void emitPreparation(Backward &backward, Value querySum);
 
-/// Any destination may be null. `querySum` gathers dS K.
+/// Any destination may be null. `querySum` gathers dS K, as `sumFormat` says.
 void emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                       Value querySum);
 

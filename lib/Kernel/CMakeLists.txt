@@ -1,6 +1,7 @@
 attn_add_library(AttnKernel
   Backward.cpp
   CPU/Matmul.cpp
+  CPU/OrderedSum.cpp
   CPU/Plans.cpp
   CPU/ScalarPanel.cpp
   CPU/Task.cpp

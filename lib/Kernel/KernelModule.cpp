@@ -2,6 +2,7 @@
 
 #include "KernelModule.h"
 
+#include "CPU/OrderedSum.h"
 #include "CPU/Task.h"
 #include "Hopper/Block.h"
 #include "Hopper/BulkSum.h"
@@ -52,6 +53,7 @@ SymbolRefAttr KernelModule::insert(StringRef name,
   if (twin != known.end()) {
     symbol = SymbolRefAttr::get(*twin);
   } else {
+    cpu::OrderedSum::declareCallee(*kernel, container);
     kernel->setName(name);
     symbol = SymbolRefAttr::get(container.insert(kernel.release()));
   }
@@ -63,7 +65,9 @@ SymbolRefAttr KernelModule::insert(StringRef name,
 
 std::optional<SumFormat>
 KernelModule::getSumFormat(const KernelShape &shape) const {
-  if (!target.isGpu() || !nvidia::usesTensorCores(shape.element))
+  if (!target.isGpu())
+    return SumFormat{.isOrdered = true};
+  if (!nvidia::usesTensorCores(shape.element))
     return std::nullopt;
   Plan plan = getGpuPlan(shape);
   return plan.stages != 0 ? hopper::BulkSum::getFormat(plan, shape)

@@ -17,8 +17,15 @@ KeyGradientKernel::KeyGradientKernel(Backward &backward, Value dkeyBuffer,
       dvalue(launch.passOptional(dvalueBuffer, ATTN_RT_WRITE)),
       querySum(
           launch.passOptional(querySumBuffer, ATTN_RT_READ | ATTN_RT_WRITE)),
-      geometry(launch, attention) {
+      geometry(launch, attention),
+      takesTurns(querySum && backward.sumFormat.isOrdered) {
   attention.coverKeys(launch);
+  // A thread cannot overtake another in the same head, so a slow one would hold
+  // up the rest.
+  constexpr int64_t kInterleavedHeads = 4;
+  if (takesTurns)
+    launch.interleaveHeads(Expr::constant(
+        backward.host, backward.host.getIndexType(), kInterleavedHeads));
 }
 
 Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
@@ -110,7 +117,10 @@ private:
 SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
     : kernel(kernel), in(kernel.in), workgroup(kernel.launch.getWorkgroup()),
       block(kernel.launch.getRowBlock()),
-      range(workgroup, kernel.geometry, block), steps(kernel, range) {
+      range(workgroup, kernel.geometry, block,
+            kernel.takesTurns ? QueryRange::Order::LastQueriesFirst
+                              : QueryRange::Order::HeadByHead),
+      steps(kernel, range) {
   keys = workgroup.createRowPanel(in.k.columns);
   queries = workgroup.createColumnPanel(in.q.columns);
   outGradients = workgroup.createColumnPanel(in.dout.columns);
@@ -153,6 +163,9 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   fetchQueries(next);
   if (kernel.dvalue)
     workgroup.multiplyAdd(*steps.valueSum, *steps.probabilities, *outGradients);
+  if (kernel.takesTurns)
+    queryTerms->setTurn({kernel.getQueryRows(in.statistics.turns, tile).start,
+                         range.countEarlierVisits(tile)});
   if (queryTerms)
     queryTerms->addProduct(kernel.getQueryRows(*kernel.querySum, tile),
                            range.countQueriesFrom(tile), *keys);
@@ -162,6 +175,8 @@ void SequentialSchedule::emit() {
   keys->fetch(block.of(in.k), block.count);
   if (values)
     values->fetch(block.of(in.v), block.count);
+  if (kernel.takesTurns)
+    queryTerms->fetchRight(block.of(in.k), block.count, kernel.attention.scale);
   fetchQueries(range.getFirst());
   Carried carried;
   steps.addTo(carried);

@@ -26,6 +26,8 @@ struct KeyGradientKernel {
   BackwardInputs in;
   std::optional<DeviceTensor> dkey, dvalue, querySum;
   Geometry geometry;
+  /// Whether `querySum` is an ordered sum.
+  bool takesTurns;
 };
 
 /// What a block of keys does between the products, in any schedule.

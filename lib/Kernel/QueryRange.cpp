@@ -8,9 +8,10 @@ using namespace mlir;
 using namespace mlir::attn;
 
 QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
-                       RowBlock block)
-    : tileSize(workgroup.getPlan().columns) {
+                       RowBlock block, Order order)
+    : order(order), tileSize(workgroup.getPlan().columns) {
   Type i32 = block.count.getType(), i64 = block.first.getType();
+  blockIndex = block.first.to(i32) / workgroup.getPlan().rows;
   queryCount = geometry.queries.count.to(i32);
   for (Expr row : workgroup.getRowIndices())
     queryBegin.push_back(
@@ -25,18 +26,28 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
   endHead = workgroup.toUniform(heads.second);
 }
 
+QueryTile QueryRange::getNext(QueryTile tile) const {
+  if (order == Order::HeadByHead) {
+    Expr staysInHead = tile.index + 1 < end;
+    return {select(staysInHead, tile.head, tile.head + 1),
+            select(staysInHead, tile.index + 1, begin)};
+  }
+  Expr staysInTile = tile.head + 1 < endHead;
+  return {select(staysInTile, tile.head + 1, firstHead),
+          select(staysInTile, tile.index, tile.index - 1)};
+}
+
 void QueryRange::forEach(Carried carried,
                          function_ref<void(QueryTile, QueryTile)> visit) const {
-  SmallVector<Expr> position{firstHead, begin};
+  QueryTile first = getFirst();
+  SmallVector<Expr> position{first.head, first.index};
   carried.insert(carried.begin(), &position);
   Type i64 = begin.getBuilder().getI64Type();
   Expr steps = (endHead - firstHead).to(i64) * (end - begin).to(i64);
   loop(steps.like(0), steps, carried, [&](Expr) {
-    QueryTile tile{position[0], position[1]};
-    Expr staysInHead = tile.index + 1 < end;
-    position = {select(staysInHead, tile.head, tile.head + 1),
-                select(staysInHead, tile.index + 1, begin)};
-    visit(tile, {position[0], position[1]});
+    QueryTile tile{position[0], position[1]}, next = getNext(tile);
+    position = {next.head, next.index};
+    visit(tile, next);
   });
 }
 

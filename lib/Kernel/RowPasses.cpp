@@ -70,6 +70,9 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
       row = row - gradient;
   workgroup.storeRows(delta, block.of(statistics.deltas), block.count);
 
+  if (backward.sumFormat.isOrdered)
+    workgroup.storeRows(Rows(delta.size(), delta.front().like(0)),
+                        block.of(statistics.turns), block.count);
   if (sum)
     forEachStrip(workgroup, sum->columns, [&](Tile &zeros, Strip strip) {
       zeros.fill(0);
@@ -91,7 +94,8 @@ void attn::emitQuerySumConversion(Backward &backward, Value querySum) {
                    load(tile, block.of(sum), strip.first, block.count);
                  else
                    tile.load(strip.of(block.of(sum)), block.count);
-                 multiplyBy(tile, backward.attention.scale);
+                 if (!backward.sumFormat.isOrdered)
+                   multiplyBy(tile, backward.attention.scale);
                  tile.store(strip.of(block.of(dquery)), block.count);
                });
   launch.finish("attention_backward_convert");

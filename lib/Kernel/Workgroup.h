@@ -33,7 +33,23 @@ public:
   /// The matrix has room for a multiple of this many columns.
   static constexpr int64_t kColumnStep = 32;
 
+  /// A place in the order of the workgroups that add to the same rows.
+  struct Turn {
+    /// An i32 that starts at 0 and belongs to those rows.
+    Pointer counter;
+    /// How many workgroups add before this one. All have lower block indices.
+    Expr number;
+  };
+
   virtual ~SharedSum() = default;
+
+  /// \name Only for an ordered sum
+  /// @{
+  /// Takes the source of `right` once, and a factor for all products.
+  virtual void fetchRight(Matrix source, Expr rowCount, double factor) {}
+  /// Comes before each `addProduct`.
+  virtual void setTurn(Turn turn) {}
+  /// @}
 
   /// Takes a tile of scores, which may be used after the next `awaitPanels`.
   virtual void setLeft(Tile &left) = 0;
@@ -49,6 +65,9 @@ struct SumFormat {
   /// Reads the columns of a tile from `firstColumn`, if it is not row-major.
   void (*load)(Tile &tile, Matrix sum, int64_t firstColumn,
                Expr rowCount) = nullptr;
+  /// Whether workgroups add in turn, which gives the same bits on every run.
+  /// The matrix is then scaled already, and needs no spare columns.
+  bool isOrdered = false;
 };
 
 enum class KernelKind {

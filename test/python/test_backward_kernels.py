@@ -18,7 +18,7 @@ from e2e_tools import CPU, SM_80, SM_86, SM_89, SM_90, SM_120, VECTOR_WIDTHS
 
 
 def check_each_way_to_dq(device, case, arguments=None):
-    """Returns the results with atomics for dQ, and with its own kernel, which is the CPU's way."""
+    """Returns the results with atomics for dQ, and with its own kernel. The CPU has one way."""
     ways = [False, True] if device.is_gpu else [False]
     cases = [replace(case, deterministic=deterministic) for deterministic in ways]
     return [check_backward(device, each, arguments).results for each in cases]

@@ -35,8 +35,17 @@ CpuPlan cpu::choosePlan(const Target &target, const KernelShape &shape) {
   Registers registers = getRegisters(target);
   int64_t lanes =
       registers.vectorBytes / getByteWidth(getScoreType(shape.element));
-  int64_t rows =
-      shape.kind == KernelKind::RowPass ? lanes * registers.slots : 128;
-  int64_t columns = 64;
-  return {{lanes, rows / lanes, registers.slots, registers.columns}, columns};
+  // Larger tiles gain nothing on full attention, and lose along a mask's edge.
+  int64_t rows = 128, columns = 64;
+  if (shape.kind == KernelKind::RowPass)
+    rows = lanes * registers.slots;
+  else if (shape.kind == KernelKind::Decoding ||
+           shape.kind == KernelKind::Merge)
+    rows = std::max<int64_t>(lanes, 8);
+
+  int64_t slots = rows / lanes, perStrip = std::min(slots, registers.slots);
+  // A short strip needs more columns to hide the latency of its sums.
+  int64_t perBlock =
+      std::min<int64_t>(registers.slots * registers.columns / perStrip, 12);
+  return {{lanes, slots, perStrip, perBlock}, columns};
 }

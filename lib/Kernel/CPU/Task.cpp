@@ -4,6 +4,7 @@
 
 #include "../Elementary.h"
 #include "Matmul.h"
+#include "OrderedSum.h"
 #include "Pieces.h"
 #include "ScalarPanel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -122,6 +123,12 @@ public:
     auto at = [&](Expr k, Expr column) { return panel.at(k, column); };
     multiplyByPanel(sum, /*accumulate=*/true, static_cast<VectorTile &>(left),
                     panel, {at, panel.getRowStride(), 1});
+  }
+
+  std::unique_ptr<SharedSum> createSharedSum() override {
+    return std::make_unique<OrderedSum>(
+        CpuPlan{layout, plan.columns},
+        [this](int64_t count) { return allocateScores(count); });
   }
 
   Expr exp2(Expr x) override { return polynomialExp2(x); }

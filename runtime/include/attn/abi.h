@@ -164,6 +164,10 @@ ATTN_EXPORT void attn_rt_launch(attn_rt_call *call, const char *location,
  * its threads or its multiprocessors. */
 ATTN_EXPORT int64_t attn_rt_get_concurrency(attn_rt_call *call);
 
+/* Since version 2. For a CPU kernel: returns once `*counter` is `turn`, which a
+ * block with a lower number stores with release ordering. */
+ATTN_EXPORT void attn_rt_await_turn(int32_t *counter, int32_t turn);
+
 /* Since version 2. A CUDA tensor map of an operand that has four dimensions and
  * a row alignment of 16, for reading boxes of rows. A box's rows are swizzled
  * if they have 64 or 128 bytes. Where a batch or head stride is 0, the map has

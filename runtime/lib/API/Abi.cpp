@@ -1,5 +1,6 @@
 //===- Abi.cpp - Entry points for compiled bodies -------------------------===//
 
+#include "Device/ThreadPool.h"
 #include "Execution/AllReduce.h"
 #include "Execution/Execution.h"
 #include "Execution/Program.h"
@@ -88,6 +89,10 @@ void attn_rt_launch_persistent(attn_rt_call *call, const char *location,
 
 int64_t attn_rt_get_concurrency(attn_rt_call *call) {
   return static_cast<Execution &>(*call).getConcurrency();
+}
+
+void attn_rt_await_turn(int32_t *counter, int32_t turn) {
+  awaitTurn(*counter, turn);
 }
 
 attn_rt_exchange *attn_rt_exchange_create(attn_rt_call *call,

@@ -41,4 +41,11 @@ void ThreadPool::takeBlocks(int64_t thread) {
     (*task)(block, thread);
 }
 
+void awaitTurn(int32_t &counter, int32_t turn) {
+  // A turn is too short to sleep through, but whoever has it may need this
+  // core.
+  while (std::atomic_ref(counter).load(std::memory_order_acquire) != turn)
+    std::this_thread::yield();
+}
+
 } // namespace attn::runtime

@@ -41,6 +41,10 @@ private:
   std::vector<std::jthread> workers; ///< Last, so that they stop first.
 };
 
+/// Returns once `counter` is `turn`. A task may only wait for a lower block,
+/// which is sure to have started.
+void awaitTurn(int32_t &counter, int32_t turn);
+
 } // namespace attn::runtime
 
 #endif // ATTN_RUNTIME_DEVICE_THREADPOOL_H
