@@ -100,6 +100,18 @@ static void transpose(MutableArrayRef<Expr> square) {
   }
 }
 
+/// Like `Expr::to`, whose choice of a NaN in bf16 LLVM makes lane by lane.
+static Expr roundTo(Expr values, Type element) {
+  if (!element.isBF16())
+    return values.to(element);
+  ImplicitLocOpBuilder &builder = values.getBuilder();
+  constexpr int64_t kQuietNaN = 0x7fc00000;
+  Expr bits = values.bitcast(builder.getI32Type());
+  Expr toNearestEven = bits + 0x7fff + ((bits >> 16) & 1);
+  Expr rounded = select(equal(values, values), toNearestEven, bits | kQuietNaN);
+  return (rounded >> 16).to(builder.getI16Type()).bitcast(element);
+}
+
 void VectorTile::forEachSquare(Expr rowCount,
                                function_ref<void(Expr, Expr)> visitSquare,
                                function_ref<void(Expr, Expr)> visitOne) const {
@@ -125,7 +137,7 @@ void VectorTile::store(Matrix destination, Expr rowCount) {
         llvm::seq(layout.lanes), [&](int64_t i) { return strip.load(0, i); });
     transpose(square);
     for (auto [i, vector] : llvm::enumerate(square))
-      (destination.getRow(row + i) + column).store(vector.to(stored));
+      (destination.getRow(row + i) + column).store(roundTo(vector, stored));
   };
   forEachSquare(rowCount, storeSquare, [&](Expr row, Expr column) {
     (destination.getRow(row) + column).store(at(row, column).load().to(stored));
