@@ -32,6 +32,7 @@ constexpr int64_t kBlocksPerUnit = 4;
 
 /// The columns of the output that one workgroup merges.
 constexpr int64_t kMergedColumns = 32;
+constexpr int64_t kPiecesInFlight = 8;
 
 namespace {
 /// Host values. The pieces of a K/V head are consecutive heads of `partials`.
@@ -143,13 +144,23 @@ static void emitMerge(Forward &forward, const Pieces &pieces) {
     PartialSoftmax softmax(workgroup, columns, ScoreScale(attention.scale));
     Carried carried;
     softmax.addTo(carried);
-    loop(keyHead * pieceCount, (keyHead + 1) * pieceCount, carried,
-         [&](Expr piece) {
-           Matrix stored =
-               partials.getMatrix(block.batch, piece).dropRows(firstRow);
-           stored.rowStride = stored.rowStride * packedHeads;
-           softmax.merge(stored, firstColumn, block.count);
-         });
+    auto mergeRuns = [&](Expr first, Expr runs, int64_t length) {
+      loop(runs.like(0), runs, carried, [&](Expr run) {
+        for (int64_t index : llvm::seq(length)) {
+          Expr piece = keyHead * pieceCount + first + run * length + index;
+          Matrix stored =
+              partials.getMatrix(block.batch, piece).dropRows(firstRow);
+          stored.rowStride = stored.rowStride * packedHeads;
+          softmax.merge(stored, firstColumn, block.count);
+        }
+      });
+    };
+    // A GPU's warp would otherwise wait for each piece's loads in turn.
+    int64_t length = forward.kernels.isGpu() ? kPiecesInFlight : 1;
+    Expr rest = pieceCount % length;
+    mergeRuns(rest, pieceCount / length, length);
+    if (length > 1)
+      mergeRuns(rest.like(0), rest, 1);
     Rows logSumExp = softmax.finish();
     when(equal(strip, 0),
          [&] { workgroup.storeRows(logSumExp, block.of(lse), block.count); });

@@ -26,6 +26,7 @@ public:
   /// Adds `kernel` unless its like is there, and returns the one to launch.
   SymbolRefAttr insert(StringRef name, OwningOpRef<LLVM::LLVMFuncOp> kernel);
 
+  bool isGpu() const { return target.isGpu(); }
   /// Nothing if a kernel of this shape has no `SharedSum`.
   std::optional<SumFormat> getSumFormat(const KernelShape &shape) const;
   bool fitsBothKeyGradients(const KernelShape &shape) const;

@@ -14,6 +14,7 @@ using namespace mlir::attn::nvidia;
 /// Named barriers. Each consumer has one for its turn, from `kFirstTurn`.
 constexpr int64_t kAllConsumers = 1, kFirstTurn = 2;
 constexpr int64_t kAssignmentStages = 2;
+constexpr int64_t kRegisterFile = 65536, kRegisterStep = 8;
 
 hopper::Block::Block(Location loc, Plan plan, Type element)
     : nvidia::Block(loc, plan, element),
@@ -21,7 +22,8 @@ hopper::Block::Block(Location loc, Plan plan, Type element)
                                        builder.getI32Type())),
       warp(nvidia::Block::toUniform(readAfresh(builder, "%tid.x") / kWarpSize)),
       staging(allocateShared(plan.warps * WarpTile::kStagingBytes,
-                             SharedPanel::kAlignment)) {}
+                             SharedPanel::kAlignment)),
+      producerRegisters(getWarpgroupCount() == 2 ? 40 : 32) {}
 
 hopper::Ring &hopper::Block::createRing(int64_t stages) {
   Ring &ring = *rings.emplace_back(std::make_unique<Ring>(builder, stages));
@@ -65,18 +67,21 @@ void hopper::Block::run(Launch &launch, function_ref<void()> produce,
 
   current = {nvidia::Block::getBlockIndex()};
   keep(current);
-  // The producer gives up the registers that it does not need.
-  auto [few, many] =
-      getWarpgroupCount() == 2 ? std::pair(24, 240) : std::pair(32, 160);
+  // The consumers share what the producer gives up.
+  int64_t atLaunch =
+      llvm::alignDown(kRegisterFile / getThreadCount(), kRegisterStep);
+  int64_t consumerRegisters = llvm::alignDown(
+      atLaunch + (atLaunch - producerRegisters) / getWarpgroupCount(),
+      kRegisterStep);
   branch(
       warp < plan.warps, getCarried(),
       [&] {
-        NVVM::SetMaxRegisterOp::create(builder, many,
+        NVVM::SetMaxRegisterOp::create(builder, consumerRegisters,
                                        NVVM::SetMaxRegisterAction::increase);
         runConsumer(blockCount, consume);
       },
       [&] {
-        NVVM::SetMaxRegisterOp::create(builder, few,
+        NVVM::SetMaxRegisterOp::create(builder, producerRegisters,
                                        NVVM::SetMaxRegisterAction::decrease);
         when(equal(warp, plan.warps), getCarried(), [&] {
           when(electOneLane(builder), getCarried(),

@@ -42,6 +42,8 @@ public:
   /// Makes the consumers take turns, so that one issues its products while
   /// another computes a softmax.
   void enableTurns() { hasTurns = true; }
+  /// Leaves the producer the fewest registers that a thread can have.
+  void starveProducer() { producerRegisters = 24; }
   /// A variable that lasts from one of the launch's blocks to the next.
   void keep(SmallVectorImpl<Expr> &variable) { lasting.push_back(&variable); }
   /// @}
@@ -84,6 +86,7 @@ private:
   SmallVector<int64_t> tensorMaps;
   SmallVector<std::unique_ptr<Ring>> rings;
   Carried lasting;
+  int64_t producerRegisters;
   bool hasTurns = false, isProducing = false;
 
   /// The number of the launch's block, and how the producer hands on the next.

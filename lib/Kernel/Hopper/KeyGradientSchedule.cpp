@@ -47,6 +47,7 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
       resident(block, block.getPlan().rows, /*stages=*/1),
       queries(block, block.getPlan().columns, block.getPlan().stages),
       outGradients(block, block.getPlan().columns, block.getPlan().stages) {
+  block.starveProducer();
   if (kernel.querySum)
     queryTerms.emplace(block, element, in.k.columns);
   keys = resident.addPanel(in.k, queryTerms ? queryTerms->getKeyColumns() : 0);
@@ -85,10 +86,11 @@ void KeyGradientSchedule::visitForValues(KeyGradientSteps &steps,
                                          QueryTile tile) {
   awaitProducts(0, steps.probabilities.get());
   computeProbabilities(steps, tile);
-  queries.release();
   outGradients.receive();
   issueMultiplyAdd(*steps.valueSum, PackedTile(*steps.probabilities, element),
                    outGradients.getPanel());
+  // Only this product shows that the loads of the statistics have finished.
+  queries.release();
   awaitProducts(0, steps.valueSum.get());
   outGradients.release();
 }

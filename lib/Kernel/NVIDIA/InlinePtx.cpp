@@ -41,6 +41,8 @@ std::string InlinePtx::read(Expr value) {
 void InlinePtx::emit(const Twine &text) {
   inputs.append(oldValues);
   constraints.append(ties);
+  if (ordersMemory)
+    constraints.push_back("~{memory}");
   SmallVector<Type> results(outputTypes);
   if (outputs.size() > 1)
     results = {
@@ -63,6 +65,7 @@ void nvidia::emitPtx(ImplicitLocOpBuilder &builder, const Twine &text,
   InlinePtx ptx(builder);
   for (Expr input : inputs)
     ptx.read(input);
+  ptx.orderMemory();
   ptx.emit(text);
 }
 

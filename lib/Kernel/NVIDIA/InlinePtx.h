@@ -21,6 +21,9 @@ public:
   /// A pointer to shared memory is passed as a 32-bit address.
   std::string read(Expr value);
 
+  /// Keeps loads and stores on their side of the statement too.
+  void orderMemory() { ordersMemory = true; }
+
   void emit(const Twine &text);
 
 private:
@@ -29,9 +32,10 @@ private:
   SmallVector<Type> outputTypes;
   SmallVector<Value> inputs, oldValues;
   SmallVector<std::string> constraints, ties;
+  bool ordersMemory = false;
 };
 
-/// Emits `text`, in which `$0`, `$1`, ... are the `inputs`.
+/// Emits `text`, in which `$0`, `$1`, ... are the `inputs`. It orders memory.
 void emitPtx(ImplicitLocOpBuilder &builder, const Twine &text,
              ArrayRef<Expr> inputs = {});
 

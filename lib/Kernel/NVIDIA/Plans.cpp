@@ -46,7 +46,7 @@ static constexpr PlanRow kLargePlans[] = {
     {256, {64, 64, 4}, {64, 64, 4}, {128, 32, 8}, {128, 32, 8}},
 };
 
-/// sm_90a. A consumer has 240 registers if there are two, and 160 with three.
+/// sm_90a. A consumer has up to 240 registers, or 160 if there are three.
 static constexpr PlanRow kHopperPlans[] = {
     {64,
      {192, 128, 12, 2},
