@@ -4,7 +4,7 @@
 
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
-!longer = tensor<3x4x?x16xf16>
+!longer = tensor<?x4x500x16xf16>
 
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[FULL:[^ ]*]] blocks
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[CAUSAL:[^ ]*]] blocks
@@ -19,7 +19,7 @@ func.func @three_ops(%x: !t, %y: !t) -> (!t, !t, !t) {
 // Extents are parameters of a kernel.
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[FULL]] blocks
 func.func @other_extents(%x: !longer) -> !longer {
-  %out, %lse = attn.sdpa %x, %x, %x : (!longer, !longer, !longer) -> (!longer, tensor<3x4x?xf32>)
+  %out, %lse = attn.sdpa %x, %x, %x : (!longer, !longer, !longer) -> (!longer, tensor<?x4x500xf32>)
   return %out : !longer
 }
 
