@@ -145,6 +145,14 @@ TEST_F(Api, KeepsToTheSizeOfTheCallersStructure) {
               refuses("does not know"));
 }
 
+TEST(Function, CountsAnExactVariantAsCuda) {
+  Program program([](attn_rt_call *) {});
+  program.setVariants({{"sm_90a", ATTN_RT_CUDA_EXACT, 90, 0, nullptr}});
+  auto info =
+      ask<attn_function_info>(attn_function_describe, &program.function);
+  EXPECT_EQ(info.device_kinds, 1 << ATTN_DEVICE_CUDA);
+}
+
 TEST(Call, RefusesBadBuffersBeforeItRuns) {
   int runs = 0;
   Shape shape = {2, 2};
@@ -203,6 +211,23 @@ TEST(Library, RefusesANewerAbiByName) {
   EXPECT_THAT(attn_call(&linked.function, Team(1, {}).getContext(0), nullptr,
                         nullptr, nullptr),
               failsWith(ATTN_UNAVAILABLE, "has ABI version 1000"));
+}
+
+TEST(Library, RunsOneOfAbiVersion1) {
+  attn_library *library = nullptr;
+  check(attn_library_open(VERSION1_LIBRARY, &library));
+  const attn_program *program = attn_library_program(library);
+  auto info = ask<attn_program_info>(attn_program_describe, program);
+  EXPECT_EQ(info.abi_version, 1);
+  const attn_function *function = nullptr;
+  check(attn_program_find_function(program, "main", &function));
+
+  int64_t extent = 3, input[] = {5, -6, 7}, output[3] = {};
+  attn_buffer argument{input, nullptr}, result{output, nullptr};
+  check(attn_call(function, Team(1, {}).getContext(0), &extent, &argument,
+                  &result));
+  EXPECT_THAT(output, ElementsAre(10, -12, 14));
+  check(attn_library_close(library));
 }
 
 TEST(Library, RefusesOtherFiles) {

@@ -123,4 +123,16 @@ TEST(Cpu, NoticesRanksThatDisagreeOnExtents) {
   EXPECT_THAT(callAll, throwsError("the ranks must make the same call"));
 }
 
+TEST(Cpu, ReportsItsThreadsToBothRunsOfABody) {
+  std::vector<int64_t> answers;
+  Program program([&](attn_rt_call *call) {
+    answers.push_back(attn_rt_get_concurrency(call));
+  });
+  attn_context_params params = {};
+  params.threads = 5;
+  check(attn_call(&program.function, Team(1, {}, params).getContext(0), nullptr,
+                  nullptr, nullptr));
+  EXPECT_THAT(answers, testing::ElementsAre(5, 5));
+}
+
 } // namespace attn::test

@@ -141,6 +141,24 @@ TEST_F(Cuda, ChoosesAVariantForEachGpu) {
   });
 }
 
+TEST_F(Cuda, PrefersAnExactVariantOnlyAtItsLevel) {
+  static thread_local bool isExact;
+  attn_rt_body *usual = [](auto...) { isExact = false; };
+  Program program(std::ssize(gpus), ATTN_I32, {}, {}, nullptr);
+  program.setVariants(
+      {{"sm_90", ATTN_RT_CUDA, 90, 0, usual},
+       {"sm_90a", ATTN_RT_CUDA_EXACT, 90, 0, [](auto...) { isExact = true; }},
+       {"sm_80", ATTN_RT_CUDA, 80, 0, usual}});
+  Team team(std::ssize(gpus), gpus);
+  team.forEachRank([&](int64_t rank) {
+    int capability = 0;
+    check(attn_gpu_capability(gpus[rank], &capability));
+    check(attn_call(&program.function, team.getContext(rank), nullptr, nullptr,
+                    nullptr));
+    EXPECT_EQ(isExact, capability == 90);
+  });
+}
+
 TEST_F(Cuda, RefusesVariantsThatDoNotFit) {
   Program program([](attn_rt_call *) {});
   program.setVariants({{"cpu", ATTN_RT_CPU, 0, 0, nullptr},

@@ -101,6 +101,33 @@ TEST_F(Launch, RepacksABroadcastRowOnce) {
             columns * 4);
 }
 
+TEST_F(Launch, RepacksWhatATensorMapCannotDescribe) {
+  Shape sizes = {2, 3, 4, 8};
+  Program program(1, ATTN_F16, {sizes}, {}, [&](attn_rt_call *call, auto...) {
+    View view = bindWhole(call, 0, sizes);
+    attn_rt_operand operand = {&view, ATTN_RT_READ, 16};
+    attn_rt_tensor_map map = {0, 4, 8};
+    attn_rt_launch_persistent(call, "", &kernel, 1, 1, &operand, 0, nullptr, 1,
+                              &map);
+  });
+  // The query touches no memory.
+  alignas(16) char data = 0;
+  auto measure = [&](const Shape &strides) {
+    attn_buffer buffer{&data, strides.data()};
+    int64_t bytes = -1;
+    check(attn_call_workspace(&program.function, context, nullptr, &buffer,
+                              nullptr, &bytes));
+    return bytes;
+  };
+  constexpr int64_t limit = int64_t(1) << 39;
+  int64_t withoutCopy = measure({96, 32, 8, 1});
+  EXPECT_EQ(measure({0, 0, 8, 1}), withoutCopy);
+  EXPECT_EQ(measure({limit - 8, 8, 24, 1}), withoutCopy);
+  EXPECT_GT(measure({limit, 32, 8, 1}), withoutCopy);
+  EXPECT_GT(measure({96, -32, 8, 1}), withoutCopy);
+  EXPECT_GT(measure({96, 32, 0, 1}), withoutCopy);
+}
+
 TEST_F(Launch, GrantsMoreThan48KiBOfScratch) {
   kernel.scratch_bytes = 96 << 10;
   add(dense, dense, 0);
