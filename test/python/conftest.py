@@ -6,9 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("e2e_checks", "e2e_tools")
 
-from e2e_tools import CPU, SM_80, SM_86, SM_90, Device  # noqa: E402
+from e2e_tools import CPU, SM_80, SM_86, SM_90A, Device  # noqa: E402
 
-USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90)
+USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
 
 
 def pytest_addoption(parser):

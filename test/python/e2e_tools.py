@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
@@ -39,33 +40,48 @@ class Device:
     target: str
     # The words that go before a command to run it there.
     launcher: tuple = ()
+    # For attn-compile.
+    options: tuple = ()
 
     @property
     def is_gpu(self):
         return not self.target.startswith("cpu")
 
+    @property
+    def is_simulated(self):
+        return tool("attn-gpu-sim") in self.launcher
+
     def with_simulator_option(self, option):
         return replace(self, launcher=(*self.launcher[:-1], option, "--"))
 
+    def with_multiprocessors(self, count):
+        """A real GPU keeps its own."""
+        option = f"--multiprocessors={count}"
+        return self.with_simulator_option(option) if self.is_simulated else self
+
     def reordered(self, seed):
         """The simulator orders its threads by a seed. Real ones vary by themselves."""
-        is_simulated = tool("attn-gpu-sim") in self.launcher
-        return self.with_simulator_option(f"--seed={seed}") if is_simulated else self
+        return self.with_simulator_option(f"--seed={seed}") if self.is_simulated else self
+
+    def compiled_with(self, *options):
+        return replace(self, options=options)
 
 
 def cpu(target="cpu"):
     return Device(target, target)
 
 
-def simulated(chips, gpus=8):
+def simulated(chips, gpus=8, target=None):
     """A mesh uses NCCL if it has no more ranks than there are GPUs, and copies otherwise."""
     launcher = (tool("attn-gpu-sim"), f"--arch={chips}", f"--devices={gpus}", "--seed=1", "--")
-    return Device(f"simulated-{gpus}x{chips}", chips, launcher)
+    name = f"simulated-{gpus}x{chips}" + (f"-as-{target}" if target else "")
+    return Device(name, target or chips, launcher)
 
 
 CPU = cpu()
 VECTOR_WIDTHS = tuple(map(cpu, ["cpu_baseline", "cpu_avx2", "cpu_avx512"]))
 SM_80, SM_86, SM_89, SM_90, SM_120 = map(simulated, ["sm_80", "sm_86", "sm_89", "sm_90", "sm_120"])
+SM_90A = simulated("sm_90", target="sm_90a")
 
 
 def compile_in(folder, ir, *options):
@@ -73,10 +89,23 @@ def compile_in(folder, ir, *options):
     succeed(tool("attn-compile"), "model.mlir", *options, cwd=folder)
 
 
+def find_ptxas():
+    """Returns the one that attn-compile runs."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return os.environ.get("ATTN_PTXAS") or re.search(r"^ATTN_PTXAS:\w+=(.*)", cache, re.M)[1]
+
+
+def assemble(folder, ir, target):
+    """Leaves a.cubin in the folder, and returns what ptxas says about it."""
+    compile_in(folder, ir, f"--target={target}", "--emit=ptx", "-o", "a.ptx")
+    done = succeed(find_ptxas(), "-v", f"-arch={target}", "a.ptx", "-o", "a.cubin", cwd=folder)
+    return done.stdout + done.stderr
+
+
 @functools.cache
-def compile_library(ir, target):
+def compile_library(ir, target, *options):
     folder = Path(tempfile.mkdtemp(dir=_libraries.name))
-    compile_in(folder, ir, f"--target={target}", "-o", "libmodel.so")
+    compile_in(folder, ir, f"--target={target}", *options, "-o", "libmodel.so")
     return folder / "libmodel.so"
 
 
@@ -108,7 +137,7 @@ def execute(device, program, arguments):
     skip_unless_supported(device)
     # pytest shows this if the test fails.
     print(f"// {device.name}, on the shapes {[array.shape for array in arguments]}\n{program.ir}")
-    library = compile_library(program.ir, device.target)
+    library = compile_library(program.ir, device.target, *device.options)
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, f"output{index}.npy") for index in range(len(program.results))]
         stats = Path(folder, "stats.json")

@@ -14,7 +14,7 @@ from e2e_programs import (
     Attention,
     DynamicAttention,
 )
-from e2e_tools import CPU, SM_80, SM_86, SM_89, SM_90, SM_120, VECTOR_WIDTHS
+from e2e_tools import CPU, SM_80, SM_86, SM_89, SM_90, SM_90A, SM_120, VECTOR_WIDTHS
 
 
 def check_each_way_to_dq(device, case, arguments=None):
@@ -70,7 +70,7 @@ def test_other_head_sizes_and_elements(device, element, head_size, value_size):
     check_backward(device, case)
 
 
-@pytest.mark.devices(SM_80, SM_90)
+@pytest.mark.devices(SM_80, SM_90A)
 @pytest.mark.parametrize("element", ["f32", "f64"])
 def test_both_passes_in_wide_elements(device, element):
     check_both_passes(device, Attention(element, keys=133, head_size=40))
@@ -82,12 +82,13 @@ def test_each_vector_width(device, element):
     check_backward(device, Attention(element, head_size=59, value_size=72, mask="causal"))
 
 
-@pytest.mark.devices(SM_89, SM_120)
-def test_other_chips(device):
-    check_backward(device, Attention(head_size=128, mask="causal"))
+@pytest.mark.devices(SM_89, SM_90, SM_120)
+@pytest.mark.parametrize("head_size", [128, 256])
+def test_other_chips(device, head_size):
+    check_backward(device, Attention(head_size=head_size, mask="causal"))
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize(("heads", "kv_heads"), [(3, 3), (6, 2), (7, 1)])
 def test_head_groups(device, heads, kv_heads):
     sizes = {"heads": heads, "kv_heads": kv_heads, "queries": 70, "keys": 50, "head_size": 16}
@@ -102,7 +103,7 @@ def test_scales(device, scale):
         assert (dq.any(), dk.any()) == (scale != 0, scale != 0)
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 def test_gradient_through_lse_alone(device):
     case = DynamicAttention(mask="causal", dlse=True)
     arguments = case.draw_for_backward()
@@ -138,7 +139,7 @@ def test_keys_that_no_query_sees_have_zero_gradients(device):
         assert not dv[:, :, 40:].any()
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize("dynamic", [(), ALL_DYNAMIC], ids=["static", "dynamic"])
 @pytest.mark.parametrize("extent", ["batch", "queries", "keys"])
 def test_empty_tensors(device, extent, dynamic):
@@ -156,7 +157,7 @@ def test_more_blocks_than_a_grid_has_rows(device, extents):
     check_both_passes(device, replace(case, **extents))
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize(
     "used", [*combinations(GRADIENTS, 1), *combinations(GRADIENTS, 2)], ids="-".join
 )
@@ -164,7 +165,7 @@ def test_some_gradients_unused(device, used):
     check_backward(device, DynamicAttention(keys=203, gradients=used))
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize(("element", "deterministic"), [("f16", True), ("f32", False)])
 def test_same_bits_on_every_run(device, element, deterministic):
     case = DynamicAttention(element, heads=4, queries=300, keys=700, deterministic=deterministic)

@@ -8,7 +8,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from e2e_tools import BUILD, CPU, ROOT, SM_86, compile_library, simulated, succeed
+from e2e_tools import BUILD, CPU, ROOT, SM_86, SM_90A, compile_library, simulated, succeed
 
 MODEL = (ROOT / "test/c/model.mlir").read_text()
 # On one rank nothing is gathered, so the kernels themselves see the views of K and V.
@@ -43,7 +43,7 @@ def count_right_elements(log):
 
 
 @pytest.mark.sanitized
-@pytest.mark.devices(CPU, SM_86, simulated("sm_80", 1))
+@pytest.mark.devices(CPU, SM_86, SM_90A, simulated("sm_80", 1))
 @pytest.mark.parametrize("view", ["dense", "strided", "unaligned", "transposed"])
 @each_model
 def test_ranks_as_threads(device, model, view):
@@ -51,7 +51,7 @@ def test_ranks_as_threads(device, model, view):
 
 
 # Not the `device` fixture: a real GPU's allocations are not that far apart.
-@pytest.mark.parametrize("machine", [CPU, SM_86], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [CPU, SM_86, SM_90A], ids=lambda machine: machine.name)
 @pytest.mark.parametrize("view", ["distant", "distant-unaligned"])
 @each_model
 def test_offsets_past_32_bits(machine, model, view):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from e2e_checks import check_forward
 from e2e_programs import ALL_DYNAMIC, DTYPES, MASKS, TILE_EDGE_LENGTHS, Attention, DynamicAttention
-from e2e_tools import CPU, SM_86, SM_89, SM_120, VECTOR_WIDTHS
+from e2e_tools import CPU, SM_86, SM_89, SM_90, SM_90A, SM_120, VECTOR_WIDTHS
 
 
 @pytest.mark.sanitized
@@ -35,7 +35,9 @@ def test_bottom_right_alone_masks_nothing(device):
         ("bf16", 8, 8),
         ("f16", 59, 59),
         ("bf16", 80, 80),
+        ("f16", 96, 96),
         ("bf16", 128, 128),
+        ("bf16", 160, 160),
         ("bf16", 192, 128),
         ("f16", 24, 250),
         ("f16", 256, 256),
@@ -46,7 +48,7 @@ def test_head_sizes(device, element, head_size, value_size):
     check_forward(device, DynamicAttention(element, keys=203, mask="causal", **sizes))
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize(("heads", "kv_heads"), [(1, 1), (3, 3), (6, 2), (7, 1)])
 def test_head_groups(device, heads, kv_heads):
     check_forward(device, Attention(batch=2, heads=heads, kv_heads=kv_heads, queries=40, keys=50))
@@ -67,13 +69,13 @@ def test_each_vector_width(device, element):
     check_forward(device, Attention(element, head_size=59, value_size=72, mask="causal"))
 
 
-@pytest.mark.devices(SM_89, SM_120)
+@pytest.mark.devices(SM_89, SM_90, SM_120)
 @pytest.mark.parametrize("head_size", [64, 128, 256])
 def test_other_chips(device, head_size):
     check_forward(device, Attention(head_size=head_size, mask="causal"))
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize("scale", [-0.3, 0.0, 1e-30, 1.0, 50.0])
 def test_scales(device, scale):
     check_forward(device, Attention(keys=100, scale=scale, mask="causal, bottom_right"))
@@ -116,7 +118,7 @@ def test_rows_without_keys_are_exactly_zero(device, queries, keys):
     assert np.isneginf(lse[:, :, : queries - keys]).all()
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize("dynamic", [(), ALL_DYNAMIC], ids=["static", "dynamic"])
 @pytest.mark.parametrize("extent", ["batch", "queries", "keys"])
 def test_empty_tensors(device, extent, dynamic):

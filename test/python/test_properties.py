@@ -50,7 +50,7 @@ def draw_head_size(random):
     return random.choice([random.randint(1, 256), random.randint(1, 40), 64, 128])
 
 
-def draw_attention(random, write_program):
+def draw_attention(random, write_program, **fixed):
     mesh = draw_mesh(random)
     kv_heads = random.randint(1, 3)
     queries, head_size = draw_length(random), draw_head_size(random)
@@ -71,6 +71,7 @@ def draw_attention(random, write_program):
         deterministic=random.random() < 0.3,
         gradients=tuple(random.sample(GRADIENTS, random.choice([1, 2, 3, 3]))),
     )
+    case = replace(case, **fixed)
     program = write_program(case)
     tensors = [*program.arguments, *program.results]
     annotated = random.sample(tensors, random.randint(1, len(tensors)))
@@ -80,6 +81,13 @@ def draw_attention(random, write_program):
 
 def test_forward(device, seed):
     check_forward(device, draw_attention(Random(f"{device.target} {seed}"), Attention.forward))
+
+
+@pytest.mark.devices(CPU, SM_86)
+def test_decoding(device, seed):
+    random = Random(f"{device.target} decoding {seed}")
+    lengths = {"queries": random.randint(1, 16), "keys": 128 + int(2 ** random.uniform(0, 12))}
+    check_forward(device, draw_attention(random, Attention.forward, **lengths))
 
 
 def test_backward(device, seed):
