@@ -1,6 +1,5 @@
 """The quality of the GPU kernels and the time to make them, as far as no GPU is needed."""
 
-import os
 import re
 import resource
 from dataclasses import replace
@@ -8,10 +7,12 @@ from dataclasses import replace
 import pytest
 from e2e_checks import check_backward, check_forward, count_by_kernel
 from e2e_programs import Attention, DynamicAttention, split
-from e2e_tools import BUILD, SM_80, SM_86, SM_89, SM_90, compile_in, succeed
+from e2e_tools import SM_80, SM_86, SM_89, SM_90, SM_90A, assemble, compile_in
 
 # Not the `device` fixture: these tests need the simulator's counts, and never a real GPU.
-each_chip = pytest.mark.parametrize("chip", [SM_80, SM_86, SM_89, SM_90], ids=lambda c: c.target)
+CHIPS = [SM_80, SM_86, SM_89, SM_90]
+each_chip = pytest.mark.parametrize("chip", CHIPS, ids=lambda chip: chip.target)
+each_target = pytest.mark.parametrize("chip", [*CHIPS, SM_90A], ids=lambda chip: chip.target)
 
 
 def common_case(element, head_size, mask, deterministic=False):
@@ -43,15 +44,8 @@ def backward_kernels(case):
     return {f"attention_backward_{name}" for name in ("prepare", "keys", last)}
 
 
-def find_ptxas():
-    """Returns the one that attn-compile runs."""
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    return os.environ.get("ATTN_PTXAS") or re.search(r"^ATTN_PTXAS:\w+=(.*)", cache, re.M)[1]
-
-
 def assert_no_spills(chip, program, kernels, folder):
-    compile_in(folder, program.ir, f"--target={chip.target}", "--emit=ptx", "-o", "a.ptx")
-    report = succeed(find_ptxas(), "-v", f"-arch={chip.target}", "a.ptx", cwd=folder).stderr
+    report = assemble(folder, program.ir, chip.target)
     assert kernels <= set(re.findall(r"entry function '(\w+)'", report))
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
 
@@ -69,7 +63,7 @@ def assert_no_conflicts_in_loop(counts):
 @pytest.mark.parametrize("case", FORWARD_CASES)
 @each_chip
 def test_no_registers_spill(chip, case, tmp_path):
-    assert_no_spills(chip, case.forward(), {"attention_forward"}, tmp_path)
+    assert_no_spills(chip, case.forward(), {"attention_forward", "attention_decode"}, tmp_path)
 
 
 @pytest.mark.parametrize("case", backward_cases(("f16", ""), ("bf16", "causal")))
@@ -103,13 +97,15 @@ def assert_causal_mask_halves_work(check, chip, case, kernels):
         assert 0.5 < share < 0.6, kernel
 
 
-@each_chip
+@each_target
 def test_causal_mask_skips_empty_tiles(chip):
     case = DynamicAttention(heads=1)
     assert_causal_mask_halves_work(check_forward, chip, case, ["attention_forward"])
 
 
-@pytest.mark.parametrize(("chip", "deterministic"), [(SM_80, False), (SM_86, True)])
+@pytest.mark.parametrize(
+    ("chip", "deterministic"), [(SM_80, False), (SM_86, True), (SM_90A, False), (SM_90A, True)]
+)
 def test_causal_mask_skips_empty_tiles_in_both_directions(chip, deterministic):
     case = DynamicAttention(heads=1, deterministic=deterministic)
     kernels = ["attention_backward_keys"] + ["attention_backward_queries"] * deterministic
@@ -130,19 +126,20 @@ def test_causal_mask_skips_empty_tiles_in_both_directions(chip, deterministic):
         ("dv", False, {"keys": 2}),
     ],
 )
-def test_only_used_gradients_are_computed(gradients, deterministic, products):
+@pytest.mark.parametrize("chip", [SM_86, SM_90A], ids=lambda chip: chip.target)
+def test_only_used_gradients_are_computed(chip, gradients, deterministic, products):
     used = tuple(gradients.split())
     case = DynamicAttention(queries=256, keys=256, gradients=used, deterministic=deterministic)
-    # One mma.sync multiplies 16 x 16 by 16 x 8.
+    # One operation multiplies 16 x 16 by 16 x 8.
     per_product = case.heads * case.queries * case.keys * case.head_size / (16 * 16 * 8)
     counted = {
         kernel.removeprefix("attention_backward_"): counts["tensor_core_operations"] / per_product
-        for kernel, counts in count_by_kernel(check_backward, SM_86, case).items()
+        for kernel, counts in count_by_kernel(check_backward, chip, case).items()
     }
     assert counted == {"prepare": 0} | products
 
 
-@each_chip
+@each_target
 def test_one_op_compiles_in_under_three_seconds(chip, tmp_path):
     def processor_seconds():
         """Unlike the clock, this does not count what else the machine does."""
