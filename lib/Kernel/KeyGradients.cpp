@@ -97,6 +97,7 @@ private:
     panel.fetch(kernel.getQueryRows(source, tile),
                 range.countQueriesFrom(tile));
   }
+  Expr countSeenKeys(QueryTile tile) const;
   void fetchQueries(QueryTile tile);
   void visit(QueryTile tile, QueryTile next);
 
@@ -133,6 +134,15 @@ SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
   offsets = workgroup.createColumnValues();
 }
 
+/// Of the block's keys, the tile's queries see none past this many.
+Expr SequentialSchedule::countSeenKeys(QueryTile tile) const {
+  Expr end = range.getFirstQuery(tile) +
+             min(range.countQueriesFrom(tile), workgroup.getPlan().columns);
+  Expr keyEnd =
+      kernel.geometry.mask.getKeyEnd((end - 1).to(block.first.getType()));
+  return min((keyEnd - block.first).to(end.getType()), block.count);
+}
+
 void SequentialSchedule::fetchQueries(QueryTile tile) {
   when(range.exists(tile), [&] {
     fetch(*queries, in.q, tile);
@@ -144,6 +154,7 @@ void SequentialSchedule::fetchQueries(QueryTile tile) {
 
 /// dout arrives during the first product, and the next Q during the last ones.
 void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
+  workgroup.limitRows([&] { return countSeenKeys(tile); });
   workgroup.awaitPanels();
   fetch(*outGradients, in.dout, tile);
   workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
@@ -184,6 +195,7 @@ void SequentialSchedule::emit() {
                 [&](QueryTile tile, QueryTile next) { visit(tile, next); });
   // If no tile was visited, K and V are still on their way.
   workgroup.awaitPanels();
+  workgroup.limitRows([&] { return block.count; });
   steps.store();
 }
 

@@ -143,6 +143,10 @@ public:
   /// \name Rows
   /// @{
   virtual Rows getRowIndices() = 0;
+  /// Until the next call, tiles and products may skip the rows from `count()`
+  /// on, which then add nothing to a `SharedSum`. A row panel's fetch sets the
+  /// same limit. A target that skips nothing does not emit the count.
+  virtual void limitRows(function_ref<Expr()> count) {}
   /// Completes `Tile::foldOwnColumns` across the threads that share a row.
   virtual Rows foldAcrossThreads(Rows rows, Combiner combine) = 0;
   /// Whether a condition holds in a row of this thread. It may also be true for

@@ -14,11 +14,18 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
 
+constexpr int64_t kRun = RightOperand::kRun;
+
 namespace {
 /// A range of slots or of columns. `first` is an i64.
 struct Span {
   Expr first;
   int64_t size;
+};
+
+/// A chore gets `share` pieces in one of `period` runs.
+struct Pace {
+  int64_t share, period;
 };
 
 class Product {
@@ -27,14 +34,14 @@ public:
           RightOperand right, ArrayRef<Chore> chores)
       : builder(result.getBuilder()), layout(result.getLayout()),
         result(result), accumulate(accumulate), left(left), right(right),
-        chores(chores),
-        runsPerBlock(divideUp(left.getColumns(), RightOperand::kRun)) {}
+        chores(chores), runsPerBlock(divideUp(left.getColumns(), kRun)) {}
 
   void emit();
 
 private:
   void multiplyBlock(Span slots, Span columns, Expr firstRun);
   void addTerms(Rows &sums, Span slots, Span columns, Span terms);
+  Pace getPace(const Chore &chore) const;
   void doShare(const Chore &chore, Expr run);
 
   ImplicitLocOpBuilder &builder;
@@ -48,13 +55,17 @@ private:
 };
 } // namespace
 
-/// `run` counts through the whole product.
-void Product::doShare(const Chore &chore, Expr run) {
+Pace Product::getPace(const Chore &chore) const {
   int64_t runs = divideUp(layout.slots, layout.slotsPerStrip) *
                  divideUp(result.getColumns(), layout.columnsPerBlock) *
                  runsPerBlock;
-  int64_t share = divideUp(chore.maxCount, runs);
-  int64_t period = llvm::bit_floor<uint64_t>(max(runs / chore.maxCount, 1));
+  return {divideUp(chore.maxCount, runs),
+          int64_t{1} << llvm::Log2_64(max(runs / chore.maxCount, 1))};
+}
+
+/// `run` counts through the whole product.
+void Product::doShare(const Chore &chore, Expr run) {
+  auto [share, period] = getPace(chore);
   when(equal(run % period, 0), [&] {
     for (int64_t offset : llvm::seq(share)) {
       Expr index = run / period * share + offset;
@@ -90,28 +101,43 @@ void Product::multiplyBlock(Span slots, Span columns, Expr firstRun) {
       sums.push_back(accumulate ? old : old.like(0));
     }
   }
-  forEachPiece(builder, left.getColumns(), RightOperand::kRun, {&sums},
-               [&](Expr first, int64_t count) {
-                 for (const Chore &chore : chores)
-                   doShare(chore, firstRun + first / RightOperand::kRun);
-                 addTerms(sums, slots, columns, {first, count});
-               });
+  auto addRun = [&](Expr first, int64_t count) {
+    for (const Chore &chore : chores)
+      doShare(chore, firstRun + first / kRun);
+    addTerms(sums, slots, columns, {first, count});
+  };
+  if (right.depth)
+    loop(firstRun.like(0), *right.depth / kRun, {&sums},
+         [&](Expr run) { addRun(run * kRun, kRun); });
+  else
+    forEachPiece(builder, left.getColumns(), kRun, {&sums}, addRun);
   for (auto [index, sum] : llvm::enumerate(sums))
     block.store(index % slots.size, index / slots.size, sum);
 }
 
 void Product::emit() {
-  SmallVector<Expr> runsDone{Expr::constant(builder, builder.getI64Type(), 0)};
+  Expr usedSlots = result.countUsedSlots();
+  Expr usedRuns =
+      right.depth ? *right.depth / kRun : usedSlots.like(runsPerBlock);
+  SmallVector<Expr> runsDone{usedRuns.like(0)};
   auto multiplyStrip = [&](Expr firstSlot, int64_t slots) {
-    forEachEvenPiece(builder, result.getColumns(), layout.columnsPerBlock,
-                     {&runsDone}, [&](Expr firstColumn, int64_t columns) {
-                       multiplyBlock({firstSlot, slots}, {firstColumn, columns},
-                                     runsDone[0]);
-                       runsDone[0] = runsDone[0] + runsPerBlock;
-                     });
+    auto visit = [&](Expr firstColumn, int64_t columns) {
+      multiplyBlock({firstSlot, slots}, {firstColumn, columns}, runsDone[0]);
+      runsDone[0] = runsDone[0] + usedRuns;
+    };
+    when(firstSlot < usedSlots, {&runsDone}, [&] {
+      forEachEvenPiece(builder, result.getColumns(), layout.columnsPerBlock,
+                       {&runsDone}, visit);
+    });
   };
   forEachPiece(builder, layout.slots, layout.slotsPerStrip, {&runsDone},
                multiplyStrip);
+
+  // The shares of the runs that were left out.
+  for (const Chore &chore : chores) {
+    auto [share, period] = getPace(chore);
+    chore.finish(divideUp(runsDone[0], period) * share);
+  }
 }
 
 void cpu::multiply(VectorTile &result, bool accumulate, const VectorTile &left,

@@ -16,6 +16,8 @@ struct RightOperand {
   /// Takes i64s. `k` is a multiple of `kRun`.
   function_ref<Pointer(Expr k, Expr column)> at;
   int64_t depthStride, columnStride;
+  /// Leaves out the terms from this i64 on, a multiple of `kRun`.
+  std::optional<Expr> depth = std::nullopt;
 };
 
 /// Work on memory, in pieces of about a cache line. A product spreads them over

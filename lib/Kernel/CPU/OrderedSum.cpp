@@ -76,7 +76,9 @@ void OrderedSum::addProduct(Matrix sum, Expr rowCount, Panel &) {
                     }};
   auto at = [&](Expr k, Expr column) { return left->at(k, column); };
   multiply(*product, /*accumulate=*/false, *right,
-           {at, 1, plan.layout.getRowsPerStrip()}, prefetchSum);
+           {at, 1, plan.layout.getRowsPerStrip(),
+            left->countUsedSlots() * plan.layout.lanes},
+           prefetchSum);
 
   LLVM::CallOp::create(builder, getAwaitTurnType(builder.getContext()),
                        kAwaitTurn,

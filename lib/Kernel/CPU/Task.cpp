@@ -30,7 +30,8 @@ public:
                   getWordType(loc),
                   {getPointerType(loc), getWordType(loc), getPointerType(loc)}),
         layout(cpuPlan.layout), nextParameter{getArgument(0), getWordType(loc)},
-        scratch{getArgument(2), builder.getI8Type()} {}
+        scratch{getArgument(2), builder.getI8Type()},
+        limit(allocateArray(1, builder.getI64Type()), layout) {}
 
   Expr takeParameter() override {
     return std::exchange(nextParameter, nextParameter + 1).load();
@@ -68,6 +69,10 @@ public:
     return llvm::map_to_vector(llvm::seq(layout.slots), [&](int64_t slot) {
       return first + slot * layout.lanes;
     });
+  }
+
+  void limitRows(function_ref<Expr()> count) override {
+    limit.setRows(count());
   }
 
   Rows foldAcrossThreads(Rows rows, Combiner) override { return rows; }
@@ -150,7 +155,7 @@ private:
   std::unique_ptr<VectorTile> createVectorTile(int64_t columns) {
     return std::make_unique<VectorTile>(
         layout, allocateScores(VectorTile::countElements(layout, columns)),
-        columns);
+        columns, limit);
   }
 
   void multiplyByPanel(Tile &result, bool accumulate, const VectorTile &left,
@@ -165,6 +170,7 @@ private:
 
   VectorLayout layout;
   Pointer nextParameter, scratch;
+  RowLimit limit;
   SmallVector<ScalarPanel *> arrivingPanels;
 };
 } // namespace

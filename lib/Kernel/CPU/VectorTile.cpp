@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
@@ -20,6 +22,22 @@ Expr Strip::load(int64_t slot, int64_t column) const {
 void Strip::store(int64_t slot, int64_t column, Expr value) const {
   (start + (column * layout.getRowsPerStrip() + slot * layout.lanes))
       .store(value, layout.lanes * getByteWidth(start.element));
+}
+
+RowLimit::RowLimit(Pointer word, VectorLayout layout)
+    : word(word), layout(layout) {
+  word.store(
+      Expr::constant(word.address.getBuilder(), word.element, layout.slots));
+}
+
+void RowLimit::setRows(Expr count) const {
+  int64_t step = std::lcm(kSlotsPerPass, layout.slotsPerStrip);
+  Expr slots = divideUp(max(count, 1), step * layout.lanes) * step;
+  word.store(min(slots, layout.slots).to(word.element));
+}
+
+Expr VectorTile::countUsedSlots() const {
+  return limit ? limit->getSlots() : getIndex(layout.slots);
 }
 
 Expr VectorTile::getIndex(int64_t value) const {
@@ -47,9 +65,11 @@ void VectorTile::forEachVector(Rows &carried,
   Expr end = Expr::constant(getBuilder(), getBuilder().getI32Type(), columns);
   for (int64_t first = 0; first < layout.slots; first += kSlotsPerPass) {
     int64_t last = std::min(first + kSlotsPerPass, layout.slots);
-    loop(end.like(0), end, {&carried}, [&](Expr column) {
-      for (unsigned slot : llvm::seq<unsigned>(first, last))
-        visit({slot, column, 0});
+    when(first < countUsedSlots(), {&carried}, [&] {
+      loop(end.like(0), end, {&carried}, [&](Expr column) {
+        for (unsigned slot : llvm::seq<unsigned>(first, last))
+          visit({slot, column, 0});
+      });
     });
   }
 }
@@ -145,12 +165,15 @@ void VectorTile::store(Matrix destination, Expr rowCount) {
 }
 
 void VectorTile::fetch(Matrix source, std::optional<Expr> rowCount) {
-  Expr rows = getIndex(layout.getRows());
-  if (rowCount) {
-    Expr present = rowCount->to(rows.getType());
-    when(present < rows, [&] { fill(0); });
-    rows = clampTo(present, rows);
-  }
+  Expr count = rowCount.value_or(getIndex(layout.getRows()));
+  if (limit)
+    limit->setRows(count);
+  load(source, count);
+}
+
+void VectorTile::load(Matrix source, Expr rowCount) {
+  Expr rows = clampTo(rowCount, layout.getRows()).to(getBuilder().getI64Type());
+  when(rows < countUsedSlots() * layout.lanes, [&] { fill(0); });
   auto fetchSquare = [&](Expr row, Expr column) {
     Rows square = llvm::map_to_vector(llvm::seq(layout.lanes), [&](int64_t i) {
       return (source.getRow(row + i) + column)

@@ -26,6 +26,22 @@ struct Strip {
   VectorLayout layout;
 };
 
+/// How many slots of a task's tiles are in use, as a word in its scratch
+/// memory.
+class RowLimit {
+public:
+  /// Starts with all of them.
+  RowLimit(Pointer word, VectorLayout layout);
+
+  /// Rounds up to whole strips and passes.
+  void setRows(Expr count) const;
+  Expr getSlots() const { return word.load(); }
+
+private:
+  Pointer word;
+  VectorLayout layout;
+};
+
 /// Also the left operand of a product, when it is fetched from a matrix.
 class VectorTile : public Tile, public Panel {
 public:
@@ -33,8 +49,9 @@ public:
     return llvm::alignTo(layout.getRows(), layout.getRowsPerStrip()) * columns;
   }
 
-  VectorTile(VectorLayout layout, Pointer start, int64_t columns)
-      : layout(layout), start(start), columns(columns) {}
+  VectorTile(VectorLayout layout, Pointer start, int64_t columns,
+             std::optional<RowLimit> limit = std::nullopt)
+      : layout(layout), start(start), columns(columns), limit(limit) {}
 
   void fill(double value) override;
   void update(function_ref<Expr(Expr, Element)> function) override;
@@ -44,7 +61,7 @@ public:
   void store(Matrix destination, Expr rowCount) override;
   void addTo(Carried &) override {}
   Expr get(Element at) override;
-  void load(Matrix source, Expr rowCount) override { fetch(source, rowCount); }
+  void load(Matrix source, Expr rowCount) override;
   void fetch(Matrix source, std::optional<Expr> rowCount) override;
 
   VectorLayout getLayout() const { return layout; }
@@ -52,6 +69,9 @@ public:
   ImplicitLocOpBuilder &getBuilder() const {
     return start.address.getBuilder();
   }
+
+  /// An i64. The other slots keep what they hold.
+  Expr countUsedSlots() const;
 
   /// These take i64s.
   Pointer at(Expr row, Expr column) const;
@@ -74,6 +94,7 @@ private:
   VectorLayout layout;
   Pointer start;
   int64_t columns;
+  std::optional<RowLimit> limit;
 };
 
 } // namespace mlir::attn::cpu
