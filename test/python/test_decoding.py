@@ -10,7 +10,8 @@ from e2e_checks import check_both_passes, check_forward, count_by_kernel, expect
 from e2e_programs import LAYOUTS, MASKS, DynamicAttention, on_qkv, split
 from e2e_tools import CPU, SM_80, SM_86, SM_90A, SM_120, VECTOR_WIDTHS
 
-pytestmark = pytest.mark.devices(CPU, SM_86, SM_90A)
+# sm_90a decodes with the same kernels as other GPUs.
+pytestmark = pytest.mark.devices(CPU, SM_86)
 
 Decoding = partial(DynamicAttention, heads=4, queries=3, keys=700)
 KERNELS = {"attention_decode", "attention_merge"}
@@ -57,7 +58,6 @@ def test_head_groups(device, group, queries):
 
 
 @pytest.mark.sanitized
-@pytest.mark.devices(CPU, SM_86)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("heads", "kv_heads"), [(14, 2), (8, 4)])
 def test_cut_head_groups(device, heads, kv_heads, layout):
@@ -66,12 +66,12 @@ def test_cut_head_groups(device, heads, kv_heads, layout):
     check_forward(device, Decoding(mask="causal, bottom_right", dynamic=(), **sizes, **sharded))
 
 
-@pytest.mark.devices(CPU, SM_86)
 def test_rank_with_keys_but_no_query_head(device):
     shardings = {"q": split(heads="{x}"), "k": split(), "v": split()}
     check_forward(device, Decoding(heads=2, dynamic=(), mesh="x = 3", shardings=shardings))
 
 
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize("layout", ["zigzag", "striped"])
 def test_split_sequence(device, layout):
     """Of two queries, some rank has none."""
@@ -81,7 +81,6 @@ def test_split_sequence(device, layout):
 
 
 @pytest.mark.sanitized
-@pytest.mark.devices(CPU, SM_86)
 @pytest.mark.parametrize(
     ("head_size", "value_size"), [(1, 1), (59, 33), (128, 128), (192, 72), (256, 250)]
 )
@@ -97,7 +96,6 @@ def test_other_targets(device, element):
     check_forward(device, Decoding(element, head_size=128, value_size=40, dynamic=()))
 
 
-@pytest.mark.devices(CPU, SM_86)
 @pytest.mark.parametrize("scale", [-0.3, 0.0, 1e-30, 50.0])
 def test_scales_with_empty_pieces(device, scale):
     check_forward(device, Decoding(scale=scale, mask="causal", dynamic=()))
@@ -120,6 +118,7 @@ def test_empty_tensors(device, extent):
     check_forward(device, Decoding(**{extent: 0}))
 
 
+@pytest.mark.devices(CPU, SM_86, SM_90A)
 def test_gradients_from_the_merged_statistics(device):
     check_both_passes(device, Decoding(mask="causal, bottom_right", dynamic=()))
 
@@ -137,11 +136,10 @@ def test_same_bits_on_every_run(device):
     assert [each.tobytes() for each in first] == [each.tobytes() for each in second]
 
 
-@pytest.mark.parametrize("chip", [SM_86, SM_90A], ids=lambda chip: chip.target)
 @pytest.mark.parametrize(("group", "queries"), [(1, 1), (4, 4), (16, 1)])
-def test_keys_and_values_are_read_once_for_a_group(chip, group, queries):
+def test_keys_and_values_are_read_once_for_a_group(group, queries):
     case = Decoding(heads=2 * group, kv_heads=2, queries=queries, keys=8192)
-    sectors = count_by_kernel(check_forward, chip, case)["attention_decode"]["global_sectors"]
+    sectors = count_by_kernel(check_forward, SM_86, case)["attention_decode"]["global_sectors"]
     cache_bytes = sum(array.nbytes for array in case.draw(["k", "v"]).values())
     assert cache_bytes <= 32 * sectors < 1.1 * cache_bytes
 

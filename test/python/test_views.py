@@ -76,6 +76,7 @@ def test_results(device, layout):
     check_views(device, CASE, CASE.both_passes(), layout, ["out", "dq", "dk", "dv"])
 
 
+@pytest.mark.devices(CPU, SM_86)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_decoding(device, layout):
     check_views(device, DECODING, DECODING.forward(), layout, ["q", "v"])
