@@ -59,6 +59,7 @@ add_library(attn_runtime SHARED
   lib/Execution/Library.cpp
   lib/Execution/Operand.cpp
   lib/Execution/Program.cpp
+  lib/Execution/SendRecv.cpp
   lib/Execution/SumExchange.cpp
   lib/Execution/Workspace.cpp)
 attn_embed_ptx(attn_runtime lib/Device/CopyKernel.cpp)

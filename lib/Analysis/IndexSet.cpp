@@ -13,17 +13,6 @@ SmallVector<IndexSet<int64_t>> attn::getParts(const Mesh &mesh, SplitAttr split,
   });
 }
 
-LogicalResult attn::checkSetsAreRuns(Operation *op) {
-  for (OpOperand &operand : op->getOpOperands())
-    if (isa<IndexSetType>(operand.get().getType()) &&
-        !operand.get().getDefiningOp<RunOp>())
-      return op->emitOpError("needs operand ")
-             << operand.getOperandNumber()
-             << " to be an index set that -attn-expand-index-sets has turned "
-                "into attn.run";
-  return success();
-}
-
 IndexSet<Expr> attn::getRun(ImplicitLocOpBuilder &builder, Value set) {
   auto run = set.getDefiningOp<RunOp>();
   return {{builder, run.getStart()},

@@ -3,6 +3,7 @@ attn_add_library(AttnConversion
   BindBuffers.cpp
   Bufferize.cpp
   CodeGen.cpp
+  FreeReceived.cpp
   LowerHost.cpp
   RuntimeBuilder.cpp
   ScratchFolder.cpp

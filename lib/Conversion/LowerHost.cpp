@@ -13,6 +13,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/xxhash.h"
 
@@ -49,6 +50,9 @@ private:
   Value lower(rt::ConcurrencyOp op);
   Value lower(rt::LaunchOp op);
   Value lower(ExchangeOp op);
+  Value lower(StartOp op);
+  /// Replaces its results itself.
+  Value lower(WaitOp op);
   Value getImage(gpu::BinaryOp binary);
 
   RuntimeBuilder &builder;
@@ -77,19 +81,29 @@ BodyLowering::BodyLowering(RuntimeBuilder &builder, func::FuncOp function)
 }
 
 void BodyLowering::run() {
+  // A transfer is a handle, which loops and branches may pass on.
+  function.walk([&](Operation *op) {
+    for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                           ValueRange(op->getResults())))
+      if (isa<TransferType>(value.getType()))
+        value.setType(builder.getPointerType());
+  });
   function.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<RankOp, CheckOp, rt::BindOp, memref::AllocOp, memref::DeallocOp,
-              memref::CopyOp, rt::ConcurrencyOp, rt::LaunchOp, ExchangeOp>(
-            [&](auto typed) {
-              builder.setLoc(op->getLoc());
-              builder.setInsertionPoint(op);
-              if (Value replacement = lower(typed))
-                op->getResult(0).replaceAllUsesWith(replacement);
-              op->erase();
-            });
+              memref::CopyOp, rt::ConcurrencyOp, rt::LaunchOp, ExchangeOp,
+              StartOp, WaitOp>([&](auto typed) {
+          builder.setLoc(op->getLoc());
+          builder.setInsertionPoint(op);
+          if (Value replacement = lower(typed))
+            op->getResult(0).replaceAllUsesWith(replacement);
+          op->erase();
+        });
   });
-  function.walk([](RunOp op) { op.erase(); });
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isa<RunOp, SubsetOp>(op))
+      op->erase();
+  });
 }
 
 Value BodyLowering::lower(CheckOp op) {
@@ -100,22 +114,11 @@ Value BodyLowering::lower(CheckOp op) {
 }
 
 Value BodyLowering::lower(rt::BindOp op) {
-  constexpr int64_t kWord = sizeof(int64_t);
-  Value view = builder.reserveWords(sizeof(attn_rt_view) / kWord);
+  Value view = builder.reserveViews(1);
   builder.call("attn_rt_bind", {call, builder.getWord(op.getTensor()),
                                 builder.spill(llvm::to_vector(op.getExtents())),
                                 builder.spillSets(op.getPart()), view});
-  auto loadDims = [&](int64_t offset) {
-    return llvm::map_to_vector(
-        llvm::seq(op.getType().getRank()), [&](int64_t dim) {
-          return builder.loadWord(view, offset / kWord + dim,
-                                  builder.getI64Type());
-        });
-  };
-  Value data = builder.loadWord(view, 0, builder.getPointerType());
-  SmallVector<Value> sizes = loadDims(offsetof(attn_rt_view, sizes));
-  return builder.createBuffer(op.getType(), data, sizes,
-                              loadDims(offsetof(attn_rt_view, strides)));
+  return builder.loadView(view, 0, op.getType());
 }
 
 Value BodyLowering::lower(memref::AllocOp op) {
@@ -234,15 +237,39 @@ Value BodyLowering::lower(ExchangeOp op) {
   return builder.call("attn_rt_exchange_wait", exchange);
 }
 
+Value BodyLowering::lower(StartOp op) {
+  auto views = llvm::map_to_vector(
+      op.getSources(), [&](Value source) { return builder.spillView(source); });
+  return builder.call("attn_rt_transfer_start",
+                      {call, builder.getLocationString(),
+                       builder.getWord(views.size()), builder.spill(views),
+                       op.getTo(), op.getFrom(), builder.getWord(op.getDim()),
+                       op.getCount()},
+                      builder.getPointerType());
+}
+
+Value BodyLowering::lower(WaitOp op) {
+  Value views = builder.reserveViews(op->getNumResults());
+  builder.call(
+      "attn_rt_transfer_wait",
+      {call, op->getOperand(0), builder.getWord(op->getNumResults()), views});
+  for (OpResult result : op->getResults())
+    result.replaceAllUsesWith(builder.loadView(
+        views, result.getResultNumber(), cast<MemRefType>(result.getType())));
+  return nullptr;
+}
+
 static LogicalResult checkLowerable(Operation *op) {
   if (isa<memref::LoadOp, memref::StoreOp>(op) &&
       llvm::any_of(op->getOperandTypes(), rt::isDeviceBuffer))
     return op->emitOpError("accesses device memory from the host");
-  if (auto exchange = dyn_cast<ExchangeOp>(op);
-      exchange && !exchange.hasPureBufferSemantics())
+  if (isa<ExchangeOp, StartOp, WaitOp>(op) &&
+      (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
+       llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)))
     return op->emitOpError("must be bufferized before the host is lowered");
   if (isa_and_present<AttnDialect>(op->getDialect()) &&
-      !isa<MeshOp, RankOp, RunOp, CheckOp, ExchangeOp, YieldOp>(op))
+      !isa<MeshOp, RankOp, RunOp, SubsetOp, CheckOp, ExchangeOp, YieldOp,
+           StartOp, WaitOp>(op))
     return op->emitOpError("must be lowered before the host is");
   if (auto function = dyn_cast<func::FuncOp>(op);
       function &&

@@ -156,6 +156,26 @@ Value RuntimeBuilder::spillView(Value buffer) {
   return spill(words);
 }
 
+Value RuntimeBuilder::reserveViews(int64_t count) {
+  return reserveWords(count * sizeof(attn_rt_view) / sizeof(int64_t));
+}
+
+Value RuntimeBuilder::loadView(Value views, int64_t index, MemRefType type) {
+  auto load = [&](size_t offset, Type word) {
+    return loadWord(
+        views, (index * sizeof(attn_rt_view) + offset) / sizeof(int64_t), word);
+  };
+  auto loadDims = [&](size_t offset) {
+    return llvm::map_to_vector(llvm::seq(type.getRank()), [&](int64_t dim) {
+      return load(offset + dim * sizeof(int64_t), getI64Type());
+    });
+  };
+  Value data = load(offsetof(attn_rt_view, data), getPointerType());
+  SmallVector<Value> sizes = loadDims(offsetof(attn_rt_view, sizes));
+  return createBuffer(type, data, sizes,
+                      loadDims(offsetof(attn_rt_view, strides)));
+}
+
 Value RuntimeBuilder::createBuffer(MemRefType type, Value data,
                                    ArrayRef<Value> sizes,
                                    ArrayRef<Value> strides) {

@@ -43,6 +43,9 @@ public:
   Value spillSets(ValueRange sets);
   /// An `attn_rt_view`.
   Value spillView(Value buffer);
+  /// Room for the runtime to fill, and a buffer from one of those views.
+  Value reserveViews(int64_t count);
+  Value loadView(Value views, int64_t index, MemRefType type);
   Value getData(Value buffer);
   Value createBuffer(MemRefType type, Value data, ArrayRef<Value> sizes,
                      ArrayRef<Value> strides);

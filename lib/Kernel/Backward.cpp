@@ -23,7 +23,7 @@ BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
 static Value allocatePerQuery(ImplicitLocOpBuilder &host,
                               const LocalAttention &attention, int64_t columns,
                               int64_t rowStep = 1) {
-  auto count = [&](Value set) { return getRun(host, set).count; };
+  auto count = [&](Value set) { return getCount(host, set); };
   return attention.allocateScores(
       host,
       {count(attention.batches), count(attention.heads),

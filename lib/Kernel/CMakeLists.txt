@@ -6,7 +6,6 @@ attn_add_library(AttnKernel
   CPU/ScalarPanel.cpp
   CPU/Task.cpp
   CPU/VectorTile.cpp
-  Control.cpp
   Decoding.cpp
   Elementary.cpp
   Forward.cpp
@@ -27,6 +26,7 @@ attn_add_library(AttnKernel
   KeyWalk.cpp
   Launch.cpp
   Memory.cpp
+  Merge.cpp
   NVIDIA/AtomicSum.cpp
   NVIDIA/Block.cpp
   NVIDIA/Fma.cpp
@@ -38,6 +38,7 @@ attn_add_library(AttnKernel
   NVIDIA/Threads.cpp
   QueryGradient.cpp
   QueryRange.cpp
+  RowMoves.cpp
   RowPasses.cpp
   Softmax.cpp
   Target.cpp

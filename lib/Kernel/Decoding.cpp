@@ -30,12 +30,8 @@ constexpr int64_t kMaxPieces = 256;
 /// Blocks for each thread or multiprocessor, to keep enough loads in flight.
 constexpr int64_t kBlocksPerUnit = 4;
 
-/// The columns of the output that one workgroup merges.
-constexpr int64_t kMergedColumns = 32;
-constexpr int64_t kPiecesInFlight = 8;
-
 namespace {
-/// Host values. The pieces of a K/V head are consecutive heads of `partials`.
+/// Host values. `partials` stacks the pieces.
 struct Pieces {
   Expr count, packedHeads, packedRows;
   Value partials;
@@ -43,44 +39,49 @@ struct Pieces {
 } // namespace
 
 Expr attn::isDecoding(Forward &forward) {
+  // Dilation has as many queries as keys.
+  if (MaskAttr mask = forward.attention.mask; mask && mask.isDilated())
+    return Expr::constant(forward.host, forward.host.getI1Type(), 0);
   // The global length is more often static, which saves compiling both ways.
   Expr queries(forward.host, forward.attention.queryLength);
-  Expr keys = getRun(forward.host, forward.attention.keys).count;
+  Expr keys = getCount(forward.host, forward.attention.keys);
   return (queries <= kMaxQueries) & (kMinKeys <= keys);
 }
 
 static Pieces choosePieces(Forward &forward) {
   const LocalAttention &attention = forward.attention;
   ImplicitLocOpBuilder &host = forward.host;
-  auto count = [&](Value set) { return getRun(host, set).count; };
-  Expr packedHeads = max(min(count(attention.heads), attention.groupSize), 1);
+  auto count = [&](Value set) { return getCount(host, set); };
+  Expr packedHeads = min(count(attention.heads), attention.groupSize);
   Expr packedRows = packedHeads * count(attention.queries);
 
   Expr keys = count(attention.keys);
-  Expr matrices = max(count(attention.batches) * count(attention.keyHeads), 1);
+  Expr blocks = max(count(attention.batches) * count(attention.keyHeads) *
+                        divideUp(packedRows, kMaxQueries),
+                    1);
   Expr units(host, rt::ConcurrencyOp::create(host, host.getIndexType()));
-  Expr pieces = min(units * kBlocksPerUnit / matrices, keys / kShortestPiece);
+  Expr pieces = min(units * kBlocksPerUnit / blocks, keys / kShortestPiece);
   pieces = min(max(pieces, divideUp(keys, kLongestPiece)), kMaxPieces);
-  return {pieces, packedHeads, packedRows,
-          attention.allocateScores(
-              host,
-              {count(attention.batches), count(attention.keyHeads) * pieces,
-               packedRows},
-              PartialSoftmax::getStoredColumns(attention.getValueSize()))};
+  return {
+      pieces, packedHeads, packedRows,
+      attention.allocateScores(host,
+                               {pieces, count(attention.batches),
+                                count(attention.keyHeads), packedRows},
+                               getPartialColumns(attention.getValueSize()))};
 }
 
 static void emitPieces(Forward &forward, const Pieces &pieces) {
   const LocalAttention &attention = forward.attention;
   ImplicitLocOpBuilder &host = forward.host;
   Launch launch = forward.createLaunch(KernelKind::Decoding);
-  ForwardInputs in(launch, forward.op);
+  ForwardInputs in(launch, forward);
   DeviceTensor partials = launch.passTensor(pieces.partials, ATTN_RT_WRITE);
   Geometry geometry(launch, attention);
   Type i32 = host.getI32Type(), i64 = host.getI64Type();
   Expr pieceCount = launch.passScalar(pieces.count).to(i32);
   Expr packedHeads = launch.passScalar(pieces.packedHeads).to(i32);
-  launch.coverRows(getRun(host, attention.batches).count,
-                   getRun(host, attention.keyHeads).count * pieces.count,
+  launch.coverRows(getCount(host, attention.batches),
+                   getCount(host, attention.keyHeads) * pieces.count,
                    pieces.packedRows, Launch::Order::FirstRowsFirst);
 
   Workgroup &workgroup = launch.getWorkgroup();
@@ -95,7 +96,8 @@ static void emitPieces(Forward &forward, const Pieces &pieces) {
                   getQuery(block.count - 1),
                   llvm::map_to_vector(workgroup.getRowIndices(), getQuery),
                   block.count});
-  range.narrowTo(block.head.to(i32) % pieceCount, pieceCount);
+  Expr piece = block.head.to(i32) % pieceCount;
+  range.narrowTo(piece, pieceCount);
 
   // Where the rank has fewer heads of this group, the spare rows compute
   // another head, and nothing reads their results.
@@ -111,73 +113,19 @@ static void emitPieces(Forward &forward, const Pieces &pieces) {
   ForwardSteps steps(workgroup, attention, range);
   steps.walk(queries, in);
   steps.softmax.gatherSums();
-  steps.softmax.store(block.of(partials), block.count);
+  partials.start =
+      partials.start + piece.toUnsigned(i64) * partials.stackStride;
+  block.head = keyHead;
+  steps.softmax.store(block.of(partials), workgroup.getInteger(0), block.count);
   launch.finish("attention_decode", range.countScores());
-}
-
-static void emitMerge(Forward &forward, const Pieces &pieces) {
-  const LocalAttention &attention = forward.attention;
-  ImplicitLocOpBuilder &host = forward.host;
-  Launch launch = forward.createLaunch(KernelKind::Merge);
-  DeviceTensor partials = launch.passTensor(pieces.partials, ATTN_RT_READ);
-  DeviceTensor out = launch.passTensor(forward.op.getOut(), ATTN_RT_WRITE);
-  DeviceTensor lse = launch.passTensor(forward.op.getLse(), ATTN_RT_WRITE);
-  Geometry geometry(launch, attention);
-  Expr pieceCount = launch.passScalar(pieces.count);
-  Expr packedHeads = launch.passScalar(pieces.packedHeads);
-  int64_t strips = divideUp(out.columns, kMergedColumns);
-  launch.coverRows(getRun(host, attention.batches).count,
-                   getRun(host, attention.heads).count * strips,
-                   getRun(host, attention.queries).count,
-                   Launch::Order::FirstRowsFirst);
-
-  Workgroup &workgroup = launch.getWorkgroup();
-  RowBlock block = launch.getRowBlock();
-  Expr strip = block.head % strips;
-  block.head = block.head / strips;
-  Expr keyHead = geometry.getKeyHead(block.head);
-  Expr firstRow = block.first * packedHeads + block.head -
-                  geometry.getQueryHeads(keyHead).first;
-
-  auto mergeStrip = [&](int64_t columns) {
-    Expr firstColumn = strip * kMergedColumns;
-    PartialSoftmax softmax(workgroup, columns, ScoreScale(attention.scale));
-    Carried carried;
-    softmax.addTo(carried);
-    auto mergeRuns = [&](Expr first, Expr runs, int64_t length) {
-      loop(runs.like(0), runs, carried, [&](Expr run) {
-        for (int64_t index : llvm::seq(length)) {
-          Expr piece = keyHead * pieceCount + first + run * length + index;
-          Matrix stored =
-              partials.getMatrix(block.batch, piece).dropRows(firstRow);
-          stored.rowStride = stored.rowStride * packedHeads;
-          softmax.merge(stored, firstColumn, block.count);
-        }
-      });
-    };
-    // A GPU's warp would otherwise wait for each piece's loads in turn.
-    int64_t length = forward.kernels.isGpu() ? kPiecesInFlight : 1;
-    Expr rest = pieceCount % length;
-    mergeRuns(rest, pieceCount / length, length);
-    if (length > 1)
-      mergeRuns(rest.like(0), rest, 1);
-    Rows logSumExp = softmax.finish();
-    when(equal(strip, 0),
-         [&] { workgroup.storeRows(logSumExp, block.of(lse), block.count); });
-    softmax.getAccumulator().store(
-        block.of(out).sliceColumns(firstColumn, columns), block.count);
-  };
-  int64_t rest = out.columns % kMergedColumns;
-  Expr isWhole = rest == 0 || strips == 1 ? workgroup.getBoolean(rest == 0)
-                                          : strip < strips - 1;
-  branch(
-      isWhole, [&] { mergeStrip(kMergedColumns); }, [&] { mergeStrip(rest); });
-  launch.finish("attention_merge");
 }
 
 void attn::emitDecoding(Forward &forward) {
   Pieces pieces = choosePieces(forward);
   emitPieces(forward, pieces);
-  emitMerge(forward, pieces);
+  const LocalAttention &attention = forward.attention;
+  emitMerge(forward.kernels, forward.host, pieces.partials, attention.valueType,
+            attention.scale, forward.results,
+            PackedHeads{attention, pieces.packedHeads});
   memref::DeallocOp::create(forward.host, pieces.partials);
 }

@@ -9,25 +9,27 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-ForwardInputs::ForwardInputs(Launch &launch, LocalSdpaOp op)
-    : q(launch.passTensor(op.getQuery(), ATTN_RT_READ)),
-      k(launch.passTensor(op.getKey(), ATTN_RT_READ)),
-      v(launch.passTensor(op.getValue(), ATTN_RT_READ)) {}
+ForwardInputs::ForwardInputs(Launch &launch, const Forward &forward)
+    : q(launch.passTensor(forward.q, ATTN_RT_READ)),
+      k(launch.passTensor(forward.k, ATTN_RT_READ)),
+      v(launch.passTensor(forward.v, ATTN_RT_READ)) {}
 
 ForwardKernel::ForwardKernel(Forward &forward)
     : attention(forward.attention),
-      launch(forward.createLaunch(KernelKind::Forward)), in(launch, forward.op),
-      out(launch.passTensor(forward.op.getOut(), ATTN_RT_WRITE)),
-      lse(launch.passTensor(forward.op.getLse(), ATTN_RT_WRITE)),
-      geometry(launch, attention) {
+      launch(forward.createLaunch(KernelKind::Forward)), in(launch, forward),
+      destination(launch, forward.results), geometry(launch, attention) {
   attention.coverQueries(launch);
 }
 
-void ForwardKernel::store(PartialSoftmax &softmax) {
-  RowBlock block = launch.getRowBlock();
-  softmax.gatherSums();
-  launch.getWorkgroup().storeRows(softmax.finish(), block.of(lse), block.count);
-  softmax.getAccumulator().store(block.of(out), block.count);
+void ForwardKernel::store(PartialSoftmax &softmax, const KeyRange &range) {
+  Workgroup &workgroup = launch.getWorkgroup();
+  // Most queries see nothing of a halo.
+  when(destination.accumulates ? range.hasSteps() : workgroup.getBoolean(true),
+       [&] {
+         softmax.gatherSums();
+         destination.write(softmax, launch.getRowBlock(),
+                           workgroup.getInteger(0));
+       });
 }
 
 ForwardSteps::ForwardSteps(Workgroup &workgroup,
@@ -75,15 +77,29 @@ static void emitForward(Forward &forward) {
                  QueryRows::of(workgroup, kernel.geometry, block));
   ForwardSteps steps(workgroup, forward.attention, range);
   steps.walk(block.of(kernel.in.q), kernel.in);
-  kernel.store(steps.softmax);
+  kernel.store(steps.softmax, range);
   kernel.launch.finish(kName, range.countScores());
 }
 
-void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {
+template <typename LocalOp>
+static void emitEitherWay(KernelModule &kernels, LocalOp op,
+                          SoftmaxResults results) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  Forward forward{kernels, host, op, LocalAttention(op)};
+  Forward forward{kernels,       host,        LocalAttention(op),
+                  op.getQuery(), op.getKey(), op.getValue(),
+                  results};
   forward.attention.checkLengths(host);
   branch(
       isDecoding(forward), [&] { emitDecoding(forward); },
       [&] { emitForward(forward); });
+}
+
+void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {
+  emitEitherWay(kernels, op, {op.getOut(), op.getLse(), /*partial=*/nullptr});
+}
+
+void attn::emitKernels(KernelModule &kernels, LocalSdpaPartialOp op) {
+  emitEitherWay(
+      kernels, op,
+      {/*out=*/nullptr, /*lse=*/nullptr, op.getPartial(), op.getAccumulate()});
 }

@@ -4,7 +4,7 @@
 #define ATTN_LIB_KERNEL_FORWARD_H
 
 #include "KeyRange.h"
-#include "Softmax.h"
+#include "Merge.h"
 
 namespace mlir::attn {
 
@@ -16,12 +16,13 @@ struct Forward {
 
   KernelModule &kernels;
   ImplicitLocOpBuilder &host;
-  LocalSdpaOp op;
   LocalAttention attention;
+  Value q, k, v;
+  SoftmaxResults results;
 };
 
 struct ForwardInputs {
-  ForwardInputs(Launch &launch, LocalSdpaOp op);
+  ForwardInputs(Launch &launch, const Forward &forward);
 
   DeviceTensor q, k, v;
 };
@@ -31,12 +32,12 @@ struct ForwardInputs {
 struct ForwardKernel {
   explicit ForwardKernel(Forward &forward);
 
-  void store(PartialSoftmax &softmax);
+  void store(PartialSoftmax &softmax, const KeyRange &range);
 
   const LocalAttention &attention;
   Launch launch;
   ForwardInputs in;
-  DeviceTensor out, lse;
+  SoftmaxDestination destination;
   Geometry geometry;
 };
 

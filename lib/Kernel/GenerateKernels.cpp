@@ -80,12 +80,18 @@ static LogicalResult replaceAll(ModuleOp module, KernelModule &kernels) {
   return success();
 }
 
+template <typename... LocalOps>
+static LogicalResult replaceEach(ModuleOp module, KernelModule &kernels) {
+  return success((succeeded(replaceAll<LocalOps>(module, kernels)) && ...));
+}
+
 void GenerateKernelsPass::runOnOperation() {
   if (failed(readOptions()))
     return signalPassFailure();
   KernelModule kernels(getOperation(), target, forced);
-  if (failed(replaceAll<LocalSdpaOp>(getOperation(), kernels)) ||
-      failed(replaceAll<LocalSdpaBackwardOp>(getOperation(), kernels)) ||
+  if (failed(replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
+                         MergeOp, ZerosOp, TakeOp, PutOp>(getOperation(),
+                                                          kernels)) ||
       failed(checkSharedMemory()))
     signalPassFailure();
 }

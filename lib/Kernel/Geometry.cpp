@@ -3,6 +3,7 @@
 #include "Geometry.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -32,7 +33,7 @@ static int64_t getPairBytes(const KernelShape &shape) {
 }
 
 void LocalAttention::coverQueries(Launch &launch) const {
-  auto count = [&](Value set) { return getRun(launch.getHost(), set).count; };
+  auto count = [&](Value set) { return getCount(launch.getHost(), set); };
   // Late queries see the most keys.
   launch.coverRows(count(batches), count(heads), count(queries),
                    Launch::Order::LastRowsFirst);
@@ -44,7 +45,7 @@ void LocalAttention::coverQueries(Launch &launch) const {
 }
 
 void LocalAttention::coverKeys(Launch &launch) const {
-  auto count = [&](Value set) { return getRun(launch.getHost(), set).count; };
+  auto count = [&](Value set) { return getCount(launch.getHost(), set); };
   // Early keys are seen by the most queries.
   launch.coverRows(count(batches), count(keyHeads), count(keys),
                    Launch::Order::FirstRowsFirst);
@@ -68,10 +69,22 @@ Value LocalAttention::allocateScores(ImplicitLocOpBuilder &host,
 void LocalAttention::checkLengths(ImplicitLocOpBuilder &host) const {
   for (auto [subject, rows] : {std::pair("a rank's query length", queries),
                                std::pair("a rank's key length", keys)}) {
-    Expr count = getRun(host, rows).count;
+    Expr count = getCount(host, rows);
     CheckOp::create(host, subject, count, count.like(0),
                     count.like(kMaxLocalRows));
   }
+}
+
+static Band<Expr> passBand(Launch &launch, const LocalAttention &attention) {
+  Band<Expr> band{attention.mask, launch.passScalar(attention.queryLength),
+                  launch.passScalar(attention.keyLength)};
+  // As a parameter, it lets dilated branches share their kernels.
+  ImplicitLocOpBuilder &host = launch.getHost();
+  if (band.segment)
+    band.segment = launch.passScalar(
+        Expr::constant(host, host.getIndexType(),
+                       attention.mask.getBranches().front().segment));
+  return band;
 }
 
 Geometry::Geometry(Launch &launch, const LocalAttention &attention)
@@ -79,6 +92,15 @@ Geometry::Geometry(Launch &launch, const LocalAttention &attention)
       keyHeads(launch.passSet(attention.keyHeads)),
       queries(launch.passSet(attention.queries)),
       keys(launch.passSet(attention.keys)),
-      mask{attention.mask, queries, keys,
-           launch.passScalar(attention.queryLength),
-           launch.passScalar(attention.keyLength)} {}
+      mask(passBand(launch, attention), queries, keys) {}
+
+TileRange<Expr> attn::toUniform(Workgroup &workgroup,
+                                const TileRange<Expr> &tiles) {
+  auto convert = [&](Expr tile) {
+    std::optional<int64_t> constant = getConstantIntValue(Value(tile));
+    return constant ? workgroup.getInteger(*constant)
+                    : workgroup.toUniform(tile);
+  };
+  return {convert(tiles.begin), convert(tiles.fullBegin),
+          convert(tiles.fullEnd), convert(tiles.end)};
+}

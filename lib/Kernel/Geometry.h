@@ -58,9 +58,12 @@ struct Geometry {
   }
 
   int64_t groupSize;
-  IndexSet<Expr> heads, keyHeads, queries, keys;
+  Positions<Expr> heads, keyHeads, queries, keys;
   Mask<Expr> mask;
 };
+
+/// As i32s; see `Workgroup::toUniform`.
+TileRange<Expr> toUniform(Workgroup &workgroup, const TileRange<Expr> &tiles);
 
 } // namespace mlir::attn
 

@@ -2,8 +2,6 @@
 
 #include "KeyRange.h"
 
-#include "Softmax.h"
-
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -25,14 +23,30 @@ KeyRange::KeyRange(Workgroup &workgroup, const Geometry &geometry,
     : rows(rows), tileSize(workgroup.getPlan().columns) {
   Type i32 = rows.count.getType();
   keyCount = geometry.keys.count.to(i32);
-  KeyTiles<Expr> tiles =
-      geometry.mask.getKeyTiles(rows.first, rows.last, tileSize);
+  const Mask<Expr> &mask = geometry.mask;
+  tiles =
+      toUniform(workgroup, mask.getKeyTiles(rows.first, rows.last, tileSize));
   begin = workgroup.getInteger(0);
-  end = workgroup.toUniform(tiles.end);
-  maskedEnd = end - workgroup.toUniform(tiles.fullEnd);
-  lastTile = end - 1;
-  for (Expr query : rows.indices)
-    keyEnd.push_back(geometry.mask.getKeyEnd(query).to(i32));
+  end = tiles.end - tiles.begin;
+  maskedEnd = end - (tiles.fullEnd - tiles.fullBegin);
+  for (Expr query : rows.indices) {
+    if (mask.hasKeyBegin())
+      allowed.begin.push_back(mask.getKeyBegin(query).to(i32));
+    allowed.end.push_back(mask.getKeyEnd(query).to(i32));
+  }
+}
+
+Expr KeyRange::getFirstKey(Expr step) const {
+  // Downward from the end, but with the masked tiles at the other end moved up.
+  Expr tile = tiles.end - 1 - step;
+  if (!allowed.begin.empty()) {
+    Expr early = tiles.fullBegin - tiles.begin,
+         late = tiles.end - tiles.fullEnd;
+    tile = select(
+        step < late, tile,
+        select(step < late + early, tiles.begin + step - late, tile + early));
+  }
+  return tile * tileSize;
 }
 
 void KeyRange::narrowTo(Expr piece, Expr pieces) {
@@ -43,16 +57,6 @@ void KeyRange::narrowTo(Expr piece, Expr pieces) {
   begin = getStart(piece);
   end = getStart(piece + 1);
   maskedEnd = min(max(maskedEnd, begin), end);
-}
-
-void KeyRange::mask(Tile &scores, KeyTile tile) const {
-  Carried carried;
-  scores.addTo(carried);
-  when(tile.needsMask, carried, [&] {
-    maskFrom(scores, llvm::map_to_vector(keyEnd, [&](Expr limit) {
-               return limit - tile.first;
-             }));
-  });
 }
 
 Expr KeyRange::countScores() const {

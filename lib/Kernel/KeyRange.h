@@ -9,6 +9,7 @@
 #define ATTN_LIB_KERNEL_KEYRANGE_H
 
 #include "Geometry.h"
+#include "Softmax.h"
 
 namespace mlir::attn {
 
@@ -45,7 +46,7 @@ public:
   Expr getEnd() const { return end; }
   Expr hasSteps() const { return begin < end; }
 
-  Expr getFirstKey(Expr step) const { return (lastTile - step) * tileSize; }
+  Expr getFirstKey(Expr step) const;
   KeyTile getTile(Expr step) const {
     return {getFirstKey(step), step < maskedEnd};
   }
@@ -53,7 +54,9 @@ public:
   const QueryRows &getRows() const { return rows; }
 
   /// Sets the scores of the pairs that are not allowed to -inf.
-  void mask(Tile &scores, KeyTile tile) const;
+  void mask(Tile &scores, KeyTile tile) const {
+    allowed.mask(scores, tile.needsMask, tile.first);
+  }
 
   /// An i64, without what overhangs.
   Expr countScores() const;
@@ -62,8 +65,9 @@ private:
   QueryRows rows;
   int64_t tileSize;
   /// i32s.
-  Expr keyCount, lastTile, begin, maskedEnd, end;
-  Rows keyEnd;
+  Expr keyCount, begin, maskedEnd, end;
+  KeyTiles<Expr> tiles;
+  AllowedColumns allowed;
 };
 
 } // namespace mlir::attn

@@ -2,10 +2,22 @@
 
 #include "Launch.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace mlir::attn;
+
+Expr attn::getSize(ImplicitLocOpBuilder &host, Value buffer, int64_t dim) {
+  return {host, host.createOrFold<memref::DimOp>(buffer, dim)};
+}
+
+std::array<Expr, 3> attn::countRows(ImplicitLocOpBuilder &host, Value buffer) {
+  int64_t stack = cast<MemRefType>(buffer.getType()).getRank() == kPartialRank;
+  return {getSize(host, buffer, stack + kBatchDim),
+          getSize(host, buffer, stack + kHeadDim),
+          getSize(host, buffer, stack + kRowDim)};
+}
 
 std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
   assert(scalars.empty() && "tensors come first");
@@ -22,16 +34,19 @@ std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
   tensor.operand = std::ssize(buffers) - 1;
   tensor.start =
       workgroup->toPointer(workgroup->takeParameter(), type.getElementType());
-  for (int64_t dim = 0; dim < type.getRank(); ++dim)
+  int64_t stack = type.getRank() == kPartialRank;
+  if (stack)
+    tensor.stackStride = workgroup->takeParameter();
+  for (int64_t dim = stack; dim < type.getRank(); ++dim)
     tensor.strides.push_back(workgroup->takeParameter());
   // A temporary's aligned rows are never repacked, and a constant stride takes
   // no register.
-  int64_t rowStride = type.getStridesAndOffset().first[kRowDim];
+  int64_t rowStride = type.getStridesAndOffset().first[stack + kRowDim];
   if (hasFeatures && ShapedType::isStatic(rowStride) &&
       rowStride * getByteWidth(type.getElementType()) % rowAlignments.back() ==
           0)
     tensor.strides[kRowDim] = tensor.strides[kRowDim].like(rowStride);
-  tensor.columns = hasFeatures ? type.getDimSize(kFeatureDim) : 1;
+  tensor.columns = hasFeatures ? type.getShape().back() : 1;
   return tensor;
 }
 
@@ -40,12 +55,18 @@ Expr Launch::passScalar(Value index) {
   return workgroup->takeParameter();
 }
 
-IndexSet<Expr> Launch::passSet(Value set) {
+Positions<Expr> Launch::passSet(Value set) {
+  if (auto subset = set.getDefiningOp<SubsetOp>()) {
+    Positions<Expr> outer = passSet(subset.getSet());
+    return outer.at(passSet(subset.getIndices()));
+  }
   IndexSet<Expr> run = getRun(host, set);
   Expr start = passScalar(run.start), count = passScalar(run.count);
   if (isEqualConstantIntOrValue(Value(run.block), Value(run.stride)))
     return IndexSet<Expr>::getInterval(start, count);
-  return {start, passScalar(run.block), passScalar(run.stride), count};
+  Expr block =
+      isOneInteger(Value(run.block)) ? start.like(1) : passScalar(run.block);
+  return IndexSet<Expr>{start, block, passScalar(run.stride), count};
 }
 
 Launch::Divisor Launch::passDivisor(Expr divisor) {

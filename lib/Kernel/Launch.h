@@ -4,7 +4,7 @@
 #define ATTN_LIB_KERNEL_LAUNCH_H
 
 #include "KernelModule.h"
-#include "attn/Analysis/IndexSet.h"
+#include "attn/Analysis/Positions.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/abi.h"
 
@@ -18,6 +18,8 @@ struct DeviceTensor {
   int64_t columns;
   /// Its place among the launch's operands.
   int64_t operand = 0;
+  /// Only a partial softmax has a stack in front.
+  Expr stackStride = {};
 
   Matrix getMatrix(Expr batch, Expr head) const {
     return {start + (batch * strides[kBatchDim] + head * strides[kHeadDim]),
@@ -36,6 +38,10 @@ struct RowBlock {
     return tensor.getMatrix(batch, head).dropRows(first);
   }
 };
+
+/// On the host: a dimension of a buffer, and its batch entries, heads and rows.
+Expr getSize(ImplicitLocOpBuilder &host, Value buffer, int64_t dim);
+std::array<Expr, 3> countRows(ImplicitLocOpBuilder &host, Value buffer);
 
 /// Passes host values to a kernel while the kernel is being written, so that
 /// the two sides cannot disagree about the parameters. Scalars arrive as i64.
@@ -56,7 +62,7 @@ public:
   }
   Expr passScalar(Value index);
   /// A set that is known to be consecutive costs no division in the kernel.
-  IndexSet<Expr> passSet(Value set);
+  Positions<Expr> passSet(Value set);
 
   enum class Order { FirstRowsFirst, LastRowsFirst };
 

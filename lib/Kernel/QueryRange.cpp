@@ -2,25 +2,29 @@
 
 #include "QueryRange.h"
 
-#include "Softmax.h"
-
 using namespace mlir;
 using namespace mlir::attn;
 
 QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
                        RowBlock block, Order order)
-    : order(order), tileSize(workgroup.getPlan().columns) {
+    : order(order), pairs(geometry.mask), blockSize(workgroup.getPlan().rows),
+      tileSize(workgroup.getPlan().columns) {
   Type i32 = block.count.getType(), i64 = block.first.getType();
-  blockIndex = block.first.to(i32) / workgroup.getPlan().rows;
+  blockIndex = block.first.to(i32) / blockSize;
   queryCount = geometry.queries.count.to(i32);
-  for (Expr row : workgroup.getRowIndices())
-    queryBegin.push_back(
-        geometry.mask.getQueryBegin(block.first + row.to(i64)).to(i32));
-  QueryTiles<Expr> tiles = geometry.mask.getQueryTiles(
-      block.first, block.first + workgroup.getPlan().rows - 1, tileSize);
-  begin = workgroup.toUniform(tiles.begin);
-  end = divideUp(queryCount, tileSize);
-  fullBegin = workgroup.toUniform(tiles.fullBegin);
+
+  for (Expr row : workgroup.getRowIndices()) {
+    Expr key = block.first + row.to(i64);
+    allowed.begin.push_back(pairs.getQueryBegin(key).to(i32));
+    if (pairs.hasKeyBegin())
+      allowed.end.push_back(pairs.getQueryEnd(key).to(i32));
+  }
+  tiles = toUniform(
+      workgroup,
+      pairs.getQueryTiles(block.first, block.first + blockSize - 1, tileSize));
+  // The same, but without a register.
+  if (!pairs.hasKeyBegin())
+    tiles.end = divideUp(queryCount, tileSize);
   auto heads = geometry.getQueryHeads(block.head);
   firstHead = workgroup.toUniform(heads.first);
   endHead = workgroup.toUniform(heads.second);
@@ -28,9 +32,9 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
 
 QueryTile QueryRange::getNext(QueryTile tile) const {
   if (order == Order::HeadByHead) {
-    Expr staysInHead = tile.index + 1 < end;
+    Expr staysInHead = tile.index + 1 < tiles.end;
     return {select(staysInHead, tile.head, tile.head + 1),
-            select(staysInHead, tile.index + 1, begin)};
+            select(staysInHead, tile.index + 1, tiles.begin)};
   }
   Expr staysInTile = tile.head + 1 < endHead;
   return {select(staysInTile, tile.head + 1, firstHead),
@@ -42,21 +46,27 @@ void QueryRange::forEach(Carried carried,
   QueryTile first = getFirst();
   SmallVector<Expr> position{first.head, first.index};
   carried.insert(carried.begin(), &position);
-  Type i64 = begin.getBuilder().getI64Type();
-  Expr steps = (endHead - firstHead).to(i64) * (end - begin).to(i64);
-  loop(steps.like(0), steps, carried, [&](Expr) {
-    QueryTile tile{position[0], position[1]}, next = getNext(tile);
-    position = {next.head, next.index};
-    visit(tile, next);
+  when(exists(first), carried, [&] {
+    repeat(firstHead.getBuilder(), carried, [&] {
+      QueryTile tile{position[0], position[1]}, next = getNext(tile);
+      position = {next.head, next.index};
+      visit(tile, next);
+      return exists(next);
+    });
   });
 }
 
+Expr QueryRange::countEarlierVisits(QueryTile tile) const {
+  // All do, from the one with the first key that the tile's first query sees.
+  Expr query = getFirstQuery(tile).to(blockIndex.getBuilder().getI64Type());
+  return max(blockIndex -
+                 pairs.getKeyBegin(query).to(blockIndex.getType()) / blockSize,
+             0);
+}
+
 void QueryRange::mask(Tile &scores, QueryTile tile) const {
-  Carried carried;
-  scores.addTo(carried);
-  when(tile.index < fullBegin, carried, [&] {
-    maskBefore(scores, llvm::map_to_vector(queryBegin, [&](Expr limit) {
-                 return limit - getFirstQuery(tile);
-               }));
-  });
+  Expr isNeeded = tile.index < tiles.fullBegin;
+  if (!allowed.end.empty())
+    isNeeded = isNeeded | (tiles.fullEnd <= tile.index);
+  allowed.mask(scores, isNeeded, getFirstQuery(tile));
 }

@@ -10,6 +10,7 @@
 #define ATTN_LIB_KERNEL_QUERYRANGE_H
 
 #include "Geometry.h"
+#include "Softmax.h"
 
 namespace mlir::attn {
 
@@ -32,16 +33,16 @@ public:
                function_ref<void(QueryTile, QueryTile)> visit) const;
 
   QueryTile getFirst() const {
-    return {firstHead, order == Order::HeadByHead ? begin : end - 1};
+    return {firstHead,
+            order == Order::HeadByHead ? tiles.begin : tiles.end - 1};
   }
   Expr exists(QueryTile tile) const {
     return (tile.head < endHead) &
-           (order == Order::HeadByHead ? 0 < countQueriesFrom(tile)
-                                       : begin <= tile.index);
+           (order == Order::HeadByHead ? tile.index < tiles.end
+                                       : tiles.begin <= tile.index);
   }
-  /// How many earlier blocks of keys visit a tile that this one visits. Under
-  /// a causal mask or none, all do.
-  Expr countEarlierVisits(QueryTile) const { return blockIndex; }
+  /// How many earlier blocks of keys visit a tile that this one visits.
+  Expr countEarlierVisits(QueryTile tile) const;
   Expr getFirstQuery(QueryTile tile) const { return tile.index * tileSize; }
   Expr countQueriesFrom(QueryTile tile) const {
     return queryCount - getFirstQuery(tile);
@@ -55,10 +56,12 @@ private:
   QueryTile getNext(QueryTile tile) const;
 
   Order order;
-  int64_t tileSize;
+  const Mask<Expr> &pairs;
+  int64_t blockSize, tileSize;
   /// i32s.
-  Expr blockIndex, queryCount, firstHead, endHead, begin, fullBegin, end;
-  Rows queryBegin;
+  Expr blockIndex, queryCount, firstHead, endHead;
+  QueryTiles<Expr> tiles;
+  AllowedColumns allowed;
 };
 
 } // namespace mlir::attn

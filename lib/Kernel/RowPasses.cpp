@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace mlir::attn;
 
 static RowBlock coverQueries(Launch &launch, const LocalAttention &attention) {
-  auto count = [&](Value set) { return getRun(launch.getHost(), set).count; };
+  auto count = [&](Value set) { return getCount(launch.getHost(), set); };
   launch.coverRows(count(attention.batches), count(attention.heads),
                    count(attention.queries), Launch::Order::FirstRowsFirst);
   return launch.getRowBlock();

@@ -10,10 +10,6 @@ using namespace mlir::attn;
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-/// The columns of a stored partial softmax. The accumulator starts at the row
-/// alignment of every target.
-enum StoredColumn { kReference, kSum, kAccumulator = 4 };
-
 static Expr larger(Expr a, Expr b) { return max(a, b); }
 
 /// Where a row's reference starts: from -inf, a row without a key would compute
@@ -24,16 +20,22 @@ static Expr getLowestFinite(Expr model) {
              : model.like(std::numeric_limits<float>::lowest());
 }
 
-void attn::maskFrom(Tile &scores, const Rows &end) {
-  scores.update([&](Expr score, Element at) {
-    return select(at.isLeftOf(end[at.slot]), score, score.like(kMinusInfinity));
-  });
-}
-
-void attn::maskBefore(Tile &scores, const Rows &begin) {
-  scores.update([&](Expr score, Element at) {
-    return select(at.isLeftOf(begin[at.slot]), score.like(kMinusInfinity),
-                  score);
+void AllowedColumns::mask(Tile &scores, Expr isNeeded, Expr firstColumn) const {
+  Carried carried;
+  scores.addTo(carried);
+  when(isNeeded, carried, [&] {
+    auto inTile = [&](const Rows &limits) {
+      return llvm::map_to_vector(
+          limits, [&](Expr limit) { return limit - firstColumn; });
+    };
+    Rows low = inTile(begin), high = inTile(end);
+    scores.update([&](Expr score, Element at) {
+      Expr excluded = score.like(kMinusInfinity);
+      if (!low.empty())
+        score = select(at.isLeftOf(low[at.slot]), excluded, score);
+      return high.empty() ? score
+                          : select(at.isLeftOf(high[at.slot]), score, excluded);
+    });
   });
 }
 
@@ -124,35 +126,37 @@ void PartialSoftmax::gatherSums() {
   sum = workgroup.foldAcrossThreads(sum, std::plus<Expr>());
 }
 
-int64_t PartialSoftmax::getStoredColumns(int64_t valueSize) {
-  return llvm::alignTo(kAccumulator + valueSize, kAccumulator);
-}
-
-void PartialSoftmax::store(Matrix destination, Expr rowCount) {
-  workgroup.storeRows(reference, destination.sliceColumns(kReference, 1),
-                      rowCount);
-  workgroup.storeRows(sum, destination.sliceColumns(kSum, 1), rowCount);
-  accumulator->store(destination.sliceColumns(kAccumulator, valueSize),
-                     rowCount);
+void PartialSoftmax::store(Matrix stored, Expr firstColumn, Expr rowCount) {
+  when(equal(firstColumn, 0), [&] {
+    workgroup.storeRows(reference, stored.sliceColumns(kReferenceColumn, 1),
+                        rowCount);
+    workgroup.storeRows(sum, stored.sliceColumns(kSumColumn, 1), rowCount);
+  });
+  accumulator->store(
+      stored.sliceColumns(firstColumn + kAccumulatorColumn, valueSize),
+      rowCount);
 }
 
 void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount) {
   Rows otherReference =
-      workgroup.loadRows(stored.sliceColumns(kReference, 1), rowCount);
-  Rows otherSum = workgroup.loadRows(stored.sliceColumns(kSum, 1), rowCount);
+      workgroup.loadRows(stored.sliceColumns(kReferenceColumn, 1), rowCount);
+  Rows otherSum =
+      workgroup.loadRows(stored.sliceColumns(kSumColumn, 1), rowCount);
   std::unique_ptr<Tile> other = workgroup.createTile(valueSize);
-  other->load(
-      stored.sliceColumns(firstColumn + int64_t{kAccumulator}, valueSize),
-      rowCount);
+  other->load(stored.sliceColumns(firstColumn + kAccumulatorColumn, valueSize),
+              rowCount);
 
   Rows ownWeight, otherWeight;
-  auto mix = [&](Expr own, Expr theirs, unsigned slot) {
-    return multiplyAdd(own, ownWeight[slot], theirs * otherWeight[slot]);
+  auto mix = [&](Expr own, Expr added, unsigned slot) {
+    return multiplyAdd(own, ownWeight[slot], added * otherWeight[slot]);
   };
   for (unsigned slot : llvm::seq<unsigned>(reference.size())) {
-    Expr top = max(reference[slot], otherReference[slot]);
+    // Without a key, it may be a row of zeros.
+    Expr theirs = select(equal(otherSum[slot], 0), getLowestFinite(sum[slot]),
+                         otherReference[slot]);
+    Expr top = max(reference[slot], theirs);
     ownWeight.push_back(getWeight(reference[slot], top));
-    otherWeight.push_back(getWeight(otherReference[slot], top));
+    otherWeight.push_back(getWeight(theirs, top));
     reference[slot] = top;
     sum[slot] = mix(sum[slot], otherSum[slot], slot);
   }

@@ -7,10 +7,15 @@
 
 namespace mlir::attn {
 
-/// Sets the scores from column `end[slot]` on to -inf.
-void maskFrom(Tile &scores, const Rows &end);
-/// Sets those before column `begin[slot]` to -inf.
-void maskBefore(Tile &scores, const Rows &begin);
+/// The columns that each row may see, as i32s. Either list may be empty, which
+/// leaves that side open.
+struct AllowedColumns {
+  /// If `isNeeded`, sets the other scores of a tile to -inf, given the number
+  /// of its first column.
+  void mask(Tile &scores, Expr isNeeded, Expr firstColumn) const;
+
+  Rows begin, end;
+};
 
 /// The scale of the scores, as a positive factor that the exponent takes for
 /// free and a remainder that it cannot take.
@@ -35,6 +40,7 @@ class PartialSoftmax {
 public:
   PartialSoftmax(Workgroup &workgroup, int64_t valueSize, ScoreScale scale);
 
+  int64_t getValueSize() const { return valueSize; }
   Tile &getAccumulator() { return *accumulator; }
   void addTo(Carried &carried);
 
@@ -55,12 +61,12 @@ public:
   /// Ends the tiles. The steps below come after this.
   void gatherSums();
 
-  /// A stored row has the reference and the sum, and then the accumulator.
-  static int64_t getStoredColumns(int64_t valueSize);
-  void store(Matrix destination, Expr rowCount);
-  /// Takes in a stored softmax over other keys, of whose accumulator this one
-  /// has the columns from `firstColumn`.
+  /// These take the rows of a stored partial softmax, of whose accumulator this
+  /// one has the columns from `firstColumn`.
+  /// @{
+  void store(Matrix stored, Expr firstColumn, Expr rowCount);
   void merge(Matrix stored, Expr firstColumn, Expr rowCount);
+  /// @}
 
   /// Normalises the accumulator and returns the log-sum-exp.
   Rows finish();

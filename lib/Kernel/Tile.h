@@ -11,8 +11,8 @@
 #ifndef ATTN_LIB_KERNEL_TILE_H
 #define ATTN_LIB_KERNEL_TILE_H
 
-#include "Control.h"
 #include "Memory.h"
+#include "attn/Analysis/Control.h"
 
 namespace mlir::attn {
 

@@ -135,6 +135,7 @@ public:
   virtual int64_t getRowAlignment(Type element) const = 0;
   virtual OwningOpRef<LLVM::LLVMFuncOp> finish(Expr scoresComputed) = 0;
   virtual int64_t getThreadCount() const = 0;
+  virtual Expr getThreadIndex() { return getInteger(0); }
   int64_t getScratchBytes() const { return scratchBytes; }
   /// The words of a persistent kernel's `attn_rt_tensor_map`s, or else null.
   virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }

@@ -140,3 +140,13 @@ FailureOr<std::string> attn::compileToPtx(ModuleOp module,
   gpu::BinaryOp binary = *module.getOps<gpu::BinaryOp>().begin();
   return cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
 }
+
+FailureOr<Explanation> attn::explain(ModuleOp module) {
+  Explanation explanation;
+  if (failed(runPasses(module, [&](OpPassManager &pm) {
+        pm.addPass(createPropagateShardingPass());
+        pm.addPass(createExplainingPartitionPass(explanation));
+      })))
+    return failure();
+  return explanation;
+}

@@ -46,6 +46,7 @@ void attn::buildBufferPipeline(OpPassManager &pm) {
   bufferization::buildBufferDeallocationPipeline(pm);
   pm.addNestedPass<func::FuncOp>(
       bufferization::createOptimizeAllocationLivenessPass());
+  pm.addPass(createFreeReceivedPass());
   pm.addPass(createGeneralizeCollectivesPass());
   pm.addPass(createExpandIndexSetsPass());
   pm.addPass(createCanonicalizerPass());

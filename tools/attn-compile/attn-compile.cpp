@@ -34,9 +34,9 @@ static cl::opt<Emit> emit(
     "emit", cl::desc("What to write"), cl::cat(category),
     cl::values(clEnumValN(Emit::Library, "library", "A library (the default)"),
                clEnumValN(Emit::Ptx, "ptx", "All kernels as one PTX file")));
-static cl::opt<std::string> explain("explain", cl::ValueOptional, cl::Hidden,
-                                    cl::desc("Not supported yet"),
-                                    cl::cat(category));
+static cl::opt<std::string> explainAs("explain", cl::ValueOptional, cl::Hidden,
+                                      cl::desc("Not supported yet"),
+                                      cl::cat(category));
 static cl::list<int64_t> plan(
     "plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
     cl::desc("Internal, for tuning: a GPU tile's rows,columns,warps[,stages]"));
@@ -139,7 +139,7 @@ int main(int argc, char **argv) {
   require(cl::ParseCommandLineOptions(
               argc, argv, "Compiles sharded attention\n", &llvm::errs()),
           "invalid command line; see --help");
-  require(!explain.getNumOccurrences(), "--explain is not supported yet");
+  require(!explainAs.getNumOccurrences(), "--explain is not supported yet");
   CompileOptions options = getOptions();
 
   DialectRegistry registry;

@@ -97,7 +97,8 @@ IndexSet<Int> IndexSet<Int>::getPart(SplitAttr split, int64_t parts, Int extent,
 SmallVector<IndexSet<int64_t>> getParts(const Mesh &mesh, SplitAttr split,
                                         int64_t extent);
 
-/// Reports an index set that `op` uses and that does not come from `attn.run`.
+/// Reports an index set that `op` uses and that does not come from `attn.run`
+/// or, where the op allows it, from `attn.subset`.
 LogicalResult checkSetsAreRuns(Operation *op);
 
 /// The operands of the `attn.run` that defines `set`.

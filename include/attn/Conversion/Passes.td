@@ -28,6 +28,15 @@ def BufferizePass : Pass<"attn-bufferize", "ModuleOp"> {
     "rt::AttnRtDialect"];
 }
 
+def FreeReceivedPass : Pass<"attn-free-received", "ModuleOp"> {
+  let summary = "Internal: frees each result of attn.wait after its last use";
+  let description = [{
+    The op does not declare them as allocations, because upstream's deallocation
+    would erase a wait whose results are unused.
+  }];
+  let dependentDialects = ["memref::MemRefDialect"];
+}
+
 def AssembleKernelsPass : Pass<"attn-assemble-kernels", "ModuleOp"> {
   let summary = "Internal: compiles each gpu.module to PTX and a cubin";
   let description = [{

@@ -3,6 +3,7 @@
 #ifndef ATTN_PIPELINE_COMPILE_H
 #define ATTN_PIPELINE_COMPILE_H
 
+#include "attn/Dialect/Attn/Transforms/Explanation.h"
 #include "attn/Kernel/Target.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -30,6 +31,9 @@ FailureOr<CompiledLibrary> compileToLibrary(ModuleOp module,
 /// Needs exactly one target, a GPU.
 FailureOr<std::string> compileToPtx(ModuleOp module,
                                     const CompileOptions &options);
+
+/// Partitions `module`, which needs no target.
+FailureOr<Explanation> explain(ModuleOp module);
 
 } // namespace mlir::attn
 

@@ -139,7 +139,7 @@ void ForwardSchedule::consume() {
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
   when(range.hasSteps(), carried, [&] { visitAll(steps); });
-  kernel.store(steps.softmax);
+  kernel.store(steps.softmax, range);
 }
 
 } // namespace mlir::attn::hopper

@@ -3,8 +3,8 @@
 #ifndef ATTN_LIB_KERNEL_HOPPER_RING_H
 #define ATTN_LIB_KERNEL_HOPPER_RING_H
 
-#include "../Control.h"
 #include "../Memory.h"
+#include "attn/Analysis/Control.h"
 
 namespace mlir::attn::hopper {
 

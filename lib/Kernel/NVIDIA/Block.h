@@ -22,6 +22,7 @@ public:
   Expr getBlockIndex() override { return readAfresh(builder, "%ctaid.x"); }
   Pointer toPointer(Expr parameter, Type pointee) override;
   int64_t getThreadCount() const override { return threads.getCount(); }
+  Expr getThreadIndex() override { return threads.getPlace().index; }
   int64_t getRowAlignment(Type) const override { return kChunkBytes; }
   OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
 

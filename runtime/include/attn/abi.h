@@ -187,13 +187,13 @@ ATTN_EXPORT void attn_rt_launch_persistent(
     int64_t scalar_count, const int64_t *scalars, int64_t map_count,
     const attn_rt_tensor_map *maps);
 
-/* All data movement between ranks is one operation. Each member of a group
+/* The general collective. Each member of a group
  * holds a box of a tensor (an index set per dimension) and wants another. */
 typedef struct attn_rt_exchange attn_rt_exchange;
 
 enum attn_rt_exchange_kind {
   ATTN_RT_SEND_RECV = 0,
-  ATTN_RT_ALL_GATHER = 1, /* Every member wants all that the group holds. */
+  ATTN_RT_ALL_GATHER = 1, /* Members want what several others hold. */
   ATTN_RT_ALL_TO_ALL = 2,
   /* Every member contributes the same box, and the wanted boxes divide it. */
   ATTN_RT_REDUCE_SCATTER = 3,
@@ -234,6 +234,21 @@ ATTN_EXPORT void attn_rt_exchange_add_member(attn_rt_exchange *exchange,
  */
 ATTN_EXPORT void attn_rt_exchange_start(attn_rt_exchange *exchange);
 ATTN_EXPORT void attn_rt_exchange_wait(attn_rt_exchange *exchange);
+
+/* Since version 2. Sends whole views to one rank, and receives as many from
+ * another, which have their shapes but `size` in dimension `dim`. Only ranks
+ * that have something for each other take part. A source may be freed before
+ * the wait, but not written. */
+typedef struct attn_rt_transfer attn_rt_transfer;
+ATTN_EXPORT attn_rt_transfer *
+attn_rt_transfer_start(attn_rt_call *call, const char *location, int64_t count,
+                       const attn_rt_view *const *sources, int64_t to,
+                       int64_t from, int64_t dim, int64_t size);
+
+/* Fills `count` dense views, whose data the body frees. */
+ATTN_EXPORT void attn_rt_transfer_wait(attn_rt_call *call,
+                                       attn_rt_transfer *transfer,
+                                       int64_t count, attn_rt_view *received);
 
 #ifdef __cplusplus
 }

@@ -52,9 +52,8 @@ void *attn_rt_allocate(attn_rt_call *call, int64_t bytes) {
 }
 
 void attn_rt_free(attn_rt_call *call, void *data) {
-  serve(call, nullptr, [&](Execution &execution) {
-    execution.getWorkspace().free(toAddress(data));
-  });
+  serve(call, nullptr,
+        [&](Execution &execution) { execution.free(toAddress(data)); });
 }
 
 void attn_rt_copy(attn_rt_call *call, const attn_rt_view *source,
@@ -162,5 +161,26 @@ void attn_rt_exchange_start(attn_rt_exchange *handle) {
 void attn_rt_exchange_wait(attn_rt_exchange *handle) {
   serve(handle, [](Exchange &exchange) {
     exchange.execution.finishExchange(exchange);
+  });
+}
+
+attn_rt_transfer *attn_rt_transfer_start(attn_rt_call *call,
+                                         const char *location, int64_t count,
+                                         const attn_rt_view *const *sources,
+                                         int64_t to, int64_t from, int64_t dim,
+                                         int64_t size) {
+  SendRecv *transfer = nullptr;
+  serve(call, location, [&](Execution &execution) {
+    transfer = &execution.startSendRecv(std::span(sources, count), to, from,
+                                        dim, size);
+  });
+  return transfer;
+}
+
+void attn_rt_transfer_wait(attn_rt_call *call, attn_rt_transfer *transfer,
+                           int64_t count, attn_rt_view *received) {
+  std::fill_n(received, count, attn_rt_view());
+  serve(call, nullptr, [&](Execution &execution) {
+    execution.finishSendRecv(transfer, std::span(received, count));
   });
 }

@@ -53,7 +53,8 @@ void Execution::runBody() {
       throw;
     throw Error(error.status, failureLocation, ": ", error.what());
   }
-  requireOfLibrary(exchanges.empty(), "it does not wait for an exchange");
+  requireOfLibrary(exchanges.empty() && sendRecvs.empty(),
+                   "it does not wait for an exchange");
 }
 
 /// Lays the caller's buffer under `view`, which is dense.
@@ -203,6 +204,35 @@ void Execution::finishExchange(Exchange &exchange) {
   exchange.wait();
   std::erase_if(exchanges,
                 [&](auto &other) { return other.get() == &exchange; });
+}
+
+SendRecv &Execution::startSendRecv(std::span<const View *const> sources,
+                                   int64_t to, int64_t from, int64_t dim,
+                                   int64_t size) {
+  SendRecv &transfer = sendRecvs.emplace_back(*this);
+  transfer.start(sources, to, from, dim, size);
+  transfer.count(statistics);
+  return transfer;
+}
+
+void Execution::finishSendRecv(const attn_rt_transfer *handle,
+                               std::span<View> received) {
+  auto transfer = std::ranges::find(
+      sendRecvs, handle,
+      [](SendRecv &each) -> attn_rt_transfer * { return &each; });
+  requireOfLibrary(transfer != sendRecvs.end(),
+                   "it waits twice for a transfer");
+  std::span<const View> views = transfer->wait();
+  requireOfLibrary(views.size() == received.size(), "it waits for ",
+                   received.size(), " of ", views.size(), " tensors");
+  std::ranges::copy(views, received.begin());
+  sendRecvs.erase(transfer);
+}
+
+void Execution::free(Address piece) {
+  if (std::ranges::none_of(sendRecvs,
+                           [&](SendRecv &each) { return each.adopt(piece); }))
+    workspace.free(piece);
 }
 
 std::unique_ptr<PendingTransfer> Execution::start(const Transfer &transfer) {

@@ -5,8 +5,11 @@
 
 #include "Communicator/Communicator.h"
 #include "Execution/Exchange.h"
+#include "Execution/SendRecv.h"
 #include "Execution/Workspace.h"
 #include "Support/Error.h"
+
+#include <list>
 
 struct attn_rt_call {};
 
@@ -74,6 +77,13 @@ public:
   /// Waits for the exchange and destroys it.
   void finishExchange(Exchange &exchange);
 
+  SendRecv &startSendRecv(std::span<const View *const> sources, int64_t to,
+                          int64_t from, int64_t dim, int64_t size);
+  /// Waits for the transfer and destroys it.
+  void finishSendRecv(const attn_rt_transfer *handle, std::span<View> received);
+  /// Frees a piece of the workspace as soon as no transfer sends it.
+  void free(Address piece);
+
   /// Returns null if there is nothing to wait for.
   std::unique_ptr<PendingTransfer> start(const Transfer &transfer);
 
@@ -95,6 +105,7 @@ private:
   std::vector<attn_part_info> parts;
   std::vector<attn_rt_kernel> kernels;
   std::vector<std::unique_ptr<Exchange>> exchanges;
+  std::list<SendRecv> sendRecvs;
   attn_statistics statistics = {};
   std::exception_ptr failure;
   const char *failureLocation = nullptr;

@@ -10,15 +10,6 @@
 #define GET_OP_CLASSES
 #include "attn/Dialect/Runtime/RuntimeOps.h.inc"
 
-namespace mlir::attn {
-
-/// The size of an element in device memory.
-inline int64_t getByteWidth(Type element) {
-  return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
-}
-
-} // namespace mlir::attn
-
 namespace mlir::attn::rt {
 
 /// Of an `attn_rt_tensor_map`.

@@ -4,6 +4,7 @@
 
 #include "Verifiers.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -51,9 +52,21 @@ static LogicalResult verifyNoStrayAttribute(Operation *op) {
 }
 
 template <typename AttentionOp>
+static LogicalResult verifyDilatedLengths(AttentionOp op) {
+  int64_t queries = op.getQuery().getType().getDimSize(kRowDim);
+  int64_t keys = op.getKey().getType().getDimSize(kRowDim);
+  if (op.getMask() && op.getMask()->isDilated() &&
+      failed(verifyCompatibleDims({queries, keys})))
+    return op.emitOpError("needs equal lengths for a dilated mask, but has ")
+           << queries << " queries and " << keys << " keys";
+  return success();
+}
+
+template <typename AttentionOp>
 static LogicalResult verifyWhole(AttentionOp op, ArrayRef<Value> tensors) {
   return failure(failed(verifyAttention(op, tensors, op.getScaleAttr())) ||
                  failed(verifyHeads(op, tensors)) ||
+                 failed(verifyDilatedLengths(op)) ||
                  failed(verifyNoStrayAttribute(op)));
 }
 

@@ -4,23 +4,8 @@
 
 #include "mlir/IR/Builders.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace mlir::attn;
-
-template <typename AttentionOp>
-static int64_t getGroupSize(AttentionOp op) {
-  return op.getQuery().getType().getDimSize(kHeadDim) /
-         op.getKey().getType().getDimSize(kHeadDim);
-}
-
-template <typename AttentionOp>
-static double getScaleOrDefault(AttentionOp op) {
-  if (FloatAttr scale = op.getScaleAttr())
-    return scale.getValueAsDouble();
-  return 1 / std::sqrt(op.getQuery().getType().getDimSize(kFeatureDim));
-}
 
 namespace {
 enum AttentionTensor : unsigned { Q, K, V, Out, Lse };
@@ -67,25 +52,6 @@ ShardingRule SdpaBackwardOp::getShardingRule() {
   return rule;
 }
 
-template <typename AttentionOp>
-static LogicalResult checkStrategy(AttentionOp op,
-                                   ArrayRef<LocalTensor> operands,
-                                   ArrayRef<LocalTensor> results) {
-  if (!op.getStrategyAttr())
-    return success();
-  for (const LocalTensor &tensor :
-       llvm::concat<const LocalTensor>(operands, results)) {
-    for (StringAttr axis : tensor.storedSplits[kRowDim].getAxes()) {
-      Strategy strategy = op.getStrategyAttr().getStrategyOn(axis);
-      if (strategy != Strategy::Auto && strategy != Strategy::AllGather)
-        return op.emitOpError("strategy '")
-               << stringifyStrategy(strategy) << "' on axis '"
-               << axis.getValue() << "' is not supported yet; use all_gather";
-    }
-  }
-  return success();
-}
-
 /// `tensors` are the local op's operands after V.
 template <typename LocalOp, typename AttentionOp, typename... Tensors>
 static LocalOp createLocal(OpBuilder &builder, AttentionOp op,
@@ -107,8 +73,7 @@ static LocalOp createLocal(OpBuilder &builder, AttentionOp op,
 FailureOr<SmallVector<Value>>
 SdpaOp::buildLocal(OpBuilder &builder, ArrayRef<LocalTensor> operands,
                    ArrayRef<LocalTensor> results) {
-  if (failed(checkStrategy(*this, operands, results)))
-    return failure();
+
   auto local = createLocal<LocalSdpaOp>(builder, *this, operands, results,
                                         results[0].value, results[1].value);
   return SmallVector<Value>(local->getResults());
@@ -117,8 +82,7 @@ SdpaOp::buildLocal(OpBuilder &builder, ArrayRef<LocalTensor> operands,
 FailureOr<SmallVector<Value>>
 SdpaBackwardOp::buildLocal(OpBuilder &builder, ArrayRef<LocalTensor> operands,
                            ArrayRef<LocalTensor> results) {
-  if (failed(checkStrategy(*this, operands, results)))
-    return failure();
+
   Value dout = operands[getDoutMutable().getOperandNumber()].value;
   Value dlse = getDlse() ? operands.back().value : nullptr;
   auto local = createLocal<LocalSdpaBackwardOp>(

@@ -98,6 +98,56 @@ LogicalResult ShardingAttr::verify(EmitErrorFn emitError, FlatSymbolRefAttr,
   return verifyDistinctAxes(emitError, axes);
 }
 
+LogicalResult MaskAttr::verify(EmitErrorFn emitError, bool, bool, int64_t left,
+                               int64_t right, ArrayRef<Branch> branches,
+                               bool torchscaleOffsets) {
+  if (std::min(left, right) < kOpen)
+    return emitError()
+           << "a side of a window is -1 or not negative, but one is "
+           << std::min(left, right);
+  if (torchscaleOffsets && branches.empty())
+    return emitError() << "'torchscale_offsets' needs 'dilated'";
+  if (std::ssize(branches) > kMaxBranches)
+    return emitError() << "there are " << branches.size()
+                       << " dilated branches, above the limit of "
+                       << kMaxBranches;
+  return success(llvm::all_of(branches, [&](Branch branch) {
+    return succeeded(verifyPositiveUpTo(emitError, "a branch's segment",
+                                        branch.segment, kMaxExtent)) &&
+           succeeded(verifyPositiveUpTo(emitError, "a branch's dilation",
+                                        branch.rate, kMaxExtent));
+  }));
+}
+
+MaskAttr MaskAttr::withinBranch(Branch branch) const {
+  return get(getContext(), getCausal(), getBottomRight(), getLeft(), getRight(),
+             Branch{branch.segment, 1}, /*torchscaleOffsets=*/false);
+}
+
+LogicalResult LinkAttr::verify(EmitErrorFn emitError, FloatAttr bandwidth,
+                               FloatAttr latency) {
+  double bytes = bandwidth.getValueAsDouble(),
+         seconds = latency.getValueAsDouble();
+  if (!(bytes >= 1 && seconds >= 0 && std::isfinite(bytes + seconds)))
+    return emitError() << "a link needs a finite bandwidth of at least 1.0 and "
+                          "a finite latency that is not negative, but got "
+                       << bytes << " and " << seconds;
+  return success();
+}
+
+LinkAttr LinkAttr::getNamed(MLIRContext *context, StringRef name) {
+  // Round figures for one direction of an A100's NVLink, of PCIe 4.0 x16 and of
+  // a 100 Gbit/s network.
+  static constexpr std::tuple<StringLiteral, double, double> kLinks[] = {
+      {"nvlink", 250e9, 5e-6}, {"pcie", 20e9, 10e-6}, {"network", 10e9, 20e-6}};
+  Builder builder(context);
+  for (auto [known, bandwidth, latency] : kLinks)
+    if (known == name)
+      return get(context, builder.getF64FloatAttr(bandwidth),
+                 builder.getF64FloatAttr(latency));
+  return nullptr;
+}
+
 LogicalResult StrategyAttr::verify(EmitErrorFn emitError,
                                    ArrayRef<StringAttr> axes,
                                    ArrayRef<Strategy> strategies) {

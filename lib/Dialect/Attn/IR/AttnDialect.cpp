@@ -4,8 +4,11 @@
 
 #include "Syntax.h"
 #include "Verifiers.h"
+#include "attn/Dialect/Attn/IR/Limits.h"
+#include "attn/Dialect/Attn/IR/Mesh.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -22,7 +25,7 @@ static void getDestinationStyleEffects(
       continue;
     if (op.isDpsInit(&operand))
       effects.emplace_back(MemoryEffects::Write::get(), &operand);
-    else
+    if (!op.isDpsInit(&operand) || readsDestination(op))
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
   }
 }
@@ -48,7 +51,7 @@ struct AttnInliner : DialectInlinerInterface {
 void AttnDialect::initialize() {
   addInterfaces<AttnInliner>();
   registerAttributes();
-  addTypes<IndexSetType>();
+  addTypes<IndexSetType, TransferType>();
   addOperations<
 #define GET_OP_LIST
 #include "attn/Dialect/Attn/IR/AttnOps.cpp.inc"
@@ -68,8 +71,40 @@ static LogicalResult verifyResultShardings(Operation *op, Attribute value) {
   return success();
 }
 
+static LogicalResult verifyLinks(MeshOp op, Attribute value) {
+  auto links = dyn_cast<DictionaryAttr>(value);
+  if (!links || !llvm::all_of(links, [](NamedAttribute link) {
+        return isa<LinkAttr>(link.getValue());
+      }))
+    return op.emitOpError(
+               "expects links like {cp = #attn.link<pcie>}, but got ")
+           << value;
+  return verifyMeshAxes([&] { return op.emitOpError("links: "); }, op,
+                        /*mesh=*/nullptr,
+                        llvm::map_to_vector(links, [](NamedAttribute link) {
+                          return link.getName();
+                        }));
+}
+
+/// An integer or a real number from 1 to 2^62.
+static LogicalResult verifyAmount(MeshOp op, NamedAttribute attribute) {
+  double amount = getAmount(attribute.getValue()).value_or(0);
+  if (amount >= 1 && amount <= 0x1p62)
+    return success();
+  return op.emitOpError("expects '")
+         << attribute.getName().getValue()
+         << "' to be a number from 1 to the limit of 2^62, but got "
+         << attribute.getValue();
+}
+
 LogicalResult AttnDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
+  if (auto mesh = dyn_cast<MeshOp>(op)) {
+    if (attribute.getName() == kLinks)
+      return verifyLinks(mesh, attribute.getValue());
+    if (attribute.getName() == kFlops || attribute.getName() == kMemoryLimit)
+      return verifyAmount(mesh, attribute);
+  }
   if (attribute.getName() == kShardings && !isa<ShardOp>(op))
     return verifyResultShardings(op, attribute.getValue());
   if (attribute.getName() == kPartitioned && isa<FunctionOpInterface>(op) &&
@@ -77,6 +112,20 @@ LogicalResult AttnDialect::verifyOperationAttribute(Operation *op,
     return success();
   return op->emitOpError("cannot have the attribute '")
          << attribute.getName().getValue() << "' = " << attribute.getValue();
+}
+
+static LogicalResult verifyTypicalShape(EmitErrorFn emitError, Type type,
+                                        Attribute value) {
+  auto shape = dyn_cast<DenseI64ArrayAttr>(value);
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!shape || !tensor ||
+      failed(verifyCompatibleShape(shape.asArrayRef(), tensor.getShape())))
+    return emitError() << "expected an array<i64: ...> with a typical shape of "
+                       << type << ", but got " << value;
+  return success(llvm::all_of(shape.asArrayRef(), [&](int64_t extent) {
+    return succeeded(
+        verifyPositiveUpTo(emitError, "a typical extent", extent, kMaxExtent));
+  }));
 }
 
 static LogicalResult verifySignatureAttribute(EmitErrorFn emitError,
@@ -110,9 +159,11 @@ LogicalResult AttnDialect::verifyRegionArgAttribute(Operation *op, unsigned,
       !function.isExternal() && index < function.front().getNumArguments();
   Location loc =
       hasArgument ? function.front().getArgument(index).getLoc() : op->getLoc();
-  return verifySignatureAttribute(
-      [&] { return emitError(loc) << "argument " << index << ": "; }, op,
-      function.getArgumentTypes()[index], attribute);
+  auto error = [&] { return emitError(loc) << "argument " << index << ": "; };
+  Type type = function.getArgumentTypes()[index];
+  if (attribute.getName() == kTypicalShape)
+    return verifyTypicalShape(error, type, attribute.getValue());
+  return verifySignatureAttribute(error, op, type, attribute);
 }
 
 LogicalResult AttnDialect::verifyRegionResultAttribute(

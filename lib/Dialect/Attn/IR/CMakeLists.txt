@@ -6,5 +6,6 @@ attn_add_library(AttnDialect
   LocalOps.cpp
   Mesh.cpp
   MeshOps.cpp
+  RingOps.cpp
   Syntax.cpp
   Verifiers.cpp)

@@ -70,6 +70,16 @@ LogicalResult PartOp::verifySymbolUses(SymbolTableCollection &) {
   return verifyDecidedSplit(*this, getMeshAttr(), getSplit());
 }
 
+LogicalResult NeighborOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyGroup(*this, getMeshAttr(), getAxes());
+}
+
+LogicalResult NeededKeysOp::verify() {
+  if (getGaps().has_value() != (getPart() != nullptr))
+    return emitOpError("needs both 'gaps' and a part, or neither");
+  return verifyLocalMask(*this, getMask());
+}
+
 LogicalResult LocalSliceOp::verify() { return verifyMove(*this, getDim()); }
 
 LogicalResult AllGatherOp::verify() { return verifyMove(*this, getDim()); }
@@ -137,12 +147,16 @@ LogicalResult ExchangeOp::verifySymbolUses(SymbolTableCollection &) {
 }
 
 LogicalResult LocalSdpaOp::verify() {
+  if (failed(verifyLocalMask(*this, getMaskAttr())))
+    return failure();
   return verifyAttention(*this,
                          {getQuery(), getKey(), getValue(), getOut(), getLse()},
                          getScaleAttr());
 }
 
 LogicalResult LocalSdpaBackwardOp::verify() {
+  if (failed(verifyLocalMask(*this, getMaskAttr())))
+    return failure();
   return verifyAttention(*this,
                          {getQuery(), getKey(), getValue(), getOut(), getLse(),
                           getDout(), getDlse(), getDquery(), getDkey(),

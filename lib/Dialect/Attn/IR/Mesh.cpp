@@ -5,6 +5,14 @@
 using namespace mlir;
 using namespace mlir::attn;
 
+std::optional<double> attn::getAmount(Attribute attribute) {
+  if (auto real = dyn_cast_if_present<FloatAttr>(attribute))
+    return real.getValueAsDouble();
+  if (auto integer = dyn_cast_if_present<IntegerAttr>(attribute))
+    return integer.getValue().signedRoundToDouble();
+  return std::nullopt;
+}
+
 Mesh Mesh::of(Operation *op) {
   auto module =
       isa<ModuleOp>(op) ? cast<ModuleOp>(op) : op->getParentOfType<ModuleOp>();
@@ -20,6 +28,7 @@ Mesh Mesh::of(Operation *op) {
                    [](int64_t size) { return size < 1; }))
     return mesh;
   mesh.symbol = FlatSymbolRefAttr::get(declaration.getSymNameAttr());
+  mesh.figures = declaration->getDiscardableAttrDictionary();
   int64_t stride = llvm::product_of(declaration.getAxisSizes());
   for (auto [name, size] :
        llvm::zip_equal(declaration.getAxisNames().getAsRange<StringAttr>(),
@@ -34,6 +43,12 @@ const Mesh::Axis *Mesh::findAxis(StringAttr name) const {
   const Axis *found =
       llvm::find_if(axes, [&](const Axis &axis) { return axis.name == name; });
   return found == axes.end() ? nullptr : found;
+}
+
+bool Mesh::hasLinks() const {
+  auto links =
+      dyn_cast_if_present<DictionaryAttr>(getFigure(AttnDialect::kLinks));
+  return links && !links.empty();
 }
 
 int64_t Mesh::countParts(ArrayRef<StringAttr> names) const {

@@ -4,6 +4,8 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -162,34 +164,100 @@ void ShardingAttr::print(AsmPrinter &printer) const {
 // Attention
 //===----------------------------------------------------------------------===//
 
+static ParseResult parsePair(AsmParser &parser, int64_t &first,
+                             int64_t &second) {
+  return failure(parser.parseLSquare() || parser.parseInteger(first) ||
+                 parser.parseComma() || parser.parseInteger(second) ||
+                 parser.parseRSquare());
+}
+
 Attribute MaskAttr::parse(AsmParser &parser, Type) {
-  bool causal = false, bottomRight = false;
+  SMLoc start = parser.getCurrentLocation();
+  int64_t left = kOpen, right = kOpen;
+  SmallVector<Branch> branches;
+  llvm::StringSet<> words;
+  auto parseBranch = [&] {
+    Branch &branch = branches.emplace_back();
+    return parsePair(parser, branch.segment, branch.rate);
+  };
   auto parseCondition = [&]() -> ParseResult {
     SMLoc loc = parser.getCurrentLocation();
     StringRef word;
     if (parser.parseKeyword(&word))
       return failure();
-    if (word == "window" || word == "dilated")
-      return parser.emitError(loc)
-             << "'" << word << "' masks are not supported yet";
-    if (word != "causal" && word != "bottom_right")
-      return parser.emitError(loc) << "unknown mask '" << word
-                                   << "'; expected causal or bottom_right";
-    (word == "causal" ? causal : bottomRight) = true;
-    return success();
+    bool isNew = words.insert(word).second;
+    if (llvm::is_contained({"causal", "bottom_right", "torchscale_offsets"},
+                           word))
+      return success();
+    if (!isNew)
+      return parser.emitError(loc) << "'" << word << "' is given twice";
+    if (word == "window")
+      return failure(parser.parseEqual() || parsePair(parser, left, right));
+    if (word == "dilated")
+      return failure(parser.parseEqual() || parser.parseLSquare() ||
+                     parser.parseCommaSeparatedList(parseBranch) ||
+                     parser.parseRSquare());
+    return parser.emitError(loc) << "unknown mask '" << word
+                                 << "'; expected causal, bottom_right, window, "
+                                    "dilated or torchscale_offsets";
   };
   if (parser.parseCommaSeparatedList(Delimiter::LessGreater, parseCondition))
     return {};
-  return get(parser.getContext(), causal, bottomRight);
+  return parser.getChecked<MaskAttr>(
+      start, parser.getContext(), words.contains("causal"),
+      words.contains("bottom_right"), left, right, ArrayRef<Branch>(branches),
+      words.contains("torchscale_offsets"));
 }
 
 void MaskAttr::print(AsmPrinter &printer) const {
-  SmallVector<StringRef> words;
+  auto formatPair = [](int64_t first, int64_t second) {
+    return llvm::formatv("[{0}, {1}]", first, second).str();
+  };
+  SmallVector<std::string> words, branches;
   if (getCausal())
-    words.push_back("causal");
+    words.emplace_back("causal");
   if (getBottomRight())
-    words.push_back("bottom_right");
+    words.emplace_back("bottom_right");
+  if (getLeft() != kOpen || getRight() != kOpen)
+    words.push_back("window = " + formatPair(getLeft(), getRight()));
+  for (Branch branch : getBranches())
+    branches.push_back(formatPair(branch.segment, branch.rate));
+  if (isDilated())
+    words.push_back("dilated = [" + llvm::join(branches, ", ") + "]");
+  if (getTorchscaleOffsets())
+    words.emplace_back("torchscale_offsets");
   printer << '<' << llvm::join(words, ", ") << '>';
+}
+
+Attribute LinkAttr::parse(AsmParser &parser, Type) {
+  SMLoc start = parser.getCurrentLocation();
+  StringRef word;
+  if (parser.parseLess() || parser.parseKeyword(&word))
+    return {};
+  if (LinkAttr named = getNamed(parser.getContext(), word))
+    return parser.parseGreater() ? nullptr : named;
+  if (word != "bandwidth") {
+    parser.emitError(start) << "unknown link '" << word
+                            << "'; expected nvlink, pcie, network or "
+                               "'bandwidth = 25.0e9, latency = 1.0e-5'";
+    return {};
+  }
+  double bandwidth = 0, latency = 0;
+  if (parser.parseEqual() || parser.parseFloat(bandwidth) ||
+      (succeeded(parser.parseOptionalComma()) &&
+       (parser.parseKeyword("latency") || parser.parseEqual() ||
+        parser.parseFloat(latency))) ||
+      parser.parseGreater())
+    return {};
+  Builder &builder = parser.getBuilder();
+  return parser.getChecked<LinkAttr>(start, parser.getContext(),
+                                     builder.getF64FloatAttr(bandwidth),
+                                     builder.getF64FloatAttr(latency));
+}
+
+void LinkAttr::print(AsmPrinter &printer) const {
+  printer << "<bandwidth = " << getBandwidth().getValue()
+          << ", latency = " << getLatency().getValue() << '>';
 }
 
 Attribute StrategyAttr::parse(AsmParser &parser, Type) {

@@ -182,11 +182,19 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
       return failure();
 
   if (scale) {
-    Type scoreType = types[Lse].getElementType();
+    Type scoreType = getScoreType(types[Q].getElementType());
     double value = scale.getValueAsDouble();
     if (!FloatAttr::get(scoreType, value).getValue().isFinite())
       return op->emitOpError("expects a scale that is finite in ")
              << scoreType << ", but got " << value;
   }
   return success();
+}
+
+LogicalResult attn::verifyLocalMask(Operation *op, MaskAttr mask) {
+  if (!mask || !mask.isDilated() ||
+      (mask.getBranches().size() == 1 && mask.getBranches()[0].rate == 1))
+    return success();
+  return op->emitOpError("takes at most one branch, of dilation 1, but got ")
+         << mask;
 }

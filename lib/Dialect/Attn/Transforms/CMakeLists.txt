@@ -1,12 +1,19 @@
 attn_add_library(AttnTransforms
   Annotations.cpp
+  AttentionPartitioner.cpp
   BufferizationModels.cpp
   ExpandIndexSets.cpp
+  Footprint.cpp
   GeneralizeCollectives.cpp
   LocalBuilder.cpp
   OpPartitioner.cpp
   Partition.cpp
   Pipeline.cpp
+  Planner.cpp
   PropagateSharding.cpp
   Reshard.cpp
+  Ring.cpp
+  Selection.cpp
+  Strategies.cpp
+  Trial.cpp
   LINK AttnAnalysis)

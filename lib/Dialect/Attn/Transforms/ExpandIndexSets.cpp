@@ -2,9 +2,8 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "attn/Analysis/IndexSet.h"
+#include "attn/Analysis/SetFormulas.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::attn {
 #define GEN_PASS_DEF_EXPANDINDEXSETSPASS
@@ -14,30 +13,42 @@ namespace mlir::attn {
 using namespace mlir;
 using namespace mlir::attn;
 
-static Value createRun(ImplicitLocOpBuilder &builder, IndexSet<Expr> set) {
-  return RunOp::create(builder, set.start, set.block, set.stride, set.count);
+static Value createSet(ImplicitLocOpBuilder &builder,
+                       const Positions<Expr> &positions) {
+  Value set;
+  for (IndexSet<Expr> level : positions.getLevels()) {
+    Value run = RunOp::create(builder, level.start, level.block, level.stride,
+                              level.count);
+    set = set ? SubsetOp::create(builder, set, run) : run;
+  }
+  return set;
 }
 
-/// The value that replaces `op`, whose operands are already expanded.
+/// The value that replaces `op`, whose operands are already expanded, or null.
 static Value expand(Operation *op, const Mesh &mesh) {
   ImplicitLocOpBuilder builder(op->getLoc(), op);
-  return TypeSwitch<Operation *, Value>(op)
-      .Case([&](RangeOp op) {
-        return createRun(builder,
-                         IndexSet<Expr>::getRange({builder, op.getExtent()}));
-      })
-      .Case([&](PartOp op) {
-        ArrayRef<StringAttr> axes = op.getSplit().getAxes();
-        Expr index = mesh.getPartIndex(Expr(builder, op.getRank()), axes);
-        return createRun(builder, IndexSet<Expr>::getPart(
-                                      op.getSplit(), mesh.countParts(axes),
-                                      {builder, op.getExtent()}, index));
-      })
-      .Case([&](GroupsOp op) {
-        return createRun(
-            builder, getRun(builder, op.getMembers()).getGroups(op.getSize()));
-      })
-      .Case([&](CountOp op) { return getRun(builder, op.getSet()).count; });
+  if (auto count = dyn_cast<CountOp>(op))
+    return getCount(builder, count.getSet());
+  if (auto neighbor = dyn_cast<NeighborOp>(op))
+    return mesh.getNeighbor(
+        Expr(builder, neighbor.getRank()),
+        llvm::to_vector(neighbor.getAxes().getAsRange<StringAttr>()),
+        Expr(builder, neighbor.getHops()));
+  SetFormula<Expr> formula = getSetFormula<Expr>(op, mesh);
+  if (!formula || isa<RunOp, SubsetOp>(op))
+    return nullptr;
+
+  SmallVector<Expr> numbers;
+  SmallVector<Positions<Expr>> sets;
+  for (Value operand : op->getOperands()) {
+    if (operand.getType().isIndex())
+      numbers.emplace_back(builder, operand);
+    else
+      sets.push_back(getPositions(builder, operand));
+  }
+  return createSet(builder,
+                   formula(numbers, llvm::to_vector_of<const Positions<Expr> *>(
+                                        llvm::make_pointer_range(sets))));
 }
 
 namespace {
@@ -47,8 +58,10 @@ struct ExpandIndexSetsPass
     WalkResult result = getOperation().walk([&](Operation *op) -> WalkResult {
       if (failed(checkSetsAreRuns(op)))
         return failure();
-      if (isa<RangeOp, PartOp, GroupsOp, CountOp>(op)) {
-        op->getResult(0).replaceAllUsesWith(expand(op, Mesh::of(op)));
+      if (!isa_and_present<AttnDialect>(op->getDialect()))
+        return success();
+      if (Value replacement = expand(op, Mesh::of(op))) {
+        op->getResult(0).replaceAllUsesWith(replacement);
         op->erase();
       }
       return success();

@@ -42,12 +42,16 @@ public:
                                        ArrayRef<Placement> placements);
 
   Value getConstant(int64_t value);
+  Value getRank() const { return ownRank; }
+  Value createPositions(Placement placement, Value extent, Value rank);
   SmallVector<Value, 4> getPositions(const Shard &shard);
 
   /// `layout` with an uninitialised tensor as its value.
   Shard createEmpty(Shard layout);
 
-  Shard reshard(Shard shard, ArrayRef<Placement> wanted);
+  /// An exchange of the given `kind` does what named collectives cannot.
+  Shard reshard(Shard shard, ArrayRef<Placement> wanted,
+                ExchangeKind kind = ExchangeKind::SendRecv);
 
   /// Adds up the terms that ranks hold along `axes`, and in overlapping groups,
   /// into the type and the placements of `wanted`.
@@ -55,7 +59,6 @@ public:
 
 private:
   Value getPositions(Placement placement, Value extent);
-  Value createPositions(Placement placement, Value extent, Value rank);
   Shard createEmptyWith(Shard shard, size_t dim, Placement placement);
 
   Shard slice(const Shard &shard, size_t dim, Placement placement);
@@ -63,7 +66,7 @@ private:
   Shard allToAll(const Shard &shard, size_t gatherDim, size_t scatterDim,
                  Placement placement);
   /// With `sumAxes`, the exchange sums, and also over those axes.
-  Shard exchange(const Shard &shard, Shard wanted,
+  Shard exchange(const Shard &shard, Shard wanted, ExchangeKind kind,
                  std::optional<ArrayRef<StringAttr>> sumAxes = std::nullopt);
 
   const Mesh &mesh;

@@ -2,7 +2,6 @@
 
 #include "OpPartitioner.h"
 
-#include "attn/Analysis/Groups.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -14,48 +13,17 @@ Placements attn::getStoredPlacements(const Mesh &mesh,
       splits, [&](SplitAttr split) { return Placement{mesh.simplify(split)}; });
 }
 
-namespace {
-class OpPartitioner {
-public:
-  OpPartitioner(LocalBuilder &builder, const Mesh &mesh,
-                ShardableOpInterface op, ArrayRef<Shard> operands)
-      : builder(builder), mesh(mesh), op(op), rule(op.getShardingRule()),
-        stored(operands) {
-    for (Value result : op->getResults())
-      stored.push_back(
-          {/*value=*/nullptr, cast<RankedTensorType>(result.getType()),
-           /*extents=*/{}, getStoredPlacements(mesh, readSplits(result))});
-    unifyExtents();
-    chooseFactorSplits();
-  }
-
-  FailureOr<SmallVector<Shard>> build();
-
-private:
-  bool isOperand(size_t tensor) const { return tensor < op->getNumOperands(); }
-  Grouping getGrouping(size_t tensor, size_t dim) const {
-    return {mesh, stored[tensor].wholeType.getDimSize(dim),
-            rule.tensors[tensor][dim].groupSize};
-  }
-
-  void unifyExtents();
-  void chooseFactorSplits();
-  Placement getNeededPlacement(size_t tensor, size_t dim) const;
-  bool canKeepAllGroups() const;
-  Placements getNeededPlacements(size_t tensor) const;
-  SmallVector<StringAttr> getSumAxes(size_t tensor) const;
-  bool isSummed(size_t tensor) const;
-  Shard createResult(size_t tensor);
-
-  LocalBuilder &builder;
-  const Mesh &mesh;
-  ShardableOpInterface op;
-  ShardingRule rule;
-  /// Operands, then results, as they are outside the op.
-  SmallVector<Shard> stored;
-  Splits factorSplits;
-};
-} // namespace
+OpPartitioner::OpPartitioner(LocalBuilder &builder, const Mesh &mesh,
+                             ShardableOpInterface op, ArrayRef<Shard> operands)
+    : builder(builder), mesh(mesh), op(op), rule(op.getShardingRule()),
+      stored(operands) {
+  for (Value result : op->getResults())
+    stored.push_back(
+        {/*value=*/nullptr, cast<RankedTensorType>(result.getType()),
+         /*extents=*/{}, getStoredPlacements(mesh, readSplits(result))});
+  unifyExtents();
+  chooseFactorSplits();
+}
 
 /// Gives the results their extents, and checks at run time whatever the
 /// verifier could not compare.
@@ -143,12 +111,14 @@ Placements OpPartitioner::getNeededPlacements(size_t tensor) const {
 
 /// The axes along which ranks compute terms of the same elements of a result.
 SmallVector<StringAttr> OpPartitioner::getSumAxes(size_t tensor) const {
-  Splits needed = llvm::map_to_vector<4>(getNeededPlacements(tensor),
-                                         std::mem_fn(&Placement::split));
+  llvm::SmallDenseSet<StringAttr> seen;
+  for (Placement placement : getNeededPlacements(tensor))
+    seen.insert_range(placement.split.getAxes());
   SmallVector<StringAttr> axes;
   for (SplitAttr split : factorSplits)
-    if (!usesAxisOf(needed, split))
-      llvm::append_range(axes, split.getAxes());
+    for (StringAttr axis : split.getAxes())
+      if (seen.insert(axis).second)
+        axes.push_back(axis);
   return axes;
 }
 
@@ -158,16 +128,33 @@ bool OpPartitioner::isSummed(size_t tensor) const {
                       std::mem_fn(&Placement::overlaps));
 }
 
-Shard OpPartitioner::createResult(size_t tensor) {
+Shard OpPartitioner::fetchOperand(size_t tensor) {
+  return builder.reshard(stored[tensor], getNeededPlacements(tensor),
+                         inwardKind);
+}
+
+bool OpPartitioner::isWanted(size_t tensor) const {
+  return !rule.hasOptionalResults ||
+         !op->getResult(tensor - op->getNumOperands()).use_empty();
+}
+
+Shard OpPartitioner::getResultLayout(size_t tensor) const {
   Shard result = stored[tensor];
   result.placements = getNeededPlacements(tensor);
-  if (rule.hasOptionalResults &&
-      op->getResult(tensor - op->getNumOperands()).use_empty())
-    return result;
   if (isSummed(tensor))
     result.wholeType =
         result.wholeType.clone(getScoreType(result.wholeType.getElementType()));
-  return builder.createEmpty(result);
+  return result;
+}
+
+Shard OpPartitioner::reshardResult(size_t tensor, const Shard &result) {
+  return builder.reshard(result, stored[tensor].placements, outwardKind);
+}
+
+Shard OpPartitioner::storeResult(size_t tensor, const Shard &result) {
+  return isSummed(tensor)
+             ? builder.sum(result, getSumAxes(tensor), stored[tensor])
+             : reshardResult(tensor, result);
 }
 
 FailureOr<SmallVector<Shard>> OpPartitioner::build() {
@@ -175,9 +162,10 @@ FailureOr<SmallVector<Shard>> OpPartitioner::build() {
   SmallVector<Splits> storedSplits(stored.size());
   SmallVector<LocalTensor> locals;
   for (auto [tensor, shard] : llvm::enumerate(stored)) {
-    shards.push_back(isOperand(tensor)
-                         ? builder.reshard(shard, getNeededPlacements(tensor))
-                         : createResult(tensor));
+    shards.push_back(isOperand(tensor) ? fetchOperand(tensor)
+                                       : getResultLayout(tensor));
+    if (!isOperand(tensor) && isWanted(tensor))
+      shards.back() = builder.createEmpty(shards.back());
     for (Placement placement : shard.placements)
       storedSplits[tensor].push_back(placement.split);
     locals.push_back({shards.back().value, shard.extents,
@@ -198,16 +186,7 @@ FailureOr<SmallVector<Shard>> OpPartitioner::build() {
     Shard &result = results.emplace_back(shards[tensor]);
     result.value = value;
     if (value)
-      result = isSummed(tensor)
-                   ? builder.sum(result, getSumAxes(tensor), stored[tensor])
-                   : builder.reshard(result, stored[tensor].placements);
+      result = storeResult(tensor, result);
   }
   return results;
-}
-
-FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
-                                                const Mesh &mesh,
-                                                ShardableOpInterface op,
-                                                ArrayRef<Shard> operands) {
-  return OpPartitioner(builder, mesh, op, operands).build();
 }

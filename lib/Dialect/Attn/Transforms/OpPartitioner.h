@@ -4,18 +4,70 @@
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_OPPARTITIONER_H
 
 #include "LocalBuilder.h"
+#include "attn/Analysis/Groups.h"
 
 namespace mlir::attn {
 
-/// The placements of a tensor that is stored with `splits`.
 Placements getStoredPlacements(const Mesh &mesh, ArrayRef<SplitAttr> splits);
 
-/// Builds the local form of `op` on `operands`, with the collectives before and
-/// after it, and returns its results as their annotations place them.
-FailureOr<SmallVector<Shard>> partitionOp(LocalBuilder &builder,
-                                          const Mesh &mesh,
-                                          ShardableOpInterface op,
-                                          ArrayRef<Shard> operands);
+/// Follows an op's sharding rule. Tensors are numbered as in the rule.
+class OpPartitioner {
+public:
+  /// Emits the checks of dynamic extents, and proposes a split for each factor.
+  OpPartitioner(LocalBuilder &builder, const Mesh &mesh,
+                ShardableOpInterface op, ArrayRef<Shard> operands);
+
+  /// The split of a dimension's factor. It may be changed until a tensor is
+  /// asked for.
+  SplitAttr &getFactorSplit(size_t tensor, size_t dim) {
+    return factorSplits[rule.tensors[tensor][dim].factor];
+  }
+  /// What to call the exchanges that no named collective can stand in for.
+  void setExchangeKinds(ExchangeKind inward, ExchangeKind outward) {
+    inwardKind = inward;
+    outwardKind = outward;
+  }
+
+  /// Emits the op's local form, and returns its results as they are stored.
+  FailureOr<SmallVector<Shard>> build();
+
+  /// \name The steps of `build`
+  /// @{
+  const Shard &getStored(size_t tensor) const { return stored[tensor]; }
+  Placements getNeededPlacements(size_t tensor) const;
+  Shard fetchOperand(size_t tensor);
+  bool isWanted(size_t tensor) const;
+  /// Has no value. Terms of a sum across ranks have the score type.
+  Shard getResultLayout(size_t tensor) const;
+  Shard storeResult(size_t tensor, const Shard &result);
+  /// For a result that is complete, in any placements.
+  Shard reshardResult(size_t tensor, const Shard &result);
+  /// @}
+
+private:
+  bool isOperand(size_t tensor) const { return tensor < op->getNumOperands(); }
+  Grouping getGrouping(size_t tensor, size_t dim) const {
+    return {mesh, stored[tensor].wholeType.getDimSize(dim),
+            rule.tensors[tensor][dim].groupSize};
+  }
+
+  void unifyExtents();
+  void chooseFactorSplits();
+  Placement getNeededPlacement(size_t tensor, size_t dim) const;
+  bool canKeepAllGroups() const;
+  SmallVector<StringAttr> getSumAxes(size_t tensor) const;
+  bool isSummed(size_t tensor) const;
+
+  LocalBuilder &builder;
+  const Mesh &mesh;
+  ShardableOpInterface op;
+  ShardingRule rule;
+  /// Operands, then results, as they are outside the op.
+  SmallVector<Shard> stored;
+  Splits factorSplits;
+  ExchangeKind inwardKind = ExchangeKind::SendRecv,
+               outwardKind = ExchangeKind::SendRecv;
+};
 
 } // namespace mlir::attn
 

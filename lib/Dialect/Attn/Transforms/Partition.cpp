@@ -2,8 +2,9 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "OpPartitioner.h"
+#include "Planner.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::attn {
@@ -67,13 +68,10 @@ static DenseMap<Value, Shard> addArguments(LocalBuilder &builder,
   return shards;
 }
 
-static void addReturn(LocalBuilder &builder, const Mesh &mesh,
-                      func::FuncOp function, ArrayRef<Shard> results) {
+static void addReturn(LocalBuilder &builder, ArrayRef<Shard> results) {
   SmallVector<Value> tensors, extents;
-  for (auto [index, shard] : llvm::enumerate(results)) {
-    Placements declared =
-        getStoredPlacements(mesh, readResultSplits(function, index));
-    tensors.push_back(builder.reshard(shard, declared).value);
+  for (const Shard &shard : results) {
+    tensors.push_back(shard.value);
     for (auto [dim, extent] : llvm::enumerate(shard.extents))
       if (shard.wholeType.isDynamicDim(dim))
         extents.push_back(extent);
@@ -88,8 +86,10 @@ static void updateSignature(func::FuncOp function) {
   Block &body = function.front();
   function.setType(whole.clone(body.getArgumentTypes(),
                                body.getTerminator()->getOperandTypes()));
-  for (auto [index, type] : llvm::enumerate(whole.getInputs()))
+  for (auto [index, type] : llvm::enumerate(whole.getInputs())) {
     function.setArgAttr(index, AttnDialect::kWholeType, TypeAttr::get(type));
+    function.removeArgAttr(index, AttnDialect::kTypicalShape);
+  }
   for (auto [index, type] : llvm::enumerate(whole.getResults()))
     function.setResultAttr(index, AttnDialect::kWholeType, TypeAttr::get(type));
   function->setAttr(AttnDialect::kPartitioned,
@@ -97,12 +97,16 @@ static void updateSignature(func::FuncOp function) {
 }
 
 static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (isOpTriviallyDead(&op))
       op.erase();
+    else if (isa<scf::ForOp>(op))
+      eraseDeadOps(op.getRegion(0).front());
+  }
 }
 
-static LogicalResult partition(const Mesh &mesh, func::FuncOp function) {
+static LogicalResult partition(const Mesh &mesh, func::FuncOp function,
+                               Explanation *explanation) {
   if (failed(checkPartitionable(function)))
     return failure();
 
@@ -113,18 +117,22 @@ static LogicalResult partition(const Mesh &mesh, func::FuncOp function) {
   Block &body = local.emplaceBlock();
   LocalBuilder builder(mesh, function.getLoc(), &body);
   DenseMap<Value, Shard> shards = addArguments(builder, mesh, function, body);
+  Planner planner(mesh, function, shards, explanation);
   for (Operation &op : function.front()) {
     builder.setLoc(op.getLoc());
     SmallVector<Shard> operands = llvm::map_to_vector(
         op.getOperands(), [&](Value operand) { return shards.at(operand); });
-    if (isa<func::ReturnOp>(op)) {
-      addReturn(builder, mesh, function, operands);
-      break;
-    }
+    FailureOr<StrategyAttr> strategy = planner.choose(&op, operands);
+    if (failed(strategy))
+      return failure();
     FailureOr<SmallVector<Shard>> results =
-        partitionOp(builder, mesh, cast<ShardableOpInterface>(op), operands);
+        partitionOp(builder, mesh, &op, operands, *strategy);
     if (failed(results))
       return failure();
+    if (isa<func::ReturnOp>(op)) {
+      addReturn(builder, *results);
+      break;
+    }
     for (auto [result, shard] : llvm::zip_equal(op.getResults(), *results))
       shards[result] = shard;
   }
@@ -136,8 +144,10 @@ static LogicalResult partition(const Mesh &mesh, func::FuncOp function) {
   return success();
 }
 
-static LogicalResult partition(ModuleOp module) {
+static LogicalResult partition(ModuleOp module, Explanation *explanation) {
   Mesh mesh = Mesh::of(module);
+  if (explanation)
+    explanation->mesh = mesh;
   SymbolTableCollection tables;
   SymbolUserMap users(tables, module);
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -148,7 +158,7 @@ static LogicalResult partition(ModuleOp module) {
              << function.getName()
              << ", but calls of partitioned functions are not supported yet; "
                 "run -inline first";
-    if (failed(partition(mesh, function)))
+    if (failed(partition(mesh, function, explanation)))
       return failure();
   }
   return success();
@@ -158,9 +168,20 @@ namespace {
 struct PartitionPass : attn::impl::PartitionPassBase<PartitionPass> {
   void runOnOperation() override {
     if (getOperation()
-            .walk([](ModuleOp module) { return WalkResult(partition(module)); })
+            .walk([&](ModuleOp module) {
+              return WalkResult(partition(module, explanation));
+            })
             .wasInterrupted())
       signalPassFailure();
   }
+
+  Explanation *explanation = nullptr;
 };
 } // namespace
+
+std::unique_ptr<Pass>
+attn::createExplainingPartitionPass(Explanation &explanation) {
+  auto pass = std::make_unique<PartitionPass>();
+  pass->explanation = &explanation;
+  return pass;
+}

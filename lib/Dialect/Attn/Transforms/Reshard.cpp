@@ -47,6 +47,7 @@ Shard LocalBuilder::allToAll(const Shard &shard, size_t gatherDim,
 }
 
 Shard LocalBuilder::exchange(const Shard &shard, Shard wanted,
+                             ExchangeKind kind,
                              std::optional<ArrayRef<StringAttr>> sumAxes) {
   // Along any other axis, ranks hold the same elements or ones that stay put.
   auto axes =
@@ -57,8 +58,7 @@ Shard LocalBuilder::exchange(const Shard &shard, Shard wanted,
 
   Shard result = createEmpty(wanted);
   auto op = fill<ExchangeOp>(*this, shard, result, mesh.getSymbol(),
-                             getArrayAttr(axes), ExchangeKind::SendRecv,
-                             sumAxes.has_value());
+                             getArrayAttr(axes), kind, sumAxes.has_value());
 
   InsertionGuard guard(*this);
   Value rank =
@@ -111,11 +111,14 @@ static std::optional<NamedSteps> findNamedSteps(ArrayRef<Placement> from,
   return steps;
 }
 
-Shard LocalBuilder::reshard(Shard shard, ArrayRef<Placement> wanted) {
+Shard LocalBuilder::reshard(Shard shard, ArrayRef<Placement> wanted,
+                            ExchangeKind kind) {
   std::optional<NamedSteps> steps = findNamedSteps(shard.placements, wanted);
   if (!steps)
-    return exchange(shard, {/*value=*/nullptr, shard.wholeType, shard.extents,
-                            Placements(wanted)});
+    return exchange(
+        shard,
+        {/*value=*/nullptr, shard.wholeType, shard.extents, Placements(wanted)},
+        kind);
   // Shrink first and grow last, so that the fewest bytes travel.
   for (size_t dim : steps->slices)
     shard = slice(shard, dim, wanted[dim]);
@@ -130,10 +133,10 @@ Shard LocalBuilder::sum(Shard terms, SmallVector<StringAttr> axes,
                         const Shard &wanted) {
   bool overlaps =
       llvm::any_of(terms.placements, std::mem_fn(&Placement::overlaps));
+  auto isSummed = [&](StringAttr axis) {
+    return llvm::is_contained(axes, axis);
+  };
   for (auto [dim, to] : llvm::enumerate(wanted.placements)) {
-    auto isSummed = [&](StringAttr axis) {
-      return llvm::is_contained(axes, axis);
-    };
     ArrayRef<StringAttr> splitAxes = to.split.getAxes();
     if (!terms.placements[dim].isWhole() || to.isWhole() ||
         !llvm::all_of(splitAxes, isSummed))
@@ -152,8 +155,14 @@ Shard LocalBuilder::sum(Shard terms, SmallVector<StringAttr> axes,
     terms = part;
   }
 
-  if (overlaps)
-    return exchange(terms, wanted, axes);
+  // An all-reduce would bring each rank all of what it only keeps a part of.
+  bool dividesParts = llvm::any_of(
+      llvm::zip_equal(terms.placements, wanted.placements), [&](auto pair) {
+        auto [from, to] = pair;
+        return !from.isWhole() && llvm::any_of(to.split.getAxes(), isSummed);
+      });
+  if (overlaps || dividesParts)
+    return exchange(terms, wanted, ExchangeKind::SendRecv, axes);
   if (!axes.empty()) {
     ArrayAttr group = getArrayAttr(llvm::to_vector_of<Attribute>(axes));
     Shard total = createEmpty(

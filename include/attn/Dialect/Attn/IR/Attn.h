@@ -14,6 +14,24 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+#include <cmath>
+
+namespace mlir::attn {
+
+/// Of dilated attention: every `rate`-th position within each segment.
+struct Branch {
+  int64_t segment, rate;
+
+  bool operator==(const Branch &) const = default;
+};
+
+inline llvm::hash_code
+hash_value(Branch branch) { // NOLINT(readability-identifier-naming)
+  return llvm::hash_combine(branch.segment, branch.rate);
+}
+
+} // namespace mlir::attn
+
 #include "attn/Dialect/Attn/IR/AttnDialect.h.inc"
 #include "attn/Dialect/Attn/IR/AttnEnums.h.inc"
 
@@ -35,6 +53,39 @@ enum AttentionDim : unsigned { kBatchDim, kHeadDim, kRowDim, kFeatureDim };
 
 /// The type of scores, accumulators and `lse` for attention on `element`s.
 FloatType getScoreType(Type element);
+
+/// The size of an element in device memory.
+inline int64_t getByteWidth(Type element) {
+  return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+}
+
+/// A partial softmax has its stack in front of the dimensions of `out`.
+constexpr int64_t kPartialRank = 5;
+
+/// The columns of its rows. The accumulator starts at the row alignment of
+/// every target.
+constexpr int64_t kReferenceColumn = 0, kSumColumn = 1, kAccumulatorColumn = 4;
+
+inline int64_t getPartialColumns(int64_t valueSize) {
+  return llvm::alignTo(kAccumulatorColumn + valueSize, kAccumulatorColumn);
+}
+
+/// Whether a local op keeps what its destination holds, in part or as a term.
+bool readsDestination(Operation *op);
+
+/// Of `attn.sdpa` or `attn.sdpa_backward`.
+template <typename AttentionOp>
+int64_t getGroupSize(AttentionOp op) {
+  return op.getQuery().getType().getDimSize(kHeadDim) /
+         op.getKey().getType().getDimSize(kHeadDim);
+}
+
+template <typename AttentionOp>
+double getScaleOrDefault(AttentionOp op) {
+  if (FloatAttr scale = op.getScaleAttr())
+    return scale.getValueAsDouble();
+  return 1 / std::sqrt(op.getQuery().getType().getDimSize(kFeatureDim));
+}
 
 } // namespace mlir::attn
 

@@ -41,6 +41,13 @@ def Attn_ExchangeKind : I32EnumAttr<"ExchangeKind", "a kind of exchange", [
   let cppNamespace = "::mlir::attn";
 }
 
+def Attn_Gaps : I32EnumAttr<"Gaps", "the gaps between some queries", [
+  I32EnumAttrCase<"Zigzag", 0, "zigzag">,
+  I32EnumAttrCase<"Striped", 1, "striped">
+]> {
+  let cppNamespace = "::mlir::attn";
+}
+
 def Attn_SplitAttr : Attn_Attr<"Split", "split"> {
   let summary = "How one dimension is split over mesh axes";
   let description = [{
@@ -98,10 +105,53 @@ def Attn_MaskAttr : Attn_Attr<"Mask", "mask"> {
   let summary = "Which pairs of query and key are allowed";
   let description = [{
     For query `i`, let the diagonal `d` be `i`, or `i + Sk - Sq` with
-    `bottom_right`. `causal` allows the keys `j <= d`.
+    `bottom_right`. All conditions hold together:
+
+    | Condition | Allows key `j` if |
+    |---|---|
+    | `causal` | `j <= d` |
+    | `window = [left, right]` | `d - left <= j <= d + right`; -1 leaves a side open |
+    | `dilated = [[w, r], ...]` | in some branch, `i / w = j / w`, and `(i mod w) mod r` and `(j mod w) mod r` equal the head's offset |
+
+    A pair that `m` branches allow counts `m` times. The offset of head `h` is
+    `h mod r`, or `h / ceil(H / r)` with `torchscale_offsets`.
+
+    - (K1) A side of a window is at least -1.
+    - (K2) There are at most 64 branches, with `w` and `r` from 1 to 2^48.
+    - (K3) `torchscale_offsets` needs `dilated`.
   }];
-  let parameters = (ins "bool":$causal, "bool":$bottomRight);
+  let parameters = (ins
+    "bool":$causal, "bool":$bottomRight, "int64_t":$left, "int64_t":$right,
+    ArrayRefParameter<"Branch">:$branches, "bool":$torchscaleOffsets);
+  let builders = [AttrBuilder<(ins "bool":$causal, "bool":$bottomRight), [{
+    return $_get($_ctxt, causal, bottomRight, kOpen, kOpen, ArrayRef<Branch>(),
+                 false);
+  }]>];
   let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kOpen = -1;
+
+    bool isDilated() const { return !getBranches().empty(); }
+    /// The mask of a branch, among the rows that the branch selects.
+    MaskAttr withinBranch(Branch branch) const;
+  }];
+}
+
+def Attn_LinkAttr : Attn_Attr<"Link", "link"> {
+  let summary = "How fast ranks along a mesh axis reach each other";
+  let description = [{
+    `#attn.link<bandwidth = 25.0e9, latency = 1.0e-5>` gives the bytes that a
+    rank receives in a second, and the seconds that a transfer takes at least.
+    `#attn.link<nvlink>`, `<pcie>` and `<network>` stand for usual figures.
+  }];
+  let parameters = (ins "FloatAttr":$bandwidth, "FloatAttr":$latency);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// Null for an unknown name.
+    static LinkAttr getNamed(MLIRContext *context, StringRef name);
+  }];
 }
 
 def Attn_StrategyAttr : Attn_Attr<"Strategy", "strategy"> {

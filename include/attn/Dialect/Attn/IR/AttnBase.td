@@ -32,6 +32,15 @@ def Attn_Dialect : Dialect {
     /// On an argument or result of such a function: its type before that.
     static constexpr StringLiteral kWholeType = "attn.whole_type";
 
+    /// On an argument: an `array<i64>` of the extents that it usually has.
+    static constexpr StringLiteral kTypicalShape = "attn.typical_shape";
+    /// On a mesh: a dictionary from some of its axes to their `#attn.link`s.
+    static constexpr StringLiteral kLinks = "attn.links";
+    /// On a mesh: the FLOP/s that a device reaches in attention.
+    static constexpr StringLiteral kFlops = "attn.flops";
+    /// On a mesh: the bytes that a rank may hold.
+    static constexpr StringLiteral kMemoryLimit = "attn.memory_limit";
+
   private:
     void registerAttributes();
   }];
@@ -48,6 +57,11 @@ def Attn_IndexSetType : TypeDef<Attn_Dialect, "IndexSet"> {
     holds the `l`-th smallest position of the set. Unlike the parts of a
     sharding, the sets of two ranks may overlap.
   }];
+}
+
+def Attn_TransferType : TypeDef<Attn_Dialect, "Transfer"> {
+  let mnemonic = "transfer";
+  let summary = "tensors on their way between ranks";
 }
 
 #endif // ATTN_DIALECT_ATTN_IR_ATTNBASE_TD

@@ -62,13 +62,81 @@ def Attn_RunOp : Attn_NamedResultOp<"run", Attn_IndexSetType> {
   let summary = "Evenly spaced blocks of positions";
   let description = [{
     Position `l`, below `count`, is `start + (l / block) * stride + l % block`,
-    where `1 <= block <= stride`. `-attn-expand-index-sets` brings every set
-    into this form.
+    where `block` and `stride` are positive. `-attn-expand-index-sets` brings
+    every set into this form, or into an `attn.subset` of such. Outside of a
+    subset, `block <= stride` and no position is negative.
   }];
   let arguments = (ins Index:$start, Index:$block, Index:$stride, Index:$count);
   let assemblyFormat = [{
     `start` $start `block` $block `stride` $stride `count` $count attr-dict
   }];
+}
+
+def Attn_SubsetOp : Attn_NamedResultOp<"subset", Attn_IndexSetType> {
+  let summary = "The positions that a set has at some local indices";
+  let arguments = (ins Attn_IndexSetType:$set, Attn_IndexSetType:$indices);
+  let assemblyFormat = "$set `at` $indices attr-dict";
+}
+
+def Attn_ClipOp : Attn_NamedResultOp<"clip", Attn_IndexSetType> {
+  let summary = "The positions of a set from another's first through its last";
+  let arguments = (ins Attn_IndexSetType:$set, Attn_IndexSetType:$span);
+  let assemblyFormat = "$set `to` $span attr-dict";
+}
+
+def Attn_DilateOp : Attn_NamedResultOp<"dilate", Attn_IndexSetType> {
+  let summary = "The positions `i` of a part with `(i mod w) mod r = offset`";
+  let description = [{
+    ```mlir
+    %selected = attn.dilate %rows by [4096, 8] at %offset
+    ```
+
+    The part is consecutive or has two blocks. With `striped` it may have more,
+    if `r` divides `w` and its start, block and stride.
+  }];
+  let arguments = (ins
+    Attn_IndexSetType:$part, ConfinedAttr<I64Attr, [IntPositive]>:$segment,
+    ConfinedAttr<I64Attr, [IntPositive]>:$rate, Index:$offset,
+    UnitAttr:$striped);
+  let assemblyFormat = [{
+    (`striped` $striped^)? $part `by` ` ` `[` $segment `,` $rate `]`
+    `at` $offset attr-dict
+  }];
+}
+
+def Attn_NeededKeysOp : Attn_NamedResultOp<"needed_keys", Attn_IndexSetType> {
+  let summary = "The keys that a mask lets some queries see";
+  let description = [{
+    ```mlir
+    %needed = attn.needed_keys %keys for %queries lengths [%sq, %sk]
+        gaps zigzag of %part {mask = #attn.mask<causal, window = [300, 0]>}
+    ```
+
+    Gives all keys from the first that is seen through the last. `gaps` also
+    leaves out those between the blocks of `part`, which holds the queries. For
+    `striped`, the keys and the mask must repeat with the part's stride.
+  }];
+  let arguments = (ins
+    Attn_IndexSetType:$keys, Attn_IndexSetType:$queries,
+    Index:$query_length, Index:$key_length, Attn_MaskAttr:$mask,
+    Optional<Attn_IndexSetType>:$part, OptionalAttr<Attn_Gaps>:$gaps);
+  let assemblyFormat = [{
+    $keys `for` $queries `lengths` ` ` `[` $query_length `,` $key_length `]`
+    (`gaps` $gaps^ `of` $part)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_NeighborOp : Attn_NamedResultOp<"neighbor", Index, [
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The rank some places further around a ring";
+  let description = [{
+    The ring has the ranks that differ only along `axes`, in the order of the
+    parts of a split over those. `hops` is not negative.
+  }];
+  let arguments = (ins
+    FlatSymbolRefAttr:$mesh, StrArrayAttr:$axes, Index:$rank, Index:$hops);
+  let assemblyFormat = "$mesh `over` $axes `of` $rank `by` $hops attr-dict";
 }
 
 def Attn_CountOp : Attn_NamedResultOp<"count", Index> {

@@ -10,6 +10,7 @@ namespace mlir::attn {
 constexpr int64_t kMaxRanks = 65536;
 constexpr int64_t kMaxHeads = int64_t{1} << 24;
 constexpr int64_t kMaxHeadSize = 256;
+constexpr int64_t kMaxBranches = 64;
 
 // These three keep all index arithmetic within 64 bits.
 constexpr int64_t kMaxExtent = int64_t{1} << 48;

@@ -125,8 +125,8 @@ def Attn_ExchangeOp : Attn_MoveOp<"exchange",
     With `sum`, the held boxes may overlap and leave gaps, and each wanted
     element is the sum of all that are held for it.
 
-    `kind` names the pattern for back ends and statistics. Any but `send_recv`
-    promises the boxes of the op of that name.
+    `kind` names the pattern for back ends and statistics. `reduce_scatter` and
+    `all_reduce` promise the boxes of the op of that name.
 
     - (C6) The region takes one `index` and yields two sets for each dimension.
     - (C8) `reduce_scatter` and `all_reduce` have `sum`; `all_gather` and
@@ -143,25 +143,29 @@ def Attn_YieldOp : Attn_Op<"yield", [
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
+defvar Attn_LocalAttentionInputs = (ins
+    Attn_IndexSetType:$batches,
+    Attn_IndexSetType:$query_heads, Attn_IndexSetType:$query_rows,
+    Attn_IndexSetType:$key_heads, Attn_IndexSetType:$key_rows,
+    Index:$query_length, Index:$key_length,
+    Attn_Local:$query, Attn_Local:$key, Attn_Local:$value);
+defvar Attn_LocalAttentionAttributes = (ins
+    ConfinedAttr<I64Attr, [IntPositive]>:$group_size, F64Attr:$scale,
+    OptionalAttr<Attn_MaskAttr>:$mask);
+defvar Attn_LocalSetsFormat = [{
+  `queries` ` ` `[` $batches `,` $query_heads `,` $query_rows `]`
+  `keys` ` ` `[` $key_heads `,` $key_rows `]`
+  `lengths` ` ` `[` $query_length `,` $key_length `]`
+}];
+
 class Attn_LocalAttentionOp<string mnemonic, dag tensors, string tensorFormat,
                             dag ownAttributes = (ins), list<Trait> traits = []>
     : Attn_LocalOp<mnemonic, traits> {
   let arguments = !con(
-    (ins Attn_IndexSetType:$batches,
-         Attn_IndexSetType:$query_heads, Attn_IndexSetType:$query_rows,
-         Attn_IndexSetType:$key_heads, Attn_IndexSetType:$key_rows,
-         Index:$query_length, Index:$key_length,
-         Attn_Local:$query, Attn_Local:$key, Attn_Local:$value,
-         Attn_Local:$out, Attn_Local:$lse),
-    tensors,
-    (ins ConfinedAttr<I64Attr, [IntPositive]>:$group_size, F64Attr:$scale,
-         OptionalAttr<Attn_MaskAttr>:$mask),
-    ownAttributes);
-  let assemblyFormat = [{
-    `queries` ` ` `[` $batches `,` $query_heads `,` $query_rows `]`
-    `keys` ` ` `[` $key_heads `,` $key_rows `]`
-    `lengths` ` ` `[` $query_length `,` $key_length `]`
-  }] # tensorFormat # "attr-dict (`->` type($results)^)?";
+    Attn_LocalAttentionInputs, (ins Attn_Local:$out, Attn_Local:$lse), tensors,
+    Attn_LocalAttentionAttributes, ownAttributes);
+  let assemblyFormat = !strconcat(
+    Attn_LocalSetsFormat, tensorFormat, "attr-dict (`->` type($results)^)?");
 }
 
 def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa", (ins), [{
@@ -184,6 +188,8 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa", (ins), [{
     and at least the heads `h / group_size` for Q's heads `h`.
 
     Rules A1, A2, A3, A6 and A7 of `attn.sdpa` hold, and D and Dv are static.
+    The mask may only be dilated as `[[w, 1]]`; other branches become that on
+    their own rows.
   }];
   let extraClassDeclaration = [{
     MutableOperandRange getDpsInitsMutable() {

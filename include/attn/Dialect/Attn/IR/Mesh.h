@@ -7,6 +7,9 @@
 
 namespace mlir::attn {
 
+/// The value of an integer or floating-point attribute, which may be null.
+std::optional<double> getAmount(Attribute attribute);
+
 /// A mesh with its arithmetic. `Int` is `int64_t` or `Expr`.
 class Mesh {
 public:
@@ -23,8 +26,18 @@ public:
   /// Null if the module declares no mesh.
   FlatSymbolRefAttr getSymbol() const { return symbol; }
   ArrayRef<Axis> getAxes() const { return axes; }
+  /// One of the attributes that describe the machine, or null.
+  Attribute getFigure(StringRef name) const {
+    return figures ? figures.get(name) : nullptr;
+  }
   const Axis *findAxis(StringAttr name) const;
 
+  /// Whether any axis states its link.
+  bool hasLinks() const;
+
+  int64_t countRanks() const {
+    return axes.empty() ? 1 : axes.front().size * axes.front().stride;
+  }
   int64_t countParts(ArrayRef<StringAttr> names) const;
 
   /// Drops axes of size 1 and reads `?` as `{}`, so that `isSplit` means that
@@ -56,9 +69,24 @@ public:
     return result;
   }
 
+  /// The rank whose part of a split over `names` comes `hops` after that of
+  /// `rank`, going round.
+  template <typename Int>
+  Int getNeighbor(Int rank, ArrayRef<StringAttr> names, Int hops) const {
+    Int part = getPartIndex(rank, names) + hops, result = rank;
+    for (StringAttr name : llvm::reverse(names)) {
+      const Axis &axis = *findAxis(name);
+      Int steps = part % axis.size - rank / axis.stride % axis.size;
+      result = result + steps * axis.stride;
+      part = part / axis.size;
+    }
+    return result;
+  }
+
 private:
   FlatSymbolRefAttr symbol;
   SmallVector<Axis> axes;
+  DictionaryAttr figures;
 };
 
 } // namespace mlir::attn

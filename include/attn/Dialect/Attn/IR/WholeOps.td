@@ -24,6 +24,9 @@ def Attn_MeshOp : Attn_Op<"mesh", [Symbol, HasParent<"ModuleOp">]> {
     - (M2) Each axis has one size and a name of its own.
     - (M3) Sizes are positive.
     - (M4) There are at most 65,536 ranks.
+
+    The attributes `attn.links`, `attn.flops` and `attn.memory_limit` describe
+    the machine to the cost model.
   }];
   let arguments = (ins
     SymbolNameAttr:$sym_name,
@@ -100,7 +103,8 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     allows, and `lse` the natural logarithm of the softmax denominator. A query
     with no key gives zeros and `-inf`. `scale` defaults to `1 / sqrt(D)`.
 
-    `-attn-partition` replaces the op with `attn.local_sdpa`.
+    `-attn-partition` replaces the op with `attn.local_sdpa`, or with
+    `attn.local_sdpa_partial` and `attn.merge`.
 
     - (A1) The tensors have the ranks above.
     - (A2) Q, K, V and `out` share one of f16, bf16, f32 and f64. `lse` is f32,
@@ -112,6 +116,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     - (A7) `scale` is finite in the type of `lse`.
     - (A8) `strategy` names only axes of the mesh.
     - (A9) Any other attribute has a dialect prefix.
+    - (A10) A dilated mask needs Sq = Sk.
   }];
   let results = (outs AnyRankedTensor:$out, AnyRankedTensor:$lse);
   let assemblyFormat = [{

@@ -28,6 +28,9 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
     Results of which several ranks compute terms are summed in f32 or f64, by
     `attn.reduce_scatter`, `attn.all_reduce` or a summing `attn.exchange`.
 
+    Attention on a split sequence follows its `strategy`. The cost model decides
+    on each axis that is `auto`, and refuses an op above `attn.memory_limit`.
+
     A partitioned function is marked `attn.partitioned`. Its tensors have local
     types, static where all ranks agree, and keep their `attn.sharding` and
     `attn.whole_type`. Each `?` of a whole argument type adds an `index`
@@ -38,7 +41,8 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
     is left alone. Elsewhere, an op without a sharding rule is an error.
   }];
   let dependentDialects = [
-    "arith::ArithDialect", "attn::AttnDialect", "tensor::TensorDialect"];
+    "arith::ArithDialect", "attn::AttnDialect", "scf::SCFDialect",
+    "tensor::TensorDialect"];
 }
 
 def GeneralizeCollectivesPass
@@ -54,8 +58,8 @@ def GeneralizeCollectivesPass
 def ExpandIndexSetsPass : Pass<"attn-expand-index-sets", "ModuleOp"> {
   let summary = "Computes index sets with integer arithmetic";
   let description = [{
-    Afterwards every index set comes from an `attn.run`, and no `attn.count` is
-    left. Weights become constant `memref.global` tables.
+    Afterwards every index set comes from an `attn.run` or an `attn.subset`, and
+    no `attn.count` or `attn.neighbor` is left. Weights become constant `memref.global` tables.
   }];
   let dependentDialects = ["arith::ArithDialect", "memref::MemRefDialect"];
 }

@@ -1,7 +1,7 @@
 //===- Control.h - Loops and branches over Exprs --------------------------===//
 
-#ifndef ATTN_LIB_KERNEL_CONTROL_H
-#define ATTN_LIB_KERNEL_CONTROL_H
+#ifndef ATTN_ANALYSIS_CONTROL_H
+#define ATTN_ANALYSIS_CONTROL_H
 
 #include "attn/Analysis/Expr.h"
 
@@ -41,4 +41,4 @@ void repeat(ImplicitLocOpBuilder &builder, const Carried &carried,
 
 } // namespace mlir::attn
 
-#endif // ATTN_LIB_KERNEL_CONTROL_H
+#endif // ATTN_ANALYSIS_CONTROL_H

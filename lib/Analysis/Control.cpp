@@ -1,6 +1,6 @@
 //===- Control.cpp - Loops and branches over Exprs ------------------------===//
 
-#include "Control.h"
+#include "attn/Analysis/Control.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"

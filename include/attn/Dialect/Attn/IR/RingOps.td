@@ -1,0 +1,135 @@
+//===- RingOps.td - Attention in several steps ----------------------------===//
+//
+// What `-attn-partition` builds rings, `split_kv` and dilated branches from.
+//
+// A *partial softmax* of shape [n, B, H, Sq, W] is a stack of n results over
+// different keys, before normalisation. A row has a reference score, the sum of
+// the weights relative to it, two unused numbers and the weighted sum of the
+// value rows, padded to a multiple of 4. A row of zeros has met no key.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_DIALECT_ATTN_IR_RINGOPS_TD
+#define ATTN_DIALECT_ATTN_IR_RINGOPS_TD
+
+include "attn/Dialect/Attn/IR/LocalOps.td"
+
+def Attn_LocalSdpaPartialOp : Attn_LocalOp<"local_sdpa_partial"> {
+  let summary = "Attention over some keys, left open for more";
+  let description = [{
+    Like `attn.local_sdpa`, but gives a partial softmax with a stack of one.
+    With `accumulate`, the result also covers what `partial` has met before.
+  }];
+  let arguments = !con(Attn_LocalAttentionInputs,
+    (ins Attn_Local:$partial), Attn_LocalAttentionAttributes,
+    (ins UnitAttr:$accumulate));
+  let assemblyFormat = !strconcat(
+    "(`accumulate` $accumulate^)?", Attn_LocalSetsFormat, [{
+    `ins` `(` $query `,` $key `,` $value `:`
+              type($query) `,` type($key) `,` type($value) `)`
+    `outs` `(` $partial `:` type($partial) `)` attr-dict (`->` type($results)^)?
+  }]);
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getPartialMutable(); }
+  }];
+}
+
+def Attn_MergeOp : Attn_LocalOp<"merge"> {
+  let summary = "Joins a stack of partial softmaxes into `out` and `lse`";
+  let description = [{
+    `scale` is that of the ops that made them.
+  }];
+  let arguments = (ins
+    Attn_Local:$partial, Attn_Local:$out, Attn_Local:$lse, F64Attr:$scale);
+  let assemblyFormat = [{
+    `ins` `(` $partial `:` type($partial) `)`
+    `outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`
+    attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() {
+      return MutableOperandRange(*this, getOutMutable().getOperandNumber(), 2);
+    }
+  }];
+}
+
+def Attn_ZerosOp : Attn_LocalOp<"zeros"> {
+  let summary = "Clears a gradient or a partial softmax";
+  let arguments = (ins Attn_Local:$destination);
+  let assemblyFormat = [{
+    `outs` `(` $destination `:` type($destination) `)`
+    attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getDestinationMutable(); }
+  }];
+}
+
+class Attn_RowsOp<string mnemonic, dag ownArguments, string ownFormat>
+    : Attn_MoveOp<mnemonic,
+        !con((ins Attn_IndexSetType:$heads, Attn_IndexSetType:$rows,
+                  Attn_IndexSetType:$all_heads, Attn_IndexSetType:$all_rows),
+             ownArguments),
+        ownFormat # [{
+          ` ` `[` $heads `,` $rows `]` `of` ` ` `[` $all_heads `,` $all_rows `]`
+        }]>;
+
+def Attn_TakeOp : Attn_RowsOp<"take", (ins), ""> {
+  let summary = "Packs some heads and rows of a tensor of attention";
+  let description = [{
+    The source holds `all_heads` and `all_rows`, and the destination their
+    subsets `heads` and `rows`. Elements are rounded to the destination's type.
+
+    - (R1) Both have the rank of `lse`, of Q or of a partial softmax with a
+      stack of one, and floating-point elements.
+    - (R2) They agree in all other dimensions, and a fourth or fifth is static.
+  }];
+}
+
+def Attn_PutOp : Attn_RowsOp<"put", (ins UnitAttr:$add), "(`add` $add^)?"> {
+  let summary = "Overwrites or adds to some heads and rows";
+  let description = [{
+    The transpose of `attn.take`: the source holds the subsets. The rest of the
+    destination is kept.
+  }];
+}
+
+// Its effects keep transfers in order.
+def Attn_StartOp : Attn_Op<"start", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Starts to send tensors to one rank and receive from another";
+  let description = [{
+    ```mlir
+    %transfer = attn.start %k, %v to %next, %count along 2 from %previous
+        : tensor<1x4x?x128xbf16>, tensor<1x4x?x128xbf16>
+    ```
+
+    What arrives has the shapes of what is sent, but `count` entries along
+    `dim`. Transfers between two ranks match in the order of their starts, and
+    an empty tensor needs no match. Each transfer is waited for exactly once. A
+    memref may be deallocated before that, but not written.
+
+    - (R3) There is at least one tensor, and each has the dimension.
+  }];
+  let arguments = (ins
+    Variadic<Attn_Local>:$sources, Index:$to, Index:$count, Attn_DimAttr:$dim,
+    Index:$from);
+  let results = (outs Attn_TransferType:$transfer);
+  let assemblyFormat = [{
+    $sources `to` $to `,` $count `along` $dim `from` $from attr-dict
+    `:` type($sources)
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_WaitOp : Attn_Op<"wait", [
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Ends a transfer and gives what arrived";
+  let description = [{
+    On memrefs, the results are new dense allocations.
+  }];
+  let arguments = (ins Attn_TransferType:$transfer);
+  let results = (outs Variadic<Attn_Local>:$received);
+  let assemblyFormat = "$transfer attr-dict `:` type($received)";
+}
+
+#endif // ATTN_DIALECT_ATTN_IR_RINGOPS_TD

@@ -1,0 +1,67 @@
+//===- Explanation.h - What the partitioner did, and why ------------------===//
+
+#ifndef ATTN_DIALECT_ATTN_TRANSFORMS_EXPLANATION_H
+#define ATTN_DIALECT_ATTN_TRANSFORMS_EXPLANATION_H
+
+#include "attn/Analysis/Cost.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::attn {
+
+/// One op, or the resharding of a function's results at its `func.return`. All
+/// figures are for the typical extents.
+struct OpExplanation {
+  struct Tensor {
+    Type element;
+    SmallVector<int64_t> shape;
+    /// Outside the op, and while it computes. Axes of size 1 are left out.
+    SmallVector<SplitAttr> stored, working;
+  };
+
+  /// A strategy that was costed. Each figure is the highest among the ranks
+  /// that were sampled for the choice.
+  struct Candidate {
+    /// Names each axis that splits the sequence; null if there is none.
+    StrategyAttr strategy;
+    RankCost worst;
+    double meanBytesReceived = 0;
+    /// Whether it agrees with the op's `strategy`, and with the memory limit.
+    bool isAllowed = true, fits = true;
+  };
+
+  /// What set the chosen candidate above the next best that is allowed.
+  enum class Reason {
+    OnlyChoice,
+    Requested,
+    Memory,
+    Time,
+    Bytes,
+    MeanBytes,
+    Tie
+  };
+
+  Location loc;
+  StringAttr function;
+  OperationName name;
+  /// Null unless the op is attention and has one.
+  MaskAttr mask = nullptr;
+  SmallVector<Tensor, 0> operands = {}, results = {};
+  /// The chosen one first, then from best to worst.
+  SmallVector<Candidate> candidates = {};
+  Reason reason = Reason::OnlyChoice;
+  /// By ascending rank. A report that would take too long has evenly spread
+  /// ranks instead of all. `peakBytes` includes all else that the rank holds.
+  SmallVector<std::pair<int64_t, RankCost>, 0> ranks = {};
+};
+
+struct Explanation {
+  Mesh mesh;
+  SmallVector<OpExplanation, 0> ops;
+};
+
+/// `-attn-partition`, which also fills `explanation`.
+std::unique_ptr<Pass> createExplainingPartitionPass(Explanation &explanation);
+
+} // namespace mlir::attn
+
+#endif // ATTN_DIALECT_ATTN_TRANSFORMS_EXPLANATION_H

@@ -1,0 +1,78 @@
+//===- Counting.cpp - Sizes that the cost model needs ---------------------===//
+
+#include "Counting.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::attn;
+
+int64_t attn::countCommon(IndexSet<int64_t> lhs, IndexSet<int64_t> rhs) {
+  if (lhs.count == 0 || rhs.count == 0)
+    return 0;
+  for (IndexSet<int64_t> *set : {&lhs, &rhs})
+    if (set->block == set->stride || set->count <= set->block)
+      *set = {set->start, set->count, set->count, set->count};
+  if (divideUp(lhs.count, lhs.block) > divideUp(rhs.count, rhs.block))
+    std::swap(lhs, rhs);
+
+  // The blocks of `lhs`, of which it has the fewer, from `begin` to `end`.
+  auto countIn = [&](int64_t begin, int64_t end) {
+    int64_t common = 0;
+    for (int64_t block = begin; block < end; ++block) {
+      int64_t start = lhs.start + block * lhs.stride;
+      int64_t length = min(lhs.block, lhs.count - block * lhs.block);
+      common += rhs.countBelow(start + length) - rhs.countBelow(start);
+    }
+    return common;
+  };
+  // Within the span of `rhs`, the whole blocks repeat with a period.
+  auto [first, last] = Positions(rhs).getSpan();
+  int64_t blocks = divideUp(lhs.count, lhs.block);
+  int64_t begin = divideUp(lhs.countBelow(first), lhs.block);
+  int64_t end = max(lhs.countBelow(last) / lhs.block, begin);
+  int64_t period = rhs.stride / std::gcd(lhs.stride, rhs.stride);
+  int64_t repeats = (end - begin) / period;
+  return countIn(max(begin - 1, 0), begin) +
+         (repeats ? repeats * countIn(begin, begin + period) : 0) +
+         countIn(begin + repeats * period, min(end + 1, blocks));
+}
+
+namespace {
+struct Sample {
+  int64_t x, y;
+};
+} // namespace
+
+/// Sums a function that never falls, from `low` up to but without `high`.
+static double sumRising(function_ref<int64_t(int64_t)> function, Sample low,
+                        Sample high, int depth) {
+  auto width = static_cast<double>(high.x - low.x);
+  double slope = static_cast<double>(high.y - low.y) / width;
+  double ifStraight = width * (low.y + slope * (width - 1) / 2);
+  if (low.y == high.y || width == 1 || depth == 0)
+    return ifStraight;
+  // Off centre, because a staircase would pass for a line there.
+  int64_t x = low.x + max((high.x - low.x) * 7 / 16, 1);
+  Sample inner{x, function(x)};
+  if (std::abs(low.y + slope * (x - low.x) - inner.y) <=
+      1e-3 * (high.y - low.y))
+    return ifStraight;
+  return sumRising(function, low, inner, depth - 1) +
+         sumRising(function, inner, high, depth - 1);
+}
+
+double attn::countPairs(const Mask<int64_t> &mask, int64_t queryCount) {
+  constexpr int kDepth = 10;
+  auto sum = [&](function_ref<int64_t(int64_t)> function) {
+    Sample last{queryCount - 1, function(queryCount - 1)};
+    return last.y + (last.x > 0
+                         ? sumRising(function, {0, function(0)}, last, kDepth)
+                         : 0);
+  };
+  if (queryCount == 0)
+    return 0;
+  double pairs = sum([&](int64_t query) { return mask.getKeyEnd(query); }) -
+                 sum([&](int64_t query) { return mask.getKeyBegin(query); });
+  return std::max(std::round(pairs), 0.0);
+}

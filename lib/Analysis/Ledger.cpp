@@ -1,0 +1,68 @@
+//===- Ledger.cpp - A rank's account of bytes, work and time --------------===//
+
+#include "Ledger.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// About what attention reaches on an A100.
+constexpr double kUsualFlops = 2e14;
+
+Ledger::Ledger(const Mesh &mesh)
+    : mesh(mesh), flopsPerSecond(getAmount(mesh.getFigure(AttnDialect::kFlops))
+                                     .value_or(kUsualFlops)) {
+  auto given =
+      dyn_cast_if_present<DictionaryAttr>(mesh.getFigure(AttnDialect::kLinks));
+
+  for (const Mesh::Axis &axis : mesh.getAxes()) {
+    LinkAttr link = given ? given.getAs<LinkAttr>(axis.name) : nullptr;
+    if (!link)
+      link = LinkAttr::getNamed(axis.name.getContext(), "nvlink");
+    links.push_back({link.getBandwidth().getValueAsDouble(),
+                     link.getLatency().getValueAsDouble()});
+  }
+}
+
+void Ledger::open(int64_t ownRank) {
+  rank = ownRank;
+  cost = {};
+  heldBytes = linksBusyUntil = 0;
+}
+
+Ledger::Link
+Ledger::getSlowest(function_ref<bool(const Mesh::Axis &)> isCrossed) const {
+  Link slowest{std::numeric_limits<double>::infinity(), 0};
+  for (auto [axis, link] : llvm::zip_equal(mesh.getAxes(), links))
+    if (isCrossed(axis))
+      slowest = {std::min(slowest.bandwidth, link.bandwidth),
+                 std::max(slowest.latency, link.latency)};
+  return slowest;
+}
+
+Ledger::Link Ledger::getLink(ArrayRef<StringAttr> axes) const {
+  return getSlowest([&](const Mesh::Axis &axis) {
+    return llvm::is_contained(axes, axis.name);
+  });
+}
+
+Ledger::Link Ledger::getLinkTo(int64_t peer) const {
+  return getSlowest([&](const Mesh::Axis &axis) {
+    return peer / axis.stride % axis.size != rank / axis.stride % axis.size;
+  });
+}
+
+void Ledger::allocate(double bytes) {
+  heldBytes += bytes;
+  cost.peakBytes = std::max(cost.peakBytes, heldBytes);
+}
+
+void Ledger::compute(double flops) {
+  cost.flops += flops;
+  cost.seconds += flops / flopsPerSecond;
+}
+
+double Ledger::transfer(double bytesReceived, double seconds) {
+  cost.bytesReceived += bytesReceived;
+  linksBusyUntil = std::max(linksBusyUntil, cost.seconds) + seconds;
+  return linksBusyUntil;
+}

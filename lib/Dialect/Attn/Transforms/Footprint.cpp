@@ -1,0 +1,123 @@
+//===- Footprint.cpp - Typical sizes of a function's tensors --------------===//
+
+#include "Footprint.h"
+
+#include "OpPartitioner.h"
+#include "attn/Analysis/IndexSet.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// For a dynamic extent without a typical size, other than a first dimension's.
+constexpr int64_t kUsualLength = 8192;
+
+/// The dimension of an operand that gives a result's dimension its extent.
+static std::pair<Value, size_t> findOperandDim(OpResult result, size_t dim) {
+  auto op = cast<ShardableOpInterface>(result.getOwner());
+  ShardingRule rule = op.getShardingRule();
+  unsigned factor =
+      rule.tensors[op->getNumOperands() + result.getResultNumber()][dim].factor;
+  for (auto [operand, uses] : llvm::zip(op->getOperands(), rule.tensors))
+    for (auto [index, use] : llvm::enumerate(uses))
+      if (use.factor == factor && !use.isGrouped())
+        return {operand, index};
+  llvm_unreachable("a dynamic extent of a result comes from an operand");
+}
+
+Footprint::Footprint(const Mesh &mesh, func::FuncOp function,
+                     const DenseMap<Value, Shard> &shards)
+    : mesh(mesh), function(function), shards(shards) {
+  for (BlockArgument argument : function.getArguments())
+    if (auto shape = function.getArgAttrOfType<DenseI64ArrayAttr>(
+            argument.getArgNumber(), AttnDialect::kTypicalShape))
+      for (auto [extent, size] :
+           llvm::zip_equal(shards.at(argument).extents, shape.asArrayRef()))
+        typical[extent] = size;
+}
+
+SmallVector<int64_t> Footprint::getTypicalShape(const Shard &shard) const {
+  SmallVector<int64_t> shape;
+  for (Value extent : shard.extents)
+    shape.push_back(getConstantIntValue(extent).value_or(
+        typical.lookup_or(extent, shape.empty() ? 1 : kUsualLength)));
+  return shape;
+}
+
+/// Extents of one factor are equal, so one typical size serves them all.
+void Footprint::settleExtents(Operation *op, ArrayRef<Shard> operands) {
+  auto shardable = dyn_cast<ShardableOpInterface>(op);
+  if (!shardable)
+    return;
+  ShardingRule rule = shardable.getShardingRule();
+  auto forEachExtent = [&](function_ref<void(Value, unsigned)> visit) {
+    for (auto [shard, uses] : llvm::zip(operands, rule.tensors))
+      for (auto [extent, use] : llvm::zip_equal(shard.extents, uses))
+        if (!use.isGrouped())
+          visit(extent, use.factor);
+  };
+  DenseMap<unsigned, int64_t> sizes;
+  forEachExtent([&](Value extent, unsigned factor) {
+    if (std::optional<int64_t> size = getConstantIntValue(extent))
+      sizes[factor] = *size;
+    else if (typical.contains(extent))
+      sizes.try_emplace(factor, typical.at(extent));
+  });
+  for (auto [index, factor] : llvm::enumerate(rule.factors))
+    if (factor.splitLike)
+      for (auto [to, from] :
+           {std::pair<unsigned, unsigned>(index, *factor.splitLike),
+            std::pair<unsigned, unsigned>(*factor.splitLike, index)})
+        if (sizes.contains(from))
+          sizes.try_emplace(to, sizes.lookup(from));
+  forEachExtent([&](Value extent, unsigned factor) {
+    if (sizes.contains(factor))
+      typical[extent] = sizes.at(factor);
+  });
+}
+
+double Footprint::getStandingBytes(Operation *op, int64_t rank) const {
+  auto countBytes = [&](Value tensor, ArrayRef<int64_t> shape,
+                        ArrayRef<Placement> placements) {
+    double bytes = getByteWidth(getElementTypeOrSelf(tensor));
+    for (auto [extent, placement] : llvm::zip_equal(shape, placements)) {
+      ArrayRef<StringAttr> axes = placement.split.getAxes();
+      bytes *=
+          IndexSet<int64_t>::getPart(placement.split, mesh.countParts(axes),
+                                     extent, mesh.getPartIndex(rank, axes))
+              .count;
+    }
+    return bytes;
+  };
+  double bytes = 0;
+  for (const auto &[value, shard] : shards) {
+    auto users = value.getUsers();
+    bool isLive = llvm::any_of(
+        users, [&](Operation *user) { return !user->isBeforeInBlock(op); });
+    if (isa<BlockArgument>(value) ||
+        (isLive && llvm::none_of(users, llvm::IsaPred<func::ReturnOp>)))
+      bytes += countBytes(value, getTypicalShape(shard), shard.placements);
+  }
+  func::FuncOp owner = function;
+  for (auto [index, result] :
+       llvm::enumerate(owner.front().getTerminator()->getOperands()))
+    bytes +=
+        countBytes(result, predictShape(result),
+                   getStoredPlacements(mesh, readResultSplits(owner, index)));
+  return bytes;
+}
+
+SmallVector<int64_t> Footprint::predictShape(Value tensor) const {
+  if (shards.contains(tensor))
+    return getTypicalShape(shards.at(tensor));
+  auto shape = llvm::to_vector(cast<ShapedType>(tensor.getType()).getShape());
+  for (auto [dim, extent] : llvm::enumerate(shape)) {
+    // Follow the factor back to a value that exists.
+    std::pair<Value, size_t> source{tensor, dim};
+    while (ShapedType::isDynamic(extent) && !shards.contains(source.first))
+      source = findOperandDim(cast<OpResult>(source.first), source.second);
+    if (ShapedType::isDynamic(extent))
+      extent = getTypicalShape(shards.at(source.first))[source.second];
+  }
+  return shape;
+}

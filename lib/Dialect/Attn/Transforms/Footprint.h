@@ -1,0 +1,36 @@
+//===- Footprint.h - Typical sizes of a function's tensors ----------------===//
+
+#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_FOOTPRINT_H
+#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_FOOTPRINT_H
+
+#include "LocalBuilder.h"
+
+namespace mlir::attn {
+
+/// Follows the partitioning of a function.
+class Footprint {
+public:
+  /// `shards` has the function's arguments, and gets each result in turn.
+  Footprint(const Mesh &mesh, func::FuncOp function,
+            const DenseMap<Value, Shard> &shards);
+
+  void settleExtents(Operation *op, ArrayRef<Shard> operands);
+  SmallVector<int64_t> getTypicalShape(const Shard &shard) const;
+
+  /// The arguments and results of the function, and what else lives at `op`.
+  double getStandingBytes(Operation *op, int64_t rank) const;
+
+private:
+  /// Also of a tensor that is yet to be partitioned.
+  SmallVector<int64_t> predictShape(Value tensor) const;
+
+  const Mesh &mesh;
+  func::FuncOp function;
+  const DenseMap<Value, Shard> &shards;
+  /// Of the extents that are not constants.
+  DenseMap<Value, int64_t> typical;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_FOOTPRINT_H

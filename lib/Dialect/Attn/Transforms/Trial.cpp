@@ -1,0 +1,112 @@
+//===- Trial.cpp - One op, partitioned to be costed -----------------------===//
+
+#include "Trial.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+Planner::Trial::Trial(Planner &planner, Operation *op, ArrayRef<Shard> given)
+    : planner(planner), op(op),
+      builder(planner.mesh, op->getLoc(), &region.emplaceBlock()) {
+  for (Shard shard : given) {
+    shard.extents = llvm::map_to_vector<4>(
+        planner.footprint.getTypicalShape(shard),
+        [&](int64_t extent) { return builder.getConstant(extent); });
+    operands.push_back(builder.createEmpty(shard));
+  }
+}
+
+AttentionSplits Planner::Trial::getStoredSplits() {
+  OpPartitioner partitioner(builder, planner.mesh,
+                            cast<ShardableOpInterface>(op), operands);
+  return AttentionSplits(partitioner);
+}
+
+/// Equal for programs that differ only in their locations.
+static std::string getFingerprint(Block &program, ArrayRef<Value> excluded) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  DenseMap<Value, size_t> numbers;
+  auto getNumber = [&](Value value) {
+    return numbers.try_emplace(value, numbers.size()).first->second;
+  };
+  program.walk([&](Operation *op) {
+    os << op->getName() << op->getAttrDictionary().getAsOpaquePointer();
+    for (Value value :
+         llvm::concat<Value>(op->getOperands(), ValueRange(op->getResults())))
+      os << ' ' << getNumber(value) << ' '
+         << value.getType().getAsOpaquePointer();
+  });
+  for (Value value : excluded)
+    os << ' ' << getNumber(value);
+  return text;
+}
+
+LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
+  FailureOr<SmallVector<Shard>> built =
+      partitionOp(builder, planner.mesh, op, operands, strategy);
+  if (failed(built))
+    return failure();
+  results = std::move(*built);
+
+  // These count as standing memory. The function's results are the caller's.
+  auto excluded = llvm::map_to_vector(operands, std::mem_fn(&Shard::value));
+  for (auto [index, result] : llvm::enumerate(results))
+    if (result.value && (isa<func::ReturnOp>(op) ||
+                         llvm::any_of(op->getResult(index).getUsers(),
+                                      llvm::IsaPred<func::ReturnOp>)))
+      excluded.push_back(result.value);
+  model.emplace(planner.mesh, region.front(), excluded);
+  findings = &planner.findings[getFingerprint(region.front(), excluded)];
+  return success();
+}
+
+int64_t Planner::Trial::measureEffort() {
+  if (findings->effort == 0) {
+    int64_t last = planner.mesh.countRanks() - 1, before = model->getEffort();
+    findings->costs[last] = model->run(last);
+    findings->effort = model->getEffort() - before;
+  }
+  return findings->effort;
+}
+
+RankCost Planner::Trial::getCost(int64_t rank) {
+  auto [known, isNew] = findings->costs.try_emplace(rank);
+  if (isNew)
+    known->second = model->run(rank);
+  RankCost cost = known->second;
+  // Otherwise nothing looks at the memory.
+  if (planner.memoryLimit || planner.explanation)
+    cost.peakBytes += planner.footprint.getStandingBytes(op, rank);
+  return cost;
+}
+
+void Planner::Trial::describeTensors(OpExplanation &entry,
+                                     StrategyAttr strategy) {
+  std::optional<OpPartitioner> partitioner;
+  if (auto shardable = dyn_cast<ShardableOpInterface>(op))
+    partitioner.emplace(builder, planner.mesh, shardable, operands);
+  if (isAttention(op)) {
+    AttentionSplits splits(*partitioner);
+    entry.mask = getMask(op);
+    splits.follow(planner.mesh, strategy, entry.mask);
+    splits.imposeOn(*partitioner);
+  }
+
+  auto getSplits = [](ArrayRef<Placement> placements) {
+    return llvm::map_to_vector(placements, std::mem_fn(&Placement::split));
+  };
+  for (size_t tensor : llvm::seq(operands.size() + results.size())) {
+    bool isOperand = tensor < operands.size();
+    const Shard &stored = partitioner ? partitioner->getStored(tensor)
+                          : isOperand ? operands[tensor]
+                                      : results[tensor - operands.size()];
+    (isOperand ? entry.operands : entry.results)
+        .push_back(
+            {stored.wholeType.getElementType(),
+             planner.footprint.getTypicalShape(stored),
+             getSplits(stored.placements),
+             getSplits(partitioner ? partitioner->getNeededPlacements(tensor)
+                                   : stored.placements)});
+  }
+}

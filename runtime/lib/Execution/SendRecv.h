@@ -1,0 +1,42 @@
+//===- SendRecv.h - One step of a ring --------------------------*- C++ -*-===//
+
+#ifndef ATTN_RUNTIME_EXECUTION_SENDRECV_H
+#define ATTN_RUNTIME_EXECUTION_SENDRECV_H
+
+#include "Communicator/Communicator.h"
+
+struct attn_rt_transfer {};
+
+namespace attn::runtime {
+
+class Execution;
+
+/// Whole views on their way to one rank, and their like from another. Unlike an
+/// exchange, it takes the same time to plan in a group of any size.
+class SendRecv : public attn_rt_transfer {
+public:
+  explicit SendRecv(Execution &execution) : execution(execution) {}
+
+  /// See `attn_rt_transfer_start`.
+  void start(std::span<const View *const> sources, int64_t to, int64_t from,
+             int64_t dim, int64_t size);
+  void count(attn_statistics &statistics) const;
+
+  /// Takes over the freeing of a piece of the workspace, if it sends that.
+  bool adopt(Address piece);
+
+  /// Returns what has arrived, in pieces of the workspace.
+  std::span<const View> wait();
+
+private:
+  Execution &execution;
+
+  Transfer transfer;
+  std::unique_ptr<PendingTransfer> pending;
+  std::vector<View> received;
+  std::vector<Address> toFree;
+};
+
+} // namespace attn::runtime
+
+#endif // ATTN_RUNTIME_EXECUTION_SENDRECV_H
