@@ -34,24 +34,31 @@ unsigned Channel::addPlainRows(const DeviceTensor &tensor) {
   return add(tensor, tensor.columns, tensor.columns);
 }
 
+/// A map has only the index 0 where a stride is 0. That test is part of the
+/// statement, or LLVM would keep each outcome in one of the producer's few
+/// registers.
+constexpr StringLiteral kLoadBox = R"({
+  .reg .pred moves;
+  .reg .b32 head, batch;
+  setp.ne.u64 moves, $5, 0;
+  selp.b32 head, $4, 0, moves;
+  setp.ne.u64 moves, $7, 0;
+  selp.b32 batch, $6, 0, moves;
+  cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes
+      [$0], [$1, {$2, $3, head, batch}], [$8];
+})";
+
 void Channel::send(Expr batch, Expr head, Expr row) {
+  Type i32 = block.getBuilder().getI32Type();
   ring.awaitEmpty();
   Pointer barrier = ring.expect(stageBytes);
-  for (const Cargo &cargo : cargoes) {
-    auto getCoordinate = [&](Expr index, int64_t dim) {
-      return select(equal(cargo.tensor.strides[dim], 0), block.getInteger(0),
-                    index.to(block.getBuilder().getI32Type()));
-    };
+  for (const Cargo &cargo : cargoes)
     for (int64_t column = 0; column < cargo.columns; column += cargo.boxColumns)
-      nvidia::emitPtx(
-          block.getBuilder(),
-          "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::"
-          "complete_tx::bytes [$0], [$1, {$2, $3, $4, $5}], [$6];",
-          {(getStage(cargo) + column * rows).address, cargo.map,
-           block.getInteger(column), row.to(block.getBuilder().getI32Type()),
-           getCoordinate(head, kHeadDim), getCoordinate(batch, kBatchDim),
-           barrier.address});
-  }
+      nvidia::emitPtx(block.getBuilder(), kLoadBox,
+                      {(getStage(cargo) + column * rows).address, cargo.map,
+                       block.getInteger(column), row.to(i32), head.to(i32),
+                       cargo.tensor.strides[kHeadDim], batch.to(i32),
+                       cargo.tensor.strides[kBatchDim], barrier.address});
   ring.advance();
 }
 

@@ -47,7 +47,9 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
       resident(block, block.getPlan().rows, /*stages=*/1),
       queries(block, block.getPlan().columns, block.getPlan().stages),
       outGradients(block, block.getPlan().columns, block.getPlan().stages) {
-  block.starveProducer();
+  // Two tiles of scores and the two sums leave little for addresses.
+  if (2 * block.getPlan().columns > in.k.columns + in.v.columns)
+    block.starveProducer();
   if (kernel.querySum)
     queryTerms.emplace(block, element, in.k.columns);
   keys = resident.addPanel(in.k, queryTerms ? queryTerms->getKeyColumns() : 0);
