@@ -42,21 +42,28 @@ class Program:
     results: list
     mesh: str = ""
     shardings: dict = field(default_factory=dict)
+    # The attributes of the mesh.
+    machine: str = ""
+    typical_shapes: dict = field(default_factory=dict)
 
     def declare(self, name):
-        if name not in self.shardings:
-            return self.types[name]
-        sharding = f"#attn.sharding<@mesh, {self.shardings[name]}>"
-        return f"{self.types[name]} {{attn.sharding = {sharding}}}"
+        attributes = []
+        if name in self.shardings:
+            attributes.append(f"attn.sharding = #attn.sharding<@mesh, {self.shardings[name]}>")
+        if name in self.typical_shapes:
+            extents = ", ".join(map(str, self.typical_shapes[name]))
+            attributes.append(f"attn.typical_shape = array<i64: {extents}>")
+        return self.types[name] + (f" {{{', '.join(attributes)}}}" if attributes else "")
 
     @property
     def ir(self):
         arguments = ",\n    ".join(f"%{name}: {self.declare(name)}" for name in self.arguments)
         results = ",\n        ".join(map(self.declare, self.results))
         returned = f"return {self.values(self.results)} : {self.types_of(self.results)}"
+        machine = f" {{{self.machine}}}" if self.machine else ""
         return "\n".join(
             [
-                *([f"attn.mesh @mesh <{self.mesh}>"] if self.mesh else []),
+                *([f"attn.mesh @mesh <{self.mesh}>{machine}"] if self.mesh else []),
                 f"func.func @main(\n    {arguments})\n    -> ({results}) {{",
                 *(f"  {line}" for line in [*self.body, returned]),
                 "}\n",
@@ -109,6 +116,7 @@ TILE_EDGE_LENGTHS = [
 ]
 # Of an axis with three parts.
 LAYOUTS = ["", "zigzag", "striped", "striped 2", "weights [3, 0, 2]"]
+STRATEGIES = ["all_gather", "ring", "all_to_all", "split_kv"]
 
 
 @dataclass(frozen=True)
@@ -125,10 +133,12 @@ class Attention:
     value_size: int | None = None
     scale: float | None = None
     mask: str = ""
+    strategy: str = ""
     # The extents that the IR gives as ?.
     dynamic: tuple = ()
     mesh: str = ""
     shardings: dict = field(default_factory=dict)
+    machine: str = ""
     # These concern only the backward pass. `gradients` are those that the program returns.
     dlse: bool = False
     deterministic: bool = False
@@ -155,7 +165,8 @@ class Attention:
     @property
     def attributes(self):
         scale = [] if self.scale is None else [f"scale = {self.scale:.17e}"]
-        return scale + ([f"mask = #attn.mask<{self.mask}>"] if self.mask else [])
+        texts = {"mask": self.mask, "strategy": self.strategy}
+        return scale + [f"{name} = #attn.{name}<{text}>" for name, text in texts.items() if text]
 
     @property
     def clauses(self):
@@ -163,7 +174,7 @@ class Attention:
 
     def start_program(self, arguments, results):
         types = {tensor: self.type_of(tensor) for tensor in DIMENSIONS}
-        return Program(types, arguments, [], results, self.mesh, self.shardings)
+        return Program(types, arguments, [], results, self.mesh, self.shardings, self.machine)
 
     def add_forward(self, program):
         program.add_op(["out", "lse"], "attn.sdpa", ["q", "k", "v"], self.attributes)

@@ -1,15 +1,41 @@
 """Plain attention and plain shardings in NumPy. They share nothing with the compiler."""
 
+import json
 import math
 import re
 
 import numpy as np
 
 
+def mask_list(case, name):
+    """The list that follows `name =` in the mask, or None."""
+    found = re.search(rf"{name} = (\[[^a-z]*\])", case.mask)
+    return found and json.loads(found[1])
+
+
 def allowed_pairs(case):
+    """What the mask allows apart from its dilation, as [Sq, Sk]."""
     query, key = np.indices((case.queries, case.keys))
-    diagonal = query + (case.keys - case.queries if "bottom_right" in case.mask else 0)
-    return key <= diagonal if "causal" in case.mask else np.ones_like(key, dtype=bool)
+    ahead = key - query - (case.keys - case.queries if "bottom_right" in case.mask else 0)
+    left, right = mask_list(case, "window") or (-1, -1)
+    if "causal" in case.mask:
+        right = 0
+    return ((left == -1) | (-left <= ahead)) & ((right == -1) | (ahead <= right))
+
+
+def branch_pairs(case, segment, rate):
+    """What one dilated branch holds, as [H, Sq, Sk]."""
+    head, query, key = np.ogrid[: case.heads, : case.queries, : case.keys]
+    offset = head // -(-case.heads // rate) if "torchscale_offsets" in case.mask else head % rate
+    selected = (query % segment % rate == offset) & (key % segment % rate == offset)
+    return selected & (query // segment == key // segment) & allowed_pairs(case)
+
+
+def pair_counts(case):
+    """How often each pair counts in the softmax, as [H, Sq, Sk]."""
+    if branches := mask_list(case, "dilated"):
+        return sum(branch_pairs(case, *branch).astype(np.uint8) for branch in branches)
+    return np.broadcast_to(allowed_pairs(case), (case.heads, case.queries, case.keys))
 
 
 def for_each_query_head(case, tensor):
@@ -31,10 +57,11 @@ def scores(case, q, k):
 
 def softmax(case, scores):
     """Returns the probabilities and lse. A row without keys has zeros and -inf."""
-    scores = np.where(allowed_pairs(case), scores, -np.inf)
+    counts = pair_counts(case)
+    scores = np.where(counts, scores, -np.inf)
     peak = scores.max(axis=-1, keepdims=True, initial=-np.inf)
     has_keys = peak > -np.inf
-    weights = np.exp(scores - np.where(has_keys, peak, 0))
+    weights = counts * np.exp(scores - np.where(has_keys, peak, 0))
     total = np.where(has_keys, weights.sum(axis=-1, keepdims=True), 1)
     return weights / total, (peak + np.log(total))[..., 0]
 

@@ -1,7 +1,7 @@
-"""Random shapes, meshes and shardings. A case depends only on its seed and the target.
+"""Random shapes, masks, meshes, shardings and strategies.
 
-A failure shows the IR. Run more with --property-cases=N, and one with --property-seed=SEED
---property-cases=1.
+A case depends only on its seed and the target. A failure shows the IR. Run more with
+--property-cases=N, and one with --property-seed=SEED --property-cases=1.
 """
 
 import math
@@ -9,8 +9,17 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from e2e_checks import check_backward, check_forward, check_reshard
-from e2e_programs import ALL_DYNAMIC, DIMENSIONS, GRADIENTS, MASKS, Attention
+from e2e_checks import check_backward, check_both_passes, check_forward, check_reshard
+from e2e_programs import (
+    ALL_DYNAMIC,
+    DIMENSIONS,
+    GRADIENTS,
+    MASKS,
+    STRATEGIES,
+    Attention,
+    on_qkv,
+    split,
+)
 from e2e_tools import CPU, SM_86
 
 
@@ -50,8 +59,29 @@ def draw_head_size(random):
     return random.choice([random.randint(1, 256), random.randint(1, 40), 64, 128])
 
 
-def draw_attention(random, write_program, **fixed):
-    mesh = draw_mesh(random)
+def draw_branch(random):
+    segment = random.choice([random.randint(1, 12), random.randint(1, 400), 16, 64, 96])
+    return [segment, random.choice([1, 2, 2, 3, 4, random.randint(1, 20)])]
+
+
+def draw_mask(random, can_dilate):
+    conditions = [random.choice(MASKS)]
+    if random.random() < 0.4:
+        sides = [-1, 0, random.randint(1, 8), random.randint(1, 40), random.randint(1, 300)]
+        conditions.append(f"window = {random.choices(sides, k=2)}")
+    if can_dilate and random.random() < 0.5:
+        conditions.append(f"dilated = {[draw_branch(random) for _ in range(random.randint(1, 3))]}")
+        conditions.append(random.choice(["", "", "torchscale_offsets"]))
+    return ", ".join(filter(None, conditions))
+
+
+def draw_strategy(random, mesh):
+    by_axis = ", ".join(f"{axis} = {random.choice(['auto', *STRATEGIES])}" for axis in mesh)
+    return random.choice(["", "ring", *STRATEGIES, by_axis, by_axis])
+
+
+def draw_attention(random, write_program, mesh=None, **fixed):
+    mesh = mesh or draw_mesh(random)
     kv_heads = random.randint(1, 3)
     queries, head_size = draw_length(random), draw_head_size(random)
     case = Attention(
@@ -64,7 +94,7 @@ def draw_attention(random, write_program, **fixed):
         head_size=head_size,
         value_size=random.choice([head_size, draw_head_size(random)]),
         scale=random.choice([None, None, random.uniform(-0.5, 0.5)]),
-        mask=random.choice(MASKS),
+        strategy=draw_strategy(random, mesh),
         dynamic=tuple(extent for extent in ALL_DYNAMIC if random.random() < 0.3),
         mesh=format_mesh(mesh),
         dlse=random.random() < 0.5,
@@ -72,6 +102,7 @@ def draw_attention(random, write_program, **fixed):
         gradients=tuple(random.sample(GRADIENTS, random.choice([1, 2, 3, 3]))),
     )
     case = replace(case, **fixed)
+    case = replace(case, mask=draw_mask(random, can_dilate=case.queries == case.keys))
     program = write_program(case)
     tensors = [*program.arguments, *program.results]
     annotated = random.sample(tensors, random.randint(1, len(tensors)))
@@ -81,6 +112,20 @@ def draw_attention(random, write_program, **fixed):
 
 def test_forward(device, seed):
     check_forward(device, draw_attention(Random(f"{device.target} {seed}"), Attention.forward))
+
+
+@pytest.mark.devices(CPU)
+def test_split_sequence(device, seed):
+    """Shardings drawn for each dimension alike seldom split the rows of both Q and K."""
+    random = Random(f"{device.target} sequence {seed}")
+    sizes = {"head_size": 8, "value_size": 4, "element": "f32"}
+    mesh = draw_mesh(random)
+    case = draw_attention(random, Attention.both_passes, mesh, **sizes)
+    axes = random.sample(list(mesh), len(mesh))
+    heads = draw_split(random, mesh, [axes.pop()] if axes[1:] and random.random() < 0.4 else [])
+    queries, keys = (split(heads=heads, rows=draw_split(random, mesh, axes)) for _ in range(2))
+    shardings = on_qkv(random.choice([queries, queries, keys])) | {"q": queries}
+    check_both_passes(device, replace(case, shardings=shardings))
 
 
 @pytest.mark.devices(CPU, SM_86)
