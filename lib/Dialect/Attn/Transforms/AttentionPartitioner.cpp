@@ -110,7 +110,15 @@ Placements StepwiseAttention<SdpaOp>::getMergePlacements() const {
     return keepAxes(problem.mesh, placement.split, problem.splits.mergeAxes)
         .isSplit();
   });
-  return isDivided ? stored : placements;
+  if (isDivided)
+    return stored;
+  // Where all store the same, only a small group has each member merge it all.
+  // A larger one shares out the heads, which takes a second collective.
+  constexpr int64_t kSmallGroup = 4;
+  SplitAttr &heads = placements[kHeadDim].split;
+  if (problem.mesh.countParts(problem.splits.mergeAxes) > kSmallGroup)
+    heads = addAxes(heads, problem.splits.mergeAxes);
+  return placements;
 }
 
 template <>

@@ -54,8 +54,7 @@ static SplitAttr dropAxes(const Mesh &mesh, SplitAttr split,
                   }));
 }
 
-/// Divides each part further, along those of `added` that `split` lacks.
-static SplitAttr addAxes(SplitAttr split, ArrayRef<StringAttr> added) {
+SplitAttr attn::addAxes(SplitAttr split, ArrayRef<StringAttr> added) {
   Axes axes(split.getAxes());
   llvm::copy_if(added, std::back_inserter(axes),
                 [&](StringAttr axis) { return !has(split, axis); });
@@ -66,7 +65,8 @@ static SplitAttr addAxes(SplitAttr split, ArrayRef<StringAttr> added) {
   return getSplit(axes, split.getLayout(), split.getBlock());
 }
 
-bool attn::stripesSuit(SplitAttr split, Branch branch) {
+/// Whether the branch selects the same rows of every stripe.
+static bool stripesSuit(SplitAttr split, Branch branch) {
   return branch.segment % branch.rate == 0 &&
          split.getBlock() % branch.rate == 0;
 }

@@ -38,8 +38,8 @@ inline StrategyAttr getStrategy(Operation *op) {
 SplitAttr keepAxes(const Mesh &mesh, SplitAttr split,
                    ArrayRef<StringAttr> kept);
 
-/// Whether each stripe of a striped split has the same rows of the branch.
-bool stripesSuit(SplitAttr split, Branch branch);
+/// Divides each part further, along those of `added` that `split` lacks.
+SplitAttr addAxes(SplitAttr split, ArrayRef<StringAttr> added);
 
 /// The splits of `attn.sdpa` or `attn.sdpa_backward`.
 struct AttentionSplits {
