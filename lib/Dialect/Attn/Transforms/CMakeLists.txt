@@ -14,6 +14,8 @@ attn_add_library(AttnTransforms
   Reshard.cpp
   Ring.cpp
   Selection.cpp
+  StepwiseBackward.cpp
+  StepwiseForward.cpp
   Strategies.cpp
   Trial.cpp
   LINK AttnAnalysis)

@@ -23,8 +23,10 @@ struct RowSets {
 
 /// One rank's attention, under the splits that it computes with.
 struct LocalProblem {
-  /// Mirrors `attn.take`, `attn.put` and `attn.zeros`. A tensor that is not to
-  /// change is returned as it is.
+  bool isDilated() const { return mask && mask.isDilated(); }
+
+  /// These mirror `attn.take`, `attn.put` and `attn.zeros`. A tensor that is
+  /// not to change is returned as it is.
   /// @{
   Value take(Value source, RowSets subset, RowSets all,
              Type element = nullptr) const;
@@ -44,6 +46,7 @@ struct LocalProblem {
   const Mesh &mesh;
   const AttentionSplits &splits;
   MaskAttr mask;
+  double scale;
   int64_t headCount, groupSize;
   Value batches, queryLength, keyLength;
   RowSets queries, keys;
@@ -57,6 +60,11 @@ public:
                       function_ref<void(const Selection &)> visit);
 
   bool isEverything() const { return !offset; }
+
+  /// Of a tensor with a row for each of the rank's queries.
+  Value takeQueries(Value tensor) const {
+    return problem.take(tensor, queries, problem.queries);
+  }
 
   /// The selected rows of a rank's part under `split`.
   Value selectRows(Value part, SplitAttr split) const;

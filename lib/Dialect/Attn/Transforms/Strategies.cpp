@@ -7,8 +7,6 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-constexpr size_t kQuery = 0, kKey = 1, kValue = 2;
-
 static bool has(SplitAttr split, StringAttr axis) {
   return llvm::is_contained(split.getAxes(), axis);
 }

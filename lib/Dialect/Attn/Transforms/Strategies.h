@@ -21,6 +21,16 @@ namespace mlir::attn {
 
 using Axes = SmallVector<StringAttr>;
 
+/// The first tensors in the sharding rule of either op of attention.
+enum AttentionTensor : unsigned {
+  kQuery,
+  kKey,
+  kValue,
+  kOut,
+  kLse,
+  kOutGradient
+};
+
 inline bool isAttention(Operation *op) {
   return isa<SdpaOp, SdpaBackwardOp>(op);
 }
