@@ -4,7 +4,7 @@ target_link_libraries(attn-opt PRIVATE AttnPipeline)
 
 add_executable(attn-compile attn-compile/attn-compile.cpp)
 attn_use_mlir(attn-compile)
-target_link_libraries(attn-compile PRIVATE AttnCompile attn_runtime ${CMAKE_DL_LIBS})
+target_link_libraries(attn-compile PRIVATE AttnCompile AttnExplain attn_runtime ${CMAKE_DL_LIBS})
 
 add_library(AttnPlugin MODULE attn-plugin/Plugin.cpp)
 attn_use_mlir(AttnPlugin)

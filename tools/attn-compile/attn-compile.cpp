@@ -1,5 +1,6 @@
 //===- attn-compile.cpp - From an IR file to a shared library -------------===//
 
+#include "attn/Explain/Explain.h"
 #include "attn/Pipeline/Compile.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "attn/Pipeline/Source.h"
@@ -20,23 +21,29 @@ using namespace mlir::attn;
 namespace cl = llvm::cl;
 
 enum class Emit { Library, Ptx };
+enum class Report { Text, Json, Html };
 
 static cl::OptionCategory category("attn-compile options");
 static cl::opt<std::string> input(cl::Positional, cl::Required,
                                   cl::desc("FILE"), cl::cat(category));
 static cl::opt<std::string>
-    output("o", cl::Required, cl::value_desc("OUT"), cl::cat(category),
+    output("o", cl::value_desc("OUT"), cl::cat(category),
            cl::desc("The library; its C header is OUT with the extension .h"));
 static cl::list<std::string>
-    targetNames("target", cl::OneOrMore, cl::CommaSeparated, cl::cat(category),
+    targetNames("target", cl::CommaSeparated, cl::cat(category),
                 cl::desc("cpu, cuda (the GPUs present), sm_80, sm_86, ..."));
 static cl::opt<Emit> emit(
     "emit", cl::desc("What to write"), cl::cat(category),
     cl::values(clEnumValN(Emit::Library, "library", "A library (the default)"),
                clEnumValN(Emit::Ptx, "ptx", "All kernels as one PTX file")));
-static cl::opt<std::string> explainAs("explain", cl::ValueOptional, cl::Hidden,
-                                      cl::desc("Not supported yet"),
-                                      cl::cat(category));
+static cl::opt<Report> report(
+    "explain", cl::ValueOptional, cl::cat(category),
+    cl::desc("Instead, write what is parallel and what is sent, to OUT or the "
+             "standard output"),
+    cl::values(clEnumValN(Report::Text, "", ""),
+               clEnumValN(Report::Text, "text", "For a terminal (the default)"),
+               clEnumValN(Report::Json, "json", "With every rank's figures"),
+               clEnumValN(Report::Html, "html", "One page, with pictures")));
 static cl::list<int64_t> plan(
     "plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
     cl::desc("Internal, for tuning: a GPU tile's rows,columns,warps[,stages]"));
@@ -133,14 +140,42 @@ static LogicalResult compile(ModuleOp module, const CompileOptions &options) {
   return library;
 }
 
+static LogicalResult writeReport(ModuleOp module) {
+  std::string path = output.getNumOccurrences() ? output.getValue() : "-";
+  requireWritable(path);
+  FailureOr<Explanation> explanation = explain(module);
+  if (failed(explanation))
+    return failure();
+  auto print = report == Report::Json   ? printJson
+               : report == Report::Html ? printHtml
+                                        : printText;
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  print(*explanation, os);
+  check(write(path, text));
+  return success();
+}
+
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::HideUnrelatedOptions(category);
   require(cl::ParseCommandLineOptions(
               argc, argv, "Compiles sharded attention\n", &llvm::errs()),
           "invalid command line; see --help");
-  require(!explainAs.getNumOccurrences(), "--explain is not supported yet");
-  CompileOptions options = getOptions();
+  bool explains = report.getNumOccurrences();
+  CompileOptions options;
+  if (explains) {
+    require(!emit.getNumOccurrences(),
+            "--explain and --emit exclude each other");
+    // The report is the same for all targets, so `cuda` needs no GPU here.
+    for (StringRef name : targetNames)
+      if (name != "cuda")
+        check(Target::parse(name));
+  } else {
+    require(!targetNames.empty(), "--target is missing; see --help");
+    require(output.getNumOccurrences(), "-o is missing; see --help");
+    options = getOptions();
+  }
 
   DialectRegistry registry;
   registerAllDialects(registry);
@@ -152,6 +187,8 @@ int main(int argc, char **argv) {
   sources.AddNewSourceBuffer(check(readSource(input)), SMLoc());
   SourceMgrDiagnosticHandler diagnostics(sources, &context);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  return module && succeeded(compile(*module, options)) ? EXIT_SUCCESS
-                                                        : EXIT_FAILURE;
+  if (!module ||
+      failed(explains ? writeReport(*module) : compile(*module, options)))
+    return EXIT_FAILURE;
+  return EXIT_SUCCESS;
 }

@@ -169,7 +169,9 @@ struct PartitionPass : attn::impl::PartitionPassBase<PartitionPass> {
   void runOnOperation() override {
     if (getOperation()
             .walk([&](ModuleOp module) {
-              return WalkResult(partition(module, explanation));
+              // Nested modules have their own meshes, and are in no library.
+              return WalkResult(partition(
+                  module, module == getOperation() ? explanation : nullptr));
             })
             .wasInterrupted())
       signalPassFailure();

@@ -101,12 +101,13 @@ void Planner::Trial::describeTensors(OpExplanation &entry,
     const Shard &stored = partitioner ? partitioner->getStored(tensor)
                           : isOperand ? operands[tensor]
                                       : results[tensor - operands.size()];
+    Placements working = partitioner ? partitioner->getNeededPlacements(tensor)
+                                     : stored.placements;
     (isOperand ? entry.operands : entry.results)
-        .push_back(
-            {stored.wholeType.getElementType(),
-             planner.footprint.getTypicalShape(stored),
-             getSplits(stored.placements),
-             getSplits(partitioner ? partitioner->getNeededPlacements(tensor)
-                                   : stored.placements)});
+        .push_back({stored.wholeType.getElementType(),
+                    planner.footprint.getTypicalShape(stored),
+                    getSplits(stored.placements), getSplits(working),
+                    !stored.wholeType.hasStaticShape(),
+                    llvm::any_of(working, std::mem_fn(&Placement::overlaps))});
   }
 }

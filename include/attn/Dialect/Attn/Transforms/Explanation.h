@@ -16,6 +16,11 @@ struct OpExplanation {
     SmallVector<int64_t> shape;
     /// Outside the op, and while it computes. Axes of size 1 are left out.
     SmallVector<SplitAttr> stored, working;
+    /// Whether `shape` has a typical size in place of a dynamic extent.
+    bool isTypical = false;
+    /// Whether `working` splits the query heads, and a rank has the K/V heads
+    /// that its part reads.
+    bool cutsGroups = false;
   };
 
   /// A strategy that was costed. Each figure is the highest among the ranks
