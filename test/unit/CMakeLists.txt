@@ -5,7 +5,10 @@ add_executable(attn-unit-tests
   Harness.cpp
   IndexSetTest.cpp
   MaskTest.cpp
-  MeshTest.cpp)
+  MeshTest.cpp
+  NeededKeysTest.cpp
+  Pairs.cpp
+  PositionsTest.cpp)
 attn_use_mlir(attn-unit-tests)
 target_link_libraries(attn-unit-tests PRIVATE AttnAnalysis GTest::gtest_main)
 gtest_discover_tests(attn-unit-tests

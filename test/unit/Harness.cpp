@@ -38,9 +38,9 @@ int64_t test::getOwner(SplitAttr split, int64_t parts, int64_t extent,
   llvm::report_fatal_error("the position is beyond the extent");
 }
 
-Positions test::listPart(SplitAttr split, int64_t parts, int64_t extent,
-                         int64_t index) {
-  Positions positions;
+PositionList test::listPart(SplitAttr split, int64_t parts, int64_t extent,
+                            int64_t index) {
+  PositionList positions;
   for (int64_t position : llvm::seq(extent))
     if (getOwner(split, parts, extent, position) == index)
       positions.push_back(position);

@@ -10,15 +10,15 @@
 
 namespace mlir::attn::test {
 
-using Positions = std::vector<int64_t>;
+using PositionList = std::vector<int64_t>;
 
 /// The part that holds `position`, straight from the definition of each layout.
 int64_t getOwner(SplitAttr split, int64_t parts, int64_t extent,
                  int64_t position);
 
 /// The positions of one part, found by asking for the owner of each.
-Positions listPart(SplitAttr split, int64_t parts, int64_t extent,
-                   int64_t index);
+PositionList listPart(SplitAttr split, int64_t parts, int64_t extent,
+                      int64_t index);
 
 std::string toString(Attribute attribute);
 

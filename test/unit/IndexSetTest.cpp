@@ -14,7 +14,7 @@ using Set = IndexSet<int64_t>;
 class IndexSetTest : public AnalysisTest {
 protected:
   /// Gives `check` every part of many small splits, and what it should hold.
-  void forEachPart(function_ref<void(Set, const Positions &)> check) {
+  void forEachPart(function_ref<void(Set, const PositionList &)> check) {
     for (int64_t parts : {1, 2, 3, 4, 7})
       for (SplitAttr split : getSplits(parts))
         for (int64_t extent : llvm::seq(60))
@@ -51,8 +51,8 @@ protected:
 } // namespace
 
 TEST_F(IndexSetTest, PartsHoldThePositionsOfTheirLayout) {
-  forEachPart([](Set set, const Positions &expected) {
-    Positions actual;
+  forEachPart([](Set set, const PositionList &expected) {
+    PositionList actual;
     for (int64_t local : llvm::seq(set.count))
       actual.push_back(set.getPosition(local));
     EXPECT_EQ(actual, expected);
@@ -61,14 +61,14 @@ TEST_F(IndexSetTest, PartsHoldThePositionsOfTheirLayout) {
 
 // Kernels and the runtime divide by both, also for empty parts.
 TEST_F(IndexSetTest, BlocksAreNotEmptyAndDoNotOverlap) {
-  forEachPart([](Set set, const Positions &) {
+  forEachPart([](Set set, const PositionList &) {
     EXPECT_GE(set.block, 1);
     EXPECT_GE(set.stride, set.block);
   });
 }
 
 TEST_F(IndexSetTest, CountsBelowAnyPosition) {
-  forEachPart([](Set set, const Positions &positions) {
+  forEachPart([](Set set, const PositionList &positions) {
     for (int64_t limit : llvm::seq(-3, 70))
       ASSERT_EQ(set.countBelow(limit),
                 llvm::lower_bound(positions, limit) - positions.begin())
@@ -77,7 +77,7 @@ TEST_F(IndexSetTest, CountsBelowAnyPosition) {
 }
 
 TEST_F(IndexSetTest, GroupsSpanTheFirstThroughTheLastMember) {
-  forEachPart([](Set set, const Positions &members) {
+  forEachPart([](Set set, const PositionList &members) {
     for (int64_t size : {1, 2, 3, 8}) {
       Set groups = set.getGroups(size);
       if (members.empty()) {
@@ -107,16 +107,16 @@ TEST_F(IndexSetTest, HugeWeightsDoNotOverflow) {
 
 TEST_F(IndexSetTest, GetPartsCountsOverAllAxesOfTheSplit) {
   Mesh mesh = declareMesh("a = 2, b = 5, c = 3");
-  Positions counts;
+  PositionList counts;
   for (Set part : getParts(mesh, parseSplit("{c, a}"), 13))
     counts.push_back(part.count);
-  EXPECT_EQ(counts, (Positions{3, 3, 3, 3, 1, 0}));
+  EXPECT_EQ(counts, (PositionList{3, 3, 3, 3, 1, 0}));
 }
 
 TEST_F(IndexSetTest, GeneratedCodeFoldsToTheSameNumbers) {
   constexpr int64_t parts = 3;
   for (SplitAttr split : getSplits(parts))
-    for (int64_t extent : Positions{0, 1, 5, 12, 29, kMaxExtent - 1})
+    for (int64_t extent : PositionList{0, 1, 5, 12, 29, kMaxExtent - 1})
       for (int64_t index : llvm::seq(parts)) {
         SCOPED_TRACE(testing::Message() << "part " << index << " of " << extent
                                         << " under " << toString(split));
@@ -129,7 +129,7 @@ TEST_F(IndexSetTest, GeneratedCodeFoldsToTheSameNumbers) {
         ASSERT_EQ(fold(code.count), set.count);
         ASSERT_EQ(fold(code.getPosition(constant(set.count / 2))),
                   set.getPosition(set.count / 2));
-        for (int64_t limit : Positions{-2, extent / 2, extent + 1})
+        for (int64_t limit : PositionList{-2, extent / 2, extent + 1})
           ASSERT_EQ(fold(code.countBelow(constant(limit))),
                     set.countBelow(limit));
         ASSERT_EQ(fold(code.getGroups(4).start), set.getGroups(4).start);

@@ -1,22 +1,12 @@
 //===- MaskTest.cpp - Masks and tiles against every single pair -----------===//
 
-#include "Harness.h"
-
-#include "attn/Analysis/Mask.h"
+#include "Pairs.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::test;
 
 namespace {
-/// One rank's share of the queries or of the keys.
-struct Rows {
-  int64_t length;
-  IndexSet<int64_t> set;
-  Positions positions;
-  std::string description;
-};
-
 /// Local indices `[begin, end)`.
 struct Span {
   int64_t begin, end;
@@ -24,75 +14,11 @@ struct Span {
 
 enum class Tile { Empty, Partial, Full };
 
-struct Problem {
-  MaskAttr attribute;
-  const Rows &queries, &keys;
-
-  Mask<int64_t> getMask() const {
-    return {attribute, queries.set, keys.set, queries.length, keys.length};
-  }
-
-  /// The definition, for local indices. Rows beyond the last do not exist.
-  bool allows(int64_t query, int64_t key) const {
-    if (query >= queries.set.count || key >= keys.set.count)
-      return false;
-    if (!attribute || !attribute.getCausal())
-      return true;
-    int64_t diagonal = queries.positions[query];
-    if (attribute.getBottomRight())
-      diagonal += keys.length - queries.length;
-    return keys.positions[key] <= diagonal;
-  }
-
-  Tile classify(Span querySpan, Span keySpan) const {
-    bool any = false, all = true;
-    for (int64_t query : llvm::seq(querySpan.begin, querySpan.end))
-      for (int64_t key : llvm::seq(keySpan.begin, keySpan.end)) {
-        any |= allows(query, key);
-        all &= allows(query, key);
-      }
-    return all ? Tile::Full : any ? Tile::Partial : Tile::Empty;
-  }
-};
-
-class MaskTest : public AnalysisTest {
+class MaskTest : public PairsTest {
 protected:
-  /// The whole, and every part of every layout, of each length.
-  std::vector<Rows> listRows(ArrayRef<int64_t> lengths) {
-    std::vector<Rows> rows;
-    auto add = [&](SplitAttr split, int64_t parts, int64_t length) {
-      for (int64_t index : llvm::seq(parts))
-        rows.push_back(
-            {length, IndexSet<int64_t>::getPart(split, parts, length, index),
-             listPart(split, parts, length, index),
-             "part " + std::to_string(index) + " of " + std::to_string(length) +
-                 " under " + toString(split)});
-    };
-    for (int64_t length : lengths) {
-      add(parseSplit("{}"), 1, length);
-      for (SplitAttr split : getSplits(2))
-        add(split, 2, length);
-    }
-    return rows;
-  }
-
-  void forEachProblem(ArrayRef<int64_t> lengths,
-                      function_ref<void(const Problem &)> check) {
-    std::vector<Rows> rows = listRows(lengths);
-    for (MaskAttr attribute :
-         {MaskAttr(), parseMask("causal"), parseMask("bottom_right"),
-          parseMask("causal, bottom_right")})
-      for (const Rows &queries : rows)
-        for (const Rows &keys : rows) {
-          check({attribute, queries, keys});
-          ASSERT_FALSE(HasFailure())
-              << toString(attribute) << "\nqueries: " << queries.description
-              << "\nkeys: " << keys.description;
-        }
-  }
+  std::vector<Rows> rows = listRows({0, 1, 7, 16, 21}, /*parts=*/2);
 };
 
-constexpr int64_t kLengths[] = {0, 1, 7, 16, 21};
 /// The rows of a block, and of the tiles that it is paired with.
 constexpr std::pair<int, int> kTileShapes[] = {{4, 4}, {5, 2}, {2, 3}};
 } // namespace
@@ -105,83 +31,140 @@ static SmallVector<Span> getBlocks(int64_t count, int64_t size) {
   return blocks;
 }
 
-TEST_F(MaskTest, AQuerySeesTheKeysBelowItsEnd) {
-  forEachProblem(kLengths, [](const Problem &problem) {
+static Tile classify(const Problem &problem, Span queries, Span keys) {
+  bool any = false, all = true;
+  for (int64_t query : llvm::seq(queries.begin, queries.end))
+    for (int64_t key : llvm::seq(keys.begin, keys.end)) {
+      any |= problem.allows(query, key);
+      all &= problem.allows(query, key);
+    }
+  return all ? Tile::Full : any ? Tile::Partial : Tile::Empty;
+}
+
+/// Only if `isTight` does an empty tile have to lie outside the range.
+static bool agrees(TileRange<int64_t> tiles, int64_t tile, Tile actual,
+                   bool isTight) {
+  if (tile < tiles.begin || tile >= tiles.end)
+    return actual == Tile::Empty;
+  if (tile >= tiles.fullBegin && tile < tiles.fullEnd)
+    return actual == Tile::Full;
+  return actual == Tile::Partial || (actual == Tile::Empty && !isTight);
+}
+
+static bool ascends(TileRange<int64_t> tiles, int64_t count) {
+  return std::ranges::is_sorted(std::array<int64_t, 6>{
+      0, tiles.begin, tiles.fullBegin, tiles.fullEnd, tiles.end, count});
+}
+
+static bool isBoundedOnBothSides(const Problem &problem) {
+  Band<int64_t> band(problem.attribute, 0, 0);
+  return band.hasBegin() && band.hasEnd();
+}
+
+TEST_F(MaskTest, AQuerySeesTheKeysFromItsBeginToItsEnd) {
+  forEachProblem(rows, [](const Problem &problem) {
+    Mask mask = problem.getMask();
     for (int64_t query : llvm::seq(problem.queries.set.count))
       for (int64_t key : llvm::seq(problem.keys.set.count + 1))
-        ASSERT_EQ(key < problem.getMask().getKeyEnd(query),
+        ASSERT_EQ(mask.getKeyBegin(query) <= key && key < mask.getKeyEnd(query),
                   problem.allows(query, key))
             << "query " << query << ", key " << key;
   });
 }
 
-// Both bounds are tight: no empty tile is visited and no full one is masked.
-TEST_F(MaskTest, KeyTilesAreFullThenPartialThenEmpty) {
-  forEachProblem(kLengths, [](const Problem &problem) {
+TEST_F(MaskTest, AKeyIsSeenByTheQueriesFromItsBeginToItsEnd) {
+  forEachProblem(rows, [](const Problem &problem) {
+    Mask mask = problem.getMask();
+    for (int64_t key : llvm::seq(problem.keys.set.count + 2))
+      for (int64_t query : llvm::seq(problem.queries.set.count))
+        ASSERT_EQ(mask.getQueryBegin(key) <= query &&
+                      query < mask.getQueryEnd(key),
+                  problem.allows(query, key))
+            << "query " << query << ", key " << key;
+  });
+}
+
+// No full tile is masked, and an empty one is visited only in a gap between the
+// block's queries.
+TEST_F(MaskTest, KeyTilesAreClassified) {
+  forEachProblem(rows, [](const Problem &problem) {
+    bool isTight =
+        problem.queries.isConsecutive() || !isBoundedOnBothSides(problem);
+    int64_t keys = problem.keys.set.count;
     for (auto [rows, size] : kTileShapes)
       for (Span block : getBlocks(problem.queries.set.count, rows)) {
-        KeyTiles tiles =
+        KeyTiles<int64_t> tiles =
             problem.getMask().getKeyTiles(block.begin, block.end - 1, size);
-        for (int64_t tile : llvm::seq(problem.keys.set.count / size + 2))
-          ASSERT_EQ(tile < tiles.fullEnd ? Tile::Full
-                    : tile < tiles.end   ? Tile::Partial
-                                         : Tile::Empty,
-                    problem.classify(block, {tile * size, (tile + 1) * size}))
+        ASSERT_TRUE(ascends(tiles, divideUp(keys, size)));
+        for (int64_t tile : llvm::seq(keys / size + 2))
+          ASSERT_TRUE(
+              agrees(tiles, tile,
+                     classify(problem, block, {tile * size, (tile + 1) * size}),
+                     isTight))
               << "tile " << tile << " of " << size << " keys, from query "
               << block.begin;
       }
   });
 }
 
-TEST_F(MaskTest, AKeyIsSeenByTheQueriesFromItsBegin) {
-  forEachProblem(kLengths, [](const Problem &problem) {
-    for (int64_t key : llvm::seq(problem.keys.set.count + 2))
-      for (int64_t query : llvm::seq(problem.queries.set.count))
-        ASSERT_EQ(query >= problem.getMask().getQueryBegin(key),
-                  problem.allows(query, key))
-            << "query " << query << ", key " << key;
-  });
-}
-
 // A block of keys may overhang the last key, and then no tile is full.
-TEST_F(MaskTest, QueryTilesAreEmptyThenPartialThenFull) {
-  forEachProblem(kLengths, [](const Problem &problem) {
+TEST_F(MaskTest, QueryTilesAreClassified) {
+  forEachProblem(rows, [](const Problem &problem) {
+    int64_t count = problem.queries.set.count;
     for (auto [rows, size] : kTileShapes)
       for (Span block : getBlocks(problem.keys.set.count, rows)) {
         block.end = block.begin + rows;
-        QueryTiles tiles =
+        QueryTiles<int64_t> tiles =
             problem.getMask().getQueryTiles(block.begin, block.end - 1, size);
-        for (Span queries : getBlocks(problem.queries.set.count, size)) {
-          int64_t tile = queries.begin / size;
-          ASSERT_EQ(tile < tiles.begin       ? Tile::Empty
-                    : tile < tiles.fullBegin ? Tile::Partial
-                                             : Tile::Full,
-                    problem.classify(queries, block))
-              << "tile " << tile << " of " << size << " queries, from key "
-              << block.begin;
+        ASSERT_TRUE(ascends(tiles, divideUp(count, size)));
+        // Keys in a gap between the queries may meet one tile.
+        bool isTight =
+            !isBoundedOnBothSides(problem) ||
+            (problem.keys.isConsecutive() && tiles.end - tiles.begin > 1);
+        for (Span queries : getBlocks(count, size))
+          ASSERT_TRUE(agrees(tiles, queries.begin / size,
+                             classify(problem, queries, block), isTight))
+              << "query " << queries.begin << " in tiles of " << size
+              << ", from key " << block.begin;
+      }
+  });
+}
+
+// The deterministic backward pass takes turns on a tile in this order.
+TEST_F(MaskTest, TheBlocksOfKeysThatMeetATileAreConsecutive) {
+  forEachProblem(rows, [](const Problem &problem) {
+    for (auto [rows, size] : kTileShapes)
+      for (int64_t tile :
+           llvm::seq(divideUp(problem.queries.set.count, size))) {
+        std::optional<int64_t> next;
+        for (Span block : getBlocks(problem.keys.set.count, rows)) {
+          QueryTiles<int64_t> tiles = problem.getMask().getQueryTiles(
+              block.begin, block.begin + rows - 1, size);
+          if (tile < tiles.begin || tile >= tiles.end)
+            continue;
+          ASSERT_EQ(next.value_or(block.begin), block.begin) << "tile " << tile;
+          next = block.end;
         }
-        ASSERT_LE(tiles.begin, tiles.fullBegin);
-        ASSERT_LE(tiles.fullBegin, divideUp(problem.queries.set.count, size));
       }
   });
 }
 
 TEST_F(MaskTest, GeneratedCodeFoldsToTheSameNumbers) {
-  forEachProblem({5, 16}, [&](const Problem &problem) {
-    const Rows &queries = problem.queries, &keys = problem.keys;
-    Mask<Expr> code(problem.attribute, constant(queries.set),
-                    constant(keys.set), constant(queries.length),
-                    constant(keys.length));
+  auto compare = [&](TileRange<Expr> code, TileRange<int64_t> tiles) {
+    EXPECT_EQ(fold(code.begin), tiles.begin);
+    EXPECT_EQ(fold(code.fullBegin), tiles.fullBegin);
+    EXPECT_EQ(fold(code.fullEnd), tiles.fullEnd);
+    EXPECT_EQ(fold(code.end), tiles.end);
+  };
+  std::vector<Rows> few = listRows({16}, /*parts=*/2);
+  few.resize(7);
+  llvm::append_range(few, ArrayRef(listRows({5}, /*parts=*/2)).take_front(2));
+  forEachProblem(few, [&](const Problem &problem) {
+    Mask<Expr> code = getCode(problem);
     Expr first = constant(1), last = constant(4);
-
-    KeyTiles keyTiles = problem.getMask().getKeyTiles(1, 4, 2);
-    KeyTiles keyCode = code.getKeyTiles(first, last, 2);
-    EXPECT_EQ(fold(keyCode.fullEnd), keyTiles.fullEnd);
-    EXPECT_EQ(fold(keyCode.end), keyTiles.end);
-
-    QueryTiles queryTiles = problem.getMask().getQueryTiles(1, 4, 2);
-    QueryTiles queryCode = code.getQueryTiles(first, last, 2);
-    EXPECT_EQ(fold(queryCode.begin), queryTiles.begin);
-    EXPECT_EQ(fold(queryCode.fullBegin), queryTiles.fullBegin);
+    compare(code.getKeyTiles(first, last, 2),
+            problem.getMask().getKeyTiles(1, 4, 2));
+    compare(code.getQueryTiles(first, last, 2),
+            problem.getMask().getQueryTiles(1, 4, 2));
   });
 }

@@ -28,8 +28,8 @@ protected:
       }
   }
 
-  Positions getCoordinates(int64_t rank, ArrayRef<StringAttr> axes) {
-    Positions coordinates;
+  PositionList getCoordinates(int64_t rank, ArrayRef<StringAttr> axes) {
+    PositionList coordinates;
     for (StringAttr axis : axes)
       coordinates.push_back(ranks[rank][axis]);
     return coordinates;
@@ -43,8 +43,8 @@ protected:
   }
 
   /// The ranks that differ from `rank` only along `axes`, ascending.
-  Positions listGroup(int64_t rank, ArrayRef<StringAttr> axes) {
-    Positions group;
+  PositionList listGroup(int64_t rank, ArrayRef<StringAttr> axes) {
+    PositionList group;
     for (int64_t other : llvm::seq(ranks.size()))
       if (differOnlyAlong(rank, other, axes))
         group.push_back(other);
@@ -70,10 +70,22 @@ TEST_F(MeshTest, PartsAreOrderedByCoordinatesMajorAxisFirst) {
 
 TEST_F(MeshTest, GroupsAscendAndHaveOneRankForEachPart) {
   forEachRank([&](ArrayRef<StringAttr> axes, int64_t rank) {
-    Positions group;
+    PositionList group;
     for (int64_t member : llvm::seq(mesh.countParts(axes)))
       group.push_back(mesh.getGroupMember(rank, axes, member));
     EXPECT_EQ(group, listGroup(rank, axes));
+  });
+}
+
+TEST_F(MeshTest, NeighborsGoRoundTheGroupInTheOrderOfParts) {
+  forEachRank([&](ArrayRef<StringAttr> axes, int64_t rank) {
+    PositionList ring = listGroup(rank, axes);
+    llvm::sort(ring, [&](int64_t lhs, int64_t rhs) {
+      return getCoordinates(lhs, axes) < getCoordinates(rhs, axes);
+    });
+    std::ranges::rotate(ring, llvm::find(ring, rank));
+    for (int64_t hops : llvm::seq(2 * ring.size() + 1))
+      EXPECT_EQ(mesh.getNeighbor(rank, axes, hops), ring[hops % ring.size()]);
   });
 }
 
@@ -81,6 +93,8 @@ TEST_F(MeshTest, GeneratedCodeFoldsToTheSameNumbers) {
   forEachRank([&](ArrayRef<StringAttr> axes, int64_t rank) {
     EXPECT_EQ(fold(mesh.getPartIndex(constant(rank), axes)),
               mesh.getPartIndex(rank, axes));
+    EXPECT_EQ(fold(mesh.getNeighbor(constant(rank), axes, constant(5))),
+              mesh.getNeighbor<int64_t>(rank, axes, 5));
     for (int64_t member : llvm::seq(mesh.countParts(axes)))
       EXPECT_EQ(
           fold(mesh.getGroupMember(constant(rank), axes, constant(member))),
