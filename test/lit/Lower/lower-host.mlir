@@ -39,11 +39,12 @@ func.func @identity(%x: !t) -> !t {
 // CHECK: %[[SUM:.*]] = llvm.call @attn_rt_exchange_create_sum(
 // CHECK: llvm.call @attn_rt_exchange_wait(%[[SUM]])
 func.func @gradient(%x: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>}, %lse: tensor<1x2x?xf32>) -> !t {
-  %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x : (!t, !t, !t, !t, tensor<1x2x?xf32>, !t) -> (!t, !t, !t)
+  %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x {strategy = #attn.strategy<all_gather>}
+      : (!t, !t, !t, !t, tensor<1x2x?xf32>, !t) -> (!t, !t, !t)
   return %dv : !t
 }
 
 // The runtime's messages name the op's place in the source.
-// CHECK-DAG: llvm.mlir.global {{.*}}lower-host.mlir:[[#@LINE-19]]:16\00")
+// CHECK-DAG: llvm.mlir.global {{.*}}lower-host.mlir:[[#@LINE-20]]:16\00")
 // CHECK-DAG: llvm.mlir.global {{.*}}("the key length of operand 2\00")
 // GPU-DAG: llvm.mlir.global {{.*}}.target sm_86

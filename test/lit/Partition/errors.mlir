@@ -1,54 +1,5 @@
 // RUN: attn-opt %s --split-input-file --verify-diagnostics --attn-shard-pipeline
 
-!t = tensor<1x2x8x16xf16>
-attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>},
-             %kv: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {}, {}]>}) -> !t {
-  // expected-error @below {{strategy 'ring' on axis 'a' is not supported yet; use all_gather}}
-  %out, %lse = attn.sdpa %q, %kv, %kv {strategy = #attn.strategy<ring>}
-      : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
-  return %out : !t
-}
-
-// -----
-
-!t = tensor<1x2x8x16xf16>
-attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a, b}, {}]>},
-             %kv: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {}, {}]>}) -> !t {
-  // expected-error @below {{strategy 'all_to_all' on axis 'b' is not supported yet}}
-  %out, %lse = attn.sdpa %q, %kv, %kv {strategy = #attn.strategy<a = all_gather, b = all_to_all>}
-      : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
-  return %out : !t
-}
-
-// -----
-
-// Only the keys are split.
-!t = tensor<1x2x8x16xf16>
-attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {}, {}]>},
-             %kv: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>}) -> !t {
-  // expected-error @below {{strategy 'split_kv' on axis 'a' is not supported yet}}
-  %out, %lse = attn.sdpa %q, %kv, %kv {strategy = #attn.strategy<split_kv>}
-      : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
-  return %out : !t
-}
-
-// -----
-
-!t = tensor<1x2x8x16xf16>
-!lse = tensor<1x2x8xf32>
-attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%x: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>}, %lse: !lse) -> !t {
-  // expected-error @below {{strategy 'ring' on axis 'a' is not supported yet}}
-  %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x {strategy = #attn.strategy<ring>}
-      : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
-  return %dq : !t
-}
-
-// -----
-
 attn.mesh @mesh <a = 2, b = 3>
 func.func @f(%x: tensor<8xf32>) {
   // expected-error @below {{'arith.addf' op has no sharding rule, which is not supported yet}}

@@ -261,7 +261,7 @@ func.func @f(%x: !t) {
 
 // -----
 
-// expected-error @below {{unknown mask 'casual'; expected causal or bottom_right}}
+// expected-error @below {{unknown mask 'casual'; expected causal, bottom_right, window, dilated or torchscale_offsets}}
 #bad = #attn.mask<casual>
 
 // -----

@@ -141,13 +141,3 @@ func.func @f(%x: !t, %lse: !lse) {
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
   return
 }
-
-// -----
-
-// expected-error @below {{'window' masks are not supported yet}}
-#bad = #attn.mask<causal, window = [128, 0]>
-
-// -----
-
-// expected-error @below {{'dilated' masks are not supported yet}}
-#bad = #attn.mask<dilated = [[8, 2]]>
