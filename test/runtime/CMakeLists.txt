@@ -2,7 +2,8 @@ include(GoogleTest)
 
 # What runs on the CPU and on GPUs alike. Each executable adds its device.
 add_library(AttnRuntimeDeviceTests OBJECT
-  ExchangeTest.cpp Harness.cpp LaunchTest.cpp Plan.cpp SumTest.cpp)
+  ExchangeTest.cpp Harness.cpp LaunchTest.cpp Plan.cpp SumTest.cpp
+  TransferTest.cpp)
 target_link_libraries(AttnRuntimeDeviceTests PUBLIC AttnRun GTest::gmock_main)
 # GoogleTest's macros take long to optimise, and the tests' own time is small.
 target_compile_options(AttnRuntimeDeviceTests PUBLIC -O0)

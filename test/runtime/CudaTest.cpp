@@ -5,6 +5,7 @@
 #include "Support/SharedLibrary.h"
 
 #include <cuda.h>
+#include <future>
 #include <map>
 #include <nccl.h>
 
@@ -239,6 +240,61 @@ TEST_F(Cuda, QueuesWorkOnTheCallersStream) {
   EXPECT_EQ(value, 1);
   team.close();
   EXPECT_EQ(cuStreamDestroy(stream), CUDA_SUCCESS);
+}
+
+// Rank 1 joins the transfer only once rank 0 has seen its kernel finish.
+TEST_F(Cuda, AKernelDoesNotWaitForATransferInFlight) {
+  if (gpus.size() < 2)
+    GTEST_SKIP() << "needs two GPUs";
+  attn_context_params params = {};
+  params.stream = CU_STREAM_LEGACY;
+  Team team(2, gpus, params);
+  std::promise<void> kernelIsDone;
+  // A call runs the body twice: to measure it, and then on the device. The
+  // first call lets NCCL connect the ranks.
+  int passes[2] = {};
+  Program program(
+      2, ATTN_I32, {{1, 1}}, {{1, 1}},
+      [&](attn_rt_call *call, int64_t rank, const int64_t *) {
+        View source = bindWhole(call, 0, {1, 1}), received;
+        View counter = bindWhole(call, 1, {1, 1});
+        const View *sources[] = {&source};
+        attn_rt_transfer *transfer = attn_rt_transfer_start(
+            call, "ring.mlir:1:2", 1, sources, 1 - rank, 1 - rank, 0, 1);
+        attn_rt_operand operands[] = {{&source, ATTN_RT_READ, 0},
+                                      {&counter, ATTN_RT_WRITE, 0}};
+        int64_t scalars[] = {1, 1, 0};
+        attn_rt_launch(call, "add.mlir:3:4", &kernel, 1, 2, operands, 3,
+                       scalars);
+        if (++passes[rank] == 4 && rank == 0) {
+          std::shared_ptr<void> own = enter(gpus[0]);
+          int32_t launches = 0;
+          EXPECT_EQ(cuMemcpyDtoHAsync(&launches, toAddress(counter.data), 4,
+                                      CU_STREAM_LEGACY),
+                    CUDA_SUCCESS);
+          EXPECT_EQ(cuStreamSynchronize(CU_STREAM_LEGACY), CUDA_SUCCESS);
+          EXPECT_EQ(launches, 2);
+          kernelIsDone.set_value();
+        }
+        attn_rt_transfer_wait(call, transfer, 1, &received);
+        attn_rt_free(call, received.data);
+      });
+  team.forEachRank([&](int64_t rank) {
+    Array source({1, 1}, {1, 1}, 4);
+    source.fill([](auto &) { return 0; });
+    Array counter = source;
+    attn_buffer buffers[] = {source.upload(team, rank),
+                             counter.upload(team, rank)};
+    attn_context *context = team.getContext(rank);
+    check(attn_call(&program.function, context, nullptr, buffers, buffers + 1));
+    check(attn_context_synchronize(context));
+    if (rank == 1)
+      EXPECT_EQ(kernelIsDone.get_future().wait_for(std::chrono::seconds(20)),
+                std::future_status::ready);
+    check(attn_call(&program.function, context, nullptr, buffers, buffers + 1));
+    check(attn_context_synchronize(context));
+  });
+  team.close();
 }
 
 TEST_F(Cuda, ARepeatedCallOnlyQueuesWork) {
