@@ -31,7 +31,7 @@ def test_split_batch_and_whole_head_groups_need_no_communication(device):
 def test_split_sequence_reduce_scatters(device, element, element_bytes, sum_bytes):
     shardings = {"q": split(rows="{x} zigzag")}
     case = Small(element, queries=180, keys=180, value_size=24, mesh="x = 3", shardings=shardings)
-    execution = check_backward(device, case)
+    execution = check_backward(device, replace(case, strategy="all_gather"))
 
     foreign = case.kv_heads * 120 * (case.head_size + case.value_size)
     assert execution.per_rank("bytes_received") == [foreign * (element_bytes + sum_bytes)] * 3
@@ -42,7 +42,7 @@ def test_split_sequence_reduce_scatters(device, element, element_bytes, sum_byte
 def test_uneven_split_of_the_sequence(device, layout):
     shardings = on_qkv(split(rows=f"{{x}} {layout}"))
     case = Small(queries=70, keys=201, mask="causal, bottom_right", mesh="x = 3")
-    execution = check_backward(device, replace(case, shardings=shardings))
+    execution = check_backward(device, replace(case, shardings=shardings, strategy="all_gather"))
     assert execution.per_rank("collectives") == [{"all_gather": 2, "reduce_scatter": 2}] * 3
 
 
@@ -56,14 +56,15 @@ def test_uneven_split_of_the_sequence(device, layout):
 )
 def test_unused_gradients_are_not_sent(device, used, collectives):
     case = Small(mesh="x = 2", shardings={"q": split(rows="{x}")}, gradients=used)
-    assert check_backward(device, case).per_rank("collectives") == [collectives] * 2
+    execution = check_backward(device, replace(case, strategy="all_gather"))
+    assert execution.per_rank("collectives") == [collectives] * 2
 
 
 @pytest.mark.parametrize("dimension", ["heads", "rows"])
 def test_replicated_keys_all_reduce(device, dimension):
     shardings = {"q": split(**{dimension: "{x}"})} | on_keys_and_gradients(split())
     case = Small(kv_heads=1, mesh="x = 4", shardings=shardings)
-    execution = check_backward(device, case)
+    execution = check_backward(device, replace(case, strategy="all_gather"))
 
     summed = case.keys * (case.head_size + case.value_size) * SUM_BYTES
     assert execution.per_rank("bytes_received") == [2 * summed * 3 // 4] * 4

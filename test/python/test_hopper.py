@@ -52,7 +52,8 @@ def test_some_gradients_of_wide_heads(hopper, head_size, gradients):
 def test_split_sequence_leaves_key_gradients_in_f32(hopper, head_size, value_size):
     sizes = {"queries": 331, "keys": 331, "head_size": head_size, "value_size": value_size}
     sharded = {"mesh": "x = 3", "shardings": {"q": split(rows="{x} zigzag")}}
-    execution = check_both_passes(hopper, Attention(mask="causal", **sizes, **sharded))
+    case = Attention(mask="causal", strategy="all_gather", **sizes, **sharded)
+    execution = check_both_passes(hopper, case)
     assert [each["reduce_scatter"] for each in execution.per_rank("collectives")] == [2] * 3
 
 

@@ -50,7 +50,7 @@ def test_cut_head_groups_with_inferred_keys(device):
 def test_split_sequence_gathers_keys_and_values(device, layout):
     shardings = {"q": split(rows=f"{{x}} {layout}")}
     case = Small(queries=331, keys=331, value_size=24, mesh="x = 3", shardings=shardings)
-    execution = check_forward(device, case)
+    execution = check_forward(device, replace(case, strategy="all_gather"))
 
     row_bytes = case.kv_heads * (case.head_size + case.value_size) * 2
     held = [len(reference.held_positions(layout, case.keys, 3, rank)) for rank in range(3)]
