@@ -40,7 +40,9 @@ Expr KeyRange::getFirstKey(Expr step) const {
   // Downward from the end, but with the masked tiles at the other end moved up.
   Expr tile = tiles.end - 1 - step;
   if (!allowed.begin.empty()) {
-    Expr early = tiles.fullBegin - tiles.begin,
+    // Without a full tile the order stays, so that one that overhangs is first.
+    Expr early = select(tiles.fullBegin < tiles.fullEnd,
+                        tiles.fullBegin - tiles.begin, step.like(0)),
          late = tiles.end - tiles.fullEnd;
     tile = select(
         step < late, tile,

@@ -192,10 +192,14 @@ Positions<Int> Mask<Int>::getNeededKeys(Gaps gaps, IndexSet<Int> part) const {
   Int margin =
       keys.getPosition(zero) + max(0 - band.shift, 0) + band.left.value_or(0);
   Int stripe = part.start + (margin / part.stride + 2) * part.stride;
-  Int first = band.getBegin(stripe), begin = endless.countBelow(first);
+  Positions<Int> rows = queries.getEndless();
+  Int firstQuery = rows.getPosition(rows.countBelow(stripe));
+  Int lastQuery =
+      rows.getPosition(max(rows.countBelow(stripe + part.block) - 1, 0));
+  Int first = band.getBegin(firstQuery), begin = endless.countBelow(first);
   Int period = max(endless.countBelow(first + part.stride) - begin, 1);
-  Int seen = clampTo(
-      endless.countBelow(band.getEnd(stripe + part.block - 1)) - begin, period);
+  Int seen =
+      clampTo(endless.countBelow(band.getEnd(lastQuery)) - begin, period);
   IndexSet<Int> pattern{begin % period - period, max(seen, 1), period,
                         select(equal(seen, 0), seen, endless.count)};
   auto [low, high] = getKeysOf(zero, queries.count);
