@@ -52,11 +52,16 @@ static double sumRising(function_ref<int64_t(int64_t)> function, Sample low,
   double ifStraight = width * (low.y + slope * (width - 1) / 2);
   if (low.y == high.y || width == 1 || depth == 0)
     return ifStraight;
-  // Off centre, because a staircase would pass for a line there.
+  auto isOnLine = [&](Sample sample) {
+    return std::abs(low.y + slope * (sample.x - low.x) - sample.y) <=
+           1e-3 * (high.y - low.y);
+  };
+  // Off centre, because a staircase would pass for a line there. It may at any
+  // one point, so three must agree.
   int64_t x = low.x + max((high.x - low.x) * 7 / 16, 1);
   Sample inner{x, function(x)};
-  if (std::abs(low.y + slope * (x - low.x) - inner.y) <=
-      1e-3 * (high.y - low.y))
+  if (isOnLine(inner) && isOnLine({x + 1, function(x + 1)}) &&
+      isOnLine({(x + high.x) / 2, function((x + high.x) / 2)}))
     return ifStraight;
   return sumRising(function, low, inner, depth - 1) +
          sumRising(function, inner, high, depth - 1);

@@ -8,6 +8,10 @@ using namespace mlir::attn;
 /// About what attention reaches on an A100.
 constexpr double kUsualFlops = 2e14;
 
+/// The runtime aligns its temporaries, and leaves gaps between them. The gaps
+/// under a ring's blocks of changing sizes come to about a seventh.
+constexpr double kAlignment = 256, kAllowanceForGaps = 1.25;
+
 Ledger::Ledger(const Mesh &mesh)
     : mesh(mesh), flopsPerSecond(getAmount(mesh.getFigure(AttnDialect::kFlops))
                                      .value_or(kUsualFlops)) {
@@ -51,10 +55,16 @@ Ledger::Link Ledger::getLinkTo(int64_t peer) const {
   });
 }
 
-void Ledger::allocate(double bytes) {
-  heldBytes += bytes;
-  cost.peakBytes = std::max(cost.peakBytes, heldBytes);
+static double align(double bytes) {
+  return std::ceil(bytes / kAlignment) * kAlignment;
 }
+
+void Ledger::allocate(double bytes) {
+  heldBytes += align(bytes);
+  cost.peakBytes = std::max(cost.peakBytes, heldBytes * kAllowanceForGaps);
+}
+
+void Ledger::release(double bytes) { heldBytes -= align(bytes); }
 
 void Ledger::compute(double flops) {
   cost.flops += flops;

@@ -29,7 +29,7 @@ public:
   Link getLinkTo(int64_t peer) const;
 
   void allocate(double bytes);
-  void release(double bytes) { heldBytes -= bytes; }
+  void release(double bytes);
   /// Memory that one op needs while it runs.
   void borrow(double bytes) {
     allocate(bytes);

@@ -28,7 +28,10 @@ std::string attn::describeReason(const Mesh &mesh, const OpExplanation &op) {
                          : "No sequence is split, so none is needed.";
 
   const Candidate &next = op.candidates[1];
-  std::string rival = "<" + spellAttribute(next.strategy) + ">";
+  ArrayRef<Strategy> byAxis = next.strategy.getStrategies();
+  std::string rival = byAxis.size() == 1
+                          ? stringifyStrategy(byAxis.front()).str()
+                          : "(" + spellAttribute(next.strategy) + ")";
   auto compare = [&](StringRef claim, auto spell, double ours, double theirs) {
     return formatv("{0}: {1}, against {2}{3} with {4}.", claim, spell(ours),
                    spell(ours) == spell(theirs) ? "just over " : "",
@@ -82,10 +85,10 @@ static std::string describeLevels(const Mesh &mesh, const Parallelism &levels) {
 
 static StringRef describeTiles(const OpExplanation &op) {
   if (isBackward(op))
-    return "Batch entries, heads and tiles of keys or of queries, over a GPU's "
-           "thread blocks or a CPU's threads.";
-  return "Batch entries, heads and tiles of queries, over a GPU's thread "
-         "blocks or a CPU's threads; for a few queries, ranges of keys too.";
+    return "Batch entries, heads and tiles of keys or of queries, over GPU "
+           "blocks or CPU threads.";
+  return "Batch entries, heads and tiles of queries, over GPU blocks or CPU "
+         "threads; in decoding, ranges of keys too.";
 }
 
 static std::string describeTransfers(const OpExplanation &op, StringAttr axis,

@@ -121,7 +121,7 @@ def test_only_the_report_is_written(tmp_path):
         return succeed(tool("attn-compile"), "model.mlir", *options, cwd=tmp_path).stdout
 
     assert run("--explain", "--target=cuda,sm_86", "-o", "report.txt") == ""
-    assert sorted(os.listdir(tmp_path)) == ["model.mlir", "report.txt"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.mlir", "report.txt"]
     assert (tmp_path / "report.txt").read_text() == run("--explain") == run("--explain", "-o", "-")
 
 

@@ -1,10 +1,11 @@
 // RUN: attn-opt %s --split-input-file --verify-diagnostics --attn-shard-pipeline
 
-// Q, K, V and `out` take 4,096 bytes, and `lse` 128.
+// Q, K, V and `out` take 4,096 bytes, and `lse` 320 once it is aligned and
+// allowed its gaps.
 !t = tensor<1x2x16x16xf16>
 attn.mesh @mesh <a = 2> {attn.memory_limit = 4000}
 func.func @unsplit(%q: !t, %k: !t, %v: !t) -> !t {
-  // expected-error @below {{'attn.sdpa' does not fit the memory limit of 4000 bytes: a rank needs 4224}}
+  // expected-error @below {{'attn.sdpa' does not fit the memory limit of 4000 bytes: a rank needs 4416}}
   %out, %lse = attn.sdpa %q, %k, %v : (!t, !t, !t) -> (!t, tensor<1x2x16xf32>)
   return %out : !t
 }

@@ -15,7 +15,7 @@ using Reason = OpExplanation::Reason;
 constexpr size_t kMaxMixedAxes = 3;
 /// How many ops the cost model may execute to choose for an op, for each
 /// candidate, and to report on it.
-constexpr int64_t kChoiceEffort = 200'000, kReportEffort = 80'000'000;
+constexpr int64_t kChoiceEffort = 200'000, kReportEffort = 120'000'000;
 constexpr int64_t kFewestSamples = 3, kMostSamples = 32;
 
 FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
