@@ -39,6 +39,12 @@ def run_instructions(options: argparse.Namespace, folder: Path) -> None:
     instructions.run(compilers, options.head_size or HEAD_SIZES, options.only, options.mix)
 
 
+def run_traffic(options: argparse.Namespace, folder: Path) -> None:
+    from . import traffic
+
+    traffic.run(Compiler(options.build, "cpu", folder))
+
+
 def run_tune(options: argparse.Namespace, folder: Path) -> None:
     from . import tuner
 
@@ -57,10 +63,12 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     speed = commands.add_parser("speed", help="time attnc beside its peers")
     counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
+    sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
     tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
 
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
-    for command, run in ((speed, run_speed), (counts, run_instructions), (tune, run_tune)):
+    runs = {speed: run_speed, counts: run_instructions, sent: run_traffic, tune: run_tune}
+    for command, run in runs.items():
         command.set_defaults(run=run)
         command.add_argument(
             "--build", type=Path, default=build, help="default: ATTN_BUILD_DIR, or build"

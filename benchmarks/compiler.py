@@ -1,5 +1,6 @@
 """Writes a case's program, and compiles it with attn-compile."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from . import BenchmarkError
 from .cases import GRADIENTS, Case
@@ -66,18 +68,21 @@ class Compiler:
     def runtime(self) -> Path:
         return self.build / "lib/libattn_runtime.so"
 
-    def compile(self, job: Job) -> Path:
+    def compile(self, job: Job, output: str = "libcase.so") -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         (folder / "case.mlir").write_text(job.program)
         command = [str(self.build / "bin/attn-compile"), "case.mlir", f"--target={self.target}"]
         done = subprocess.run(
-            [*command, *job.flags, "-o", "libcase.so"], cwd=folder, capture_output=True, text=True
+            [*command, *job.flags, "-o", output], cwd=folder, capture_output=True, text=True
         )
         if done.returncode != 0:
             lines = done.stderr.splitlines()
             cause = next((line for line in lines if "error" in line), done.stderr.strip())
             raise BenchmarkError(f"attn-compile ended with status {done.returncode}: {cause}")
-        return folder / "libcase.so"
+        return folder / output
+
+    def explain(self, program: str) -> Any:
+        return json.loads(self.compile(Job(program, ("--explain=json",)), "case.json").read_text())
 
     def compile_all(self, jobs: Sequence[Job]) -> dict[Job, Path | BenchmarkError]:
         """Uses every core, so nothing may be timed meanwhile."""
