@@ -16,11 +16,11 @@ template <typename MoveOp>
 auto CostModel::Interpreter::chargeCollective(
     MoveOp op, ArrayRef<StringAttr> axes,
     std::function<double(const Tensor &, const Tensor &)> count) -> Action {
-  return [=, this, link = ledger.getLink(axes),
+  return [=, this, link = ledger.getLink(axes), members = mesh.countParts(axes),
           source = getSlot(op.getSource()),
           destination = getSlot(op.getDestination())] {
     double received = count(*source->tensor, *destination->tensor);
-    ledger.borrow(received + source->tensor->bytes);
+    ledger.stage(received + source->tensor->bytes, members);
     // It takes as long to scatter a tensor as to gather one.
     double sent =
         isa<AllToAllOp>(*op)
@@ -77,7 +77,7 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
       }
       seconds += latency;
     }
-    ledger.borrow(received + source->tensor->bytes);
+    ledger.stage(received + source->tensor->bytes, mesh.countParts(axes));
     ledger.waitUntil(ledger.transfer(received, seconds));
   };
 }

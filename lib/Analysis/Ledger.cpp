@@ -66,6 +66,10 @@ void Ledger::allocate(double bytes) {
 
 void Ledger::release(double bytes) { heldBytes -= align(bytes); }
 
+void Ledger::stage(double bytes, int64_t members) {
+  borrow(bytes == 0 ? 0 : bytes + (members - 1) * kAlignment);
+}
+
 void Ledger::compute(double flops) {
   cost.flops += flops;
   cost.seconds += flops / flopsPerSecond;

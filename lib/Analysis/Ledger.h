@@ -35,6 +35,8 @@ public:
     allocate(bytes);
     release(bytes);
   }
+  /// The same for the messages of a collective, each of which is aligned.
+  void stage(double bytes, int64_t members);
 
   void compute(double flops);
 

@@ -76,6 +76,16 @@ void Footprint::settleExtents(Operation *op, ArrayRef<Shard> operands) {
   });
 }
 
+bool Footprint::isReturned(Value tensor, ArrayRef<Placement> placements) const {
+  return llvm::any_of(tensor.getUses(), [&](OpOperand &use) {
+    return isa<func::ReturnOp>(use.getOwner()) &&
+           llvm::equal(
+               placements,
+               getStoredPlacements(
+                   mesh, readResultSplits(function, use.getOperandNumber())));
+  });
+}
+
 double Footprint::getStandingBytes(Operation *op, int64_t rank) const {
   auto countBytes = [&](Value tensor, ArrayRef<int64_t> shape,
                         ArrayRef<Placement> placements) {
@@ -95,7 +105,7 @@ double Footprint::getStandingBytes(Operation *op, int64_t rank) const {
     bool isLive = llvm::any_of(
         users, [&](Operation *user) { return !user->isBeforeInBlock(op); });
     if (isa<BlockArgument>(value) ||
-        (isLive && llvm::none_of(users, llvm::IsaPred<func::ReturnOp>)))
+        (isLive && !isReturned(value, shard.placements)))
       bytes += countBytes(value, getTypicalShape(shard), shard.placements);
   }
   func::FuncOp owner = function;

@@ -17,6 +17,10 @@ public:
   void settleExtents(Operation *op, ArrayRef<Shard> operands);
   SmallVector<int64_t> getTypicalShape(const Shard &shard) const;
 
+  /// Whether the function returns `tensor` as it is placed, so that it lies in
+  /// the caller's memory.
+  bool isReturned(Value tensor, ArrayRef<Placement> placements) const;
+
   /// The arguments and results of the function, and what else lives at `op`.
   double getStandingBytes(Operation *op, int64_t rank) const;
 

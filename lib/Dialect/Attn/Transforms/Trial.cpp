@@ -52,9 +52,9 @@ LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
   // These count as standing memory. The function's results are the caller's.
   auto excluded = llvm::map_to_vector(operands, std::mem_fn(&Shard::value));
   for (auto [index, result] : llvm::enumerate(results))
-    if (result.value && (isa<func::ReturnOp>(op) ||
-                         llvm::any_of(op->getResult(index).getUsers(),
-                                      llvm::IsaPred<func::ReturnOp>)))
+    if (result.value &&
+        (isa<func::ReturnOp>(op) ||
+         planner.footprint.isReturned(op->getResult(index), result.placements)))
       excluded.push_back(result.value);
   model.emplace(planner.mesh, region.front(), excluded);
   findings = &planner.findings[getFingerprint(region.front(), excluded)];
