@@ -92,5 +92,5 @@ def test_memory_limit_rules_strategies_out():
 def test_refusal_gives_what_a_run_needs(strategy):
     case = Long(queries=512, keys=512, mesh="x = 4", strategy=strategy)
     peak = max(check_forward(CPU, case).per_rank("peak_bytes"))
-    # The model knows neither the runtime's staging nor the gaps in its workspace.
-    assert refuse(case, 1000) == {strategy: pytest.approx(peak, rel=0.25)}
+    # The model takes every message to be staged, and allows for gaps in the workspace.
+    assert peak <= refuse(case, 1000)[strategy] <= 1.6 * peak
