@@ -94,3 +94,9 @@ def test_refusal_gives_what_a_run_needs(strategy):
     peak = max(check_forward(CPU, case).per_rank("peak_bytes"))
     # The model takes every message to be staged, and allows for gaps in the workspace.
     assert peak <= refuse(case, 1000)[strategy] <= 1.6 * peak
+
+
+def test_whole_queries_of_unknown_length_are_planned_as_decoding():
+    cache = {"q": split(), "k": split(rows="{x}"), "v": split(rows="{x}")}
+    assert choose(Long(shardings=cache, dynamic=("queries", "keys")).forward()) == "split_kv"
+    assert choose(Long(shardings=cache, dynamic=("keys",)).forward()) != "split_kv"

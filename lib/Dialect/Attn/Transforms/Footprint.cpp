@@ -2,7 +2,7 @@
 
 #include "Footprint.h"
 
-#include "OpPartitioner.h"
+#include "Strategies.h"
 #include "attn/Analysis/IndexSet.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -44,6 +44,14 @@ SmallVector<int64_t> Footprint::getTypicalShape(const Shard &shard) const {
   return shape;
 }
 
+/// Whole queries against a split cache are usually a step of decoding.
+static bool looksLikeDecoding(Operation *op, ArrayRef<Shard> operands) {
+  if (!isAttention(op) || (getMask(op) && getMask(op).isDilated()))
+    return false;
+  return operands[kQuery].placements[kRowDim].isWhole() &&
+         !operands[kKey].placements[kRowDim].isWhole();
+}
+
 /// Extents of one factor are equal, so one typical size serves them all.
 void Footprint::settleExtents(Operation *op, ArrayRef<Shard> operands) {
   auto shardable = dyn_cast<ShardableOpInterface>(op);
@@ -63,8 +71,11 @@ void Footprint::settleExtents(Operation *op, ArrayRef<Shard> operands) {
     else if (typical.contains(extent))
       sizes.try_emplace(factor, typical.at(extent));
   });
+  bool decodes = looksLikeDecoding(op, operands);
+  if (decodes)
+    sizes.try_emplace(rule.tensors[kQuery][kRowDim].factor, 1);
   for (auto [index, factor] : llvm::enumerate(rule.factors))
-    if (factor.splitLike)
+    if (factor.splitLike && !decodes)
       for (auto [to, from] :
            {std::pair<unsigned, unsigned>(index, *factor.splitLike),
             std::pair<unsigned, unsigned>(*factor.splitLike, index)})
