@@ -86,7 +86,7 @@ attn_status attn_function_describe(const attn_function *function,
     int64_t kinds = 0;
     for (auto &variant : std::span(self.variants, self.variant_count))
       kinds |= 1 << (variant.device_kind != ATTN_RT_CPU ? ATTN_DEVICE_CUDA
-                                                         : ATTN_DEVICE_CPU);
+                                                        : ATTN_DEVICE_CPU);
     writeStruct(ATTN_DEREF(info),
                 {0, self.name, self.argument_count, self.result_count,
                  getExtentCount(self), kinds});
