@@ -43,6 +43,7 @@ find_missing() {
   if [[ $dev ]]; then
     need clang-format-22 "clang-format 22" llvm_tool clang-format
     need clang-tidy-22 "clang-tidy 22" llvm_tool clang-tidy
+    need gcc "a C compiler named cc, for the benchmarks" has_command cc
     need git "Git" has_command git
     need xz-utils "xz" has_command xz
   fi

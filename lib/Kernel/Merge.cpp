@@ -1,5 +1,4 @@
 //===- Merge.cpp - Storing and joining partial softmaxes ------------------===//
-//-===//
 
 #include "Merge.h"
 
