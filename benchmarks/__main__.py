@@ -10,7 +10,8 @@ from pathlib import Path
 from . import BenchmarkError
 from .cases import ELEMENT_BYTES, HEAD_SIZES
 from .compiler import Compiler
-from .plans import KERNELS, TABLE_HEAD_SIZES
+from .plans import CAUSAL_KERNELS, KERNELS, TABLE_HEAD_SIZES
+from .variants import CAUSAL, GPU_VARIANTS
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -49,7 +50,9 @@ def run_tune(options: argparse.Namespace, folder: Path) -> None:
     from . import tuner
 
     compiler = Compiler(options.build, options.target, folder)
-    tuner.run(compiler, options.head_size or TABLE_HEAD_SIZES, options.kernel or KERNELS)
+    kernels = options.kernel or (CAUSAL_KERNELS if options.variant else KERNELS)
+    variant = GPU_VARIANTS.get(options.variant, CAUSAL)
+    tuner.run(compiler, options.head_size or TABLE_HEAD_SIZES, kernels, variant)
 
 
 def positive(text: str) -> int:
@@ -94,6 +97,7 @@ def make_parser() -> argparse.ArgumentParser:
     counts.add_argument("--mix", action="store_true", help="also count each opcode")
     tune.add_argument("--target", default="cuda", help="as for attn-compile; default: cuda")
     tune.add_argument("--kernel", nargs="+", choices=KERNELS)
+    tune.add_argument("--variant", choices=GPU_VARIANTS, help="in place of the causal mask")
     return parser
 
 

@@ -1,34 +1,22 @@
 """What is measured: single cases, and the grids of them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Literal
+from typing import Literal
 
 from . import BenchmarkError
+from .variants import CAUSAL, CPU_VARIANTS, FULL, GPU_VARIANTS, Variant
 
 Direction = Literal["forward", "backward"]
-Suite = Literal["grid", "decoding", "scaling"]
+Suite = Literal["grid", "decoding", "scaling", "variants"]
 
 DIRECTIONS: tuple[Direction, ...] = ("forward", "backward")
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
 HEAD_SIZES = (64, 128, 256)
+VARIANT_HEAD_SIZES = (64, 128)
 GRADIENTS = ("dq", "dk", "dv")
-
-
-@dataclass(frozen=True)
-class Mask:
-    name: str
-    # As attn.sdpa spells it.
-    attribute: str = ""
-    # The share of all scores that counts as work.
-    density: float = 1
-    # Of tensors of query and key positions. None allows every pair.
-    allows: Callable[[Any, Any], Any] | None = field(default=None, compare=False)
-
-
-FULL = Mask("full")
-CAUSAL = Mask("causal", "mask = #attn.mask<causal>", 0.5, lambda query, key: key <= query)
 
 
 @dataclass(frozen=True)
@@ -39,7 +27,7 @@ class Case:
     kv_heads: int
     keys: int
     head_size: int
-    mask: Mask = FULL
+    variant: Variant = FULL
     direction: Direction = "forward"
     suite: Suite = "grid"
     gradients: tuple[str, ...] = GRADIENTS
@@ -49,7 +37,7 @@ class Case:
         sizes = f"B={self.batch} H={self.heads}/{self.kv_heads} S={self.keys} D={self.head_size}"
         if self.suite == "decoding":
             return f"{self.element} {sizes} decoding"
-        return f"{self.element} {sizes} {self.mask.name} {self.direction}"
+        return f"{self.element} {sizes} {self.variant.name} {self.direction}"
 
     @property
     def queries(self) -> int:
@@ -60,36 +48,48 @@ class Case:
         return self.heads // self.kv_heads
 
     @property
-    def arguments(self) -> tuple[str, ...]:
+    def positional(self) -> tuple[str, ...]:
+        """The op's operands, apart from those in clauses."""
         inputs = ("q", "k", "v")
         return inputs if self.direction == "forward" else (*inputs, "out", "lse", "dout")
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return (*self.positional, *self.variant.operands)
 
     @property
     def results(self) -> tuple[str, ...]:
         return ("out", "lse") if self.direction == "forward" else self.gradients
 
     def shape_of(self, tensor: str) -> tuple[int, ...]:
+        if tensor == "ids":
+            return self.batch, self.keys
+        if tensor == "slopes":
+            return (self.heads,)
         if tensor in ("k", "v", "dk", "dv"):
             return self.batch, self.kv_heads, self.keys, self.head_size
         rows = self.batch, self.heads, self.queries
         return rows if tensor == "lse" else (*rows, self.head_size)
 
     def element_of(self, tensor: str) -> str:
-        return "f32" if tensor == "lse" else self.element
+        return {"lse": "f32", "slopes": "f32", "ids": "i32"}.get(tensor, self.element)
 
     @property
     def work(self) -> float:
-        """The bytes of K and V when decoding, and otherwise FLOPs by FlashAttention's count."""
-        per_head = self.batch * self.keys * self.head_size
+        """The bytes of K and V when decoding, and otherwise FLOPs."""
         if self.suite == "decoding":
-            return 2 * self.kv_heads * per_head * ELEMENT_BYTES[self.element]
+            return 2 * math.prod(self.shape_of("k")) * ELEMENT_BYTES[self.element]
+        pairs: float = self.variant.count_pairs(self.batch, self.heads, self.keys)
+        if self.variant == CAUSAL:
+            # FlashAttention's count, which leaves out half of the diagonal.
+            pairs = self.batch * self.heads * self.keys**2 / 2
         products = 2 if self.direction == "forward" else 5
-        return 2 * products * self.heads * self.queries * per_head * self.mask.density
+        return 2 * products * pairs * self.head_size
 
 
 def in_every_mode(case: Case) -> Iterator[Case]:
-    for direction, mask in product(DIRECTIONS, (FULL, CAUSAL)):
-        yield replace(case, direction=direction, mask=mask)
+    for direction, variant in product(DIRECTIONS, (FULL, CAUSAL)):
+        yield replace(case, direction=direction, variant=variant)
 
 
 def list_gpu_cases(element: str) -> Iterator[Case]:
@@ -102,6 +102,11 @@ def list_gpu_cases(element: str) -> Iterator[Case]:
         yield Case(element, batch, 8 * group, 8, keys, 128, suite="decoding")
     for size in (64, 256):
         yield Case(element, 4, 32, 8, 32768, size, suite="decoding")
+    for variant, size, length, direction in product(
+        GPU_VARIANTS.values(), VARIANT_HEAD_SIZES, (4096, 16384), DIRECTIONS
+    ):
+        batch, count = 16384 // length, 2048 // size
+        yield Case(element, batch, count, count, length, size, variant, direction, "variants")
 
 
 def list_cpu_cases(element: str, threads: int) -> Iterator[Case]:
@@ -116,6 +121,8 @@ def list_cpu_cases(element: str, threads: int) -> Iterator[Case]:
     if element == "f32":
         for direction, length in product(DIRECTIONS, (2048, 20480)):
             yield Case(element, 1, threads, threads, length, 64, FULL, direction, "scaling")
+    for variant, size, direction in product(CPU_VARIANTS.values(), VARIANT_HEAD_SIZES, DIRECTIONS):
+        yield Case(element, 1, 2 * threads, 2 * threads, 2048, size, variant, direction, "variants")
 
 
 def select(cases: Sequence[Case], filters: Sequence[str]) -> list[Case]:

@@ -16,6 +16,9 @@ from .cases import GRADIENTS, Case
 
 def list_dynamic_dimensions(shape: Sequence[int]) -> tuple[int, ...]:
     """Like the peers, a library serves every batch size and length. Only one query is static."""
+    if len(shape) < 3:
+        # A value for each position, or one for each head.
+        return (0, 1) if len(shape) == 2 else ()
     return (0,) if shape[2] == 1 else (0, 2)
 
 
@@ -37,15 +40,18 @@ def write_program(case: Case) -> str:
     def types(tensors: Sequence[str]) -> str:
         return ", ".join(map(type_of, tensors))
 
-    op, made, attributes = "attn.sdpa", case.results, [case.mask.attribute]
+    op, made, attributes = "attn.sdpa", case.results, [case.variant.attribute]
     if case.direction == "backward":
         op, made = "attn.sdpa_backward", GRADIENTS
         attributes += ["deterministic"] * case.deterministic
     parameters = ", ".join(f"%{tensor}: {type_of(tensor)}" for tensor in case.arguments)
+    typed = {tensor: type_of(tensor) for tensor in case.variant.operands}
+    clause, region = case.variant.clause.format_map(typed), case.variant.region.format_map(typed)
     return f"""
 func.func @main({parameters}) -> ({types(case.results)}) {{
-  {values(made)} = {op} {values(case.arguments)} {{{", ".join(filter(None, attributes))}}}
-      : ({types(case.arguments)}) -> ({types(made)})
+  {values(made)} = {op} {values(case.positional)} {clause}
+      {{{", ".join(filter(None, attributes))}}}
+      : ({types(case.positional)}) -> ({types(made)}) {region}
   return {values(case.results)} : {types(case.results)}
 }}
 """

@@ -11,10 +11,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from . import BenchmarkError
 from .binding import Program
-from .cases import CAUSAL, FULL, GRADIENTS, Case
+from .cases import GRADIENTS, Case
 from .compiler import list_extents
 from .problem import Problem, Tensors, WrongResult
 from .results import CUDNN, FA3, FLASH, PYTORCH, Absence
+from .variants import CAUSAL, FULL
 
 Run = Callable[[], Tensors]
 # Attention from a case, Q, K and V, which autograd can differentiate.
@@ -53,9 +54,9 @@ def prepare_attnc(program: Program, problem: Problem) -> Run:
 
 
 def is_causal(case: Case) -> bool:
-    if case.mask not in (FULL, CAUSAL):
-        raise Refusal(f"has no mask '{case.mask.name}'")
-    return case.mask == CAUSAL
+    if case.variant not in (FULL, CAUSAL):
+        raise Refusal(f"has no variant '{case.variant.name}'")
+    return case.variant == CAUSAL
 
 
 def attend_with_pytorch(
@@ -98,13 +99,12 @@ def find_peers(device: torch.device) -> dict[str, Peer]:
     return peers | {FA3: partial(attend_with_fa3, module.flash_attn_func)}
 
 
-def bind_peer(peer: Peer, problem: Problem) -> Run:
-    case = problem.case
-    q, k, v = (problem.tensors[name].detach() for name in "qkv")
+def bind_peer(peer: Peer, case: Case, inputs: Tensors) -> Run:
+    q, k, v = (inputs[name].detach() for name in "qkv")
     if case.direction == "forward":
         return lambda: {"out": peer(case, q, k, v)}
     leaves = [tensor.requires_grad_() for tensor in (q, k, v)]
-    out, dout = peer(case, q, k, v), problem.tensors["dout"]
+    out, dout = peer(case, q, k, v), inputs["dout"]
     return lambda: dict(
         zip(GRADIENTS, torch.autograd.grad(out, leaves, dout, retain_graph=True), strict=True)
     )
@@ -122,7 +122,7 @@ def prepare_peer(peer: Peer, problem: Problem) -> Run:
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         try:
-            run = bind_peer(peer, problem)
+            run = bind_peer(peer, problem.case, problem.tensors)
             results = run()
         except (RuntimeError, AssertionError) as error:
             raise Refusal(explain(error, warned)) from error

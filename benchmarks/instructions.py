@@ -24,7 +24,7 @@ class Count:
     @property
     def labels(self) -> list[str]:
         kernel = self.kernel.removeprefix("attention_")
-        return [self.target, f"D={self.case.head_size} {self.case.mask.name}", kernel]
+        return [self.target, f"D={self.case.head_size} {self.case.variant.name}", kernel]
 
 
 @functools.cache

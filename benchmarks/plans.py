@@ -6,8 +6,9 @@ from itertools import product
 # Rows, columns, warps and, on Hopper, stages.
 Plan = tuple[int, ...]
 
+CAUSAL_KERNELS = ("causalForward", "keyGradients", "queryGradient")
 # The columns of a table, in order.
-TABLE_KERNELS = ("forward", "causalForward", "keyGradients", "queryGradient")
+TABLE_KERNELS = ("forward", *CAUSAL_KERNELS)
 KERNELS = (*TABLE_KERNELS, "decoding")
 TABLE_HEAD_SIZES = (64, 128, 192, 256)
 

@@ -12,9 +12,16 @@ from matplotlib.patches import Patch
 
 from .cases import Case
 from .reporting import list_names
-from .results import ATTNC, CEILINGS, CUDNN, FA3, FLASH, PYTORCH, Measurement, Report
+from .results import ATTNC, CEILINGS, CUDNN, FA3, FLASH, FLEX, PYTORCH, Measurement, Report
 
-COLORS = {ATTNC: "#0072b2", PYTORCH: "#e69f00", FLASH: "#e69f00", CUDNN: "#009e73", FA3: "#cc79a7"}
+COLORS = {
+    ATTNC: "#0072b2",
+    PYTORCH: "#e69f00",
+    FLASH: "#e69f00",
+    CUDNN: "#009e73",
+    FA3: "#cc79a7",
+    FLEX: "#d55e00",
+}
 DECODING_LABEL = "keys, batch \N{MULTIPLICATION SIGN} K/V heads, head size"
 PANELS_PER_ROW = 4
 PANEL_INCHES = (4.2, 2.7)
@@ -28,8 +35,14 @@ def place(case: Case) -> tuple[str, str]:
         return f"{case.element} decoding, groups of {case.group}", label
     if case.suite == "scaling":
         return f"{case.element} ten times the length", f"{length}\n{case.direction}"
+    if case.suite == "variants":
+        title = f"{case.element} {case.variant.name} {case.direction}"
+        return title, f"{length}\nD{case.head_size}"
     grouped = " grouped" if case.group > 1 else ""
-    return f"{case.element} D={case.head_size}{grouped} {case.mask.name} {case.direction}", length
+    return (
+        f"{case.element} D={case.head_size}{grouped} {case.variant.name} {case.direction}",
+        length,
+    )
 
 
 def draw_panel(axes: Axes, report: Report, measurements: Sequence[Measurement]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 
 from .cases import Suite
-from .results import ATTNC, CEILINGS, CONTENDERS, Measurement, Report
+from .results import ATTNC, CEILINGS, CONTENDERS, FLEX, Measurement, Report
 from .tables import format_table
 from .targets import Mean, judge, list_means
 
@@ -13,6 +13,7 @@ HEADINGS: dict[Suite, str] = {
     "grid": "Forward and backward",
     "decoding": "Decoding",
     "scaling": "Ten times the length",
+    "variants": "Variants",
 }
 
 
@@ -48,7 +49,7 @@ def format_measurements(report: Report, measurements: Sequence[Measurement]) -> 
     names = list_names(measurements)
     comparisons = {
         f"over {' or '.join(others)}": others
-        for others in (report.baselines, *((name,) for name in CEILINGS))
+        for others in (report.baselines, (FLEX,), *((name,) for name in CEILINGS))
         if set(others) & set(names)
     }
     header = ["Case", *names, *comparisons, "attnc ms", "attnc MiB"]
@@ -91,7 +92,7 @@ def format_json(report: Report) -> str:
     def describe(measurement: Measurement) -> dict[str, object]:
         case = measurement.case
         described = {each.name: getattr(case, each.name) for each in fields(case)}
-        derived = {"mask": case.mask.name, "queries": case.queries, "work": case.work}
+        derived = {"variant": case.variant.name, "queries": case.queries, "work": case.work}
         return {"name": str(case), **asdict(measurement), "case": described | derived}
 
     means = list_means(report)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from .cases import Case
 
 ATTNC, PYTORCH, CUDNN, FLASH, FA3 = "attnc", "PyTorch", "cuDNN", "flash", "FA3"
+FLEX = "Flex"
 COPY, FMA_PEAK = "copy", "FMA peak"
-CONTENDERS = (ATTNC, PYTORCH, CUDNN, FLASH, FA3)
+CONTENDERS = (ATTNC, PYTORCH, CUDNN, FLASH, FA3, FLEX)
 CEILINGS = (COPY, FMA_PEAK)
 
 

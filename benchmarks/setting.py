@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import os
 import platform
 import re
 import subprocess
@@ -9,9 +10,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import torch
+import torch.utils.deterministic
 
 from . import BenchmarkError
 from .compiler import Compiler
+
+
+def configure_pytorch(threads: int | None = None, deterministic: bool = False) -> None:
+    torch.set_num_threads(threads or torch.get_num_threads())
+    # Autograd's own thread for a GPU would reach cuBLAS without a CUDA context.
+    torch.autograd.set_multithreading_enabled(False)
+    if deterministic:
+        # Without this, that mode refuses the reference's matrix products.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+        # It would also fill each of PyTorch's results before its kernel does.
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def choose_device(target: str) -> torch.device:

@@ -1,23 +1,22 @@
 """The `speed` command: checks each case, and then times attnc beside its peers."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import torch
-import torch.utils.deterministic
 
-from . import BenchmarkError, plot, reporting, setting
+from . import BenchmarkError, flex, plot, reporting, setting
 from .binding import Program
 from .cases import Case, list_cpu_cases, list_gpu_cases, select
 from .ceilings import Ceiling, prepare_copy, prepare_fma_peak
 from .compiler import Compiler, Job, write_program
 from .contenders import Peer, find_peers, note_absence, prepare_attnc, prepare_peer
 from .problem import ROWS_PER_CHECK, TOLERANCES, Problem
-from .results import ATTNC, Measurement, Report
+from .results import ATTNC, FLEX, Measurement, Report
 from .timing import FLUSH_BYTES, Call, Timer
 
 
@@ -42,6 +41,11 @@ class Bench:
         if "grid" in suites and self.device.type == "cpu":
             self.ceilings["grid"] = prepare_fma_peak(torch.get_num_threads(), compiler.folder)
 
+    def list_peers(self, problem: Problem) -> Mapping[str, Peer]:
+        if problem.case.suite == "variants":
+            return {FLEX: flex.make_peer(problem.case, problem.tensors)}
+        return {} if problem.case.suite == "scaling" else self.peers
+
     def prepare(self, measurement: Measurement, stack: ExitStack) -> dict[str, Call]:
         """Returns the contenders whose results are right, and none unless attnc's are."""
         case = measurement.case
@@ -56,7 +60,7 @@ class Bench:
             measurement.absences[ATTNC] = note_absence(error)
             return {}
         measurement.peak_bytes = program.read_statistics().peak_bytes
-        for name, peer in ({} if case.suite == "scaling" else self.peers).items():
+        for name, peer in self.list_peers(problem).items():
             try:
                 calls[name] = prepare_peer(peer, problem)
             except BenchmarkError as error:
@@ -106,7 +110,10 @@ def describe_method(options: Options, timer: Timer) -> dict[str, str]:
         f"{timer.min_rounds} to {timer.max_rounds} alternating turns of "
         f"{timer.turn_seconds * 1e3:g} ms or one call",
         "ceilings": "the fastest call, in the same turns",
-        "FLOPs": "two matrix products forward and five backward, halved under a causal mask",
+        "FLOPs": "two matrix products forward and five backward, halved under a causal mask; "
+        "a variant counts the pairs that it allows, once for each branch that holds them",
+        FLEX: "torch.compile in its default mode, with static shapes and torch.tanh; "
+        "its block mask is built beforehand, and attnc has none",
         "decoding": f"the bytes of K and V, after reading {FLUSH_BYTES >> 20} MiB to flush the "
         "caches; the copy counts bytes read and written",
         "targets": f"set for {'a CPU without bf16 matrix units' if on_cpu else 'an H100'}",
@@ -114,18 +121,9 @@ def describe_method(options: Options, timer: Timer) -> dict[str, str]:
     }
 
 
-def configure_pytorch(options: Options) -> None:
-    torch.set_num_threads(options.threads or torch.get_num_threads())
-    if options.deterministic:
-        # Without this, that mode refuses the reference's matrix products.
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True)
-        # It would also fill each of PyTorch's results before its kernel does.
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-
-
 def run(compiler: Compiler, options: Options) -> None:
-    configure_pytorch(options)
+    configure = partial(setting.configure_pytorch, options.threads, options.deterministic)
+    configure()
     device = setting.choose_device(compiler.target)
     grid, timer = list_grid(options, device), Timer(device)
     cases = select(grid, options.only)
@@ -136,6 +134,7 @@ def run(compiler: Compiler, options: Options) -> None:
     print(f"{report.title}: {len(cases)} cases", flush=True)
 
     bench = Bench(compiler, cases, timer)
+    flex.precompile([case for case in cases if case.suite == "variants"], device, configure)
     # The two lengths of a scaling row are each other's rivals.
     for _, rivals in groupby(cases, lambda c: c.direction if c.suite == "scaling" else c):
         together = list(rivals)

@@ -4,16 +4,18 @@ import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 from .cases import DIRECTIONS, Case
-from .results import ATTNC, COPY, FA3, FMA_PEAK, Measurement, Report
+from .results import ATTNC, COPY, FA3, FLEX, FMA_PEAK, Measurement, Report
 
 GPU_RATIOS = {"forward": 1.0, "backward": 0.9}
 CPU_RATIOS = {"f32": {"forward": 1.25, "backward": 1.25}, "bf16": {"forward": 1.25, "backward": 3}}
 GPU_SHARE_OF_COPY = 0.8
 CPU_SHARE_OF_PEAK = 0.75
 SCALING_MARGIN = 0.1
+FLEX_RATIO = 1.3
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,17 @@ def average_decoding(report: Report, element: str) -> Iterator[Mean]:
     yield from average(report, subject, belongs, [FA3])
 
 
+def average_variants(report: Report, element: str, direction: str) -> Iterator[Mean]:
+    def belongs(name: str | None, case: Case) -> bool:
+        in_pass = (case.suite, case.element, case.direction) == ("variants", element, direction)
+        return in_pass and name in (None, case.variant.name)
+
+    subject = f"{element} variants {direction}"
+    yield from average(report, subject, partial(belongs, None), [FLEX], FLEX_RATIO)
+    for name in dict.fromkeys(case.variant.name for case in report.grid):
+        yield from average(report, f"{element} {name} {direction}", partial(belongs, name), [FLEX])
+
+
 def compare_lengths(short: Measurement, long: Measurement) -> Iterator[Mean]:
     factor = long.case.keys / short.case.keys
     subject = f"{long.case.element} {long.case.direction}, {factor:g} times the length"
@@ -115,4 +128,6 @@ def list_means(report: Report) -> list[Mean]:
         ]
         if len(pair) == 2:
             means += compare_lengths(*pair)
+    for element, direction in product(elements, DIRECTIONS):
+        means += average_variants(report, element, direction)
     return means

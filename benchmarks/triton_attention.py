@@ -12,7 +12,8 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from .cases import CAUSAL, Case
+from .cases import Case
+from .variants import CAUSAL
 
 # Rows, columns, warps and stages, without and with TMA and by head size. With many other plans,
 # Triton has several warps compute the same product.
@@ -118,7 +119,7 @@ def compile_kernel(case: Case, capability: int) -> triton.compiler.CompiledKerne
         types += [matrix(columns, "fp32"), f"*{element}", f"*{element}"]
     types += ["fp32", "i32"]
     constants = {"D": case.head_size, "ROWS": rows, "COLUMNS": columns}
-    constants |= {"IS_CAUSAL": int(case.mask == CAUSAL), "TMA": tma}
+    constants |= {"IS_CAUSAL": int(case.variant == CAUSAL), "TMA": tma}
     signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
     # Triton pipelines only the loads that it knows to be aligned.
     aligned = {

@@ -4,18 +4,20 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from . import BenchmarkError, plans, setting
 from .binding import Program
-from .cases import CAUSAL, FULL, GRADIENTS, Case
+from .cases import GRADIENTS, Case
 from .compiler import Compiler, Job, write_program
 from .contenders import prepare_attnc
 from .plans import Plan
 from .problem import Problem
 from .timing import Call, Timer
+from .variants import CAUSAL, FULL, Variant
 
 # Stands for whichever plan the compiler's table has now.
 CURRENT: Plan = ()
@@ -37,12 +39,12 @@ class Outcome:
     failures: dict[Plan, str] = field(default_factory=dict)
 
 
-def list_cases(kernel: str, head_size: int, hopper: bool) -> list[Case]:
+def list_cases(kernel: str, head_size: int, hopper: bool, variant: Variant = CAUSAL) -> list[Case]:
     """A short and a long case, which share their program."""
     if kernel == "decoding":
         return [Case("bf16", batch, 32, 8, 32768, head_size, suite="decoding") for batch in (1, 8)]
     heads = max(1, 2048 // head_size)
-    case = Case("bf16", 8, heads, heads, 2048, head_size, FULL if kernel == "forward" else CAUSAL)
+    case = Case("bf16", 8, heads, heads, 2048, head_size, FULL if kernel == "forward" else variant)
     # A plan applies to every kernel of a program, so the results are chosen to need only one kind.
     if kernel == "queryGradient":
         case = replace(case, direction="backward", gradients=("dq",))
@@ -117,6 +119,7 @@ def tune(
     head_sizes: Sequence[int],
     kernels: Sequence[str],
     make_race: Callable[[Sequence[Case]], Race],
+    variant: Variant = CAUSAL,
 ) -> None:
     winners: dict[int, dict[str, Plan]] = {size: {} for size in sorted(head_sizes)}
     failures = []
@@ -124,7 +127,7 @@ def tune(
         for kernel in kernels:
             # First, so that a hang shows where it is.
             print(f"D={size} {kernel}: ", end="", flush=True)
-            cases = list_cases(kernel, size, hopper)
+            cases = list_cases(kernel, size, hopper, variant)
             program = write_program(cases[0])
             jobs = {CURRENT: Job(program)}
             for plan in plans.list_candidates(kernel, hopper):
@@ -144,7 +147,12 @@ def tune(
         raise BenchmarkError(f"a plan failed, or none was left, for {', '.join(failures)}")
 
 
-def run(compiler: Compiler, head_sizes: Sequence[int], kernels: Sequence[str]) -> None:
+def run(
+    compiler: Compiler, head_sizes: Sequence[int], kernels: Sequence[str], variant: Variant
+) -> None:
+    if variant != CAUSAL and (others := [k for k in kernels if k not in plans.CAUSAL_KERNELS]):
+        raise BenchmarkError(f"no variant uses the kernel '{others[0]}'")
+    setting.configure_pytorch()
     device = setting.choose_device(compiler.target)
     if device.type != "cuda":
         raise BenchmarkError(f"plans are for GPUs, and '{compiler.target}' is none")
@@ -152,4 +160,5 @@ def run(compiler: Compiler, head_sizes: Sequence[int], kernels: Sequence[str]) -
         compiler = replace(compiler, target="sm_90a")
     print("attnc {commit} for {target} on {device}".format_map(setting.describe(compiler, device)))
     hopper = compiler.target == "sm_90a"
-    tune(compiler, hopper, head_sizes, kernels, lambda c: prepare_race(compiler.runtime, c, device))
+    make_race = partial(prepare_race, compiler.runtime, device=device)
+    tune(compiler, hopper, head_sizes, kernels, make_race, variant)

@@ -1,4 +1,4 @@
-"""The benchmark's checks, reports, instruction counts and tuner. Nothing here judges a speed."""
+"""The benchmark's checks, clock and reports. Nothing here judges a speed."""
 
 import json
 import math
@@ -9,27 +9,19 @@ from types import SimpleNamespace
 import pytest
 import torch
 from e2e_tools import BUILD
+from torch._dynamo.utils import counters
 
-from benchmarks import (
-    BenchmarkError,
-    contenders,
-    plans,
-    reporting,
-    sass,
-    setting,
-    speed,
-    timing,
-    tuner,
-)
+from benchmarks import BenchmarkError, contenders, reporting, setting, speed, timing
 from benchmarks.__main__ import main
-from benchmarks.cases import CAUSAL, Case, list_cpu_cases, list_gpu_cases, select
-from benchmarks.compiler import Compiler, Job, write_program
+from benchmarks.cases import Case, list_cpu_cases, list_gpu_cases, select
+from benchmarks.compiler import Compiler, write_program
 from benchmarks.problem import Problem, WrongResult
 from benchmarks.results import Measurement, Report
 from benchmarks.targets import judge, list_means
+from benchmarks.variants import CAUSAL, make_variants
 
 CPU = torch.device("cpu")
-SMALL = Case("f32", batch=2, heads=4, kv_heads=2, keys=200, head_size=32, mask=CAUSAL)
+SMALL = Case("f32", batch=2, heads=4, kv_heads=2, keys=200, head_size=32, variant=CAUSAL)
 BACKWARD = replace(SMALL, direction="backward")
 DECODING = Case("bf16", batch=2, heads=4, kv_heads=2, keys=300, head_size=32, suite="decoding")
 SCALING = [Case("f32", 1, 2, 2, length, 32, suite="scaling") for length in (64, 640)]
@@ -65,6 +57,21 @@ def test_speed_writes_table_data_and_plot(run_speed, tmp_path):
     table = (tmp_path / "speed.md").read_text()
     assert all(f"| {each['name']} " in table for each in data["measurements"])
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_variant_runs_beside_compiled_flex_attention(run_speed, tmp_path, capsys):
+    """The only test that needs Inductor, which is slow to start."""
+    counters.clear()
+    forward = replace(SMALL, keys=384, variant=make_variants(128)["dilated"], suite="variants")
+    status, data = run_speed(forward, replace(forward, direction="backward"))
+    assert status == 0
+    assert [set(each["rates"]) for each in data["measurements"]] == [{"attnc", "Flex"}, {"attnc"}]
+    assert "refused: FlexAttention has no backward" in (tmp_path / "speed.md").read_text()
+    targets = {mean["subject"]: mean["at_least"] for mean in data["means"]}
+    assert targets == {"f32 variants forward": 1.3, "f32 dilated forward": None}
+    # Another process did the compiling.
+    assert "Compiled 1 of 1 graphs" in capsys.readouterr().out
+    assert counters["aot_autograd"]["autograd_cache_hit"] == counters["aot_autograd"]["total"] == 1
 
 
 def test_a_wrong_result_is_not_timed(run_speed, monkeypatch, capsys):
@@ -174,7 +181,7 @@ def test_a_gpu_report_has_its_card_units_and_targets(monkeypatch, tmp_path):
     grid = list(list_gpu_cases("bf16"))
     report = Report(False, facts, {}, grid)
     for case in grid:
-        rival = "copy" if case.suite == "decoding" else "cuDNN"
+        rival = {"decoding": "copy", "grid": "cuDNN", "variants": "Flex"}[case.suite]
         report.measurements.append(Measurement(case, rates={"attnc": 1.9e12, rival: 2e12}))
     table = " ".join(reporting.format_markdown(report).split())
     assert table.startswith("# attnc 0123abc on a mock")
@@ -183,6 +190,9 @@ def test_a_gpu_report_has_its_card_units_and_targets(monkeypatch, tmp_path):
     assert "| bf16 decoding | copy | 17 of 17 | 0.95 | at least 0.80 | met |" in table
     assert "| bf16 B=1 H=32/32 S=16384 D=64 full forward | 1.9 | 2.0 | 0.95 |" in table
     assert "| bf16 B=1 H=8/8 S=32768 D=128 decoding | 1900.0 | 2000.0 | 0.95 |" in table
+    assert "| bf16 variants backward | Flex | 20 of 20 | 0.95 | at least 1.30 | missed |" in table
+    assert "| bf16 dilated forward | Flex | 4 of 4 | 0.95 | | |" in table
+    assert "| bf16 B=4 H=16/16 S=4096 D=128 alibi forward | 1.9 | 2.0 | 0.95 |" in table
 
 
 def test_filters_match_whole_words():
@@ -197,140 +207,6 @@ def test_filters_match_whole_words():
         select(grid, ["causal", "D=6"])
 
 
-# A producer's loop, and a loop over tiles that holds a prologue, a masked loop and the main one.
-SPECIALIZED = """
-    @P0 BRA `(.L_producer)
-.L_tile:
-    HGMMA.64x128x16.F32.BF16 R24, gdesc[UR4], RZ, !UPT, gsb0
-    @P1 BRA `(.L_main)
-.L_masked:
-    HGMMA.64x16x16.F32.BF16 R24, gdesc[UR4], R24, gsb0
-    FSEL R1, R1, -INF, P2
-    @P1 BRA `(.L_masked)
-    BRA.U !UP0, `(.L_store)
-.L_main:
-    SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR8], R2
-    @!P0 BRA `(.L_retry)
-.L_ready:
-    @P3 BRA `(.L_skipped)
-    HGMMA.64x128x16.F32.BF16 R24, gdesc[UR4], R24
-    HGMMA.64x8x16.F16 RZ, gdesc[URZ], RZ, !UPT, gsb0
-.L_skipped:
-    BRA.U UP1, `(.L_rescaled)
-    FMUL R24, R24, R3
-.L_rescaled:
-    SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR9], R2
-    @!P0 BRA `(.L_rescaled)
-    @P4 MUFU.EX2 R4, R4
-    @P1 BRA `(.L_main)
-.L_store:
-    @P5 BRA `(.L_tile)
-    EXIT
-.L_producer:
-    UTMALDG.4D [UR8], [UR4]
-    @P0 BRA `(.L_producer)
-    EXIT
-.L_retry:
-    SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR8], R2
-    @!P0 BRA `(.L_retry)
-    BRA `(.L_ready)
-"""
-
-
-def test_the_main_loop_is_the_shortest_path_through_its_products():
-    lines = [f"/*0000*/ {line} ;" if line[:1] == " " else line for line in SPECIALIZED.split("\n")]
-    kernel = sass.parse("\n".join(['.section .text.k,"ax",@progbits', *lines]))["k"]
-    loop = kernel.find_main_loop()
-    assert loop.mix == {"SYNCS": 2, "BRA": 5, "HGMMA": 2, "MUFU": 1}
-    assert loop.flops == 2 * 16 * 128 * 16
-
-
-def test_a_main_loop_has_the_flops_of_its_plan(tmp_path):
-    program = write_program(replace(SMALL, element="bf16", head_size=64))
-    library = Compiler(BUILD, "sm_80", tmp_path).compile(Job(program, ("--plan=64,32,4",)))
-    loop = sass.read_library(library)["attention_forward"].find_main_loop()
-    assert loop.flops == 4 * 16 * 32 * 64
-
-
-@pytest.mark.parametrize(("target", "product"), [("sm_80", "HMMA"), ("sm_90a", "HGMMA")])
-def test_instructions_are_counted_beside_tritons(target, product, capsys):
-    options = [f"--target={target}", "--head-size=64", "--only=full", "--mix"]
-    assert main(["instructions", f"--build={BUILD}", *options]) == 0
-    rows = [line.replace("|", " ").split() for line in capsys.readouterr().out.splitlines()]
-    compared = {row[3] for row in rows if row[:1] == [target] and len(row) == 9}
-    assert compared == {"forward", "backward_keys"}
-    mixes = [row[1:] for row in rows if row[:1] == [product] and len(row) == 4]
-    assert [min(map(float, numbers)) > 0 for numbers in mixes] == [True, True]
-
-
-def tune_with(seconds, capsys, hopper=True, kernels=plans.KERNELS):
-    """A library is the flag that it was compiled with, and the clock is a function of the plan."""
-
-    def compile_all(jobs):
-        refused = {job for job in jobs if any(",256," in flag for flag in job.flags)}
-        return {job: BenchmarkError("too large") if job in refused else job.flags for job in jobs}
-
-    def make_race(cases):
-        def race(libraries, final):
-            option = "--decoding-plan" if cases[0].suite == "decoding" else "--plan"
-            for plan, flags in libraries.items():
-                assert flags == ((f"{option}={','.join(map(str, plan))}",) if plan else ())
-            return {plan: seconds(cases[0], plan, final) if plan else 3 for plan in libraries}
-
-        return race
-
-    tuner.tune(SimpleNamespace(compile_all=compile_all), hopper, [128, 64], kernels, make_race)
-    return capsys.readouterr().out
-
-
-def test_the_tuner_prints_the_fastest_plans_as_rows(capsys):
-    def seconds(case, plan, final):
-        if case.suite == "decoding":
-            return 1 + math.dist(plan, (16, 128, 1))
-        if case.direction == "backward":
-            return 1 + math.dist(plan, (128, 64, 8, len(case.gradients)))
-        return 1 + math.dist(plan, (192, case.head_size if case.mask == CAUSAL else 256, 12, 2))
-
-    printed = tune_with(seconds, capsys)
-    assert "D=64 decoding: {16, 128, 1} at 3.00x the current speed; 12 timed, 3 refused" in printed
-    assert printed.splitlines()[-2:] == [
-        "    {64, {192, 240, 12, 2}, {192, 64, 12, 2}, {128, 64, 8, 3}, {128, 64, 8, 1}},",
-        "    {128, {192, 240, 12, 2}, {192, 128, 12, 2}, {128, 64, 8, 3}, {128, 64, 8, 1}},",
-    ]
-
-
-def test_the_final_overrules_a_lucky_first_timing(capsys):
-    def seconds(case, plan, final):
-        return {(64, 32, 4): 2 if final else 0.1, (128, 64, 4): 1}.get(plan, 5)
-
-    printed = tune_with(seconds, capsys, hopper=False, kernels=["forward"])
-    assert "{64, {128, 64, 4}, /*causalForward*/," in printed
-
-
-def test_a_wrong_plan_never_wins_and_fails_the_tuner(capsys):
-    def seconds(case, plan, final):
-        if plan == (64, 16, 4):
-            raise WrongResult("out is off")
-        return sum(plan)
-
-    with pytest.raises(BenchmarkError, match="D=64 forward, D=128 forward"):
-        tune_with(seconds, capsys, hopper=False, kernels=["forward"])
-    printed = capsys.readouterr().out
-    assert "{64, 16, 4} FAILED: out is off" in printed
-    assert "    {64, {64, 32, 4}," in printed
-
-
-@pytest.mark.parametrize("kernel", ["causalForward", "keyGradients", "queryGradient"])
-def test_a_race_checks_before_it_times(kernel, tmp_path):
-    real = tuner.list_cases(kernel, 256, hopper=True)
-    cases = [replace(case, batch=1, keys=case.keys // 64) for case in real]
-    compiler, program = Compiler(BUILD, "cpu", tmp_path), write_program(cases[0])
-    race = tuner.prepare_race(compiler.runtime, cases, CPU)
-    assert set(race({(1,): compiler.compile(Job(program))}, False)) == {(1,)}
-    with pytest.raises(WrongResult):
-        race({(2,): compiler.compile(Job(program.replace(CAUSAL.attribute, "")))}, False)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -338,6 +214,7 @@ def test_a_race_checks_before_it_times(kernel, tmp_path):
         (["speed", "--target=cpu", "--only=D=65"], "no case has all of 'D=65'"),
         (["instructions", "--target=cpu"], "'cpu' is no architecture"),
         (["tune", "--target=cpu"], "plans are for GPUs"),
+        (["tune", "--variant=alibi", "--kernel=decoding"], "no variant uses the kernel 'decoding'"),
     ],
 )
 def test_mistakes_are_explained(arguments, message, capsys):

@@ -1,0 +1,194 @@
+"""The kinds of attention that are measured, each in attn.sdpa's terms and in PyTorch's."""
+
+import math
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+
+# PyTorch takes seconds to load, and not every command needs it.
+Tensor = Any
+Operands = Mapping[str, Tensor]
+
+
+def count_causal_pairs(length: int) -> int:
+    return length * (length + 1) // 2
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Full attention, unless a subclass says otherwise.
+
+    `allows` and `modify` take indices that broadcast. They serve the reference and are
+    FlexAttention's mask_mod and score_mod, and so have to be fast.
+    """
+
+    name: ClassVar[str] = "full"
+    is_causal: ClassVar[bool] = False
+    # The program's further arguments, and the text that uses them. {x} is the type of x.
+    operands: ClassVar[tuple[str, ...]] = ()
+    clause: ClassVar[str] = ""
+    region: ClassVar[str] = ""
+    # The standard deviation of the scores.
+    spread: ClassVar[float] = 1
+
+    @property
+    def attribute(self) -> str:
+        return ""
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
+        return {}
+
+    def count_pairs(self, batch: int, heads: int, length: int) -> int:
+        return batch * heads * length**2
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return True
+
+    def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return score
+
+
+@dataclass(frozen=True)
+class Causal(Variant):
+    name = "causal"
+    is_causal = True
+
+    @property
+    def attribute(self) -> str:
+        return "mask = #attn.mask<causal>"
+
+    def count_pairs(self, batch: int, heads: int, length: int) -> int:
+        return batch * heads * count_causal_pairs(length)
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return j <= i
+
+
+@dataclass(frozen=True)
+class Window(Causal):
+    name = "window"
+    keys: int
+
+    @property
+    def attribute(self) -> str:
+        return f"mask = #attn.mask<causal, window = [{self.keys - 1}, 0]>"
+
+    def count_pairs(self, batch: int, heads: int, length: int) -> int:
+        too_far = count_causal_pairs(max(0, length - self.keys))
+        return batch * heads * (count_causal_pairs(length) - too_far)
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return (j <= i) & (j > i - self.keys)
+
+
+@dataclass(frozen=True)
+class Documents(Causal):
+    name = "documents"
+    operands = ("ids",)
+    clause = "segments(%ids, %ids : {ids}, {ids})"
+    mean_length: int
+
+    def list_lengths(self, row: int, length: int) -> list[int]:
+        cuts = random.Random(row).sample(range(1, length), max(0, length // self.mean_length - 1))
+        return [end - start for start, end in pairwise([0, *sorted(cuts), length])]
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
+        rows = (enumerate(self.list_lengths(row, length)) for row in range(batch))
+        return {"ids": [[index for index, size in row for _ in range(size)] for row in rows]}
+
+    def count_pairs(self, batch: int, heads: int, length: int) -> int:
+        sizes = (size for row in range(batch) for size in self.list_lengths(row, length))
+        return heads * sum(map(count_causal_pairs, sizes))
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return (j <= i) & (operands["ids"][b, i] == operands["ids"][b, j])
+
+
+@dataclass(frozen=True)
+class Alibi(Causal):
+    name = "alibi"
+    operands = ("slopes",)
+    clause = "captures(%slopes : {slopes})"
+    region = """score {{
+    ^bb0(%score: f32, %b: index, %h: index, %i: index, %j: index, %table: {slopes}):
+      %slope = tensor.extract %table[%h] : {slopes}
+      %offset = arith.subi %j, %i : index
+      %narrow = arith.index_cast %offset : index to i32
+      %real = arith.sitofp %narrow : i32 to f32
+      %bias = arith.mulf %slope, %real : f32
+      %biased = arith.addf %score, %bias : f32
+      attn.yield %biased : f32
+  }}"""
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
+        return {"slopes": [2 ** (-8 * (head + 1) / heads) for head in range(heads)]}
+
+    def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return score + operands["slopes"][h] * (j - i)
+
+
+@dataclass(frozen=True)
+class Softcap(Causal):
+    name = "softcap"
+    # Smaller scores hardly feel the cap, and a kernel without one would pass the check in bf16.
+    spread = 3
+    cap: float
+
+    @property
+    def attribute(self) -> str:
+        return f"{super().attribute}, softcap = {self.cap:e}"
+
+    def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return self.cap * (score * (1 / self.cap)).tanh()
+
+
+@dataclass(frozen=True)
+class Dilated(Causal):
+    name = "dilated"
+    # Widths and rates. They are powers of two, which spares FlexAttention every division.
+    branches: tuple[tuple[int, int], ...]
+
+    @property
+    def attribute(self) -> str:
+        return f"mask = #attn.mask<causal, dilated = {list(map(list, self.branches))}>"
+
+    def count_pairs(self, batch: int, heads: int, length: int) -> int:
+        return batch * sum(
+            count_causal_pairs(len(range(start + head % rate, min(start + width, length), rate)))
+            for width, rate in self.branches
+            for start in range(0, length, width)
+            for head in range(heads)
+        )
+
+    def count_branches(self, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        count = 0
+        for width, rate in self.branches:
+            segment_and_phase = -width | (rate - 1)
+            holds = (i & segment_and_phase) == (j & segment_and_phase)
+            if rate > 1:
+                holds = holds & ((i & (rate - 1)) == (h & (rate - 1)))
+            count = count + holds.int()
+        return count
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return (j <= i) & (self.count_branches(h, i, j) > 0)
+
+    def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        """Adds log(count) in steps, which is cheaper than a logarithm."""
+        count = self.count_branches(h, i, j)
+        for fewer in range(1, len(self.branches)):
+            score = score + (count > fewer) * math.log((fewer + 1) / fewer)
+        return score
+
+
+def make_variants(span: int) -> dict[str, Variant]:
+    """The span is the window, the mean document, and the narrowest dilated branch."""
+    branches = tuple((rate * span, rate) for rate in (1, 2, 4))
+    variants = Window(span), Documents(span), Alibi(), Softcap(30), Dilated(branches)
+    return {variant.name: variant for variant in variants}
+
+
+FULL, CAUSAL = Variant(), Causal()
+GPU_VARIANTS, CPU_VARIANTS = make_variants(1024), make_variants(512)
