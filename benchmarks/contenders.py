@@ -112,7 +112,8 @@ def bind_peer(peer: Peer, case: Case, inputs: Tensors) -> Run:
 
 def explain(error: Exception, warned: list[warnings.WarningMessage]) -> str:
     """PyTorch gives its reasons as warnings, among others about the back ends that are off."""
-    reasons = [str(each.message).partition(" (Triggered internally")[0] for each in warned]
+    messages = (str(each.message) for each in warned if each.category is UserWarning)
+    reasons = [each.partition(" (Triggered internally")[0] for each in messages]
     reasons = [each for each in reasons if not re.search("not used because|runtime disabled", each)]
     return " ".join([str(error).partition("\n")[0], *reasons])
 

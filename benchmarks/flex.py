@@ -1,6 +1,5 @@
 """PyTorch's compiled FlexAttention, the peer of the variants."""
 
-import contextlib
 import functools
 import multiprocessing
 import os
@@ -95,9 +94,14 @@ def make_peer(case: Case, inputs: Tensors) -> Peer:
     return attend
 
 
-def rehearse(case: Case, device: torch.device) -> None:
-    inputs = make_inputs(case, device)
-    bind_peer(make_peer(case, inputs), case, inputs)()
+def rehearse(case: Case, device: torch.device) -> bool:
+    """Returns whether it ran. If not, the case itself will try again, and report why."""
+    try:
+        inputs = make_inputs(case, device)
+        bind_peer(make_peer(case, inputs), case, inputs)()
+    except (RuntimeError, AssertionError):
+        return False
+    return True
 
 
 def precompile(cases: Sequence[Case], device: torch.device, configure: Callable[[], None]) -> None:
@@ -111,17 +115,15 @@ def precompile(cases: Sequence[Case], device: torch.device, configure: Callable[
         distinct = {replace(case, direction="backward") for case in cases}
     if not distinct:
         return
-    start, compiled = time.perf_counter(), 0
+    start = time.perf_counter()
     workers = min(len(distinct), len(os.sched_getaffinity(0)), MAX_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), configure) as pool:
         # The widest heads take longest.
         ordered = sorted(distinct, key=lambda case: (-case.head_size, str(case)))
         jobs = {pool.submit(rehearse, case, device): case for case in ordered}
-        for job in as_completed(jobs):
-            # The case will try again, and report why if it fails too.
-            with contextlib.suppress(RuntimeError, AssertionError):
-                job.result()
-                rehearse(jobs[job], device)
-                compiled += 1
+        compiled = sum(
+            job.exception() is None and job.result() and rehearse(jobs[job], device)
+            for job in as_completed(jobs)
+        )
     seconds = time.perf_counter() - start
     print(f"Compiled {compiled} of {len(jobs)} graphs for Flex in {seconds:.0f} s", flush=True)
