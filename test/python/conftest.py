@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-pytest.register_assert_rewrite("e2e_checks", "e2e_tools")
+pytest.register_assert_rewrite("e2e_checks", "e2e_expectations", "e2e_tools")
 
 from e2e_tools import CPU, SM_80, SM_86, SM_90A, Device  # noqa: E402
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from e2e_programs import DIMENSIONS, DTYPES
+from e2e_ir import DTYPES
 from e2e_tools import BUILD, compile_library, succeed
 
 
@@ -62,10 +62,10 @@ def call(device, case, program, tensors, threads=0):
         for name in program.results
     } | tensors
     extents = [
-        getattr(case, extent)
+        extent
         for name in program.arguments
-        for extent in DIMENSIONS[name]
-        if extent in case.dynamic
+        for extent, is_dynamic in case.extents_of(name)
+        if is_dynamic
     ]
     arguments, results = (
         [vars(View.of(tensors[name])) for name in names]

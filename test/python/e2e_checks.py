@@ -1,70 +1,16 @@
-"""Compares compiled programs with the reference.
-
-A result may be off by twice as much as plain attention in the same precision. On a small tensor
-plain attention can be exact by luck, so the rounding that no implementation avoids is added.
-"""
+"""Runs compiled programs, and compares them with the reference."""
 
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import e2e_reference as reference
-import ml_dtypes
 import numpy as np
-from e2e_programs import DTYPES, Program, tensor_type
+from e2e_dropout import with_kept_pairs
+from e2e_expectations import expect, expect_both_passes, plain_types
+from e2e_ir import DTYPES, Program, tensor_type
 from e2e_tools import execute
-
-
-def largest(values):
-    return float(np.abs(values).max(initial=0))
-
-
-def distance(actual, exact):
-    """The largest difference. Equal infinities are at distance 0, and a NaN makes it NaN."""
-    assert actual.shape == exact.shape
-    actual = actual.astype(exact.dtype)
-    differs = actual != exact
-    return largest(actual[differs] - exact[differs])
-
-
-@dataclass
-class Expectation:
-    exact: np.ndarray
-    tolerance: float
-
-    def check(self, name, actual):
-        error = distance(actual, self.exact)
-        assert error <= self.tolerance, f"{name} is off by {error:.3g} > {self.tolerance:.3g}"
-
-
-def epsilon(element):
-    return float(ml_dtypes.finfo(DTYPES[element]).eps)
-
-
-def plain_types(case):
-    return {"compute": DTYPES[case.score_element], "store": DTYPES[case.element]}
-
-
-def expect(function, case, arguments):
-    """Returns an expectation for each result of a function of the reference."""
-    wide = np.longdouble if case.element == "f64" else np.float64
-    exact = function(case, arguments, compute=wide, store=wide)
-    plain = function(case, arguments, **plain_types(case))
-    # A score is rounded as it is summed, scaled, shifted and exponentiated. Its absolute
-    # error is that of lse, and the relative error of a probability.
-    scores = reference.scores(case, *(arguments[name].astype(np.float64) for name in "qk"))
-    score_error = 4 * epsilon(case.score_element) * (1 + largest(scores))
-
-    def rounding(name):
-        if name == "lse":
-            return score_error
-        return (score_error + epsilon(case.element) / 2) * max(1, largest(exact[name]))
-
-    return {
-        name: Expectation(exact[name], 2 * distance(plain[name], exact[name]) + rounding(name))
-        for name in exact
-    }
 
 
 def check_program(device, program, arguments, expectations):
@@ -76,24 +22,36 @@ def check_program(device, program, arguments, expectations):
 
 def check_forward(device, case, arguments=None):
     arguments = arguments or case.draw()
-    return check_program(
-        device, case.forward(), arguments, expect(reference.forward, case, arguments)
-    )
+    expectations = expect(reference.forward, case, arguments, device)
+    return check_program(device, case.forward(), arguments, expectations)
 
 
 def check_backward(device, case, arguments=None):
     """Runs the backward op alone, on the `out` and `lse` of plain attention."""
     arguments = arguments or case.draw_for_backward()
-    saved = reference.forward(case, arguments, **plain_types(case))
-    expectations = expect(reference.backward, case, arguments)
+    saved = reference.forward(case, with_kept_pairs(case, arguments), **plain_types(case))
+    expectations = expect(reference.backward, case, arguments, device)
     return check_program(device, case.backward(), arguments | saved, expectations)
 
 
 def check_both_passes(device, case):
     arguments = case.draw_for_backward()
-    expectations = expect(reference.forward, case, arguments)
-    expectations |= expect(reference.backward, case, arguments)
+    expectations = expect_both_passes(case, arguments, device)
     return check_program(device, case.both_passes(), arguments, expectations)
+
+
+def check_all_results(device, case, arguments=None):
+    """Checks both passes and lse, and returns the results by name."""
+    arguments = arguments or case.draw_for_backward()
+    program = case.both_passes(["out", "lse"])
+    expectations = expect_both_passes(case, arguments, device)
+    execution = check_program(device, program, arguments, expectations)
+    return dict(zip(program.results, execution.results, strict=True))
+
+
+def check_lengths(device, case, lengths):
+    for queries, keys in lengths:
+        check_all_results(device, replace(case, queries=queries, keys=keys))
 
 
 def count_by_kernel(check, chip, case):

@@ -1,26 +1,13 @@
-"""Writes the IR of test programs, and draws their arguments."""
+"""Attention problems, and the programs that state them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain, zip_longest
 
-import ml_dtypes
-import numpy as np
-
-DTYPES = {
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "i1": np.bool_,
-    "i8": np.int8,
-    "i16": np.int16,
-    "i32": np.int32,
-    "i64": np.int64,
-}
-
-
-def tensor_type(shape, element):
-    return f"tensor<{''.join(f'{extent}x' for extent in shape)}{element}>"
+from e2e_arguments import draw_arguments
+from e2e_ir import DTYPES, Program, tensor_type
+from e2e_regions import Region
 
 
 def split(batch="{}", heads="{}", rows="{}", features="{}"):
@@ -32,65 +19,6 @@ def on_qkv(sharding):
     return dict.fromkeys("qkv", sharding)
 
 
-@dataclass
-class Program:
-    """A function @main. Values are named without their %."""
-
-    types: dict
-    arguments: list
-    body: list
-    results: list
-    mesh: str = ""
-    shardings: dict = field(default_factory=dict)
-    # The attributes of the mesh.
-    machine: str = ""
-    typical_shapes: dict = field(default_factory=dict)
-
-    def declare(self, name):
-        attributes = []
-        if name in self.shardings:
-            attributes.append(f"attn.sharding = #attn.sharding<@mesh, {self.shardings[name]}>")
-        if name in self.typical_shapes:
-            extents = ", ".join(map(str, self.typical_shapes[name]))
-            attributes.append(f"attn.typical_shape = array<i64: {extents}>")
-        return self.types[name] + (f" {{{', '.join(attributes)}}}" if attributes else "")
-
-    @property
-    def ir(self):
-        arguments = ",\n    ".join(f"%{name}: {self.declare(name)}" for name in self.arguments)
-        results = ",\n        ".join(map(self.declare, self.results))
-        returned = f"return {self.values(self.results)} : {self.types_of(self.results)}"
-        machine = f" {{{self.machine}}}" if self.machine else ""
-        return "\n".join(
-            [
-                *([f"attn.mesh @mesh <{self.mesh}>{machine}"] if self.mesh else []),
-                f"func.func @main(\n    {arguments})\n    -> ({results}) {{",
-                *(f"  {line}" for line in [*self.body, returned]),
-                "}\n",
-            ]
-        )
-
-    @staticmethod
-    def values(names):
-        return ", ".join(f"%{name}" for name in names)
-
-    def types_of(self, names):
-        return ", ".join(self.types[name] for name in names)
-
-    def add_op(self, results, name, operands, attributes, clauses=()):
-        """A clause has the name of its value."""
-        written = [f"{clause}(%{clause} : {self.types[clause]})" for clause in clauses]
-        self.body += [
-            f"{self.values(results)} = {name} {self.values(operands)}",
-            f"    {' '.join([*written, '{'])}{', '.join(attributes)}}}",
-            f"    : ({self.types_of(operands)}) -> ({self.types_of(results)})",
-        ]
-
-    def add_shard(self, result, operand, sharding):
-        type_ = self.types[result] = self.types[operand]
-        self.body.append(f"%{result} = attn.shard %{operand} <@mesh, {sharding}> : {type_}")
-
-
 # The fields of Attention that are the extents of each tensor.
 DIMENSIONS = {
     "q": ("batch", "heads", "queries", "head_size"),
@@ -98,8 +26,20 @@ DIMENSIONS = {
     "v": ("batch", "kv_heads", "keys", "value_size"),
     "out": ("batch", "heads", "queries", "value_size"),
     "lse": ("batch", "heads", "queries"),
+    "bias": ("batch", "heads", "queries", "keys"),
+    "sinks": ("heads",),
 }
 DIMENSIONS |= {f"d{tensor}": extents for tensor, extents in DIMENSIONS.items()}
+DIMENSIONS |= {
+    "allow": DIMENSIONS["bias"],
+    "query_ids": ("batch", "queries"),
+    "key_ids": ("batch", "keys"),
+    "key_lengths": ("batch",),
+    "seed": (),
+}
+FIXED_ELEMENTS = {"allow": "i1", "sinks": "f32", "dsinks": "f32", "seed": "i64"}
+FIXED_ELEMENTS |= dict.fromkeys(["query_ids", "key_ids", "key_lengths"], "i32")
+ELEMENT_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 GRADIENTS = ("dq", "dk", "dv")
 ALL_DYNAMIC = ("batch", "queries", "keys")
 MASKS = ["", "causal", "causal, bottom_right"]
@@ -134,15 +74,28 @@ class Attention:
     scale: float | None = None
     mask: str = ""
     strategy: str = ""
-    # The extents that the IR gives as ?.
+    # Shapes such as "bhqk" or "1hq1", with a 1 for each dimension that is broadcast.
+    bias: str = ""
+    allow: str = ""
+    segments: bool = False
+    key_lengths: bool = False
+    sinks: bool = False
+    softcap: float | None = None
+    dropout: float | None = None
+    # Functions of the block arguments, as e2e_regions.py describes.
+    score: Callable | None = None
+    where: Callable | None = None
+    # Arrays by name.
+    captures: dict = field(default_factory=dict)
+    # The extents that the IR gives as ?, and the captures whose extents all are.
     dynamic: tuple = ()
     mesh: str = ""
     shardings: dict = field(default_factory=dict)
     machine: str = ""
-    # These concern only the backward pass. `gradients` are those that the program returns.
+    # These concern only the backward pass. The program returns those `gradients` that exist.
     dlse: bool = False
     deterministic: bool = False
-    gradients: tuple = GRADIENTS
+    gradients: tuple = (*GRADIENTS, "dbias", "dsinks")
 
     def __post_init__(self):
         if self.value_size is None:
@@ -153,63 +106,115 @@ class Attention:
         return "f64" if self.element == "f64" else "f32"
 
     def element_of(self, tensor):
-        return self.score_element if tensor in ("lse", "dlse") else self.element
+        if tensor in self.captures:
+            return ELEMENT_NAMES[self.captures[tensor].dtype.type]
+        usual = self.score_element if tensor in ("lse", "dlse") else self.element
+        return FIXED_ELEMENTS.get(tensor, usual)
+
+    def extents_of(self, tensor):
+        """For each dimension, its extent and whether the IR gives that as ?."""
+        if tensor in self.captures:
+            return [(extent, tensor in self.dynamic) for extent in self.captures[tensor].shape]
+        pattern = {"bias": self.bias, "dbias": self.bias, "allow": self.allow}.get(tensor, "")
+        return [
+            (1, False) if letter == "1" else (getattr(self, name), name in self.dynamic)
+            for name, letter in zip_longest(DIMENSIONS[tensor], pattern)
+        ]
 
     def shape_of(self, tensor):
-        return tuple(getattr(self, extent) for extent in DIMENSIONS[tensor])
+        return tuple(extent for extent, _ in self.extents_of(tensor))
 
     def type_of(self, tensor):
-        shape = ["?" if e in self.dynamic else getattr(self, e) for e in DIMENSIONS[tensor]]
+        shape = ["?" if is_dynamic else extent for extent, is_dynamic in self.extents_of(tensor)]
         return tensor_type(shape, self.element_of(tensor))
 
     @property
     def attributes(self):
-        scale = [] if self.scale is None else [f"scale = {self.scale:.17e}"]
+        numbers = {"scale": self.scale, "softcap": self.softcap, "dropout": self.dropout}
         texts = {"mask": self.mask, "strategy": self.strategy}
-        return scale + [f"{name} = #attn.{name}<{text}>" for name, text in texts.items() if text]
+        return [
+            *(f"{name} = {number:.17e}" for name, number in numbers.items() if number is not None),
+            *(f"{name} = #attn.{name}<{text}>" for name, text in texts.items() if text),
+        ]
 
     @property
     def clauses(self):
-        return ["dlse"] if self.dlse else []
+        """The values of each clause that both ops have."""
+        values = {
+            "bias": self.bias and ["bias"],
+            "allow": self.allow and ["allow"],
+            "segments": self.segments and ["query_ids", "key_ids"],
+            "key_lengths": self.key_lengths and ["key_lengths"],
+            "sinks": self.sinks and ["sinks"],
+            "seed": self.dropout is not None and ["seed"],
+            "captures": list(self.captures),
+        }
+        return {clause: names for clause, names in values.items() if names}
+
+    @property
+    def inputs(self):
+        return ["q", "k", "v", *chain(*self.clauses.values())]
+
+    @property
+    def incoming_gradients(self):
+        return ["dout", "dlse"] if self.dlse else ["dout"]
+
+    @property
+    def all_gradients(self):
+        return [*GRADIENTS, *(f"d{name}" for name in ("bias", "sinks") if name in self.clauses)]
+
+    @property
+    def used_gradients(self):
+        return [name for name in self.gradients if name in self.all_gradients]
+
+    @cached_property
+    def regions(self):
+        shared = dict.fromkeys("bhij", "index") | {n: self.type_of(n) for n in self.captures}
+        kinds = {"score": (self.score, {"s": self.score_element}), "where": (self.where, {})}
+        return {
+            name: Region.trace(function, own | shared)
+            for name, (function, own) in kinds.items()
+            if function
+        }
 
     def start_program(self, arguments, results):
-        types = {tensor: self.type_of(tensor) for tensor in DIMENSIONS}
+        types = {tensor: self.type_of(tensor) for tensor in [*DIMENSIONS, *self.captures]}
         return Program(types, arguments, [], results, self.mesh, self.shardings, self.machine)
 
+    def write_regions(self):
+        return [line for name, region in self.regions.items() for line in region.write(name)]
+
     def add_forward(self, program):
-        program.add_op(["out", "lse"], "attn.sdpa", ["q", "k", "v"], self.attributes)
+        parts = (self.attributes, self.clauses, self.write_regions())
+        program.add_op(["out", "lse"], "attn.sdpa", ["q", "k", "v"], *parts)
         return program
 
     def add_backward(self, program):
         operands = ["q", "k", "v", "out", "lse", "dout"]
         attributes = self.attributes + (["deterministic"] if self.deterministic else [])
-        program.add_op(GRADIENTS, "attn.sdpa_backward", operands, attributes, self.clauses)
+        clauses = self.clauses | ({"dlse": ["dlse"]} if self.dlse else {})
+        parts = (attributes, clauses, self.write_regions())
+        program.add_op(self.all_gradients, "attn.sdpa_backward", operands, *parts)
         return program
 
     def forward(self):
-        return self.add_forward(self.start_program(["q", "k", "v"], ["out", "lse"]))
+        return self.add_forward(self.start_program(self.inputs, ["out", "lse"]))
 
     def backward(self):
-        arguments = ["q", "k", "v", "out", "lse", "dout", *self.clauses]
-        return self.add_backward(self.start_program(arguments, self.gradients))
+        arguments = [*self.inputs, "out", "lse", *self.incoming_gradients]
+        return self.add_backward(self.start_program(arguments, self.used_gradients))
 
-    def both_passes(self):
-        arguments = ["q", "k", "v", "dout", *self.clauses]
-        program = self.start_program(arguments, ["out", *self.gradients])
+    def both_passes(self, forward_results=("out",)):
+        arguments = [*self.inputs, *self.incoming_gradients]
+        program = self.start_program(arguments, [*forward_results, *self.used_gradients])
         return self.add_backward(self.add_forward(program))
 
-    def draw(self, tensors=("q", "k", "v")):
-        """Returns standard normal values for the tensors, by name."""
-        random = np.random.default_rng(0)
-        return {
-            tensor: random.standard_normal(self.shape_of(tensor)).astype(
-                DTYPES[self.element_of(tensor)]
-            )
-            for tensor in tensors
-        }
+    def draw(self, tensors=None, **given):
+        """Returns values for the tensors by name, random ones but for those given."""
+        return draw_arguments(self, tensors or self.inputs, self.captures | given)
 
-    def draw_for_backward(self):
-        return self.draw(["q", "k", "v", "dout", *self.clauses])
+    def draw_for_backward(self, **given):
+        return self.draw([*self.inputs, *self.incoming_gradients], **given)
 
 
 # Cases that differ only in these extents share a library.

@@ -5,6 +5,7 @@ import math
 import re
 
 import numpy as np
+from e2e_scalar_ops import evaluate
 
 
 def mask_list(case, name):
@@ -13,29 +14,53 @@ def mask_list(case, name):
     return found and json.loads(found[1])
 
 
-def allowed_pairs(case):
-    """What the mask allows apart from its dilation, as [Sq, Sk]."""
+def allowed_pairs(case, length=None):
+    """What the mask allows apart from its dilation, as [Sq, Sk], if `length` keys exist."""
     query, key = np.indices((case.queries, case.keys))
-    ahead = key - query - (case.keys - case.queries if "bottom_right" in case.mask else 0)
+    length = case.keys if length is None else length
+    ahead = key - query - (length - case.queries if "bottom_right" in case.mask else 0)
     left, right = mask_list(case, "window") or (-1, -1)
     if "causal" in case.mask:
         right = 0
-    return ((left == -1) | (-left <= ahead)) & ((right == -1) | (ahead <= right))
+    return ((left == -1) | (-left <= ahead)) & ((right == -1) | (ahead <= right)) & (key < length)
 
 
-def branch_pairs(case, segment, rate):
+def branch_pairs(case, segment, rate, length=None):
     """What one dilated branch holds, as [H, Sq, Sk]."""
     head, query, key = np.ogrid[: case.heads, : case.queries, : case.keys]
     offset = head // -(-case.heads // rate) if "torchscale_offsets" in case.mask else head % rate
     selected = (query % segment % rate == offset) & (key % segment % rate == offset)
-    return selected & (query // segment == key // segment) & allowed_pairs(case)
+    return selected & (query // segment == key // segment) & allowed_pairs(case, length)
 
 
-def pair_counts(case):
-    """How often each pair counts in the softmax, as [H, Sq, Sk]."""
+def pair_counts(case, length=None):
+    """How often the mask counts each pair in the softmax, as [H, Sq, Sk]."""
     if branches := mask_list(case, "dilated"):
-        return sum(branch_pairs(case, *branch).astype(np.uint8) for branch in branches)
-    return np.broadcast_to(allowed_pairs(case), (case.heads, case.queries, case.keys))
+        return sum(branch_pairs(case, *branch, length).astype(np.uint8) for branch in branches)
+    return allowed_pairs(case, length) & np.ones((case.heads, 1, 1), bool)
+
+
+def key_lengths(case, arguments):
+    """As [B, 1, 1, 1]. With these for a `length`, the functions above give a batch."""
+    return arguments["key_lengths"].clip(0, case.keys).reshape(-1, 1, 1, 1)
+
+
+def region_arguments(case, arguments):
+    indices = np.ogrid[: case.batch, : case.heads, : case.queries, : case.keys]
+    return [*indices, *(arguments[name] for name in case.captures)]
+
+
+def final_counts(case, arguments):
+    """`pair_counts` after the clauses and `where`, as [B, H, Sq, Sk]."""
+    counts = pair_counts(case, key_lengths(case, arguments) if case.key_lengths else None)
+    if case.allow:
+        counts = counts * arguments["allow"]
+    if case.segments:
+        ids = arguments["query_ids"][:, None, :, None]
+        counts = counts * ((ids == arguments["key_ids"][:, None, None, :]) & (ids >= 0))
+    if case.where:
+        counts = counts * evaluate(case.regions["where"], region_arguments(case, arguments))[0]
+    return np.broadcast_to(counts, (case.batch, case.heads, case.queries, case.keys))
 
 
 def for_each_query_head(case, tensor):
@@ -51,45 +76,89 @@ def scale(case):
     return 1 / math.sqrt(case.head_size) if case.scale is None else case.scale
 
 
-def scores(case, q, k):
-    return q @ for_each_query_head(case, k).mT * scale(case)
+def read_qkv(case, arguments, compute):
+    """K and V get a head for each query head, and zeros in the rows that do not exist."""
+    q, k, v = (arguments[name].astype(compute) for name in "qkv")
+    if case.key_lengths:
+        exists = np.arange(case.keys)[:, None] < key_lengths(case, arguments)
+        k, v = np.where(exists, k, 0), np.where(exists, v, 0)
+    return q, for_each_query_head(case, k), for_each_query_head(case, v)
 
 
-def softmax(case, scores):
-    """Returns the probabilities and lse. A row without keys has zeros and -inf."""
-    counts = pair_counts(case)
-    scores = np.where(counts, scores, -np.inf)
-    peak = scores.max(axis=-1, keepdims=True, initial=-np.inf)
-    has_keys = peak > -np.inf
-    weights = counts * np.exp(scores - np.where(has_keys, peak, 0))
-    total = np.where(has_keys, weights.sum(axis=-1, keepdims=True), 1)
-    return weights / total, (peak + np.log(total))[..., 0]
+@np.errstate(over="ignore", invalid="ignore")
+def modify_scores(case, arguments, scores):
+    """Returns the scores after softcap, the region and the bias, and their slopes."""
+    slopes = 1
+    if case.softcap:
+        squashed = np.tanh(scores / case.softcap)
+        scores, slopes = squashed * case.softcap, 1 - squashed**2
+    if case.score:
+        operands = [scores, *region_arguments(case, arguments)]
+        scores, region_slopes = evaluate(case.regions["score"], operands)
+        slopes = slopes * region_slopes
+    if case.bias:
+        scores = scores + arguments["bias"].astype(scores.dtype)
+    return scores, slopes
+
+
+class Softmax:
+    """Does arithmetic in the type `compute`. A row without keys has zeros, and -inf or its sink."""
+
+    def __init__(self, case, arguments, compute):
+        self.q, self.k, self.v = read_qkv(case, arguments, compute)
+        self.products = self.q @ self.k.mT * scale(case)
+        scores, slopes = modify_scores(case, arguments, self.products)
+        counts = final_counts(case, arguments)
+        scores = np.where(counts, scores, -np.inf)
+        self.slopes = np.where(counts, slopes, 0) if np.ndim(slopes) else slopes
+
+        sinks = arguments["sinks"].astype(compute)[:, None, None] if case.sinks else -np.inf
+        self.peaks = np.maximum(scores.max(axis=-1, keepdims=True, initial=-np.inf), sinks)
+        has_weight = self.peaks > -np.inf
+        shift = np.where(has_weight, self.peaks, 0)
+        weights, sink_weights = counts * np.exp(scores - shift), np.exp(sinks - shift)
+        total = np.where(has_weight, weights.sum(axis=-1, keepdims=True) + sink_weights, 1)
+        self.probabilities, self.sink_shares = weights / total, sink_weights / total
+        self.lse = (self.peaks + np.log(total))[..., 0]
+        self.dropout = arguments["kept"].astype(compute) / (1 - case.dropout) if case.dropout else 1
+
+    def round_weights(self, store):
+        return (self.probabilities * self.dropout).astype(store).astype(self.v.dtype)
+
+    def attend(self, store):
+        return (self.round_weights(store) @ self.v).astype(store)
+
+
+def sum_like_bias(case, pairs):
+    broadcast = tuple(axis for axis, letter in enumerate(case.bias) if letter == "1")
+    return pairs.sum(axis=broadcast, keepdims=True)
 
 
 def forward(case, arguments, compute, store):
     """Does arithmetic in the type `compute`, and rounds to `store` around the second matmul."""
-    q, k, v = (arguments[name].astype(compute) for name in "qkv")
-    probabilities, lse = softmax(case, scores(case, q, k))
-    out = probabilities.astype(store).astype(compute) @ for_each_query_head(case, v)
-    return {"out": out.astype(store), "lse": lse}
+    softmax = Softmax(case, arguments, compute)
+    return {"out": softmax.attend(store), "lse": softmax.lse}
 
 
 def backward(case, arguments, compute, store):
     """Rounds like `forward`: its result, and the operands and results of each matmul."""
-    q, k, v, dout = (arguments[name].astype(compute) for name in ("q", "k", "v", "dout"))
-    out = forward(case, arguments, compute, store)["out"].astype(compute)
-    probabilities, _ = softmax(case, scores(case, q, k))
+    softmax, dout = Softmax(case, arguments, compute), arguments["dout"].astype(compute)
     dlse = arguments["dlse"].astype(compute)[..., None] if case.dlse else 0
+    mean = (dout * softmax.attend(store).astype(compute)).sum(axis=-1, keepdims=True)
 
-    dprobabilities = dout @ for_each_query_head(case, v).mT
-    dscores = probabilities * (dprobabilities - (dout * out).sum(axis=-1, keepdims=True) + dlse)
-    probabilities, dscores = (x.astype(store).astype(compute) for x in (probabilities, dscores))
+    dscores = softmax.probabilities * (dout @ softmax.v.mT * softmax.dropout - mean + dlse)
+    dproducts = (dscores * softmax.slopes).astype(store).astype(compute)
     gradients = {
-        "dq": dscores @ for_each_query_head(case, k) * scale(case),
-        "dk": sum_over_groups(case, dscores.mT @ q) * scale(case),
-        "dv": sum_over_groups(case, probabilities.mT @ dout),
+        "dq": dproducts @ softmax.k * scale(case),
+        "dk": sum_over_groups(case, dproducts.mT @ softmax.q) * scale(case),
+        "dv": sum_over_groups(case, softmax.round_weights(store).mT @ dout),
     }
-    return {name: gradient.astype(store) for name, gradient in gradients.items()}
+    if case.bias:
+        gradients["dbias"] = sum_like_bias(case, dscores)
+    gradients = {name: gradient.astype(store) for name, gradient in gradients.items()}
+    if case.sinks:
+        gradients["dsinks"] = (softmax.sink_shares * (dlse - mean)).sum(axis=(0, 2, 3))
+    return gradients
 
 
 def held_positions(layout, extent, parts, part):

@@ -133,10 +133,11 @@ def skip_unless_supported(device):
         pytest.skip(f"this processor has no {flag}")
 
 
-def execute(device, program, arguments):
+def execute(device, program, arguments, quietly=False):
     skip_unless_supported(device)
-    # pytest shows this if the test fails.
-    print(f"// {device.name}, on the shapes {[array.shape for array in arguments]}\n{program.ir}")
+    if not quietly:
+        # pytest shows this if the test fails.
+        print(f"// {device.name}, on the shapes {[each.shape for each in arguments]}\n{program.ir}")
     library = compile_library(program.ir, device.target, *device.options)
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, f"output{index}.npy") for index in range(len(program.results))]

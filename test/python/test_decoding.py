@@ -6,7 +6,8 @@ import e2e_reference as reference
 import numpy as np
 import pytest
 from e2e_caller import call
-from e2e_checks import check_both_passes, check_forward, count_by_kernel, expect
+from e2e_checks import check_both_passes, check_forward, count_by_kernel
+from e2e_expectations import expect
 from e2e_programs import LAYOUTS, MASKS, DynamicAttention, on_qkv, split
 from e2e_tools import CPU, SM_80, SM_86, SM_90A, SM_120, VECTOR_WIDTHS
 

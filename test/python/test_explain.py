@@ -9,7 +9,8 @@ from itertools import product
 import numpy as np
 import pytest
 from e2e_explain import explain, on_sequence, per_rank, report
-from e2e_programs import LAYOUTS, STRATEGIES, Program, Small, on_qkv, split, tensor_type
+from e2e_ir import Program, tensor_type
+from e2e_programs import LAYOUTS, STRATEGIES, Small, on_qkv, split
 from e2e_reference import held_positions, pair_counts
 from e2e_tools import compile_in, cpu, execute, succeed, tool
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from e2e_checks import check_forward
-from e2e_programs import ALL_DYNAMIC, DTYPES, MASKS, TILE_EDGE_LENGTHS, Attention, DynamicAttention
+from e2e_ir import DTYPES
+from e2e_programs import ALL_DYNAMIC, MASKS, TILE_EDGE_LENGTHS, Attention, DynamicAttention
 from e2e_tools import CPU, SM_86, SM_89, SM_90, SM_90A, SM_120, VECTOR_WIDTHS
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import e2e_reference as reference
 import numpy as np
 import pytest
-from e2e_checks import check_both_passes, check_forward
+from e2e_checks import check_both_passes, check_forward, check_lengths
 from e2e_programs import DynamicAttention
 from e2e_tools import CPU, SM_86, SM_90A, attempt, compile_library, save_inputs, tool
 
@@ -14,11 +14,6 @@ pytestmark = pytest.mark.devices(CPU)
 on_all_kernels = pytest.mark.devices(CPU, SM_86, SM_90A)
 
 Masked = partial(DynamicAttention, heads=4, kv_heads=2, head_size=16)
-
-
-def check_lengths(device, case, lengths):
-    for queries, keys in lengths:
-        check_both_passes(device, replace(case, queries=queries, keys=keys))
 
 
 @on_all_kernels

@@ -1,4 +1,4 @@
-"""Random shapes, masks, meshes, shardings and strategies.
+"""Random shapes, masks, clauses, regions, meshes, shardings and strategies.
 
 A case depends only on its seed and the target. A failure shows the IR. Run more with
 --property-cases=N, and one with --property-seed=SEED --property-cases=1.
@@ -10,17 +10,10 @@ from random import Random
 
 import pytest
 from e2e_checks import check_backward, check_both_passes, check_forward, check_reshard
-from e2e_programs import (
-    ALL_DYNAMIC,
-    DIMENSIONS,
-    GRADIENTS,
-    MASKS,
-    STRATEGIES,
-    Attention,
-    on_qkv,
-    split,
-)
+from e2e_programs import ALL_DYNAMIC, MASKS, STRATEGIES, Attention, on_qkv, split
+from e2e_random_regions import draw_where
 from e2e_tools import CPU, SM_86
+from e2e_variants import SCORES, WHERES, regions
 
 
 def draw_mesh(random):
@@ -80,6 +73,33 @@ def draw_strategy(random, mesh):
     return random.choice(["", "ring", *STRATEGIES, by_axis, by_axis])
 
 
+def draw_broadcast(random):
+    return "".join(random.choice([letter, letter, "1"]) for letter in "bhqk")
+
+
+def draw_variant(random, case):
+    """The share of the features is itself drawn, so that few meet as often as many do."""
+    shape = (case.batch, case.heads, case.queries, case.keys)
+    features = {
+        "bias": draw_broadcast(random),
+        "allow": draw_broadcast(random),
+        "segments": True,
+        "key_lengths": True,
+        "sinks": True,
+        "softcap": random.choice([0.5, 3.0, 50.0]),
+        "dropout": random.choice([0.0, 0.1, 0.1, 0.7]),
+        "score": random.choice(SCORES),
+        "where": random.choice([random.choice(WHERES), draw_where(random, shape)]),
+    }
+    share = random.choice([0, 0.15, 0.3, 0.3, 0.7])
+    drawn = {name: value for name, value in features.items() if random.random() < share}
+    case = replace(case, **drawn | regions(drawn.get("score"), drawn.get("where")))
+    dynamic = tuple(name for name in [*ALL_DYNAMIC, *case.captures] if random.random() < 0.3)
+    gradients = case.all_gradients
+    count = random.choice([random.randint(1, len(gradients)), len(gradients)])
+    return replace(case, dynamic=dynamic, gradients=tuple(random.sample(gradients, count)))
+
+
 def draw_attention(random, write_program, mesh=None, **fixed):
     mesh = mesh or draw_mesh(random)
     kv_heads = random.randint(1, 3)
@@ -95,18 +115,16 @@ def draw_attention(random, write_program, mesh=None, **fixed):
         value_size=random.choice([head_size, draw_head_size(random)]),
         scale=random.choice([None, None, random.uniform(-0.5, 0.5)]),
         strategy=draw_strategy(random, mesh),
-        dynamic=tuple(extent for extent in ALL_DYNAMIC if random.random() < 0.3),
         mesh=format_mesh(mesh),
         dlse=random.random() < 0.5,
         deterministic=random.random() < 0.3,
-        gradients=tuple(random.sample(GRADIENTS, random.choice([1, 2, 3, 3]))),
     )
-    case = replace(case, **fixed)
+    case = draw_variant(random, replace(case, **fixed))
     case = replace(case, mask=draw_mask(random, can_dilate=case.queries == case.keys))
     program = write_program(case)
     tensors = [*program.arguments, *program.results]
     annotated = random.sample(tensors, random.randint(1, len(tensors)))
-    shardings = {name: draw_sharding(random, mesh, len(DIMENSIONS[name])) for name in annotated}
+    shardings = {name: draw_sharding(random, mesh, len(case.shape_of(name))) for name in annotated}
     return replace(case, shardings=shardings)
 
 
@@ -125,7 +143,8 @@ def test_split_sequence(device, seed):
     heads = draw_split(random, mesh, [axes.pop()] if axes[1:] and random.random() < 0.4 else [])
     queries, keys = (split(heads=heads, rows=draw_split(random, mesh, axes)) for _ in range(2))
     shardings = on_qkv(random.choice([queries, queries, keys])) | {"q": queries}
-    check_both_passes(device, replace(case, shardings=shardings))
+    of_clauses = {name: each for name, each in case.shardings.items() if name in case.inputs[3:]}
+    check_both_passes(device, replace(case, shardings=shardings | of_clauses))
 
 
 @pytest.mark.devices(CPU, SM_86)

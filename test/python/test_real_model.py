@@ -5,8 +5,10 @@ import warnings
 import e2e_reference as reference
 import numpy as np
 import pytest
-from e2e_checks import check_forward, distance, epsilon
-from e2e_programs import DTYPES, Attention, split
+from e2e_checks import check_forward
+from e2e_expectations import distance, epsilon
+from e2e_ir import DTYPES
+from e2e_programs import Attention, split
 from e2e_tools import CPU, SM_86
 
 TEXT = " ".join(

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import e2e_reference as reference
 import pytest
-from e2e_checks import assert_nothing_travels, check_forward, check_program, expect
+from e2e_checks import assert_nothing_travels, check_forward, check_program
+from e2e_expectations import expect
 from e2e_programs import ALL_DYNAMIC, LAYOUTS, Small, on_qkv, split
 from e2e_tools import CPU, SM_86, attempt, compile_library, save_inputs, simulated, tool
 

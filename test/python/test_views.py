@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-import e2e_reference as reference
 import numpy as np
 import pytest
 from e2e_caller import call
-from e2e_checks import expect
+from e2e_expectations import expect_both_passes
 from e2e_programs import DynamicAttention
 from e2e_tools import CPU, SM_86, SM_90A
 
@@ -57,8 +56,7 @@ def check_views(device, case, program, layout, names):
     """Lays out the named tensors, and returns the bytes of workspace."""
     tensors = case.draw(["q", "k", "v", "dout", "out", "dq", "dk", "dv"])
     tensors |= {name: LAYOUTS[layout](tensors[name]) for name in names}
-    expectations = expect(reference.forward, case, tensors)
-    expectations |= expect(reference.backward, case, tensors)
+    expectations = expect_both_passes(case, tensors)
     results, workspace = call(device, case, program, tensors)
     for name, actual in results.items():
         expectations[name].check(name, actual)
