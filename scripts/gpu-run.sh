@@ -29,7 +29,9 @@ find_nvidia_software() {
   local nccl
   ATTN_PTXAS=${ATTN_PTXAS:-$(command -v ptxas || cuda_file bin/ptxas)} ||
     fail "found no ptxas; set ATTN_PTXAS"
-  export ATTN_PTXAS
+  ATTN_LIBDEVICE=${ATTN_LIBDEVICE:-$(cuda_file nvvm/libdevice/libdevice.10.bc)} ||
+    fail "found no libdevice.10.bc; set ATTN_LIBDEVICE"
+  export ATTN_PTXAS ATTN_LIBDEVICE
   # PyTorch's NCCL is the one at hand on most machines.
   if nccl=$("$python" -c 'import nvidia.nccl as n; print(*n.__path__)' 2>/dev/null); then
     export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$nccl/lib

@@ -65,7 +65,7 @@ install_packages() {
 }
 
 has_toolkit() {
-  { has_command ptxas || cuda_file bin/ptxas; } &&
+  { has_command ptxas || cuda_file bin/ptxas; } && cuda_file nvvm/libdevice/libdevice.10.bc &&
     cuda_file include/cuda.h && cuda_file include/nccl.h
 } >/dev/null
 

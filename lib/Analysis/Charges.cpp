@@ -185,6 +185,8 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
           [&](auto typed) { return charge(typed); })
       .Case<LocalSdpaOp, LocalSdpaPartialOp>(
           [&](auto forward) { return chargeAttention(forward, 1, 1); })
+      .Case(
+          [&](LocalBiasBackwardOp bias) { return chargeAttention(bias, 1, 1); })
       .Case([&](LocalSdpaBackwardOp backward) {
         // The scores, then dP if dS is needed, and one product for each
         // gradient.

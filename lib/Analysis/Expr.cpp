@@ -90,11 +90,15 @@ Expr attn::broadcast(Expr value, ArrayRef<int64_t> shape) {
                        VectorType::get(shape, value.getType()), value)};
 }
 
+Expr attn::broadcastLike(Expr value, Expr model) {
+  auto vector = dyn_cast<VectorType>(model.getType());
+  return vector ? broadcast(value, vector.getShape()) : value;
+}
+
 static void matchShapes(std::initializer_list<Expr *> operands) {
   for (Expr *model : operands)
-    if (auto vector = dyn_cast<VectorType>(model->getType()))
-      for (Expr *operand : operands)
-        *operand = broadcast(*operand, vector.getShape());
+    for (Expr *operand : operands)
+      *operand = broadcastLike(*operand, *model);
 }
 
 template <typename IntegerOp, typename RealOp = IntegerOp>

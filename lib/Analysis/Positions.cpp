@@ -9,7 +9,8 @@ LogicalResult attn::checkSetsAreRuns(Operation *op) {
   // The runtime, and the formulas that ask for a part, only know runs.
   bool takesSubsets =
       isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, TakeOp, PutOp,
-          LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp>(op);
+          PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
+          LocalBiasBackwardOp>(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Value set = operand.get();
     if (isa<IndexSetType>(set.getType()) && !set.getDefiningOp<RunOp>() &&

@@ -33,6 +33,10 @@ struct BufferizePass : attn::impl::BufferizePassBase<BufferizePass> {
     options.defaultMemorySpaceFn = [](TensorType type) {
       return rt::getDeviceMemorySpace(type.getContext());
     };
+    // Kernels read the captures, and not the host.
+    options.opFilter.denyOperation([](Operation *op) {
+      return isa<VariantOp>(op) || op->getParentOfType<VariantOp>();
+    });
     IRRewriter rewriter(&getContext());
     bufferization::BufferizationState state;
     if (failed(

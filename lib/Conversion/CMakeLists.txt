@@ -5,9 +5,12 @@ attn_add_library(AttnConversion
   CodeGen.cpp
   FreeReceived.cpp
   LowerHost.cpp
+  MathLibrary.cpp
   RuntimeBuilder.cpp
   ScratchFolder.cpp
   Signature.cpp
   LINK AttnKernel)
 set_source_files_properties(AssembleKernels.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXAS="${ATTN_PTXAS}")
+set_source_files_properties(MathLibrary.cpp PROPERTIES
+  COMPILE_DEFINITIONS LIBDEVICE="${ATTN_LIBDEVICE}")

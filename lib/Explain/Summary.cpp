@@ -57,20 +57,24 @@ attn::summarize(const Explanation &explanation) {
 }
 
 std::vector<NamedTensor> attn::nameTensors(const OpExplanation &op) {
-  static constexpr StringRef kValues[] = {"q",   "k",    "v",   "out",
-                                          "lse", "dout", "dlse"};
-  static constexpr StringRef kGradients[] = {"dq", "dk", "dv"};
-  ArrayRef<StringRef> operands, results;
-  if (isForward(op) || isBackward(op)) {
-    operands = kValues;
-    results = isForward(op) ? operands.drop_front(op.operands.size())
-                            : ArrayRef(kGradients);
+  SmallVector<std::string> operands, results;
+  if (isForward(op)) {
+    operands = {"q", "k", "v"};
+    results = {"out", "lse"};
+  } else if (isBackward(op)) {
+    operands = {"q", "k", "v", "out", "lse", "dout"};
+    results = {"dq", "dk", "dv"};
+  }
+  for (Clause clause : op.clauses) {
+    operands.push_back(getName(clause).str());
+    if (hasGradient(clause))
+      results.push_back("d" + operands.back());
   }
   std::vector<NamedTensor> named;
   auto add = [&](ArrayRef<OpExplanation::Tensor> tensors,
-                 ArrayRef<StringRef> names, StringRef role) {
+                 ArrayRef<std::string> names, StringRef role) {
     for (auto [index, tensor] : llvm::enumerate(tensors))
-      named.push_back({index < names.size() ? names[index].str()
+      named.push_back({index < names.size() ? names[index]
                                             : (role + " " + Twine(index)).str(),
                        tensor});
   };

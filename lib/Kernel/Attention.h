@@ -16,6 +16,16 @@ void emitKernels(KernelModule &kernels, MergeOp op);
 void emitKernels(KernelModule &kernels, ZerosOp op);
 void emitKernels(KernelModule &kernels, TakeOp op);
 void emitKernels(KernelModule &kernels, PutOp op);
+void emitKernels(KernelModule &kernels, LocalBiasBackwardOp op);
+void emitKernels(KernelModule &kernels, LocalRowBackwardOp op);
+void emitKernels(KernelModule &kernels, PickOp op);
+void emitKernels(KernelModule &kernels, PlaceOp op);
+
+/// For rows whose length is dynamic.
+void emitElementZeros(KernelModule &kernels, ZerosOp op);
+
+/// Reports why the kernels of such an op cannot be written, if they cannot.
+LogicalResult checkDifferentiable(LocalSdpaBackwardOp op);
 
 } // namespace mlir::attn
 

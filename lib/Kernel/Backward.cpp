@@ -3,16 +3,17 @@
 #include "Backward.h"
 
 #include "Attention.h"
+#include "Variant/Derivative.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
 BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
-    : q(launch.passTensor(backward.op.getQuery(), ATTN_RT_READ)),
-      k(launch.passTensor(backward.op.getKey(), ATTN_RT_READ)),
-      v(launch.passTensor(backward.op.getValue(), ATTN_RT_READ)),
-      dout(launch.passTensor(backward.op.getDout(), ATTN_RT_READ)),
+    : q(launch.passTensor(backward.q, ATTN_RT_READ)),
+      k(launch.passTensor(backward.k, ATTN_RT_READ)),
+      v(launch.passTensor(backward.v, ATTN_RT_READ)),
+      dout(launch.passTensor(backward.dout, ATTN_RT_READ)),
       statistics(launch.passTensor(backward.statistics,
                                    backward.sumFormat.isOrdered
                                        ? ATTN_RT_READ | ATTN_RT_WRITE
@@ -31,22 +32,38 @@ static Value allocatePerQuery(ImplicitLocOpBuilder &host,
       columns);
 }
 
+Value Backward::allocateStatistics() {
+  attention.checkLengths(host);
+  return allocatePerQuery(host, attention, QueryStatistics::kColumns);
+}
+
+static FailureOr<std::unique_ptr<Region>>
+getScoreWithSlope(LocalSdpaBackwardOp op) {
+  Block *score = Variant(op.getClauses()).score;
+  if (!score || (!op.getDquery() && !op.getDkey()))
+    return std::unique_ptr<Region>();
+  return differentiate(*score);
+}
+
+LogicalResult attn::checkDifferentiable(LocalSdpaBackwardOp op) {
+  return getScoreWithSlope(op);
+}
+
 void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  LocalAttention attention(op);
-  attention.checkLengths(host);
-  Value statistics =
-      allocatePerQuery(host, attention, QueryStatistics::kColumns);
-  Backward backward{kernels, host, op, attention, statistics};
+  Backward backward(kernels, host, op);
+  LocalAttention &attention = backward.attention;
+  attention.scoreWithSlope = *getScoreWithSlope(op);
 
   // Only the kernel for dK has dS already, and so saves work by also adding dQ.
+  // To take turns, a block must know which others visit a tile.
   KernelShape shape = attention.getShape(KernelKind::KeyGradients);
   Value dquery = op.getDquery(), dkey = op.getDkey(), dvalue = op.getDvalue();
   Value querySum;
   std::optional<SumFormat> format = kernels.getSumFormat(shape);
   bool isTemporary = false;
   if (dquery && dkey && format &&
-      (format->isOrdered || !op.getDeterministic())) {
+      (format->isOrdered ? !attention.isSparse() : !op.getDeterministic())) {
     backward.sumFormat = *format;
     isTemporary =
         !format->isOrdered || shape.element != getScoreType(shape.element);
@@ -65,11 +82,11 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   if (dkey || dvalue)
     emitKeyGradients(backward, dkey, dvalue, querySum);
   if (isTemporary)
-    emitQuerySumConversion(backward, querySum);
+    emitQuerySumConversion(backward, querySum, dquery);
   else if (dquery && !querySum)
-    emitQueryGradient(backward);
+    emitQueryGradient(backward, dquery);
 
   if (isTemporary)
     memref::DeallocOp::create(host, querySum);
-  memref::DeallocOp::create(host, statistics);
+  memref::DeallocOp::create(host, backward.statistics);
 }

@@ -20,20 +20,31 @@ namespace mlir::attn {
 
 /// One backward op while its kernels are written.
 struct Backward {
+  /// Also allocates the statistics, which the caller frees.
+  template <typename LocalOp>
+  Backward(KernelModule &kernels, ImplicitLocOpBuilder &host, LocalOp op)
+      : kernels(kernels), host(host), attention(op), q(op.getQuery()),
+        k(op.getKey()), v(op.getValue()), out(op.getOut()), lse(op.getLse()),
+        dout(op.getDout()), dlse(op.getDlse()),
+        statistics(allocateStatistics()) {}
+
   Launch createLaunch(KernelKind kind) {
     return {kernels, host, attention.getShape(kind)};
   }
 
   KernelModule &kernels;
   ImplicitLocOpBuilder &host;
-  LocalSdpaBackwardOp op;
   LocalAttention attention;
+  Value q, k, v, out, lse, dout, dlse;
   /// The buffer of the `QueryStatistics`.
   Value statistics;
   SumFormat sumFormat = {};
+
+private:
+  Value allocateStatistics();
 };
 
-/// Two numbers for each query: see `getOffset` and `getScoreGradient`. They are
+/// Two numbers for each query: see `getOffset`, and delta above. They are
 /// columns of one buffer, so that a kernel keeps one address for both.
 struct QueryStatistics {
   /// Enough for the row alignment of every target.
@@ -50,7 +61,17 @@ struct QueryStatistics {
   DeviceTensor turns;
 };
 
-/// The operands of both kernels that have products.
+/// What the kernels without products read of the forward pass.
+struct OutputGradients {
+  OutputGradients(Launch &launch, Value out, Value lse, Value dout, Value dlse);
+
+  Rows computeDeltas(Workgroup &workgroup, RowBlock block) const;
+
+  DeviceTensor out, dout, lse;
+  std::optional<DeviceTensor> dlse;
+};
+
+/// The operands of the kernels that have products.
 struct BackwardInputs {
   BackwardInputs(Launch &launch, Backward &backward);
 
@@ -66,13 +87,9 @@ void emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                       Value querySum);
 
 /// Scales and rounds `querySum` into dQ.
-void emitQuerySumConversion(Backward &backward, Value querySum);
+void emitQuerySumConversion(Backward &backward, Value querySum, Value dquery);
 
-void emitQueryGradient(Backward &backward);
-
-inline void multiplyBy(Tile &tile, double factor) {
-  tile.update([&](Expr value, Element) { return value * factor; });
-}
+void emitQueryGradient(Backward &backward, Value dquery);
 
 } // namespace mlir::attn
 

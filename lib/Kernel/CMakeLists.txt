@@ -1,5 +1,6 @@
 attn_add_library(AttnKernel
   Backward.cpp
+  BiasGradient.cpp
   CPU/Matmul.cpp
   CPU/OrderedSum.cpp
   CPU/Plans.cpp
@@ -7,6 +8,7 @@ attn_add_library(AttnKernel
   CPU/Task.cpp
   CPU/VectorTile.cpp
   Decoding.cpp
+  ElementMoves.cpp
   Elementary.cpp
   Forward.cpp
   GenerateKernels.cpp
@@ -38,9 +40,19 @@ attn_add_library(AttnKernel
   NVIDIA/Threads.cpp
   QueryGradient.cpp
   QueryRange.cpp
+  RowGradients.cpp
   RowMoves.cpp
   RowPasses.cpp
+  ScoreGradients.cpp
   Softmax.cpp
   Target.cpp
+  Variant/Derivative.cpp
+  Variant/Dropout.cpp
+  Variant/Inliner.cpp
+  Variant/Intervals.cpp
+  Variant/TileClassifier.cpp
+  Variant/TileLists.cpp
+  Variant/TilePairs.cpp
+  Variant/VariantOperands.cpp
   Workgroup.cpp
   LINK AttnAnalysis AttnRuntimeDialect)

@@ -17,9 +17,6 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// With more queries, the large tiles of the usual kernel make up for their
-/// empty rows.
-constexpr int64_t kMaxQueries = 16;
 /// A shorter cache is not worth a second launch.
 constexpr int64_t kMinKeys = 129;
 
@@ -45,7 +42,7 @@ Expr attn::isDecoding(Forward &forward) {
   // The global length is more often static, which saves compiling both ways.
   Expr queries(forward.host, forward.attention.queryLength);
   Expr keys = getCount(forward.host, forward.attention.keys);
-  return (queries <= kMaxQueries) & (kMinKeys <= keys);
+  return (queries <= kMaxDecodingQueries) & (kMinKeys <= keys);
 }
 
 static Pieces choosePieces(Forward &forward) {
@@ -57,7 +54,7 @@ static Pieces choosePieces(Forward &forward) {
 
   Expr keys = count(attention.keys);
   Expr blocks = max(count(attention.batches) * count(attention.keyHeads) *
-                        divideUp(packedRows, kMaxQueries),
+                        divideUp(packedRows, kMaxDecodingQueries),
                     1);
   Expr units(host, rt::ConcurrencyOp::create(host, host.getIndexType()));
   Expr pieces = min(units * kBlocksPerUnit / blocks, keys / kShortestPiece);
@@ -91,28 +88,32 @@ static void emitPieces(Forward &forward, const Pieces &pieces) {
   auto getQuery = [&](Expr row) {
     return ((firstRow + row) / packedHeads).toUnsigned(i64);
   };
-  KeyRange range(workgroup, geometry,
-                 {block.batch, keyHead, getQuery(firstRow.like(0)),
-                  getQuery(block.count - 1),
-                  llvm::map_to_vector(workgroup.getRowIndices(), getQuery),
-                  block.count});
-  Expr piece = block.head.to(i32) % pieceCount;
-  range.narrowTo(piece, pieceCount);
-
   // Where the rank has fewer heads of this group, the spare rows compute
   // another head, and nothing reads their results.
   Expr firstHead = geometry.getQueryHeads(keyHead).first;
+  auto getHead = [&](Expr row) {
+    return min(firstHead + ((firstRow + row) % packedHeads).toUnsigned(i64),
+               geometry.heads.count - 1);
+  };
+  Rows rows = workgroup.getRowIndices();
+  KeyRange range(workgroup, geometry,
+                 {block.batch, keyHead, getQuery(firstRow.like(0)),
+                  getQuery(block.count - 1),
+                  llvm::map_to_vector(rows, getQuery),
+                  llvm::map_to_vector(rows, getHead), block.count});
+  Expr piece = block.head.to(i32) % pieceCount;
+  range.narrowTo(piece, pieceCount);
+
   Matrix queries = in.q.getMatrix(block.batch, firstHead.like(0));
   queries.locateRow = [&](Expr index) {
     Expr row = index.to(i32);
-    Expr head = firstHead + ((firstRow + row) % packedHeads).toUnsigned(i64);
-    return min(head, geometry.heads.count - 1) * in.q.strides[kHeadDim] +
+    return getHead(row) * in.q.strides[kHeadDim] +
            getQuery(row) * in.q.strides[kRowDim];
   };
 
   ForwardSteps steps(workgroup, attention, range);
   steps.walk(queries, in);
-  steps.softmax.gatherSums();
+  steps.endTiles();
   partials.start =
       partials.start + piece.toUnsigned(i64) * partials.stackStride;
   block.head = keyHead;
@@ -125,7 +126,7 @@ void attn::emitDecoding(Forward &forward) {
   emitPieces(forward, pieces);
   const LocalAttention &attention = forward.attention;
   emitMerge(forward.kernels, forward.host, pieces.partials, attention.valueType,
-            attention.scale, forward.results,
+            attention.getScoreFactor(), forward.results,
             PackedHeads{attention, pieces.packedHeads});
   memref::DeallocOp::create(forward.host, pieces.partials);
 }

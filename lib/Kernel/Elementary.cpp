@@ -1,11 +1,13 @@
-//===- Elementary.cpp - exp2 and log without a library --------------------===//
+//===- Elementary.cpp - exp2, log and tanh without a library --------------===//
 
 #include "Elementary.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -85,4 +87,26 @@ Expr attn::polynomialLog(Expr x) {
     series.push_back(2.0 / (2 * series.size() + 1));
   Expr result = exponent.to(format.real) * ln2 + s * evaluate(series, s * s);
   return select(equal(x, x), result, x);
+}
+
+Expr attn::hyperbolicTangent(Expr x, function_ref<Expr(Expr)> exp2) {
+  // Below this, the quotient would cancel.
+  constexpr double kSmall = 0.25;
+  Expr size = x.apply<math::AbsFOp>();
+  Expr decay = exp2(size * (-2 * llvm::numbers::log2e));
+  Expr large = ((1 - decay) / (1 + decay)).apply<math::CopySignOp>(Value(x));
+
+  // The coefficients of x, x^3, ... follow from tanh' = 1 - tanh^2.
+  Format format(x);
+  SmallVector<double> series{1};
+  while (true) {
+    double square =
+        std::inner_product(series.begin(), series.end(), series.rbegin(), 0.0);
+    double next = -square / (2 * series.size() + 1);
+    if (format.isNegligible(4 * std::abs(next) *
+                            std::pow(kSmall, 2 * series.size())))
+      break;
+    series.push_back(next);
+  }
+  return select(size < kSmall, x * evaluate(series, x * x), large);
 }

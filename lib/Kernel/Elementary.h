@@ -1,6 +1,6 @@
-//===- Elementary.h - exp2 and log without a library ----------------------===//
+//===- Elementary.h - exp2, log and tanh without a library ----------------===//
 //
-// Both work on f32 and f64, scalars and vectors, to a few units in the last
+// They work on f32 and f64, scalars and vectors, to a few units in the last
 // place, and pass NaN on.
 //
 //===----------------------------------------------------------------------===//
@@ -18,6 +18,9 @@ Expr polynomialExp2(Expr x);
 
 /// For `x >= 1`.
 Expr polynomialLog(Expr x);
+
+/// `exp2` gets no positive argument.
+Expr hyperbolicTangent(Expr x, function_ref<Expr(Expr)> exp2);
 
 } // namespace mlir::attn
 

@@ -21,13 +21,14 @@ ForwardKernel::ForwardKernel(Forward &forward)
   attention.coverQueries(launch);
 }
 
-void ForwardKernel::store(PartialSoftmax &softmax, const KeyRange &range) {
+void ForwardKernel::store(ForwardSteps &steps) {
   Workgroup &workgroup = launch.getWorkgroup();
   // Most queries see nothing of a halo.
-  when(destination.accumulates ? range.hasSteps() : workgroup.getBoolean(true),
+  when(destination.accumulates ? steps.range.hasSteps()
+                               : workgroup.getBoolean(true),
        [&] {
-         softmax.gatherSums();
-         destination.write(softmax, launch.getRowBlock(),
+         steps.endTiles();
+         destination.write(steps.softmax, launch.getRowBlock(),
                            workgroup.getInteger(0));
        });
 }
@@ -35,13 +36,33 @@ void ForwardKernel::store(PartialSoftmax &softmax, const KeyRange &range) {
 ForwardSteps::ForwardSteps(Workgroup &workgroup,
                            const LocalAttention &attention,
                            const KeyRange &range)
-    : workgroup(workgroup), range(range), scale(attention.scale),
-      scores(workgroup.createScores()),
+    : workgroup(workgroup), attention(attention), range(range),
+      scale(attention.getScoreFactor()), scores(workgroup.createScores()),
       softmax(workgroup, attention.getValueSize(), scale) {}
 
 void ForwardSteps::score(KeyTile tile) {
+  TilePairs pairs = range.getPairs(tile);
+  if (attention.variant.softcap || attention.variant.hasFreeScores())
+    scores->update([&](Expr product, Element at) {
+      return pairs.getScore(product, at).value;
+    });
   scale.prepare(*scores);
-  range.mask(*scores, tile);
+  range.mask(*scores, tile, pairs);
+}
+
+void ForwardSteps::weigh(KeyTile tile) {
+  softmax.weigh(*scores);
+  if (attention.variant.dropout == 0)
+    return;
+  TilePairs pairs = range.getPairs(tile);
+  scores->update(
+      [&](Expr weight, Element at) { return pairs.drop(weight, at); });
+}
+
+void ForwardSteps::endTiles() {
+  // Scaled weights might not fit 16 bits.
+  multiplyBy(softmax.getAccumulator(), attention.getDropoutScale());
+  softmax.gatherSums();
 }
 
 void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
@@ -52,9 +73,9 @@ void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
     workgroup.multiplyTransposed(*scores, *left, *keys);
     score(tile);
   };
-  auto useValues = [&](KeyTile) {
+  auto useValues = [&](KeyTile tile) {
     softmax.rescale(softmax.follow(*scores));
-    softmax.weigh(*scores);
+    weigh(tile);
     workgroup.multiplyAdd(softmax.getAccumulator(), *scores, *values);
   };
   Carried carried;
@@ -72,12 +93,11 @@ static void emitForward(Forward &forward) {
     hopper::scheduleForward(kernel);
     return kernel.launch.finish(kName);
   }
-  RowBlock block = kernel.launch.getRowBlock();
-  KeyRange range(workgroup, kernel.geometry,
-                 QueryRows::of(workgroup, kernel.geometry, block));
+  KeyRange range(kernel.launch, kernel.geometry);
+
   ForwardSteps steps(workgroup, forward.attention, range);
-  steps.walk(block.of(kernel.in.q), kernel.in);
-  kernel.store(steps.softmax, range);
+  steps.walk(range.getRows().getBlock().of(kernel.in.q), kernel.in);
+  kernel.store(steps);
   kernel.launch.finish(kName, range.countScores());
 }
 
@@ -95,11 +115,14 @@ static void emitEitherWay(KernelModule &kernels, LocalOp op,
 }
 
 void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {
-  emitEitherWay(kernels, op, {op.getOut(), op.getLse(), /*partial=*/nullptr});
+  emitEitherWay(kernels, op,
+                {.out = op.getOut(),
+                 .lse = op.getLse(),
+                 .sinks = op.getClauses().get(Clause::Sinks)});
 }
 
 void attn::emitKernels(KernelModule &kernels, LocalSdpaPartialOp op) {
   emitEitherWay(
       kernels, op,
-      {/*out=*/nullptr, /*lse=*/nullptr, op.getPartial(), op.getAccumulate()});
+      {.partial = op.getPartial(), .accumulates = op.getAccumulate()});
 }

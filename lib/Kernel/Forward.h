@@ -27,12 +27,14 @@ struct ForwardInputs {
   DeviceTensor q, k, v;
 };
 
+struct ForwardSteps;
+
 /// The operands of a kernel that has a workgroup for each block of a head's
 /// queries.
 struct ForwardKernel {
   explicit ForwardKernel(Forward &forward);
 
-  void store(PartialSoftmax &softmax, const KeyRange &range);
+  void store(ForwardSteps &steps);
 
   const LocalAttention &attention;
   Launch launch;
@@ -48,11 +50,16 @@ struct ForwardSteps {
 
   /// Turns the products of Q and K into what the softmax takes.
   void score(KeyTile tile);
+  /// Then turns them into weights, after the softmax has followed them.
+  void weigh(KeyTile tile);
+  /// Comes after the last tile.
+  void endTiles();
 
   /// Runs the sequential schedule on the top of `queries`.
   void walk(Matrix queries, const ForwardInputs &in);
 
   Workgroup &workgroup;
+  const LocalAttention &attention;
   const KeyRange &range;
   ScoreScale scale;
   std::unique_ptr<Tile> scores;

@@ -6,6 +6,7 @@
 #include "NVIDIA/Plans.h"
 #include "attn/Analysis/IndexSet.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -86,12 +87,21 @@ static LogicalResult replaceEach(ModuleOp module, KernelModule &kernels) {
 }
 
 void GenerateKernelsPass::runOnOperation() {
-  if (failed(readOptions()))
+  if (failed(readOptions()) || getOperation()
+                                   .walk([](LocalSdpaBackwardOp op) {
+                                     return WalkResult(checkDifferentiable(op));
+                                   })
+                                   .wasInterrupted())
     return signalPassFailure();
   KernelModule kernels(getOperation(), target, forced);
   if (failed(replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
-                         MergeOp, ZerosOp, TakeOp, PutOp>(getOperation(),
-                                                          kernels)) ||
+                         LocalBiasBackwardOp, LocalRowBackwardOp, MergeOp,
+                         ZerosOp, TakeOp, PutOp, PickOp, PlaceOp>(
+          getOperation(), kernels)) ||
       failed(checkSharedMemory()))
-    signalPassFailure();
+    return signalPassFailure();
+  getOperation().walk([](VariantOp op) {
+    if (op.use_empty())
+      op.erase();
+  });
 }

@@ -12,8 +12,12 @@ constexpr int64_t kMaxLocalRows = int64_t{1} << 30;
 
 KernelShape LocalAttention::getShape(KernelKind kind) const {
   auto key = cast<ShapedType>(keyType);
-  return {kind, key.getElementType(), key.getDimSize(kFeatureDim),
-          getValueSize(), mask && mask.getCausal()};
+  return {kind,
+          key.getElementType(),
+          key.getDimSize(kFeatureDim),
+          getValueSize(),
+          mask && mask.getCausal(),
+          variant.hasFreeScores() || variant.dropout != 0 || isSparse()};
 }
 
 /// How many heads may have `rows` rows of `rowBytes` in a GPU's L2 cache.
@@ -73,26 +77,61 @@ void LocalAttention::checkLengths(ImplicitLocOpBuilder &host) const {
     CheckOp::create(host, subject, count, count.like(0),
                     count.like(kMaxLocalRows));
   }
+  if (!needsPositions())
+    return;
+  for (Value length : {queryLength, keyLength})
+    CheckOp::create(host, "a length under regions or dropout", length,
+                    Expr(host, length).like(0),
+                    Expr(host, length).like(INT32_MAX));
 }
 
-static Band<Expr> passBand(Launch &launch, const LocalAttention &attention) {
-  Band<Expr> band{attention.mask, launch.passScalar(attention.queryLength),
-                  launch.passScalar(attention.keyLength)};
-  // As a parameter, it lets dilated branches share their kernels.
-  ImplicitLocOpBuilder &host = launch.getHost();
-  if (band.segment)
-    band.segment = launch.passScalar(
-        Expr::constant(host, host.getIndexType(),
-                       attention.mask.getBranches().front().segment));
-  return band;
+static std::optional<TileLists> passLists(Launch &launch,
+                                          const LocalAttention &attention) {
+  const KernelShape &shape = launch.getShape();
+  if (!attention.isSparse() || !shape.hasProducts() ||
+      shape.kind == KernelKind::BiasGradient)
+    return std::nullopt;
+  return TileLists(launch, attention);
 }
 
 Geometry::Geometry(Launch &launch, const LocalAttention &attention)
-    : groupSize(attention.groupSize), heads(launch.passSet(attention.heads)),
+    : attention(attention), operands(launch, attention),
+      lists(passLists(launch, attention)), groupSize(attention.groupSize),
+      heads(launch.passSet(attention.heads)),
       keyHeads(launch.passSet(attention.keyHeads)),
       queries(launch.passSet(attention.queries)),
       keys(launch.passSet(attention.keys)),
-      mask(passBand(launch, attention), queries, keys) {}
+      queryLength(launch.passScalar(attention.queryLength)),
+      keyLength(launch.passScalar(attention.keyLength)) {
+  // As a parameter, it lets dilated branches share their kernels.
+  ImplicitLocOpBuilder &host = launch.getHost();
+  if (attention.mask && attention.mask.isDilated())
+    segment = launch.passScalar(
+        Expr::constant(host, host.getIndexType(),
+                       attention.mask.getBranches().front().segment));
+  operands.passScalars(launch, attention);
+  if (lists)
+    lists->passScalars(launch, attention);
+}
+
+Expr Geometry::getKeyLength(Expr batch) const {
+  if (!operands.keyLengths)
+    return keyLength;
+  return clampTo(operands.keyLengths->read(batch).to(keyLength.getType()),
+                 keyLength);
+}
+
+Positions<Expr> Geometry::getKeys(Expr batch) const {
+  return operands.keyLengths
+             ? keys.slice(batch.like(0), keys.countBelow(getKeyLength(batch)))
+             : keys;
+}
+
+Mask<Expr> Geometry::getMask(Expr batch) const {
+  Band<Expr> band(attention.mask, queryLength, getKeyLength(batch));
+  band.segment = segment;
+  return {band, queries, getKeys(batch)};
+}
 
 TileRange<Expr> attn::toUniform(Workgroup &workgroup,
                                 const TileRange<Expr> &tiles) {

@@ -3,8 +3,10 @@
 #ifndef ATTN_LIB_KERNEL_GEOMETRY_H
 #define ATTN_LIB_KERNEL_GEOMETRY_H
 
-#include "Launch.h"
+#include "Variant/TileLists.h"
+#include "Variant/VariantOperands.h"
 #include "attn/Analysis/Mask.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
 
 namespace mlir::attn {
 
@@ -17,7 +19,20 @@ struct LocalAttention {
         keys(op.getKeyRows()), queryLength(op.getQueryLength()),
         keyLength(op.getKeyLength()), keyType(op.getKey().getType()),
         valueType(op.getValue().getType()), groupSize(op.getGroupSize()),
-        scale(op.getScale().convertToDouble()), mask(op.getMaskAttr()) {}
+        scale(op.getScale().convertToDouble()), mask(op.getMaskAttr()),
+        variant(op.getClauses()) {}
+
+  /// Whether tiles can be empty for reasons that the mask does not know.
+  bool isSparse() const {
+    return variant.has(Clause::QuerySegments) || variant.where;
+  }
+  bool needsPositions() const {
+    return variant.score || variant.where || variant.dropout != 0;
+  }
+  /// Whether the score's derivative by the scaled product may differ from 1.
+  bool hasSlope() const { return variant.softcap || scoreWithSlope; }
+  double getScoreFactor() const { return variant.getScoreFactor(scale); }
+  double getDropoutScale() const { return 1 / (1 - variant.dropout); }
 
   KernelShape getShape(KernelKind kind) const;
   int64_t getValueSize() const {
@@ -42,9 +57,13 @@ struct LocalAttention {
   int64_t groupSize;
   double scale;
   MaskAttr mask;
+  Variant variant;
+  /// See `differentiate`. Only the kernels for dQ and dK have it.
+  std::shared_ptr<Region> scoreWithSlope;
 };
 
-/// The same inside a kernel. Heads are local indices.
+/// The same inside a kernel. Heads are local indices. It passes the last
+/// tensors of a launch.
 struct Geometry {
   Geometry(Launch &launch, const LocalAttention &attention);
 
@@ -57,9 +76,22 @@ struct Geometry {
     return {heads.countBelow(first), heads.countBelow(first + groupSize)};
   }
 
+  /// Of a batch entry, an i64: the keys that exist, and the mask on them.
+  Positions<Expr> getKeys(Expr batch) const;
+  Mask<Expr> getMask(Expr batch) const;
+
+  const LocalAttention &attention;
+  VariantOperands operands;
+  /// Only in a sparse kernel that walks over tiles.
+  std::optional<TileLists> lists;
   int64_t groupSize;
   Positions<Expr> heads, keyHeads, queries, keys;
-  Mask<Expr> mask;
+
+private:
+  Expr getKeyLength(Expr batch) const;
+
+  Expr queryLength, keyLength;
+  std::optional<Expr> segment;
 };
 
 /// As i32s; see `Workgroup::toUniform`.

@@ -2,7 +2,6 @@
 
 #include "KernelModule.h"
 
-#include "CPU/OrderedSum.h"
 #include "CPU/Task.h"
 #include "Hopper/Block.h"
 #include "Hopper/BulkSum.h"
@@ -26,8 +25,8 @@ Plan KernelModule::getGpuPlan(const KernelShape &shape) const {
   if (shape.kind == KernelKind::Decoding)
     return forced.decoding.value_or(plan);
   // On sm_90a, f32 and f64 keep their sequential plans.
-  bool fits =
-      shape.hasProducts() && (plan.stages != 0) == target.hasHopperKernels();
+  bool fits = shape.hasProducts() && shape.kind != KernelKind::BiasGradient &&
+              plan.isPipelined() == target.hasHopperKernels();
   return fits ? forced.usual.value_or(plan) : plan;
 }
 
@@ -36,9 +35,20 @@ KernelModule::createWorkgroup(Location loc, const KernelShape &shape) const {
   if (!target.isGpu())
     return cpu::createTask(loc, target, shape);
   Plan plan = getGpuPlan(shape);
-  if (plan.stages != 0)
+  if (plan.isPipelined())
     return std::make_unique<hopper::Block>(loc, plan, shape.element);
   return std::make_unique<nvidia::Block>(loc, plan, shape.element);
+}
+
+static void declareCallees(LLVM::LLVMFuncOp kernel, SymbolTable &module) {
+  kernel.walk([&](LLVM::CallOp call) {
+    StringRef name = *call.getCallee();
+    if (module.lookup(name))
+      return;
+    OpBuilder detached(kernel.getContext());
+    module.insert(LLVM::LLVMFuncOp::create(detached, kernel.getLoc(), name,
+                                           call.getCalleeFunctionType()));
+  });
 }
 
 SymbolRefAttr KernelModule::insert(StringRef name,
@@ -53,7 +63,7 @@ SymbolRefAttr KernelModule::insert(StringRef name,
   if (twin != known.end()) {
     symbol = SymbolRefAttr::get(*twin);
   } else {
-    cpu::OrderedSum::declareCallee(*kernel, container);
+    declareCallees(*kernel, container);
     kernel->setName(name);
     symbol = SymbolRefAttr::get(container.insert(kernel.release()));
   }
@@ -70,8 +80,8 @@ KernelModule::getSumFormat(const KernelShape &shape) const {
   if (!nvidia::usesTensorCores(shape.element))
     return std::nullopt;
   Plan plan = getGpuPlan(shape);
-  return plan.stages != 0 ? hopper::BulkSum::getFormat(plan, shape)
-                          : SumFormat();
+  return plan.isPipelined() ? hopper::BulkSum::getFormat(plan, shape)
+                            : SumFormat();
 }
 
 bool KernelModule::fitsBothKeyGradients(const KernelShape &shape) const {

@@ -3,7 +3,6 @@
 #include "KeyGradients.h"
 
 #include "Hopper/Schedules.h"
-#include "Softmax.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -52,21 +51,30 @@ KeyGradientSteps::KeyGradientSteps(KeyGradientKernel &kernel,
   }
 }
 
-void KeyGradientSteps::computeProbabilities(QueryTile tile,
-                                            Statistic getOffset) {
-  probabilities->update([&](Expr product, Element at) {
-    return getExponent(product, kernel.attention.scale, getOffset(at));
-  });
-  range.mask(*probabilities, tile);
-  probabilities->update([&](Expr exponent, Element) {
-    return getProbability(workgroup, exponent);
-  });
+ScoreGradients KeyGradientSteps::getSteps(QueryTile tile) {
+  return {workgroup,
+          range.getPairs(tile),
+          [this, tile](Tile &exponents, const TilePairs &pairs) {
+            range.mask(exponents, tile, pairs);
+          },
+          *probabilities,
+          gradients.get(),
+          /*keepsProbabilities=*/valueSum != nullptr};
 }
 
-void KeyGradientSteps::computeScoreGradients(Statistic getDelta) {
-  gradients->update([&](Expr gradient, Element at) {
-    return getScoreGradient(probabilities->get(at), gradient, getDelta(at));
-  });
+void KeyGradientSteps::computeProbabilities(QueryTile tile,
+                                            Statistic getOffset) {
+  if (!needsSlope())
+    getSteps(tile).computeProbabilities(getOffset);
+}
+
+void KeyGradientSteps::computeScoreGradients(QueryTile tile,
+                                             Statistic getOffset,
+                                             Statistic getDelta) {
+  if (needsSlope())
+    getSteps(tile).computeBoth(getOffset, getDelta, /*wantsSlope=*/true);
+  else
+    getSteps(tile).finish(getDelta);
 }
 
 void KeyGradientSteps::addTo(Carried &carried) {
@@ -77,8 +85,10 @@ void KeyGradientSteps::addTo(Carried &carried) {
 
 void KeyGradientSteps::store() {
   RowBlock block = kernel.launch.getRowBlock();
-  if (valueSum)
+  if (valueSum) {
+    multiplyBy(*valueSum, kernel.attention.getDropoutScale());
     valueSum->store(block.of(*kernel.dvalue), block.count);
+  }
   if (keySum) {
     multiplyBy(*keySum, kernel.attention.scale);
     keySum->store(block.of(*kernel.dkey), block.count);
@@ -97,7 +107,7 @@ private:
     panel.fetch(kernel.getQueryRows(source, tile),
                 range.countQueriesFrom(tile));
   }
-  Expr countSeenKeys(QueryTile tile) const;
+
   void fetchQueries(QueryTile tile);
   void visit(QueryTile tile, QueryTile next);
 
@@ -134,15 +144,6 @@ SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
   offsets = workgroup.createColumnValues();
 }
 
-/// Of the block's keys, the tile's queries see none past this many.
-Expr SequentialSchedule::countSeenKeys(QueryTile tile) const {
-  Expr end = range.getFirstQuery(tile) +
-             min(range.countQueriesFrom(tile), workgroup.getPlan().columns);
-  Expr keyEnd =
-      kernel.geometry.mask.getKeyEnd((end - 1).to(block.first.getType()));
-  return min((keyEnd - block.first).to(end.getType()), block.count);
-}
-
 void SequentialSchedule::fetchQueries(QueryTile tile) {
   when(range.exists(tile), [&] {
     fetch(*queries, in.q, tile);
@@ -154,17 +155,18 @@ void SequentialSchedule::fetchQueries(QueryTile tile) {
 
 /// dout arrives during the first product, and the next Q during the last ones.
 void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
-  workgroup.limitRows([&] { return countSeenKeys(tile); });
+  workgroup.limitRows([&] { return range.countSeenKeys(tile); });
   workgroup.awaitPanels();
   fetch(*outGradients, in.dout, tile);
   workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
-  steps.computeProbabilities(tile,
-                             [&](Element at) { return offsets->get(at); });
+  auto getOffset = [&](Element at) { return offsets->get(at); };
+  steps.computeProbabilities(tile, getOffset);
 
   workgroup.awaitPanels();
   if (kernel.dkey) {
     workgroup.multiplyTransposed(*steps.gradients, *values, *outGradients);
-    steps.computeScoreGradients([&](Element at) { return deltas->get(at); });
+    steps.computeScoreGradients(tile, getOffset,
+                                [&](Element at) { return deltas->get(at); });
     if (queryTerms)
       queryTerms->setLeft(*steps.gradients);
     workgroup.multiplyAdd(*steps.keySum, *steps.gradients, *queries);
@@ -183,11 +185,12 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
 }
 
 void SequentialSchedule::emit() {
-  keys->fetch(block.of(in.k), block.count);
+  Expr keyCount = range.countKeys();
+  keys->fetch(block.of(in.k), keyCount);
   if (values)
-    values->fetch(block.of(in.v), block.count);
+    values->fetch(block.of(in.v), keyCount);
   if (kernel.takesTurns)
-    queryTerms->fetchRight(block.of(in.k), block.count, kernel.attention.scale);
+    queryTerms->fetchRight(block.of(in.k), keyCount, kernel.attention.scale);
   fetchQueries(range.getFirst());
   Carried carried;
   steps.addTo(carried);

@@ -11,6 +11,7 @@
 
 #include "Backward.h"
 #include "QueryRange.h"
+#include "ScoreGradients.h"
 
 namespace mlir::attn {
 
@@ -33,15 +34,16 @@ struct KeyGradientKernel {
 /// What a block of keys does between the products, in any schedule.
 class KeyGradientSteps {
 public:
-  /// Gives a statistic of an element's query.
-  using Statistic = function_ref<Expr(Element)>;
+  using Statistic = ScoreGradients::Statistic;
 
   KeyGradientSteps(KeyGradientKernel &kernel, const QueryRange &range);
 
-  /// From K Q^T to P^T, in `probabilities`.
+  /// From K Q^T to P^T, in `probabilities`. Scores that have a slope wait for
+  /// the next step.
   void computeProbabilities(QueryTile tile, Statistic getOffset);
   /// From V dout^T to dS^T, in `gradients`.
-  void computeScoreGradients(Statistic getDelta);
+  void computeScoreGradients(QueryTile tile, Statistic getOffset,
+                             Statistic getDelta);
 
   /// Adds the two sums.
   void addTo(Carried &carried);
@@ -51,6 +53,9 @@ public:
   std::unique_ptr<Tile> probabilities, gradients, keySum, valueSum;
 
 private:
+  ScoreGradients getSteps(QueryTile tile);
+  bool needsSlope() const { return gradients && kernel.attention.hasSlope(); }
+
   KeyGradientKernel &kernel;
   Workgroup &workgroup;
   const QueryRange &range;

@@ -5,30 +5,48 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-QueryRows QueryRows::of(Workgroup &workgroup, const Geometry &geometry,
-                        RowBlock block) {
+static QueryRows getQueryRows(Launch &launch, const Geometry &geometry) {
+  Workgroup &workgroup = launch.getWorkgroup();
+  RowBlock block = launch.getRowBlock();
   Type i64 = block.first.getType();
-  return {
+  QueryRows rows{
       block.batch,
       workgroup.toUniform(geometry.getKeyHead(block.head)).toUnsigned(i64),
       block.first,
       block.first + block.count.to(i64) - 1,
-      llvm::map_to_vector(workgroup.getRowIndices(),
-                          [&](Expr row) { return block.first + row.to(i64); }),
+      {},
+      {},
       block.count};
+  for (Expr row : workgroup.getRowIndices()) {
+    rows.indices.push_back(block.first + row.to(i64));
+    rows.heads.push_back(block.head);
+  }
+  return rows;
 }
+
+KeyRange::KeyRange(Launch &launch, const Geometry &geometry)
+    : KeyRange(launch.getWorkgroup(), geometry,
+               getQueryRows(launch, geometry)) {}
 
 KeyRange::KeyRange(Workgroup &workgroup, const Geometry &geometry,
                    const QueryRows &rows)
-    : rows(rows), tileSize(workgroup.getPlan().columns) {
+    : workgroup(workgroup), geometry(geometry), rows(rows),
+      tileSize(workgroup.getPlan().columns) {
   Type i32 = rows.count.getType();
-  keyCount = geometry.keys.count.to(i32);
-  const Mask<Expr> &mask = geometry.mask;
-  tiles =
-      toUniform(workgroup, mask.getKeyTiles(rows.first, rows.last, tileSize));
+  keyCount = geometry.getKeys(rows.batch).count.to(i32);
+  Mask<Expr> mask = geometry.getMask(rows.batch);
   begin = workgroup.getInteger(0);
-  end = tiles.end - tiles.begin;
-  maskedEnd = end - (tiles.fullEnd - tiles.fullBegin);
+  if (geometry.lists) {
+    list = geometry.lists->get(workgroup, rows.batch, rows.heads.front(),
+                               rows.keyHead, rows.first);
+    end = list->count;
+    maskedEnd = list->maskedCount;
+  } else {
+    tiles =
+        toUniform(workgroup, mask.getKeyTiles(rows.first, rows.last, tileSize));
+    end = tiles.end - tiles.begin;
+    maskedEnd = end - (tiles.fullEnd - tiles.fullBegin);
+  }
   for (Expr query : rows.indices) {
     if (mask.hasKeyBegin())
       allowed.begin.push_back(mask.getKeyBegin(query).to(i32));
@@ -37,6 +55,8 @@ KeyRange::KeyRange(Workgroup &workgroup, const Geometry &geometry,
 }
 
 Expr KeyRange::getFirstKey(Expr step) const {
+  if (list)
+    return list->get(step) * tileSize;
   // Downward from the end, but with the masked tiles at the other end moved up.
   Expr tile = tiles.end - 1 - step;
   if (!allowed.begin.empty()) {
@@ -63,7 +83,8 @@ void KeyRange::narrowTo(Expr piece, Expr pieces) {
 
 Expr KeyRange::countScores() const {
   Type i64 = rows.first.getType();
-  Expr overhang = max(tileSize - countKeysFrom(getFirstKey(begin)), 0);
+  Expr stored = geometry.keys.count.to(keyCount.getType());
+  Expr overhang = max(tileSize - (stored - getFirstKey(begin)), 0);
   Expr keys = max((end - begin) * tileSize - overhang, 0);
   return rows.count.to(i64) * keys.to(i64);
 }

@@ -8,20 +8,19 @@
 #ifndef ATTN_LIB_KERNEL_KEYRANGE_H
 #define ATTN_LIB_KERNEL_KEYRANGE_H
 
-#include "Geometry.h"
 #include "Softmax.h"
+#include "Variant/TilePairs.h"
 
 namespace mlir::attn {
 
 /// The queries in a workgroup's rows, which do not descend. All are local
 /// indices, as i64s.
 struct QueryRows {
-  /// For a block whose rows are consecutive queries of one head.
-  static QueryRows of(Workgroup &workgroup, const Geometry &geometry,
-                      RowBlock block);
+  /// If they are consecutive queries of one head.
+  RowBlock getBlock() const { return {batch, heads.front(), first, count}; }
 
   Expr batch, keyHead, first, last;
-  Rows indices;
+  Rows indices, heads;
   /// An i32.
   Expr count;
 };
@@ -36,6 +35,8 @@ class KeyRange {
 public:
   KeyRange(Workgroup &workgroup, const Geometry &geometry,
            const QueryRows &rows);
+  /// For the launch's block, whose rows are consecutive queries of one head.
+  KeyRange(Launch &launch, const Geometry &geometry);
 
   /// Keeps one of `pieces` nearly equal runs of steps.
   void narrowTo(Expr piece, Expr pieces);
@@ -50,23 +51,34 @@ public:
   KeyTile getTile(Expr step) const {
     return {getFirstKey(step), step < maskedEnd};
   }
+  /// Those that exist, which `key_lengths` may make fewer than K has.
   Expr countKeysFrom(Expr key) const { return keyCount - key; }
   const QueryRows &getRows() const { return rows; }
 
+  TilePairs getPairs(KeyTile tile) const {
+    return {workgroup,
+            geometry,
+            {rows.batch, rows.heads, rows.indices, tile.first,
+             /*rowsAreKeys=*/false}};
+  }
   /// Sets the scores of the pairs that are not allowed to -inf.
-  void mask(Tile &scores, KeyTile tile) const {
-    allowed.mask(scores, tile.needsMask, tile.first);
+  void mask(Tile &scores, KeyTile tile, const TilePairs &pairs) const {
+    allowed.mask(scores, tile.needsMask, tile.first, pairs.getCondition());
   }
 
   /// An i64, without what overhangs.
   Expr countScores() const;
 
 private:
+  Workgroup &workgroup;
+  const Geometry &geometry;
   QueryRows rows;
   int64_t tileSize;
   /// i32s.
   Expr keyCount, begin, maskedEnd, end;
+  /// The steps follow the list, if there is one.
   KeyTiles<Expr> tiles;
+  std::optional<TileList> list;
   AllowedColumns allowed;
 };
 

@@ -19,26 +19,61 @@ std::array<Expr, 3> attn::countRows(ImplicitLocOpBuilder &host, Value buffer) {
           getSize(host, buffer, stack + kRowDim)};
 }
 
-std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
+Value Launch::allocate(ArrayRef<Expr> sizes, Type element) {
+  auto type = MemRefType::get(
+      SmallVector<int64_t>(sizes.size(), ShapedType::kDynamic), element,
+      AffineMap(), rt::getDeviceMemorySpace(host.getContext()));
+  return temporaries.emplace_back(
+      memref::AllocOp::create(host, type, llvm::to_vector_of<Value>(sizes)));
+}
+
+DeviceArray Launch::passBuffer(Value buffer, int64_t access,
+                               int64_t rowAlignment) {
   assert(scalars.empty() && "tensors come first");
+  auto type = cast<MemRefType>(buffer.getType());
+  buffers.push_back(buffer);
+  accesses.push_back(access);
+  rowAlignments.push_back(rowAlignment);
+
+  DeviceArray array;
+  array.holdsFlags = type.getElementType().isInteger(1);
+  array.start = workgroup->toPointer(workgroup->takeParameter(),
+                                     array.holdsFlags ? host.getI8Type()
+                                                      : type.getElementType());
+  while (std::ssize(array.strides) < type.getRank())
+    array.strides.push_back(workgroup->takeParameter());
+  return array;
+}
+
+DeviceArray Launch::passArray(Value buffer, int64_t access) {
+  auto type = cast<MemRefType>(buffer.getType());
+  bool hasRows = type.getRank() != 0;
+  DeviceArray array = passBuffer(
+      buffer, access, hasRows ? getByteWidth(type.getElementType()) : 0);
+  if (hasRows)
+    array.strides.back() = array.strides.back().like(1);
+  for (auto [stride, extent] : llvm::zip_equal(array.strides, type.getShape()))
+    if (extent == 1)
+      stride = stride.like(0);
+  return array;
+}
+
+std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
   if (!buffer)
     return std::nullopt;
   auto type = cast<MemRefType>(buffer.getType());
   bool hasFeatures = type.getRank() > kFeatureDim;
-  buffers.push_back(buffer);
-  accesses.push_back(access);
-  rowAlignments.push_back(
+  DeviceArray array = passBuffer(
+      buffer, access,
       hasFeatures ? workgroup->getRowAlignment(type.getElementType()) : 0);
 
   DeviceTensor tensor;
   tensor.operand = std::ssize(buffers) - 1;
-  tensor.start =
-      workgroup->toPointer(workgroup->takeParameter(), type.getElementType());
+  tensor.start = array.start;
   int64_t stack = type.getRank() == kPartialRank;
   if (stack)
-    tensor.stackStride = workgroup->takeParameter();
-  for (int64_t dim = stack; dim < type.getRank(); ++dim)
-    tensor.strides.push_back(workgroup->takeParameter());
+    tensor.stackStride = array.strides.front();
+  tensor.strides.assign(ArrayRef(array.strides).drop_front(stack));
   // A temporary's aligned rows are never repacked, and a constant stride takes
   // no register.
   int64_t rowStride = type.getStridesAndOffset().first[stack + kRowDim];
@@ -67,6 +102,14 @@ Positions<Expr> Launch::passSet(Value set) {
   Expr block =
       isOneInteger(Value(run.block)) ? start.like(1) : passScalar(run.block);
   return IndexSet<Expr>{start, block, passScalar(run.stride), count};
+}
+
+std::function<Expr(Expr)> Launch::passLookup(Value subset, Value all) {
+  if (subset == all)
+    return [](Expr index) { return index; };
+  return [inner = passSet(subset), outer = passSet(all)](Expr index) {
+    return outer.countBelow(inner.getPosition(index));
+  };
 }
 
 Launch::Divisor Launch::passDivisor(Expr divisor) {
@@ -144,4 +187,6 @@ void Launch::finish(StringRef name, std::optional<Expr> scoresComputed) {
       host, kernel, matrixCount * rowBlockCount, buffers, scalars, accesses,
       rowAlignments, workgroup->getThreadCount(), workgroup->getScratchBytes(),
       workgroup->getTensorMaps());
+  for (Value buffer : temporaries)
+    memref::DeallocOp::create(host, buffer);
 }

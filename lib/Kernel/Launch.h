@@ -49,9 +49,20 @@ class Launch {
 public:
   /// The launch goes where `host` inserts.
   Launch(KernelModule &kernels, ImplicitLocOpBuilder &host, KernelShape shape)
-      : kernels(kernels), host(host),
+      : kernels(kernels), host(host), shape(shape),
         workgroup(kernels.createWorkgroup(host.getLoc(), shape)) {}
 
+  /// For a kernel without products that runs first, if it is finished first.
+  Launch createHelper(KernelKind kind) const {
+    return {kernels, host, KernelShape::withoutProducts(kind, shape.element)};
+  }
+  /// A temporary that is freed after this launch.
+  Value allocate(ArrayRef<Expr> sizes, Type element);
+  Value allocateWords(ArrayRef<Expr> sizes) {
+    return allocate(sizes, host.getI32Type());
+  }
+
+  const KernelShape &getShape() const { return shape; }
   Workgroup &getWorkgroup() { return *workgroup; }
   ImplicitLocOpBuilder &getHost() { return host; }
 
@@ -60,9 +71,13 @@ public:
   DeviceTensor passTensor(Value buffer, int64_t access) {
     return *passOptional(buffer, access);
   }
+  /// A static extent of 1 is broadcast, and the last dimension is contiguous.
+  DeviceArray passArray(Value buffer, int64_t access);
   Expr passScalar(Value index);
   /// A set that is known to be consecutive costs no division in the kernel.
   Positions<Expr> passSet(Value set);
+  /// Gives a function from a local index of `subset` to that of `all`.
+  std::function<Expr(Expr)> passLookup(Value subset, Value all);
 
   enum class Order { FirstRowsFirst, LastRowsFirst };
 
@@ -83,8 +98,9 @@ public:
 private:
   KernelModule &kernels;
   ImplicitLocOpBuilder &host;
+  KernelShape shape;
   std::unique_ptr<Workgroup> workgroup;
-  SmallVector<Value> buffers, scalars;
+  SmallVector<Value> buffers, scalars, temporaries;
   SmallVector<int64_t> accesses, rowAlignments;
 
   /// Divides numbers below 2^31 by a multiplication and a shift. A GPU keeps
@@ -96,6 +112,7 @@ private:
     Expr value, multiplier, shift;
   };
   Divisor passDivisor(Expr divisor);
+  DeviceArray passBuffer(Value buffer, int64_t access, int64_t rowAlignment);
 
   Order order = Order::FirstRowsFirst;
   /// On the host.

@@ -22,6 +22,33 @@ struct Pointer {
   Expr loadVector(int64_t count, int64_t alignment = 0) const;
   /// Stores an element or a vector of them.
   void store(Expr value, int64_t alignment = 0) const;
+
+  /// These take an offset or a vector of them, and only touch memory where the
+  /// condition holds. What `read` reads must not change while the kernel runs.
+  /// @{
+  Expr read(Expr offset, std::optional<Expr> condition = std::nullopt) const;
+  void write(Expr offset, Expr value, Expr condition) const;
+  /// @}
+};
+
+/// Any buffer, as a kernel sees it. Indices are integers or vectors of them,
+/// and are ignored where the stride is a constant 0.
+struct DeviceArray {
+  Pointer at(ArrayRef<Expr> indices) const {
+    return start + getOffset(indices);
+  }
+  /// Gives 0 unless `condition` holds.
+  Expr read(ArrayRef<Expr> indices,
+            std::optional<Expr> condition = std::nullopt) const;
+  void write(ArrayRef<Expr> indices, Expr value, Expr condition) const {
+    start.write(getOffset(indices), value, condition);
+  }
+  Expr getOffset(ArrayRef<Expr> indices) const;
+
+  Pointer start;
+  SmallVector<Expr, 4> strides;
+  /// Whether the elements are bytes that stand for i1s.
+  bool holdsFlags = false;
 };
 
 /// Rows in device memory. `rowStride` is an i64.

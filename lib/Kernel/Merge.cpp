@@ -18,7 +18,10 @@ SoftmaxDestination::SoftmaxDestination(Launch &launch,
       out(launch.passOptional(results.out, ATTN_RT_WRITE)),
       lse(launch.passOptional(results.lse, ATTN_RT_WRITE)),
       partial(launch.passOptional(
-          results.partial, ATTN_RT_WRITE | (accumulates ? ATTN_RT_READ : 0))) {}
+          results.partial, ATTN_RT_WRITE | (accumulates ? ATTN_RT_READ : 0))) {
+  if (results.sinks)
+    sinks = launch.passArray(results.sinks, ATTN_RT_READ);
+}
 
 void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
                                Expr firstColumn) {
@@ -27,7 +30,10 @@ void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
       softmax.merge(block.of(*partial), firstColumn, block.count);
     return softmax.store(block.of(*partial), firstColumn, block.count);
   }
-  Rows logSumExp = softmax.finish();
+  std::optional<Expr> sink;
+  if (sinks)
+    sink = sinks->read(block.head).to(workgroup.getScoreType());
+  Rows logSumExp = softmax.finish(sink);
   when(equal(firstColumn, 0),
        [&] { workgroup.storeRows(logSumExp, block.of(*lse), block.count); });
   softmax.getAccumulator().store(
@@ -80,7 +86,9 @@ void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
   block.head = block.head / strips;
   Matrix first = block.of(parts);
   if (packing) {
-    Geometry geometry(launch, packing->attention);
+    LocalAttention plain = packing->attention;
+    plain.variant = {};
+    Geometry geometry(launch, plain);
     Expr packedHeads = launch.passScalar(packing->count);
     Expr keyHead = geometry.getKeyHead(block.head);
     first = parts.getMatrix(block.batch, keyHead)
@@ -107,5 +115,5 @@ void attn::emitKernels(KernelModule &kernels, MergeOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
   emitMerge(kernels, host, op.getPartial(), op.getOut().getType(),
             op.getScale().convertToDouble(),
-            {op.getOut(), op.getLse(), /*partial=*/nullptr});
+            {.out = op.getOut(), .lse = op.getLse(), .sinks = op.getSinks()});
 }

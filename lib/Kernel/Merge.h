@@ -10,8 +10,10 @@ namespace mlir::attn {
 
 /// Host buffers: `out` and `lse`, or else a partial softmax.
 struct SoftmaxResults {
-  Value out, lse, partial;
+  Value out = nullptr, lse = nullptr, partial = nullptr;
   bool accumulates = false;
+  /// They join `out` and `lse`.
+  Value sinks = nullptr;
 };
 
 /// The same inside a kernel.
@@ -28,6 +30,7 @@ public:
 private:
   Workgroup &workgroup;
   std::optional<DeviceTensor> out, lse, partial;
+  std::optional<DeviceArray> sinks;
 };
 
 /// Says that a stack has the heads of each group interleaved in its rows, so

@@ -4,16 +4,16 @@
 
 #include "Hopper/Schedules.h"
 #include "KeyWalk.h"
-#include "Softmax.h"
+#include "ScoreGradients.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-QueryGradientKernel::QueryGradientKernel(Backward &backward)
+QueryGradientKernel::QueryGradientKernel(Backward &backward, Value destination)
     : attention(backward.attention),
       launch(backward.createLaunch(KernelKind::QueryGradient)),
       in(launch, backward),
-      dquery(launch.passTensor(backward.op.getDquery(), ATTN_RT_WRITE)),
+      dquery(launch.passTensor(destination, ATTN_RT_WRITE)),
       geometry(launch, attention) {
   attention.coverQueries(launch);
 }
@@ -32,14 +32,17 @@ QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
 }
 
 void QueryGradientSteps::computeScoreGradients(KeyTile tile) {
-  scores->update([&](Expr product, Element at) {
-    return getExponent(product, kernel.attention.scale, offsets[at.slot]);
-  });
-  range.mask(*scores, tile);
-  gradients->update([&](Expr gradient, Element at) {
-    return getScoreGradient(getProbability(workgroup, scores->get(at)),
-                            gradient, deltas[at.slot]);
-  });
+  ScoreGradients steps{workgroup,
+                       range.getPairs(tile),
+                       [&](Tile &exponents, const TilePairs &pairs) {
+                         range.mask(exponents, tile, pairs);
+                       },
+                       *scores,
+                       gradients.get(),
+                       /*keepsProbabilities=*/false};
+  steps.computeBoth([&](Element at) { return offsets[at.slot]; },
+                    [&](Element at) { return deltas[at.slot]; },
+                    /*wantsSlope=*/true);
 }
 
 void QueryGradientSteps::store() {
@@ -57,9 +60,8 @@ static void scheduleSequentially(QueryGradientKernel &kernel) {
   std::unique_ptr<Panel> keys = workgroup.createColumnPanel(in.k.columns);
   std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
 
-  RowBlock block = kernel.launch.getRowBlock();
-  KeyRange range(workgroup, kernel.geometry,
-                 QueryRows::of(workgroup, kernel.geometry, block));
+  KeyRange range(kernel.launch, kernel.geometry);
+  RowBlock block = range.getRows().getBlock();
   QueryGradientSteps steps(kernel, range);
   auto fetchQueries = [&] {
     queries->fetch(block.of(in.q), block.count);
@@ -80,8 +82,8 @@ static void scheduleSequentially(QueryGradientKernel &kernel) {
   steps.store();
 }
 
-void attn::emitQueryGradient(Backward &backward) {
-  QueryGradientKernel kernel(backward);
+void attn::emitQueryGradient(Backward &backward, Value dquery) {
+  QueryGradientKernel kernel(backward, dquery);
   if (kernel.launch.getWorkgroup().isPipelined())
     hopper::scheduleQueryGradient(kernel);
   else

@@ -9,7 +9,7 @@
 namespace mlir::attn {
 
 struct QueryGradientKernel {
-  explicit QueryGradientKernel(Backward &backward);
+  QueryGradientKernel(Backward &backward, Value destination);
 
   const LocalAttention &attention;
   Launch launch;

@@ -7,24 +7,32 @@ using namespace mlir::attn;
 
 QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
                        RowBlock block, Order order)
-    : order(order), pairs(geometry.mask), blockSize(workgroup.getPlan().rows),
+    : workgroup(workgroup), geometry(geometry), block(block), order(order),
+      pairs(geometry.getMask(block.batch)), blockSize(workgroup.getPlan().rows),
       tileSize(workgroup.getPlan().columns) {
   Type i32 = block.count.getType(), i64 = block.first.getType();
   blockIndex = block.first.to(i32) / blockSize;
   queryCount = geometry.queries.count.to(i32);
 
   for (Expr row : workgroup.getRowIndices()) {
-    Expr key = block.first + row.to(i64);
+    Expr key = keys.emplace_back(block.first + row.to(i64));
     allowed.begin.push_back(pairs.getQueryBegin(key).to(i32));
-    if (pairs.hasKeyBegin())
+    if (pairs.hasKeyBegin() || geometry.attention.variant.hasFreeScores())
       allowed.end.push_back(pairs.getQueryEnd(key).to(i32));
   }
-  tiles = toUniform(
-      workgroup,
-      pairs.getQueryTiles(block.first, block.first + blockSize - 1, tileSize));
-  // The same, but without a register.
-  if (!pairs.hasKeyBegin())
-    tiles.end = divideUp(queryCount, tileSize);
+  if (geometry.lists) {
+    list = geometry.lists->get(workgroup, block.batch, /*head=*/{}, block.head,
+                               block.first);
+    tiles = {workgroup.getInteger(0), list->maskedCount, list->count,
+             list->count};
+  } else {
+    tiles = toUniform(
+        workgroup, pairs.getQueryTiles(block.first, block.first + blockSize - 1,
+                                       tileSize));
+    // The same, but without a register.
+    if (!pairs.hasKeyBegin())
+      tiles.end = divideUp(queryCount, tileSize);
+  }
   auto heads = geometry.getQueryHeads(block.head);
   firstHead = workgroup.toUniform(heads.first);
   endHead = workgroup.toUniform(heads.second);
@@ -32,28 +40,48 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
 
 QueryTile QueryRange::getNext(QueryTile tile) const {
   if (order == Order::HeadByHead) {
-    Expr staysInHead = tile.index + 1 < tiles.end;
-    return {select(staysInHead, tile.head, tile.head + 1),
-            select(staysInHead, tile.index + 1, tiles.begin)};
+    Expr staysInHead = tile.step + 1 < tiles.end;
+    Expr head = select(staysInHead, tile.head, tile.head + 1);
+    return getTile(head, select(staysInHead, tile.step + 1, tiles.begin));
   }
   Expr staysInTile = tile.head + 1 < endHead;
-  return {select(staysInTile, tile.head + 1, firstHead),
-          select(staysInTile, tile.index, tile.index - 1)};
+  Expr head = select(staysInTile, tile.head + 1, firstHead);
+  return getTile(head, select(staysInTile, tile.step, tile.step - 1));
 }
 
 void QueryRange::forEach(Carried carried,
                          function_ref<void(QueryTile, QueryTile)> visit) const {
+  SmallVector<Expr> position;
+  auto moveTo = [&](QueryTile tile) {
+    position = {tile.head, tile.index};
+    if (list)
+      position.push_back(tile.step);
+  };
   QueryTile first = getFirst();
-  SmallVector<Expr> position{first.head, first.index};
+  moveTo(first);
   carried.insert(carried.begin(), &position);
   when(exists(first), carried, [&] {
     repeat(firstHead.getBuilder(), carried, [&] {
-      QueryTile tile{position[0], position[1]}, next = getNext(tile);
-      position = {next.head, next.index};
+      QueryTile tile{position[0], position[1], position.back()},
+          next = getNext(tile);
+      moveTo(next);
       visit(tile, next);
       return exists(next);
     });
   });
+}
+
+Expr QueryRange::countKeys() const {
+  if (!geometry.operands.keyLengths)
+    return block.count;
+  Expr left = geometry.getKeys(block.batch).count - block.first;
+  return clampTo(left.to(block.count.getType()), block.count);
+}
+
+Expr QueryRange::countSeenKeys(QueryTile tile) const {
+  Expr end = getFirstQuery(tile) + min(countQueriesFrom(tile), tileSize);
+  Expr keyEnd = pairs.getKeyEnd((end - 1).to(block.first.getType()));
+  return min((keyEnd - block.first).to(end.getType()), block.count);
 }
 
 Expr QueryRange::countEarlierVisits(QueryTile tile) const {
@@ -64,9 +92,22 @@ Expr QueryRange::countEarlierVisits(QueryTile tile) const {
              0);
 }
 
-void QueryRange::mask(Tile &scores, QueryTile tile) const {
-  Expr isNeeded = tile.index < tiles.fullBegin;
-  if (!allowed.end.empty())
-    isNeeded = isNeeded | (tiles.fullEnd <= tile.index);
-  allowed.mask(scores, isNeeded, getFirstQuery(tile));
+TilePairs QueryRange::getPairs(QueryTile tile) const {
+  Rows heads(keys.size(), tile.head.to(block.batch.getType()));
+  return {
+      workgroup,
+      geometry,
+      {block.batch, heads, keys, getFirstQuery(tile), /*rowsAreKeys=*/true}};
+}
+
+void QueryRange::mask(Tile &scores, QueryTile tile,
+                      const TilePairs &tilePairs) const {
+  Expr isNeeded = tile.step < tiles.fullBegin;
+  if (pairs.hasKeyBegin())
+    isNeeded = isNeeded | (tiles.fullEnd <= tile.step);
+  if (geometry.attention.variant.hasFreeScores())
+    isNeeded = isNeeded | (countQueriesFrom(tile) < tileSize);
+  if (geometry.attention.isSparse() && !list)
+    isNeeded = workgroup.getBoolean(true);
+  allowed.mask(scores, isNeeded, getFirstQuery(tile), tilePairs.getCondition());
 }

@@ -9,14 +9,16 @@
 #ifndef ATTN_LIB_KERNEL_QUERYRANGE_H
 #define ATTN_LIB_KERNEL_QUERYRANGE_H
 
-#include "Geometry.h"
 #include "Softmax.h"
+#include "Variant/TilePairs.h"
 
 namespace mlir::attn {
 
 /// Local indices, as i32s.
 struct QueryTile {
   Expr head, index;
+  /// Its place in the tile list. Without one, it is the index.
+  Expr step;
 };
 
 class QueryRange {
@@ -33,34 +35,50 @@ public:
                function_ref<void(QueryTile, QueryTile)> visit) const;
 
   QueryTile getFirst() const {
-    return {firstHead,
-            order == Order::HeadByHead ? tiles.begin : tiles.end - 1};
+    return getTile(firstHead,
+                   order == Order::HeadByHead ? tiles.begin : tiles.end - 1);
   }
   Expr exists(QueryTile tile) const {
     return (tile.head < endHead) &
-           (order == Order::HeadByHead ? tile.index < tiles.end
-                                       : tiles.begin <= tile.index);
+           (order == Order::HeadByHead ? tile.step < tiles.end
+                                       : tiles.begin <= tile.step);
   }
+  /// The steps of each head.
+  const QueryTiles<Expr> &getTiles() const { return tiles; }
+  /// How many of the block's keys exist, and at most how many a tile sees.
+  Expr countKeys() const;
+  Expr countSeenKeys(QueryTile tile) const;
   /// How many earlier blocks of keys visit a tile that this one visits.
+  /// Not for a list.
   Expr countEarlierVisits(QueryTile tile) const;
   Expr getFirstQuery(QueryTile tile) const { return tile.index * tileSize; }
   Expr countQueriesFrom(QueryTile tile) const {
     return queryCount - getFirstQuery(tile);
   }
 
-  /// Sets the pairs that are not allowed to -inf, apart from the queries that
-  /// overhang.
-  void mask(Tile &scores, QueryTile tile) const;
+  TilePairs getPairs(QueryTile tile) const;
+  /// Sets the pairs that are not allowed to -inf. Queries that overhang are
+  /// left alone, unless their scores could be NaN.
+  void mask(Tile &scores, QueryTile tile, const TilePairs &tilePairs) const;
 
 private:
+  QueryTile getTile(Expr head, Expr step) const {
+    return {head, list ? list->get(step) : step, step};
+  }
   QueryTile getNext(QueryTile tile) const;
 
+  Workgroup &workgroup;
+  const Geometry &geometry;
+  RowBlock block;
   Order order;
-  const Mask<Expr> &pairs;
+  Mask<Expr> pairs;
+  /// Local i64s.
+  Rows keys;
   int64_t blockSize, tileSize;
   /// i32s.
   Expr blockIndex, queryCount, firstHead, endHead;
   QueryTiles<Expr> tiles;
+  std::optional<TileList> list;
   AllowedColumns allowed;
 };
 

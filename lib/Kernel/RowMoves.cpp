@@ -37,20 +37,10 @@ public:
   RowMover(KernelModule &kernels, Operation *op, Value covered)
       : host(op->getLoc(), op), covered(covered),
         launch(kernels, host,
-               {KernelKind::RowPass, getElementTypeOrSelf(covered),
-                /*headSize=*/1, /*valueSize=*/1, /*causal=*/false}) {}
+               KernelShape::withoutProducts(KernelKind::RowPass,
+                                            getElementTypeOrSelf(covered))) {}
 
   Launch &getLaunch() { return launch; }
-
-  /// Gives a function from a local index of `subset` to that of `all`.
-  std::function<Expr(Expr)> passLookup(Value subset, Value all) {
-    if (subset == all)
-      return [](Expr index) { return index; };
-    return [inner = launch.passSet(subset),
-            outer = launch.passSet(all)](Expr index) {
-      return outer.countBelow(inner.getPosition(index));
-    };
-  }
 
   /// `prepareRow` gets a batch entry, a head and a row, and returns what to do
   /// for each of its pieces. `narrow` has the columns and the smallest
@@ -96,6 +86,10 @@ void RowMover::finish(
 }
 
 void attn::emitKernels(KernelModule &kernels, ZerosOp op) {
+  auto type = cast<MemRefType>(op.getDestination().getType());
+  if (type.getRank() > kFeatureDim &&
+      ShapedType::isDynamic(type.getShape().back()))
+    return emitElementZeros(kernels, op);
   RowMover mover(kernels, op, op.getDestination());
   DeviceTensor destination =
       mover.getLaunch().passTensor(op.getDestination(), ATTN_RT_WRITE);
@@ -120,8 +114,8 @@ static void emitSubsetMove(KernelModule &kernels, RowsOp op, StringRef name,
       mover.getLaunch().passTensor(op.getSource(), ATTN_RT_READ);
   DeviceTensor destination = mover.getLaunch().passTensor(
       op.getDestination(), ATTN_RT_WRITE | (kTakes ? 0 : ATTN_RT_READ));
-  auto findHead = mover.passLookup(op.getHeads(), op.getAllHeads());
-  auto findRow = mover.passLookup(op.getRows(), op.getAllRows());
+  auto findHead = mover.getLaunch().passLookup(op.getHeads(), op.getAllHeads());
+  auto findRow = mover.getLaunch().passLookup(op.getRows(), op.getAllRows());
   mover.finish(name, destination, [&](Expr batch, Expr head, Expr row) {
     Pointer packed =
         (kTakes ? destination : source).getMatrix(batch, head).getRow(row);

@@ -35,26 +35,17 @@ static void forEachStrip(Workgroup &workgroup, int64_t columns,
   }
 }
 
-void attn::emitPreparation(Backward &backward, Value querySum) {
-  LocalSdpaBackwardOp op = backward.op;
-  Launch launch = backward.createLaunch(KernelKind::RowPass);
-  DeviceTensor out = launch.passTensor(op.getOut(), ATTN_RT_READ);
-  DeviceTensor dout = launch.passTensor(op.getDout(), ATTN_RT_READ);
-  DeviceTensor lse = launch.passTensor(op.getLse(), ATTN_RT_READ);
-  QueryStatistics statistics(
-      launch.passTensor(backward.statistics, ATTN_RT_WRITE));
-  std::optional<DeviceTensor> dlse =
-      launch.passOptional(op.getDlse(), ATTN_RT_READ);
-  std::optional<DeviceTensor> sum =
-      launch.passOptional(querySum, ATTN_RT_WRITE);
-  RowBlock block = coverQueries(launch, backward.attention);
-  Workgroup &workgroup = launch.getWorkgroup();
+OutputGradients::OutputGradients(Launch &launch, Value out, Value lse,
+                                 Value dout, Value dlse)
+    : out(launch.passTensor(out, ATTN_RT_READ)),
+      dout(launch.passTensor(dout, ATTN_RT_READ)),
+      lse(launch.passTensor(lse, ATTN_RT_READ)),
+      dlse(launch.passOptional(dlse, ATTN_RT_READ)) {}
 
-  Rows offset = llvm::map_to_vector(
-      workgroup.loadRows(block.of(lse), block.count), getOffset);
-  workgroup.storeRows(offset, block.of(statistics.offsets), block.count);
-
-  Rows delta(offset.size(), offset.front().like(0));
+Rows OutputGradients::computeDeltas(Workgroup &workgroup,
+                                    RowBlock block) const {
+  Rows rows = workgroup.getRowIndices();
+  Rows delta(rows.size(), rows.front().like(0).to(workgroup.getScoreType()));
   forEachStrip(workgroup, out.columns, [&](Tile &products, Strip strip) {
     std::unique_ptr<Tile> gradients = workgroup.createTile(strip.count);
     gradients->load(strip.of(block.of(dout)), block.count);
@@ -68,6 +59,25 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
     for (auto [row, gradient] : llvm::zip_equal(
              delta, workgroup.loadRows(block.of(*dlse), block.count)))
       row = row - gradient;
+  return delta;
+}
+
+void attn::emitPreparation(Backward &backward, Value querySum) {
+  Launch launch = backward.createLaunch(KernelKind::RowPass);
+  OutputGradients in(launch, backward.out, backward.lse, backward.dout,
+                     backward.dlse);
+  QueryStatistics statistics(
+      launch.passTensor(backward.statistics, ATTN_RT_WRITE));
+  std::optional<DeviceTensor> sum =
+      launch.passOptional(querySum, ATTN_RT_WRITE);
+  RowBlock block = coverQueries(launch, backward.attention);
+  Workgroup &workgroup = launch.getWorkgroup();
+
+  Rows offset = llvm::map_to_vector(
+      workgroup.loadRows(block.of(in.lse), block.count),
+      backward.attention.variant.hasFreeScores() ? getFiniteOffset : getOffset);
+  workgroup.storeRows(offset, block.of(statistics.offsets), block.count);
+  Rows delta = in.computeDeltas(workgroup, block);
   workgroup.storeRows(delta, block.of(statistics.deltas), block.count);
 
   if (backward.sumFormat.isOrdered)
@@ -82,11 +92,11 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
   launch.finish("attention_backward_prepare");
 }
 
-void attn::emitQuerySumConversion(Backward &backward, Value querySum) {
+void attn::emitQuerySumConversion(Backward &backward, Value querySum,
+                                  Value destination) {
   Launch launch = backward.createLaunch(KernelKind::RowPass);
   DeviceTensor sum = launch.passTensor(querySum, ATTN_RT_READ);
-  DeviceTensor dquery =
-      launch.passTensor(backward.op.getDquery(), ATTN_RT_WRITE);
+  DeviceTensor dquery = launch.passTensor(destination, ATTN_RT_WRITE);
   RowBlock block = coverQueries(launch, backward.attention);
   forEachStrip(launch.getWorkgroup(), dquery.columns,
                [&](Tile &tile, Strip strip) {

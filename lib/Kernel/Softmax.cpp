@@ -8,8 +8,6 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-
 static Expr larger(Expr a, Expr b) { return max(a, b); }
 
 /// Where a row's reference starts: from -inf, a row without a key would compute
@@ -20,7 +18,8 @@ static Expr getLowestFinite(Expr model) {
              : model.like(std::numeric_limits<float>::lowest());
 }
 
-void AllowedColumns::mask(Tile &scores, Expr isNeeded, Expr firstColumn) const {
+void AllowedColumns::mask(Tile &scores, Expr isNeeded, Expr firstColumn,
+                          const std::function<Expr(Element)> &isAllowed) const {
   Carried carried;
   scores.addTo(carried);
   when(isNeeded, carried, [&] {
@@ -31,6 +30,8 @@ void AllowedColumns::mask(Tile &scores, Expr isNeeded, Expr firstColumn) const {
     Rows low = inTile(begin), high = inTile(end);
     scores.update([&](Expr score, Element at) {
       Expr excluded = score.like(kMinusInfinity);
+      if (isAllowed)
+        score = select(isAllowed(at), score, excluded);
       if (!low.empty())
         score = select(at.isLeftOf(low[at.slot]), excluded, score);
       return high.empty() ? score
@@ -46,8 +47,7 @@ ScoreScale::ScoreScale(double scale) : factor(scale), remainder(1) {
 }
 
 void ScoreScale::prepare(Tile &products) const {
-  if (remainder != 1)
-    products.update([&](Expr product, Element) { return product * remainder; });
+  multiplyBy(products, remainder);
 }
 
 PartialSoftmax::PartialSoftmax(Workgroup &workgroup, int64_t valueSize,
@@ -165,13 +165,25 @@ void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount) {
   });
 }
 
-Rows PartialSoftmax::finish() {
+Rows PartialSoftmax::finish(std::optional<Expr> sink) {
   Rows inverse, logSumExp;
-  for (auto [top, total] : llvm::zip_equal(reference, sum)) {
+  for (auto [rowReference, rowSum] : llvm::zip_equal(reference, sum)) {
+    Expr top = rowReference * scale.getFactor(), total = rowSum,
+         weight = top.like(1);
+    if (sink) {
+      // A merge in the scale of the final scores, which the sink is in.
+      Expr own = select(equal(total, 0), getLowestFinite(top), top);
+      top = max(own, *sink);
+      auto weigh = [&](Expr score) {
+        return workgroup.exp2((score - top) * llvm::numbers::log2e);
+      };
+      weight = weigh(own);
+      total = multiplyAdd(total, weight, weigh(*sink));
+    }
     Expr isEmpty = equal(total, 0);
-    inverse.push_back(select(isEmpty, total, 1 / total));
-    logSumExp.push_back(select(isEmpty, top.like(kMinusInfinity),
-                               top * scale.getFactor() + polynomialLog(total)));
+    inverse.push_back(select(isEmpty, total, weight / total));
+    logSumExp.push_back(
+        select(isEmpty, top.like(kMinusInfinity), top + polynomialLog(total)));
   }
   accumulator->update(
       [&](Expr value, Element at) { return value * inverse[at.slot]; });
@@ -183,6 +195,10 @@ Expr attn::getOffset(Expr logSumExp) {
                 logSumExp * -llvm::numbers::log2e);
 }
 
+Expr attn::getFiniteOffset(Expr logSumExp) {
+  return minOrNaN(getOffset(logSumExp), 0 - getLowestFinite(logSumExp));
+}
+
 Expr attn::getExponent(Expr product, double scale, Expr offset) {
   return multiplyAdd(product, product.like(scale * llvm::numbers::log2e),
                      offset);
@@ -191,9 +207,4 @@ Expr attn::getExponent(Expr product, double scale, Expr offset) {
 Expr attn::getProbability(Workgroup &workgroup, Expr exponent) {
   // The rounding of huge scores could make it overflow.
   return workgroup.exp2(minOrNaN(exponent, 0));
-}
-
-Expr attn::getScoreGradient(Expr probability, Expr probabilityGradient,
-                            Expr delta) {
-  return probability * (probabilityGradient - delta);
 }

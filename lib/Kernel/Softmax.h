@@ -11,8 +11,9 @@ namespace mlir::attn {
 /// leaves that side open.
 struct AllowedColumns {
   /// If `isNeeded`, sets the other scores of a tile to -inf, given the number
-  /// of its first column.
-  void mask(Tile &scores, Expr isNeeded, Expr firstColumn) const;
+  /// of its first column. `isAllowed` is a further condition, and may be empty.
+  void mask(Tile &scores, Expr isNeeded, Expr firstColumn,
+            const std::function<Expr(Element)> &isAllowed) const;
 
   Rows begin, end;
 };
@@ -68,8 +69,9 @@ public:
   void merge(Matrix stored, Expr firstColumn, Expr rowCount);
   /// @}
 
-  /// Normalises the accumulator and returns the log-sum-exp.
-  Rows finish();
+  /// Normalises the accumulator and returns the log-sum-exp. A sink is the
+  /// final score of one more key, whose value is zero.
+  Rows finish(std::optional<Expr> sink);
 
 private:
   Expr getWeight(Expr score, Expr top);
@@ -87,12 +89,11 @@ private:
 /// The backward pass's steps. They recompute the softmax from a row's offset,
 /// which is its log-sum-exp in the form that the exponent takes.
 Expr getOffset(Expr logSumExp);
+/// The same for a row whose scores may all be the lowest finite number.
+Expr getFiniteOffset(Expr logSumExp);
 /// The exponent is what gets masked.
 Expr getExponent(Expr product, double scale, Expr offset);
 Expr getProbability(Workgroup &workgroup, Expr exponent);
-
-/// The gradient of a score. `delta` is the row's dout . out - dlse.
-Expr getScoreGradient(Expr probability, Expr probabilityGradient, Expr delta);
 
 } // namespace mlir::attn
 

@@ -16,6 +16,8 @@
 
 namespace mlir::attn {
 
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
 /// One number for each row, by slot.
 using Rows = SmallVector<Expr>;
 
@@ -49,6 +51,7 @@ public:
 
   /// The element at a place that `update` visits in a tile of this width.
   virtual Expr get(Element at) = 0;
+  virtual void set(Element at, Expr value) = 0;
 
   /// Reads the first `rowCount` rows, at least one. Other rows are undefined.
   virtual void load(Matrix source, Expr rowCount) = 0;
@@ -63,6 +66,11 @@ public:
   /// Adds what a loop must carry to keep the tile.
   virtual void addTo(Carried &carried) = 0;
 };
+
+inline void multiplyBy(Tile &tile, double factor) {
+  if (factor != 1)
+    tile.update([&](Expr value, Element) { return value * factor; });
+}
 
 } // namespace mlir::attn
 

@@ -2,7 +2,11 @@
 
 #include "Workgroup.h"
 
+#include "Elementary.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cfloat>
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -21,6 +25,23 @@ Expr Workgroup::inAnyRow(const Rows &conditions) {
   for (Expr condition : llvm::drop_begin(conditions))
     any = any | condition;
   return any.inAnyLane();
+}
+
+void Workgroup::shareLoop(Expr begin, Expr end, const Carried &carried,
+                          function_ref<void(Expr)> body) {
+  Expr first = begin + getThreadIndex().to(begin.getType());
+  loop(begin.like(0), divideUp(max(end - first, 0), getThreadCount()), carried,
+       [&](Expr turn) { body(first + turn * getThreadCount()); });
+}
+
+Expr Workgroup::exp2OfAny(Expr x) {
+  // This power is the first to be infinite.
+  return exp2(
+      minOrNaN(x, getElementTypeOrSelf(x).isF64() ? DBL_MAX_EXP : FLT_MAX_EXP));
+}
+
+Expr Workgroup::tanh(Expr x) {
+  return hyperbolicTangent(x, [&](Expr exponent) { return exp2(exponent); });
 }
 
 int64_t Workgroup::allocate(int64_t bytes, int64_t alignment) {

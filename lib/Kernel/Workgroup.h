@@ -80,9 +80,17 @@ enum class KernelKind {
   KeyGradients,
   /// dQ of a block of queries.
   QueryGradient,
+  /// A tile of the gradient of a bias.
+  BiasGradient,
   /// One pass over rows, with no product.
   RowPass,
+  /// A loop that the threads of one warp share, with no tile.
+  Scan,
 };
+
+/// With more queries, the large tiles of the usual kernel make up for their
+/// empty rows.
+constexpr int64_t kMaxDecodingQueries = 16;
 
 /// What a kernel is specialised on, as far as a plan depends on it.
 struct KernelShape {
@@ -90,20 +98,29 @@ struct KernelShape {
   Type element;
   int64_t headSize, valueSize;
   bool causal;
+  /// Whether a variant needs registers for each pair or each tile.
+  bool isVariant = false;
 
+  static KernelShape withoutProducts(KernelKind kind, Type element) {
+    return {kind, element, /*headSize=*/1, /*valueSize=*/1, /*causal=*/false};
+  }
   bool hasProducts() const {
-    return kind != KernelKind::RowPass && kind != KernelKind::Merge;
+    return kind != KernelKind::RowPass && kind != KernelKind::Merge &&
+           kind != KernelKind::Scan;
   }
 };
 
 /// The tile of scores that a workgroup computes at a time. Its rows are keys in
-/// a `KeyGradients` kernel, and queries elsewhere.
+/// a `KeyGradients` or `BiasGradient` kernel, and queries elsewhere.
 struct Plan {
   int64_t rows, columns;
   /// Of a GPU block, without those that only copy.
   int64_t warps = 0;
   /// How many tiles of an operand a pipelined block has room for.
   int64_t stages = 0;
+
+  /// Whether it is for a `hopper::Block`, which has schedules of its own.
+  bool isPipelined() const { return stages != 0; }
 };
 
 /// Owns a kernel under construction. Row and column numbers are i32.
@@ -122,8 +139,7 @@ public:
     return Expr::constant(builder, builder.getI1Type(), value);
   }
 
-  /// Whether it is a `hopper::Block`, which has schedules of its own.
-  bool isPipelined() const { return plan.stages != 0; }
+  bool isPipelined() const { return plan.isPipelined(); }
 
   /// \name The calling convention of `attn_rt_launch`
   /// @{
@@ -141,6 +157,22 @@ public:
   virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }
   /// @}
 
+  /// \name Work without tiles
+  /// @{
+  /// Emits a loop whose iterations the threads divide among them.
+  void shareLoop(Expr begin, Expr end, const Carried &carried,
+                 function_ref<void(Expr)> body);
+  /// These two are for a `Scan`, and give each thread the result.
+  virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
+  /// In how many threads a condition holds: those before this one, and all.
+  struct Tally {
+    Expr before, total;
+  };
+  virtual Tally countThreads(Expr condition) {
+    return {getInteger(0), condition.toUnsigned(builder.getI32Type())};
+  }
+  /// @}
+
   /// \name Rows
   /// @{
   virtual Rows getRowIndices() = 0;
@@ -150,6 +182,8 @@ public:
   virtual void limitRows(function_ref<Expr()> count) {}
   /// Completes `Tile::foldOwnColumns` across the threads that share a row.
   virtual Rows foldAcrossThreads(Rows rows, Combiner combine) = 0;
+  /// True in one of the threads that share a row.
+  virtual Expr isFirstOfRow() { return getBoolean(true); }
   /// Whether a condition holds in a row of this thread. It may also be true for
   /// one of another thread.
   virtual Expr inAnyRow(const Rows &conditions);
@@ -179,7 +213,12 @@ public:
   virtual void multiplyAdd(Tile &sum, Tile &left, Panel &right) = 0;
   /// @}
 
+  /// `x` must not overflow it.
   virtual Expr exp2(Expr x) = 0;
+  Expr exp2OfAny(Expr x);
+  Expr tanh(Expr x);
+  /// It need only be more accurate than the elements of Q and K.
+  virtual Expr tanhOfScore(Expr x) { return tanh(x); }
 
   /// An index that all threads agree on, as an i32. A GPU then keeps one copy
   /// for each warp.

@@ -99,6 +99,8 @@ Expr select(Expr condition, Expr ifTrue, Expr ifFalse);
 /// `a * b + c`, rounded once where the hardware can.
 Expr multiplyAdd(Expr a, Expr b, Expr c);
 Expr broadcast(Expr value, ArrayRef<int64_t> shape);
+/// Makes `value` a vector if `model` is one.
+Expr broadcastLike(Expr value, Expr model);
 
 /// `table[index]`. The table becomes a constant of the enclosing module.
 Expr lookup(ArrayRef<int64_t> table, Expr index);

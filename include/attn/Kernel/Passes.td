@@ -23,8 +23,8 @@ def GenerateKernelsPass : Pass<"attn-generate-kernels", "ModuleOp"> {
   ];
   let dependentDialects = [
     "arith::ArithDialect", "gpu::GPUDialect", "LLVM::LLVMDialect",
-    "memref::MemRefDialect", "NVVM::NVVMDialect", "rt::AttnRtDialect",
-    "scf::SCFDialect", "vector::VectorDialect"];
+    "math::MathDialect", "memref::MemRefDialect", "NVVM::NVVMDialect",
+    "rt::AttnRtDialect", "scf::SCFDialect", "vector::VectorDialect"];
 }
 
 #endif // ATTN_KERNEL_PASSES_TD

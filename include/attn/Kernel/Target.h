@@ -9,6 +9,9 @@
 
 namespace mlir::attn {
 
+/// Kernels call a function of C's math library by its name after this.
+constexpr StringLiteral kMathLibraryPrefix = "math.";
+
 struct Target {
   enum Kind { Cpu, Gpu };
 

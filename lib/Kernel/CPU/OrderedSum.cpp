@@ -9,25 +9,6 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
 
-constexpr StringLiteral kAwaitTurn = "attn_rt_await_turn";
-
-static LLVM::LLVMFunctionType getAwaitTurnType(MLIRContext *context) {
-  return LLVM::LLVMFunctionType::get(
-      LLVM::LLVMVoidType::get(context),
-      {LLVM::LLVMPointerType::get(context), IntegerType::get(context, 32)});
-}
-
-void OrderedSum::declareCallee(LLVM::LLVMFuncOp kernel, SymbolTable &module) {
-  MLIRContext *context = kernel.getContext();
-  if (module.lookup(kAwaitTurn) ||
-      SymbolTable::symbolKnownUseEmpty(StringAttr::get(context, kAwaitTurn),
-                                       kernel))
-    return;
-  OpBuilder detached(context);
-  module.insert(LLVM::LLVMFuncOp::create(detached, kernel.getLoc(), kAwaitTurn,
-                                         getAwaitTurnType(context)));
-}
-
 /// Visits the vectors of a matrix's first `rowCount` rows, at their places in
 /// the matrix and in `transposed`.
 static void forEachVector(
@@ -80,8 +61,7 @@ void OrderedSum::addProduct(Matrix sum, Expr rowCount, Panel &) {
             left->countUsedSlots() * plan.layout.lanes},
            prefetchSum);
 
-  LLVM::CallOp::create(builder, getAwaitTurnType(builder.getContext()),
-                       kAwaitTurn,
+  LLVM::CallOp::create(builder, TypeRange(), "attn_rt_await_turn",
                        ValueRange{turn.counter.address, turn.number});
   forEachVector(sum, rows, *product,
                 [&](Pointer outside, Pointer inside, int64_t count) {

@@ -23,9 +23,6 @@ public:
   void setTurn(Turn next) override { turn = next; }
   void addProduct(Matrix sum, Expr rowCount, Panel &) override;
 
-  /// Declares the runtime's function in `module`, if `kernel` calls it.
-  static void declareCallee(LLVM::LLVMFuncOp kernel, SymbolTable &module);
-
 private:
   CpuPlan plan;
   Allocator allocate;

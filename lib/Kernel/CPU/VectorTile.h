@@ -61,6 +61,9 @@ public:
   void store(Matrix destination, Expr rowCount) override;
   void addTo(Carried &) override {}
   Expr get(Element at) override;
+  void set(Element at, Expr value) override {
+    getVector(at).store(0, 0, value);
+  }
   void load(Matrix source, Expr rowCount) override;
   void fetch(Matrix source, std::optional<Expr> rowCount) override;
 
@@ -81,7 +84,7 @@ public:
 private:
   Expr getIndex(int64_t value) const;
   Strip getVector(Element at) const;
-  void set(Element at, Expr value) const { getVector(at).store(0, 0, value); }
+
   /// Visits all vectors. `visit` may assign to its slot of `carried`, if that
   /// is not empty.
   void forEachVector(Rows &carried, function_ref<void(Element)> visit) const;

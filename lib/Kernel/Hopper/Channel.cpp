@@ -3,6 +3,7 @@
 #include "Channel.h"
 
 #include "../NVIDIA/InlinePtx.h"
+#include "Wgmma.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -60,6 +61,36 @@ void Channel::send(Expr batch, Expr head, Expr row) {
                        cargo.tensor.strides[kHeadDim], batch.to(i32),
                        cargo.tensor.strides[kBatchDim], barrier.address});
   ring.advance();
+}
+
+void Channel::clearRowsFrom(Expr count) {
+  ImplicitLocOpBuilder &builder = block.getBuilder();
+  const nvidia::Threads &threads = block.getThreads();
+  when(count < rows, [&] {
+    receive();
+    for (const Cargo &cargo : cargoes) {
+      // The swizzle keeps a row's chunks within its part of a strip.
+      Type element = cargo.start.element;
+      int64_t chunk = nvidia::kChunkBytes / getByteWidth(element);
+      Expr zeros =
+          Expr::constant(builder,
+                         VectorType::get(nvidia::kChunkBytes / sizeof(int32_t),
+                                         builder.getI32Type()),
+                         0);
+      Expr first =
+          count * (cargo.boxColumns / chunk) + threads.getPlace().index;
+      Expr left = max(rows * cargo.boxColumns / chunk - first, 0);
+      loop(count.like(0), divideUp(left, threads.getCount()), [&](Expr turn) {
+        for (int64_t column = 0; column < cargo.columns;
+             column += cargo.boxColumns)
+          (getStage(cargo) + column * rows +
+           (first + turn * threads.getCount()) * chunk)
+              .store(zeros, nvidia::kChunkBytes);
+      });
+    }
+    publishSharedStores(builder);
+    block.synchronizeConsumers();
+  });
 }
 
 SharedPanel Channel::getPanel(unsigned cargo) const {

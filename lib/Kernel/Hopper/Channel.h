@@ -27,6 +27,9 @@ public:
   /// \name For consumers
   /// @{
   void receive() { ring.awaitFull(); }
+  /// Makes the next stage's rows from `count` on zeros, as if the tensor ended
+  /// there. All consumers must come here, and not during a turn.
+  void clearRowsFrom(Expr count);
   nvidia::SharedPanel getPanel(unsigned cargo = 0) const;
   Matrix getPlainRows(unsigned cargo) const;
   /// Keeps the computation of `tile` ahead of what follows. ptxas moves a wait

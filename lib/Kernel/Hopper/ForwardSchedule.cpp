@@ -25,10 +25,6 @@ public:
   void consume();
 
 private:
-  KeyRange getRange() {
-    return {block, kernel.geometry,
-            QueryRows::of(block, kernel.geometry, kernel.launch.getRowBlock())};
-  }
   void issueScores(ForwardSteps &steps);
   void issueOutput(ForwardSteps &steps);
   /// Waits for the scores, which `pending` later products follow.
@@ -59,7 +55,7 @@ ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
 
 void ForwardSchedule::produce() {
   RowBlock rows = kernel.launch.getRowBlock();
-  KeyRange range = getRange();
+  KeyRange range(kernel.launch, kernel.geometry);
   auto send = [&](Channel &channel, Expr step) {
     channel.send(rows.batch, range.getRows().keyHead, range.getFirstKey(step));
   };
@@ -89,11 +85,13 @@ void ForwardSchedule::issueOutput(ForwardSteps &steps) {
 PartialSoftmax::Correction ForwardSchedule::computeWeights(ForwardSteps &steps,
                                                            Expr step,
                                                            int64_t pending) {
+  // A list is read while the product runs.
+  KeyTile tile = steps.range.getTile(step);
   awaitProducts(pending, steps.scores.get());
   keys.release();
-  steps.score(steps.range.getTile(step));
+  steps.score(tile);
   PartialSoftmax::Correction correction = steps.softmax.follow(*steps.scores);
-  steps.softmax.weigh(*steps.scores);
+  steps.weigh(tile);
   return correction;
 }
 
@@ -106,6 +104,10 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
   // The accumulator is still zero, and needs no correction.
   computeWeights(steps, range.getBegin(), /*pending=*/0);
   weights = PackedTile(*steps.scores, element);
+  // The mask takes care of what lies past the key length in K, but not in V.
+  if (kernel.geometry.operands.keyLengths)
+    values.clearRowsFrom(
+        range.countKeysFrom(range.getFirstKey(range.getBegin())));
 
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
@@ -134,12 +136,12 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
 }
 
 void ForwardSchedule::consume() {
-  KeyRange range = getRange();
+  KeyRange range(kernel.launch, kernel.geometry);
   ForwardSteps steps(block, kernel.attention, range);
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
   when(range.hasSteps(), carried, [&] { visitAll(steps); });
-  kernel.store(steps.softmax, range);
+  kernel.store(steps);
 }
 
 } // namespace mlir::attn::hopper

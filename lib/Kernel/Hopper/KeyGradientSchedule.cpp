@@ -24,11 +24,10 @@ public:
   void consume();
 
 private:
-  Expr getStatistic(Element at, int64_t column) const;
+  std::function<Expr(Element)> readStatistic(int64_t column) const;
   void visitForValues(KeyGradientSteps &steps, QueryTile tile);
   void visitForKeys(KeyGradientSteps &steps, const QueryRange &range,
                     QueryTile tile);
-  void computeProbabilities(KeyGradientSteps &steps, QueryTile tile);
 
   KeyGradientKernel &kernel;
   const BackwardInputs &in;
@@ -70,24 +69,21 @@ void KeyGradientSchedule::produce() {
   });
 }
 
-Expr KeyGradientSchedule::getStatistic(Element at, int64_t column) const {
-  Matrix rows = queries.getPlainRows(statistics);
-  return (rows.getRow(at.threadColumn) +
-          (at.columnOffset * rows.columns + column))
-      .load();
-}
-
-void KeyGradientSchedule::computeProbabilities(KeyGradientSteps &steps,
-                                               QueryTile tile) {
-  steps.computeProbabilities(tile, [&](Element at) {
-    return getStatistic(at, QueryStatistics::kOffsetColumn);
-  });
+std::function<Expr(Element)>
+KeyGradientSchedule::readStatistic(int64_t column) const {
+  return [=, this](Element at) {
+    Matrix rows = queries.getPlainRows(statistics);
+    return (rows.getRow(at.threadColumn) +
+            (at.columnOffset * rows.columns + column))
+        .load();
+  };
 }
 
 void KeyGradientSchedule::visitForValues(KeyGradientSteps &steps,
                                          QueryTile tile) {
   awaitProducts(0, steps.probabilities.get());
-  computeProbabilities(steps, tile);
+  steps.computeProbabilities(tile,
+                             readStatistic(QueryStatistics::kOffsetColumn));
   outGradients.receive();
   issueMultiplyAdd(*steps.valueSum, PackedTile(*steps.probabilities, element),
                    outGradients.getPanel());
@@ -104,12 +100,13 @@ void KeyGradientSchedule::visitForKeys(KeyGradientSteps &steps,
   issueTransposed(block, *steps.gradients, resident.getPanel(values),
                   outGradients.getPanel(), in.v.columns);
   awaitProducts(1, steps.probabilities.get());
-  computeProbabilities(steps, tile);
+  steps.computeProbabilities(tile,
+                             readStatistic(QueryStatistics::kOffsetColumn));
   resident.completeFirst(*steps.probabilities);
   awaitProducts(0, steps.gradients.get());
-  steps.computeScoreGradients([&](Element at) {
-    return getStatistic(at, QueryStatistics::kDeltaColumn);
-  });
+  steps.computeScoreGradients(tile,
+                              readStatistic(QueryStatistics::kOffsetColumn),
+                              readStatistic(QueryStatistics::kDeltaColumn));
 
   PackedTile gradients(*steps.gradients, element);
   if (queryTerms)
@@ -140,6 +137,8 @@ void KeyGradientSchedule::consume() {
   Carried carried = block.getCarried();
   steps.addTo(carried);
   resident.receive();
+  if (kernel.geometry.operands.keyLengths)
+    resident.clearRowsFrom(range.countKeys());
   range.forEach(carried, [&](QueryTile tile, QueryTile) {
     queries.receive();
     issueTransposed(block, *steps.probabilities, resident.getPanel(keys),

@@ -23,14 +23,9 @@ void hopper::scheduleQueryGradient(QueryGradientKernel &kernel) {
   // Taking turns, one consumer computes dS during the other's products.
   block.enableTurns();
 
-  auto getRange = [&] {
-    return KeyRange(
-        block, kernel.geometry,
-        QueryRows::of(block, kernel.geometry, kernel.launch.getRowBlock()));
-  };
   auto produce = [&] {
     RowBlock rows = kernel.launch.getRowBlock();
-    KeyRange range = getRange();
+    KeyRange range(kernel.launch, kernel.geometry);
     rowOperands.send(rows.batch, rows.head, rows.first);
     loop(range.getBegin(), range.getEnd(), block.getCarried(), [&](Expr step) {
       for (Channel *channel : {&values, &keys})
@@ -39,11 +34,17 @@ void hopper::scheduleQueryGradient(QueryGradientKernel &kernel) {
     });
   };
   auto consume = [&] {
-    KeyRange range = getRange();
+    KeyRange range(kernel.launch, kernel.geometry);
     QueryGradientSteps steps(kernel, range);
     Carried carried = block.getCarried();
     steps.sum->addTo(carried);
     rowOperands.receive();
+    if (kernel.geometry.operands.keyLengths)
+      when(range.hasSteps(), [&] {
+        for (Channel *channel : {&values, &keys})
+          channel->clearRowsFrom(
+              range.countKeysFrom(range.getFirstKey(range.getBegin())));
+      });
     loop(range.getBegin(), range.getEnd(), carried, [&](Expr step) {
       values.receive();
       keys.receive();

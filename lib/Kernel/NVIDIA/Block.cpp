@@ -69,6 +69,20 @@ OwningOpRef<LLVM::LLVMFuncOp> nvidia::Block::finish(Expr) {
   return std::move(function);
 }
 
+Expr nvidia::Block::foldAllThreads(Expr value, Combiner combine) {
+  for (int64_t mask = 1; mask < kWarpSize; mask *= 2)
+    value = combine(value, threads.shuffleXor(value, mask));
+  return value;
+}
+
+Workgroup::Tally nvidia::Block::countThreads(Expr condition) {
+  Expr lanes(builder, NVVM::VoteSyncOp::create(builder, builder.getI32Type(),
+                                               getInteger(-1), condition,
+                                               NVVM::VoteSyncKind::ballot));
+  Expr earlier = lanes & ((1 << threads.getPlace().lane) - 1);
+  return {earlier.apply<LLVM::CtPopOp>(), lanes.apply<LLVM::CtPopOp>()};
+}
+
 Rows nvidia::Block::getRowIndices() {
   Expr first = layout.getOrigin().row;
   return llvm::map_to_vector(llvm::seq(layout.slots), [&](int64_t slot) {
@@ -90,9 +104,9 @@ Rows nvidia::Block::loadRows(Matrix source, Expr rowCount) {
 }
 
 void nvidia::Block::storeRows(Rows rows, Matrix destination, Expr rowCount) {
-  Expr isFirstOfRow = equal(layout.getOrigin().column, 0);
+  Expr stores = isFirstOfRow();
   for (auto [value, row] : llvm::zip_equal(rows, getRowIndices()))
-    when(isFirstOfRow & (row < rowCount),
+    when(stores & (row < rowCount),
          [&] { destination.getRow(row).store(value); });
 }
 
@@ -148,6 +162,19 @@ Expr nvidia::Block::exp2(Expr x) {
               builder, x.getType(),
               builder.getStringAttr("llvm.nvvm.ex2.approx.ftz"), Value(x))
               .getResult(0)};
+}
+
+Expr nvidia::Block::tanhOfScore(Expr x) {
+  // The instruction has 11 bits, and f16 as many.
+  if (!element.isBF16())
+    return tanh(x);
+  return {builder,
+          LLVM::InlineAsmOp::create(
+              builder, x.getType(), Value(x), "tanh.approx.f32 $0, $1;", "=f,f",
+              /*has_side_effects=*/false, /*is_align_stack=*/false,
+              LLVM::TailCallKind::None,
+              /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+              .getRes()};
 }
 
 std::unique_ptr<SharedPanel> nvidia::Block::createPanel(int64_t rows,

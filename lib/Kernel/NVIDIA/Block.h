@@ -26,7 +26,11 @@ public:
   int64_t getRowAlignment(Type) const override { return kChunkBytes; }
   OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
 
+  Expr foldAllThreads(Expr value, Combiner combine) override;
+  Tally countThreads(Expr condition) override;
+
   Rows getRowIndices() override;
+  Expr isFirstOfRow() override { return equal(layout.getOrigin().column, 0); }
   Rows foldAcrossThreads(Rows rows, Combiner combine) override;
   Rows loadRows(Matrix source, Expr rowCount) override;
   void storeRows(Rows rows, Matrix destination, Expr rowCount) override;
@@ -46,6 +50,7 @@ public:
 
   Expr toUniform(Expr index) override;
   Expr exp2(Expr x) override;
+  Expr tanhOfScore(Expr x) override;
 
   const Threads &getThreads() const { return threads; }
   /// Returns a pointer to bytes.

@@ -51,6 +51,9 @@ public:
   Expr get(Element position) override {
     return at(position.slot, position.columnOffset);
   }
+  void set(Element position, Expr value) override {
+    at(position.slot, position.columnOffset) = value;
+  }
   void load(Matrix source, Expr rowCount) override;
   void fill(double value) override;
   void update(function_ref<Expr(Expr, Element)> function) override;

@@ -103,7 +103,7 @@ bool nvidia::fitsBothKeyGradients(const KernelShape &shape) {
 Plan nvidia::choosePlan(const Target &target, const KernelShape &shape) {
   if (shape.kind == KernelKind::RowPass)
     return {64, MmaSync::kStep, 4};
-  if (shape.kind == KernelKind::Merge)
+  if (shape.kind == KernelKind::Merge || shape.kind == KernelKind::Scan)
     return {8, MmaSync::kStep, 1};
   int64_t headSize = std::max(shape.headSize, shape.valueSize);
   int64_t rowBytes = headSize * getByteWidth(shape.element);
@@ -111,6 +111,9 @@ Plan nvidia::choosePlan(const Target &target, const KernelShape &shape) {
     return chooseDecodingPlan(shape.element, rowBytes);
   if (!usesTensorCores(shape.element))
     return chooseFmaPlan(rowBytes);
+  // Its four panels fill up to 96 KiB.
+  if (shape.kind == KernelKind::BiasGradient)
+    return {64, headSize <= 128 ? 64 : 32, 4};
 
   const PlanRow &row = *llvm::find_if(getTable(target), [&](PlanRow row) {
     return headSize <= row.maxHeadSize;

@@ -40,11 +40,10 @@ static LogicalResult verifyHeads(Operation *op, ArrayRef<Value> tensors) {
 static LogicalResult verifyNoStrayAttribute(Operation *op) {
   for (NamedAttribute attribute : op->getDiscardableAttrs()) {
     StringRef name = attribute.getName();
-    if (name == "softcap" || name == "dropout")
-      return op->emitOpError("attribute '") << name << "' is not supported yet";
+
     if (!name.contains('.'))
       return op->emitOpError("has the unknown attribute '")
-             << name << "'; expected scale, mask"
+             << name << "'; expected scale, softcap, dropout, mask"
              << (isa<SdpaOp>(op) ? " or strategy"
                                  : ", strategy or deterministic");
   }
@@ -63,12 +62,28 @@ static LogicalResult verifyDilatedLengths(AttentionOp op) {
 }
 
 template <typename AttentionOp>
-static LogicalResult verifyWhole(AttentionOp op, ArrayRef<Value> tensors) {
+static LogicalResult verifyWhole(AttentionOp op, ArrayRef<Value> tensors,
+                                 ArrayRef<Clause> refused) {
   return failure(failed(verifyAttention(op, tensors, op.getScaleAttr())) ||
                  failed(verifyHeads(op, tensors)) ||
                  failed(verifyDilatedLengths(op)) ||
-                 failed(verifyNoStrayAttribute(op)));
+                 failed(verifyNoStrayAttribute(op)) ||
+                 failed(verifyClauseNames(op, op.getClauseOperands(),
+                                          op.getClauseNamesAttr(), refused)) ||
+                 failed(verifyClauses(op, {op.getClauses(), op}, op.getQuery(),
+                                      op.getKey())));
 }
+
+template <typename AttentionOp>
+static LogicalResult verifyBodies(AttentionOp op) {
+  Variant variant(op.getClauses(), op);
+  return failure(failed(verifyOwnVariant(op, variant)) ||
+                 failed(verifySignatures(op, variant, op.getQuery())));
+}
+
+LogicalResult SdpaOp::verifyRegions() { return verifyBodies(*this); }
+
+LogicalResult SdpaBackwardOp::verifyRegions() { return verifyBodies(*this); }
 
 static LogicalResult verifyStrategy(Operation *op, StrategyAttr strategy) {
   if (!strategy)
@@ -87,13 +102,27 @@ LogicalResult SdpaBackwardOp::verifySymbolUses(SymbolTableCollection &) {
 
 LogicalResult SdpaOp::verify() {
   return verifyWhole(*this,
-                     {getQuery(), getKey(), getValue(), getOut(), getLse()});
+                     {getQuery(), getKey(), getValue(), getOut(), getLse()},
+                     {Clause::DLse, Clause::Variant});
 }
 
 LogicalResult SdpaBackwardOp::verify() {
-  return verifyWhole(*this, {getQuery(), getKey(), getValue(), getOut(),
-                             getLse(), getDout(), getDlse(), getDquery(),
-                             getDkey(), getDvalue()});
+  if (failed(verifyWhole(*this,
+                         {getQuery(), getKey(), getValue(), getOut(), getLse(),
+                          getDout(), getDquery(), getDkey(), getDvalue()},
+                         Clause::Variant)))
+    return failure();
+  Clauses clauses = getClauses();
+  auto expected =
+      llvm::map_to_vector(getDifferentiated(clauses), [&](Clause clause) {
+        return clauses.get(clause).getType();
+      });
+  if (!llvm::equal(getClauseGradients().getTypes(), expected))
+    return emitOpError("expects dV to be followed by the gradients of its bias "
+                       "and sinks, (")
+           << expected << "), but got (" << getClauseGradients().getTypes()
+           << ")";
+  return success();
 }
 
 void SdpaOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
@@ -105,4 +134,8 @@ void SdpaBackwardOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
   setName(getDquery(), "dq");
   setName(getDkey(), "dk");
   setName(getDvalue(), "dv");
+  // This may run on an op that is not verified.
+  for (Value gradient : getClauseGradients())
+    if (auto type = dyn_cast<RankedTensorType>(gradient.getType()))
+      setName(gradient, type.getRank() == 1 ? "dsinks" : "dbias");
 }

@@ -1,6 +1,6 @@
 //===- AttentionSharding.cpp - Attention's rule and local form ------------===//
 
-#include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -8,91 +8,165 @@ using namespace mlir;
 using namespace mlir::attn;
 
 namespace {
-enum AttentionTensor : unsigned { Q, K, V, Out, Lse };
+enum AttentionTensor : unsigned { Q, K, V, Out, Lse, DOut };
+
+/// Its first factors are the `PairDim`s.
+class AttentionRule : public ShardingRule {
+public:
+  template <typename AttentionOp>
+  explicit AttentionRule(AttentionOp op);
+
+  /// These append tensors.
+  void addLike(ArrayRef<AttentionTensor> models);
+  void add(Clause clause, Type type);
+  void add(const Clauses &clauses) {
+    for (auto [kind, value] :
+         llvm::zip_equal(clauses.getKinds(), clauses.getValues()))
+      add(kind, value.getType());
+  }
+
+private:
+  enum : unsigned { B, H, I, J, D, E };
+
+  int64_t groupSize;
+};
 } // namespace
 
-/// The rule of an op whose tensors are shaped like `models`.
 template <typename AttentionOp>
-static ShardingRule getRule(AttentionOp op, ArrayRef<AttentionTensor> models) {
-  enum : unsigned { B, H, I, J, D, E };
-  ShardingRule rule;
-  rule.factors = {{"batch size"},
-                  {"number of heads"},
-                  {"query length"},
-                  {"key length", Factor::Gathered},
-                  {"head size", Factor::Whole},
-                  {"head size", Factor::Whole}};
+AttentionRule::AttentionRule(AttentionOp op) : groupSize(getGroupSize(op)) {
+  factors = {{"batch size"},
+             {"number of heads"},
+             {"query length"},
+             {"key length", Factor::Gathered},
+             {"head size", Factor::Whole},
+             {"head size", Factor::Whole}};
   // In self-attention a rank that holds a token's query also holds its key.
   if (op.getQuery().getType().getDimSize(kRowDim) ==
       op.getKey().getType().getDimSize(kRowDim))
-    rule.factors[J].splitLike = I;
+    factors[J].splitLike = I;
+}
 
-  FactorDim keyHeads{H, getGroupSize(op)};
+void AttentionRule::addLike(ArrayRef<AttentionTensor> models) {
+  FactorDim keyHeads{H, groupSize};
   const SmallVector<FactorDim, 4> dims[] = {{{B}, {H}, {I}, {D}},
                                             {{B}, keyHeads, {J}, {D}},
                                             {{B}, keyHeads, {J}, {E}},
                                             {{B}, {H}, {I}, {E}},
                                             {{B}, {H}, {I}}};
   for (AttentionTensor model : models)
-    rule.tensors.push_back(dims[model]);
-  return rule;
+    tensors.push_back(dims[model]);
+}
+
+void AttentionRule::add(Clause clause, Type type) {
+  SmallVector<FactorDim, 4> &dims = tensors.emplace_back();
+  for (int64_t dim : llvm::seq(cast<ShapedType>(type).getRank())) {
+    std::optional<PairDim> along = getPairDim(clause, type, dim);
+    dims.push_back({along ? *along : static_cast<unsigned>(factors.size())});
+    if (!along)
+      factors.push_back({"extent", Factor::Whole});
+  }
 }
 
 ShardingRule SdpaOp::getShardingRule() {
-  return getRule(*this, {Q, K, V, Out, Lse});
+  AttentionRule rule(*this);
+  rule.addLike({Q, K, V});
+  rule.add(getClauses());
+  rule.addLike({Out, Lse});
+  return std::move(rule);
 }
 
 ShardingRule SdpaBackwardOp::getShardingRule() {
-  SmallVector<AttentionTensor> models{Q, K, V, Out, Lse, Out};
-  if (getDlse())
-    models.push_back(Lse);
-  models.append({Q, K, V});
-  ShardingRule rule = getRule(*this, models);
+  Clauses clauses = getClauses();
+  AttentionRule rule(*this);
   rule.hasOptionalResults = true;
-  return rule;
+  rule.addLike({Q, K, V, Out, Lse, Out});
+  rule.add(clauses);
+  rule.addLike({Q, K, V});
+  for (Clause clause : getDifferentiated(clauses)) {
+    Type type = clauses.get(clause).getType();
+    if (needsNoKeys(clause, type))
+      rule.repeatedAlong.emplace_back(rule.tensors.size(), kPairKey);
+    rule.add(clause, type);
+  }
+  return std::move(rule);
 }
 
-/// `tensors` are the local op's operands after V.
-template <typename LocalOp, typename AttentionOp, typename... Tensors>
-static LocalOp createLocal(OpBuilder &builder, AttentionOp op,
+template <typename AttentionOp>
+static Clauses getLocalClauses(ImplicitLocOpBuilder &builder, AttentionOp op,
+                               ArrayRef<LocalTensor> operands) {
+  auto values =
+      llvm::map_to_vector(operands.take_back(op.getClauseOperands().size()),
+                          std::mem_fn(&LocalTensor::value));
+  Clauses clauses(values, op.getClauseNamesAttr());
+  clauses.add(Clause::Variant, Variant(clauses, op).createOp(builder));
+  return clauses;
+}
+
+/// `rest` are the arguments of the local op's builder after V.
+template <typename LocalOp, typename... Args>
+static LocalOp createLocal(ImplicitLocOpBuilder &builder,
                            ArrayRef<LocalTensor> operands,
-                           ArrayRef<LocalTensor> results, Tensors... tensors) {
+                           ArrayRef<LocalTensor> results, Args... rest) {
   SmallVector<Type> types;
   for (const LocalTensor &result : results)
     if (result.value)
       types.push_back(result.value.getType());
   const LocalTensor &q = operands[Q], &k = operands[K];
-  return LocalOp::create(
-      builder, op.getLoc(), types, q.positions[kBatchDim],
-      q.positions[kHeadDim], q.positions[kRowDim], k.positions[kHeadDim],
-      k.positions[kRowDim], q.extents[kRowDim], k.extents[kRowDim], q.value,
-      k.value, operands[V].value, tensors..., getGroupSize(op),
-      APFloat(getScaleOrDefault(op)), op.getMaskAttr());
+  return LocalOp::create(builder, types, q.positions[kBatchDim],
+                         q.positions[kHeadDim], q.positions[kRowDim],
+                         k.positions[kHeadDim], k.positions[kRowDim],
+                         q.extents[kRowDim], k.extents[kRowDim], q.value,
+                         k.value, operands[V].value, rest...);
 }
 
 FailureOr<SmallVector<Value>>
-SdpaOp::buildLocal(OpBuilder &builder, ArrayRef<LocalTensor> operands,
+SdpaOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
                    ArrayRef<LocalTensor> results) {
-
-  auto local = createLocal<LocalSdpaOp>(builder, *this, operands, results,
-                                        results[0].value, results[1].value);
+  ImplicitLocOpBuilder builder(getLoc(), outer);
+  Clauses clauses = getLocalClauses(builder, *this, operands);
+  auto local = createLocal<LocalSdpaOp>(
+      builder, operands, results, results[0].value, results[1].value,
+      getGroupSize(*this), APFloat(getScaleOrDefault(*this)), getMaskAttr(),
+      clauses.getValues(), clauses.getNames());
   return SmallVector<Value>(local->getResults());
 }
 
 FailureOr<SmallVector<Value>>
-SdpaBackwardOp::buildLocal(OpBuilder &builder, ArrayRef<LocalTensor> operands,
+SdpaBackwardOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
                            ArrayRef<LocalTensor> results) {
-
-  Value dout = operands[getDoutMutable().getOperandNumber()].value;
-  Value dlse = getDlse() ? operands.back().value : nullptr;
+  ImplicitLocOpBuilder builder(getLoc(), outer);
+  Clauses clauses = getLocalClauses(builder, *this, operands);
+  // Their part is in `lse` already.
+  Clauses ofPairs = clauses.without(Clause::Sinks);
+  Value out = operands[Out].value, lse = operands[Lse].value,
+        dout = operands[DOut].value;
+  APFloat scale(getScaleOrDefault(*this));
   auto local = createLocal<LocalSdpaBackwardOp>(
-      builder, *this, operands, results, operands[Out].value,
-      operands[Lse].value, dout, dlse, results[Q].value, results[K].value,
-      results[V].value);
-  local.setDeterministic(getDeterministic());
+      builder, operands, results.take_front(Out), out, lse, dout,
+      ofPairs.getValues(), results[Q].value, results[K].value, results[V].value,
+      getGroupSize(*this), scale, getMaskAttr(), getDeterministic(),
+      ofPairs.getNames());
 
   auto next = local->result_begin();
-  return llvm::map_to_vector(results, [&](const LocalTensor &result) {
-    return result.value ? Value(*next++) : Value();
-  });
+  auto values = llvm::map_to_vector(
+      results.take_front(Out), [&](const LocalTensor &result) {
+        return result.value ? Value(*next++) : Value();
+      });
+  for (auto [clause, whole, result] :
+       llvm::zip_equal(getDifferentiated(clauses), getClauseGradients(),
+                       results.drop_front(Out))) {
+    if (!result.value)
+      values.push_back(nullptr);
+    else if (needsNoKeys(clause, whole.getType()))
+      values.push_back(
+          createRowGradient(builder, out, lse, dout, clauses, result.value));
+    else
+      values.push_back(createLocal<LocalBiasBackwardOp>(
+                           builder, operands, result, out, lse, dout,
+                           result.value, ofPairs.getValues(),
+                           getGroupSize(*this), scale, getMaskAttr(),
+                           ofPairs.getNames())
+                           ->getResult(0));
+  }
+  return values;
 }

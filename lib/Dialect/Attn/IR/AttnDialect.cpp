@@ -51,7 +51,8 @@ struct AttnInliner : DialectInlinerInterface {
 void AttnDialect::initialize() {
   addInterfaces<AttnInliner>();
   registerAttributes();
-  addTypes<IndexSetType, TransferType>();
+  registerBytecode();
+  addTypes<IndexSetType, TransferType, VariantType>();
   addOperations<
 #define GET_OP_LIST
 #include "attn/Dialect/Attn/IR/AttnOps.cpp.inc"

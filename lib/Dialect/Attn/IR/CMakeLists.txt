@@ -3,9 +3,15 @@ attn_add_library(AttnDialect
   AttentionSharding.cpp
   AttnAttrs.cpp
   AttnDialect.cpp
+  Bytecode.cpp
+  ClauseSyntax.cpp
+  Clauses.cpp
   LocalOps.cpp
   Mesh.cpp
   MeshOps.cpp
   RingOps.cpp
   Syntax.cpp
+  Variant.cpp
+  VariantOps.cpp
+  VariantVerifiers.cpp
   Verifiers.cpp)

@@ -147,19 +147,12 @@ LogicalResult ExchangeOp::verifySymbolUses(SymbolTableCollection &) {
 }
 
 LogicalResult LocalSdpaOp::verify() {
-  if (failed(verifyLocalMask(*this, getMaskAttr())))
-    return failure();
-  return verifyAttention(*this,
-                         {getQuery(), getKey(), getValue(), getOut(), getLse()},
-                         getScaleAttr());
+  return verifyLocalAttention(*this, {getOut(), getLse()}, Clause::DLse);
 }
 
 LogicalResult LocalSdpaBackwardOp::verify() {
-  if (failed(verifyLocalMask(*this, getMaskAttr())))
-    return failure();
-  return verifyAttention(*this,
-                         {getQuery(), getKey(), getValue(), getOut(), getLse(),
-                          getDout(), getDlse(), getDquery(), getDkey(),
-                          getDvalue()},
-                         getScaleAttr(), /*wideGradients=*/true);
+  return verifyLocalAttention(
+      *this,
+      {getOut(), getLse(), getDout(), getDquery(), getDkey(), getDvalue()},
+      /*refused=*/{});
 }

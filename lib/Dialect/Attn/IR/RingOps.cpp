@@ -10,7 +10,7 @@ using namespace mlir::attn;
 
 bool attn::readsDestination(Operation *op) {
   auto partial = dyn_cast<LocalSdpaPartialOp>(op);
-  return isa<PutOp>(op) || (partial && partial.getAccumulate());
+  return isa<PutOp, PlaceOp>(op) || (partial && partial.getAccumulate());
 }
 
 /// `model` has the batch size, the heads and the rows, and `values` the head
@@ -35,30 +35,32 @@ static LogicalResult verifyPartial(Operation *op, Value partial, Value model,
 
 LogicalResult LocalSdpaPartialOp::verify() {
   return failure(
-      failed(verifyLocalMask(*this, getMaskAttr())) ||
-      failed(verifyAttention(*this, {getQuery(), getKey(), getValue()},
-                             getScaleAttr())) ||
+      failed(verifyLocalAttention(*this, {}, {Clause::DLse, Clause::Sinks})) ||
       failed(verifyPartial(*this, getPartial(), getQuery(), getValue(),
                            /*stack=*/1)));
 }
 
 LogicalResult MergeOp::verify() {
   // `out` meets the rules of Q.
-  return failure(failed(verifyAttention(
-                     *this, {getOut(), nullptr, nullptr, getOut(), getLse()},
-                     getScaleAttr())) ||
-                 failed(verifyPartial(*this, getPartial(), getOut(), getOut(),
-                                      ShapedType::kDynamic)));
+  return failure(
+      failed(verifyAttention(*this,
+                             {getOut(), nullptr, nullptr, getOut(), getLse()},
+                             getScaleAttr())) ||
+      failed(verifyPartial(*this, getPartial(), getOut(), getOut(),
+                           ShapedType::kDynamic)) ||
+      (getSinks() && failed(verifyClause(*this, Clause::Sinks, getSinks(),
+                                         getOut(), /*key=*/nullptr))));
 }
 
-/// Rule R1.
-static LogicalResult verifyRows(Operation *op, Value rows) {
+/// Rule R1. The gradient of a bias has a column for each key.
+static LogicalResult verifyRows(Operation *op, Value rows,
+                                bool mayBeBias = false) {
   auto type = cast<ShapedType>(rows.getType());
   int64_t rank = type.getRank();
   if (rank < kFeatureDim || rank > kPartialRank ||
       !isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(
           type.getElementType()) ||
-      (rank > kFeatureDim && type.isDynamicDim(rank - 1)) ||
+      (rank > kFeatureDim + mayBeBias && type.isDynamicDim(rank - 1)) ||
       (rank == kPartialRank && type.getDimSize(0) != 1))
     return op->emitOpError(
                "expects a tensor like lse, Q or a partial softmax, but got ")
@@ -66,7 +68,9 @@ static LogicalResult verifyRows(Operation *op, Value rows) {
   return success();
 }
 
-LogicalResult ZerosOp::verify() { return verifyRows(*this, getDestination()); }
+LogicalResult ZerosOp::verify() {
+  return verifyRows(*this, getDestination(), /*mayBeBias=*/true);
+}
 
 template <typename RowsOp>
 static LogicalResult verifySubsetMove(RowsOp op) {

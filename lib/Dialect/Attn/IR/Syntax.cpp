@@ -302,14 +302,3 @@ void StrategyAttr::print(AsmPrinter &printer) const {
                         });
   printer << '>';
 }
-
-ParseResult attn::parseUnsupportedPart(AsmParser &parser,
-                                       OpAsmParser::UnresolvedOperand) {
-  SMLoc loc = parser.getCurrentLocation();
-  StringRef word;
-  if (failed(parser.parseOptionalKeyword(
-          &word, {"bias", "allow", "segments", "key_lengths", "sinks", "seed",
-                  "captures", "score", "where"})))
-    return success();
-  return parser.emitError(loc) << "'" << word << "' is not supported yet";
-}

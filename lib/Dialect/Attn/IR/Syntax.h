@@ -17,10 +17,19 @@ ParseResult parseMeshAxes(AsmParser &parser, ArrayAttr &names,
 void printMeshAxes(AsmPrinter &printer, Operation *, ArrayAttr names,
                    DenseI64ArrayAttr sizes);
 
-/// Refuses by name the clauses and regions that are reserved for `attn.sdpa`.
-ParseResult parseUnsupportedPart(AsmParser &parser,
-                                 OpAsmParser::UnresolvedOperand);
-inline void printUnsupportedPart(AsmPrinter &, Operation *, Value) {}
+/// `bias(%b : T) segments(%qs, %ks : T, T)`, in any order.
+ParseResult
+parseClauses(OpAsmParser &parser,
+             SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands,
+             SmallVectorImpl<Type> &types, ArrayAttr &names);
+void printClauses(OpAsmPrinter &printer, Operation *, ValueRange operands,
+                  TypeRange, ArrayAttr names);
+
+/// `score {...} where {...}`
+ParseResult parseBodies(OpAsmParser &parser,
+                        SmallVectorImpl<std::unique_ptr<Region>> &bodies);
+void printBodies(OpAsmPrinter &printer, Operation *,
+                 MutableArrayRef<Region> bodies);
 
 } // namespace mlir::attn
 

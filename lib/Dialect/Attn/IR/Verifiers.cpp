@@ -87,7 +87,7 @@ LogicalResult attn::verifySharding(EmitErrorFn emitError, Operation *user,
 //===----------------------------------------------------------------------===//
 
 namespace {
-enum AttentionTensor : unsigned { Q, K, V, Out, Lse, DOut, DLse, DQ, DK, DV };
+enum AttentionTensor : unsigned { Q, K, V, Out, Lse, DOut, DQ, DK, DV };
 
 struct SharedExtent {
   StringLiteral name;
@@ -97,11 +97,7 @@ struct SharedExtent {
 } // namespace
 
 static constexpr StringLiteral kTensorNames[] = {
-    "Q", "K", "V", "out", "lse", "dout", "dlse", "dQ", "dK", "dV"};
-
-static bool isPerQuery(size_t tensor) {
-  return tensor == Lse || tensor == DLse;
-}
+    "Q", "K", "V", "out", "lse", "dout", "dQ", "dK", "dV"};
 
 static LogicalResult verifyElements(Operation *op, ArrayRef<ShapedType> types,
                                     bool wideGradients) {
@@ -114,7 +110,7 @@ static LogicalResult verifyElements(Operation *op, ArrayRef<ShapedType> types,
     if (!type ||
         (wideGradients && tensor >= DQ && type.getElementType() == wide))
       continue;
-    Type expected = isPerQuery(tensor) ? wide : element;
+    Type expected = tensor == Lse ? wide : element;
     if (type.getElementType() != expected)
       return op->emitOpError("expects ")
              << expected << " elements in " << kTensorNames[tensor]
@@ -147,7 +143,7 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
     if (tensor)
       type = cast<ShapedType>(tensor.getType());
   for (auto [tensor, type] : llvm::enumerate(types)) {
-    int64_t rank = isPerQuery(tensor) ? 3 : 4;
+    int64_t rank = tensor == Lse ? 3 : 4;
     if (type && type.getRank() != rank)
       return op->emitOpError("expects ")
              << kTensorNames[tensor] << " to have " << rank
@@ -170,10 +166,10 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
   }
 
   const SharedExtent extents[] = {
-      {"batch size", kBatchDim, {Q, K, V, Out, Lse, DOut, DLse, DQ, DK, DV}},
-      {"query heads", kHeadDim, {Q, Out, Lse, DOut, DLse, DQ}},
+      {"batch size", kBatchDim, {Q, K, V, Out, Lse, DOut, DQ, DK, DV}},
+      {"query heads", kHeadDim, {Q, Out, Lse, DOut, DQ}},
       {"K/V heads", kHeadDim, {K, V, DK, DV}},
-      {"query length", kRowDim, {Q, Out, Lse, DOut, DLse, DQ}},
+      {"query length", kRowDim, {Q, Out, Lse, DOut, DQ}},
       {"key length", kRowDim, {K, V, DK, DV}},
       {"head size", kFeatureDim, {Q, K, DQ, DK}},
       {"head size", kFeatureDim, {V, Out, DOut, DV}}};

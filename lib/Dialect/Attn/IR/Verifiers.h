@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_IR_VERIFIERS_H
 #define ATTN_LIB_DIALECT_ATTN_IR_VERIFIERS_H
 
-#include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
 
 namespace mlir::attn {
 
@@ -27,7 +27,7 @@ LogicalResult verifySplit(EmitErrorFn emitError, Operation *user,
 LogicalResult verifySharding(EmitErrorFn emitError, Operation *user,
                              Attribute sharding, Type type);
 
-/// Rules A1 to A3, A6 and A7 for Q, K, V, out, lse, dout, dlse, dQ, dK and dV.
+/// Rules A1 to A3, A6 and A7 for Q, K, V, out, lse, dout, dQ, dK and dV.
 /// Those after V may be null or left out. With `wideGradients`, the last
 /// three may have the elements of lse.
 LogicalResult verifyAttention(Operation *op, ArrayRef<Value> tensors,
@@ -35,6 +35,48 @@ LogicalResult verifyAttention(Operation *op, ArrayRef<Value> tensors,
 
 /// `mask` may be null.
 LogicalResult verifyLocalMask(Operation *op, MaskAttr mask);
+
+/// Rule A15.
+bool isSupportedElement(Type type);
+
+/// What `Clauses` relies on. It comes before any other check of them.
+LogicalResult verifyClauseNames(Operation *op, ValueRange operands,
+                                ArrayAttr names, ArrayRef<Clause> refused);
+
+/// Rule A11 for one operand, and with A12's seed and A15 for all. Q and K are
+/// verified, and K may be null if no clause has keys.
+LogicalResult verifyClause(Operation *op, Clause clause, Value operand,
+                           Value query, Value key);
+LogicalResult verifyClauses(Operation *op, const Variant &variant, Value query,
+                            Value key);
+
+/// Rules A12 and A14, on the op that has the attributes and the regions.
+LogicalResult verifyOwnVariant(Operation *op, const Variant &variant);
+
+/// Rule A13.
+LogicalResult verifySignatures(Operation *op, const Variant &variant,
+                               Value query);
+
+/// `later` are the tensors of `verifyAttention` after V.
+template <typename LocalOp>
+LogicalResult verifyLocalAttention(LocalOp op, ArrayRef<Value> later,
+                                   ArrayRef<Clause> refused) {
+  SmallVector<Value> tensors{op.getQuery(), op.getKey(), op.getValue()};
+  llvm::append_range(tensors, later);
+  if (failed(verifyLocalMask(op, op.getMaskAttr())) ||
+      failed(verifyAttention(op, tensors, op.getScaleAttr(),
+                             /*wideGradients=*/true)) ||
+      failed(verifyClauseNames(op, op.getClauseOperands(),
+                               op.getClauseNamesAttr(), refused)))
+    return failure();
+  Variant variant(op.getClauses());
+  if (Value given = variant.clauses.get(Clause::Variant);
+      given && !given.getDefiningOp<VariantOp>())
+    return op.emitOpError("needs its variant from an attn.variant");
+  return failure(
+      failed(verifyClauses(op, variant, op.getQuery(), op.getKey())) ||
+      failed(verifySignatures(op, variant, op.getQuery())));
+}
 
 } // namespace mlir::attn
 

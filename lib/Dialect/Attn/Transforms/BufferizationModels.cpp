@@ -114,7 +114,9 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, AttnDialect *) {
     attachModels<LocalSliceOp, AllGatherOp, AllToAllOp, ReduceScatterOp,
                  AllReduceOp, ExchangeOp, LocalSdpaOp, LocalSdpaBackwardOp,
-                 LocalSdpaPartialOp, MergeOp, ZerosOp, TakeOp, PutOp>(context);
+                 LocalSdpaPartialOp, MergeOp, ZerosOp, TakeOp, PutOp,
+                 LocalBiasBackwardOp, LocalRowBackwardOp, PickOp, PlaceOp>(
+        context);
     StartOp::attachInterface<StartModel>(*context);
     WaitOp::attachInterface<WaitModel>(*context);
   });

@@ -6,6 +6,7 @@ attn_add_library(AttnTransforms
   Footprint.cpp
   GeneralizeCollectives.cpp
   LocalBuilder.cpp
+  LocalClauses.cpp
   OpPartitioner.cpp
   Partition.cpp
   Pipeline.cpp

@@ -66,6 +66,13 @@ void OpPartitioner::chooseFactorSplits() {
   }
 }
 
+void OpPartitioner::keepWhole(size_t tensor, size_t dim) {
+  unsigned &factor = rule.tensors[tensor][dim].factor;
+  rule.factors.push_back({rule.factors[factor].name, Factor::Whole});
+  factor = factorSplits.size();
+  factorSplits.push_back(SplitAttr::getWhole(op.getContext()));
+}
+
 Placement OpPartitioner::getNeededPlacement(size_t tensor, size_t dim) const {
   FactorDim use = rule.tensors[tensor][dim];
   SplitAttr split = factorSplits[use.factor];
@@ -115,10 +122,14 @@ SmallVector<StringAttr> OpPartitioner::getSumAxes(size_t tensor) const {
   for (Placement placement : getNeededPlacements(tensor))
     seen.insert_range(placement.split.getAxes());
   SmallVector<StringAttr> axes;
-  for (SplitAttr split : factorSplits)
+  for (auto [factor, split] : llvm::enumerate(factorSplits)) {
+    if (llvm::is_contained(rule.repeatedAlong,
+                           std::pair<size_t, unsigned>(tensor, factor)))
+      continue;
     for (StringAttr axis : split.getAxes())
       if (seen.insert(axis).second)
         axes.push_back(axis);
+  }
   return axes;
 }
 

@@ -22,6 +22,10 @@ public:
   SplitAttr &getFactorSplit(size_t tensor, size_t dim) {
     return factorSplits[rule.tensors[tensor][dim].factor];
   }
+  /// Makes a tensor whole along a dimension, however its factor is split.
+  void keepWhole(size_t tensor, size_t dim);
+  const ShardingRule &getRule() const { return rule; }
+  size_t countOperands() const { return op->getNumOperands(); }
   /// What to call the exchanges that no named collective can stand in for.
   void setExchangeKinds(ExchangeKind inward, ExchangeKind outward) {
     inwardKind = inward;

@@ -53,7 +53,7 @@ private:
   std::deque<Tensor> tensors;
   DenseMap<Value, Tensor *> values;
   SmallVector<Tensor *> results;
-  SmallVector<Constraint> constraints;
+  SmallVector<Constraint, 0> constraints;
   std::deque<unsigned> worklist;
 };
 

@@ -30,7 +30,7 @@ void Ring::countSteps() {
                   min(divideUp(chunk.like(*side), chunk), stepsBack),
                   stepsBack);
   };
-  Band<int64_t> band(selection.mask, /*queryLength=*/0, /*keyLength=*/0);
+  Band<int64_t> band(selection.getReach(), /*queryLength=*/0, /*keyLength=*/0);
   Expr back = countHops(band.left), ahead = countHops(band.right);
   if (isZigzag)
     back = ahead = max(back, ahead);
@@ -39,7 +39,7 @@ void Ring::countSteps() {
 }
 
 std::optional<Gaps> Ring::getGaps() const {
-  Band<int64_t> band(selection.mask, /*queryLength=*/0, /*keyLength=*/0);
+  Band<int64_t> band(selection.getReach(), /*queryLength=*/0, /*keyLength=*/0);
   SplitAttr queries = problem.splits.queries, keys = problem.splits.keys;
   if (!band.hasBegin() || !band.hasEnd())
     return std::nullopt;
@@ -73,8 +73,8 @@ RowSets Ring::getNeeded(Value keyPart, Value rank) {
   return {selection.keyHeads,
           NeededKeysOp::create(
               builder, selection.selectRows(keyPart, problem.splits.keys),
-              queries, problem.queryLength, problem.keyLength, selection.mask,
-              gaps ? part : Value(),
+              queries, problem.queryLength, problem.keyLength,
+              selection.getReach(), gaps ? part : Value(),
               gaps ? GapsAttr::get(builder.getContext(), *gaps) : nullptr)};
 }
 

@@ -64,6 +64,15 @@ Value Selection::selectRows(Value part, SplitAttr split) const {
                           offset, split.getLayout() == Layout::Striped);
 }
 
+MaskAttr Selection::getReach() const {
+  // Fewer keys move the diagonal to the left.
+  if (!problem.hasKeyLengths || !mask.getBottomRight())
+    return mask;
+  return MaskAttr::get(mask.getContext(), mask.getCausal(),
+                       mask.getBottomRight(), MaskAttr::kOpen, mask.getRight(),
+                       mask.getBranches(), mask.getTorchscaleOffsets());
+}
+
 /// Heads of one class are `period` apart, or with torchscale's offsets, are
 /// that many in a row.
 void Selection::selectClass(Branch selected, Expr index, int64_t period) {

@@ -46,6 +46,7 @@ struct LocalProblem {
   const Mesh &mesh;
   const AttentionSplits &splits;
   MaskAttr mask;
+  bool hasKeyLengths;
   double scale;
   int64_t headCount, groupSize;
   Value batches, queryLength, keyLength;
@@ -68,6 +69,9 @@ public:
 
   /// The selected rows of a rank's part under `split`.
   Value selectRows(Value part, SplitAttr split) const;
+
+  /// A mask that allows at least the same pairs, whatever the key lengths.
+  MaskAttr getReach() const;
 
   /// Has no dilation, and is never null.
   MaskAttr mask;

@@ -8,7 +8,7 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STEPWISE_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STEPWISE_H
 
-#include "Ring.h"
+#include "LocalClauses.h"
 
 namespace mlir::attn {
 
@@ -20,18 +20,23 @@ SmallVector<Shard> buildStepwise(const LocalProblem &problem, SdpaBackwardOp op,
                                  OpPartitioner &partitioner,
                                  ArrayRef<Shard> operands);
 
-/// The local op of one step. `tensors` are its operands after V.
-template <typename LocalOp, typename... Tensors>
-LocalOp createStep(const LocalProblem &problem, const Selection &selection,
-                   TypeRange results, Value q, const KeyBlock &block,
-                   Tensors... tensors) {
-  return LocalOp::create(problem.builder, results, problem.batches,
-                         selection.queries.heads, selection.queries.rows,
-                         block.sets.heads, block.sets.rows, problem.queryLength,
-                         problem.keyLength, q, block.k, block.v, tensors...,
-                         problem.groupSize, APFloat(problem.scale),
-                         problem.mask ? selection.mask : nullptr);
-}
+/// What the local ops of one step share.
+struct Step {
+  /// `rest` are the arguments of the op's builder after V.
+  template <typename LocalOp, typename... Args>
+  LocalOp create(TypeRange results, Args... rest) const {
+    return LocalOp::create(
+        problem.builder, results, problem.batches, selection.queries.heads,
+        selection.queries.rows, block.sets.heads, block.sets.rows,
+        problem.queryLength, problem.keyLength, q, block.k, block.v, rest...);
+  }
+  MaskAttr getMask() const { return problem.mask ? selection.mask : nullptr; }
+
+  const LocalProblem &problem;
+  const Selection &selection;
+  Value q;
+  const KeyBlock &block;
+};
 
 } // namespace mlir::attn
 

@@ -10,9 +10,13 @@ namespace {
 class GradientSums {
 public:
   GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
-               ArrayRef<Shard> operands, ArrayRef<size_t> wanted);
+               ArrayRef<Shard> operands, const LocalClauses &clauses,
+               ArrayRef<size_t> wanted);
 
+  /// Also adds up the gradient of the bias, which has this layout.
+  void includeBias(Shard layout);
   void addAll();
+  Value getBias() const { return biasSum.front(); }
   /// The sum, rounded to `element`.
   Value get(size_t gradient, Type element);
 
@@ -33,15 +37,18 @@ private:
   const LocalProblem &problem;
   SdpaBackwardOp op;
   ArrayRef<Shard> operands;
+  const LocalClauses &clauses;
   ArrayRef<size_t> wanted;
   /// Of the gradients that are wanted.
-  SmallVector<Expr> querySum, keySums;
+  SmallVector<Expr> querySum, keySums, biasSum;
 };
 } // namespace
 
 GradientSums::GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
-                           ArrayRef<Shard> operands, ArrayRef<size_t> wanted)
-    : problem(problem), op(op), operands(operands), wanted(wanted) {
+                           ArrayRef<Shard> operands,
+                           const LocalClauses &clauses, ArrayRef<size_t> wanted)
+    : problem(problem), op(op), operands(operands), clauses(clauses),
+      wanted(wanted) {
   // Without dilation, the terms of the rank's own block start each sum.
   for (size_t gradient : wanted)
     (gradient == kQuery ? querySum : keySums)
@@ -51,9 +58,30 @@ GradientSums::GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
                                            : nullptr);
 }
 
+void GradientSums::includeBias(Shard layout) {
+  layout.wholeType =
+      layout.wholeType.clone(getScoreType(layout.wholeType.getElementType()));
+  biasSum.emplace_back(
+      problem.builder,
+      problem.clear(problem.builder.createEmpty(layout).value));
+}
+
 SmallVector<Value> GradientSums::visit(const Selection &selection,
                                        ArrayRef<Value> selected,
                                        const KeyBlock &block) {
+  Step step{problem, selection, selected[kQuery], block};
+  Clauses local = clauses.select(selection, block);
+  APFloat scale(problem.scale);
+  for (Expr &sum : biasSum) {
+    Value empty = clauses.createBiasTerms(selection, block);
+    auto terms = step.create<LocalBiasBackwardOp>(
+        empty.getType(), selected[kOut], selected[kLse], selected[kOutGradient],
+        empty, local.getValues(), problem.groupSize, scale, step.getMask(),
+        local.getNames());
+    sum = {problem.builder,
+           clauses.addBiasTerms(sum, terms->getResult(0), selection, block)};
+  }
+
   Value terms[kOut];
   SmallVector<Type> types;
   for (size_t gradient : wanted) {
@@ -61,30 +89,34 @@ SmallVector<Value> GradientSums::visit(const Selection &selection,
         gradient, gradient == kQuery ? selection.queries : block.sets);
     types.push_back(terms[gradient].getType());
   }
-  auto step = createStep<LocalSdpaBackwardOp>(
-      problem, selection, types, selected[kQuery], block, selected[kOut],
-      selected[kLse], selected[kOutGradient],
-      op.getDlse() ? selected.back() : nullptr, terms[kQuery], terms[kKey],
-      terms[kValue]);
-  step.setDeterministic(op.getDeterministic());
+  auto gradients = step.create<LocalSdpaBackwardOp>(
+      types, selected[kOut], selected[kLse], selected[kOutGradient],
+      local.getValues(), terms[kQuery], terms[kKey], terms[kValue],
+      problem.groupSize, scale, step.getMask(), op.getDeterministic(),
+      local.getNames());
   for (Expr &sum : querySum)
-    problem.accumulate(sum, step->getResult(0), selection.queries,
+    problem.accumulate(sum, gradients->getResult(0), selection.queries,
                        problem.queries);
-  return step->getResults().drop_front(querySum.size());
+  return gradients->getResults().drop_front(querySum.size());
 }
 
 void GradientSums::addAll() {
+  if (wanted.empty() && biasSum.empty())
+    return;
   Selection::forEach(
-      problem, {&querySum, &keySums}, [&](const Selection &selection) {
+      problem, {&querySum, &keySums, &biasSum},
+      [&](const Selection &selection) {
         SmallVector<Value> selected;
-        for (auto [tensor, operand] : llvm::enumerate(operands))
+        for (auto [tensor, operand] :
+             llvm::enumerate(operands.take_front(kOutGradient + 1)))
           selected.push_back(tensor == kKey || tensor == kValue
                                  ? nullptr
                                  : selection.takeQueries(operand.value));
         auto visitBlock = [&](const KeyBlock &block) {
           return visit(selection, selected, block);
         };
-        Ring(problem, selection).run({&querySum}, keySums, visitBlock);
+        Ring(problem, selection)
+            .run({&querySum, &biasSum}, keySums, visitBlock);
       });
 }
 
@@ -100,20 +132,42 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem,
                                        OpPartitioner &partitioner,
                                        ArrayRef<Shard> operands) {
   size_t first = operands.size();
-  SmallVector<size_t> wanted;
-  SmallVector<Shard> results;
-  for (size_t gradient : {kQuery, kKey, kValue}) {
-    results.push_back(partitioner.getResultLayout(first + gradient));
-    if (partitioner.isWanted(first + gradient))
-      wanted.push_back(gradient);
+  auto results = llvm::map_to_vector(
+      llvm::seq<size_t>(op->getNumResults()), [&](size_t gradient) {
+        return partitioner.getResultLayout(first + gradient);
+      });
+  auto wanted =
+      llvm::filter_to_vector(llvm::seq<size_t>(kOut), [&](size_t gradient) {
+        return partitioner.isWanted(first + gradient);
+      });
+  LocalClauses clauses(problem, {op.getClauses(), op}, operands);
+  GradientSums sums(problem, op, operands, clauses, wanted);
+
+  Shard *summedBias = nullptr;
+  for (auto [index, clause] :
+       llvm::enumerate(getDifferentiated(clauses.getAll()))) {
+    Shard &result = results[kOut + index];
+    if (!partitioner.isWanted(first + kOut + index))
+      continue;
+    if (needsNoKeys(clause, result.wholeType)) {
+      result.value = createRowGradient(
+          problem.builder, operands[kOut].value, operands[kLse].value,
+          operands[kOutGradient].value, clauses.getAll(),
+          problem.builder.createEmpty(result).value);
+    } else {
+      summedBias = &result;
+      sums.includeBias(result);
+    }
   }
 
-  GradientSums sums(problem, op, operands, wanted);
   sums.addAll();
-  for (size_t gradient : wanted) {
-    Shard &result = results[gradient];
-    result.value = sums.get(gradient, result.wholeType.getElementType());
-    result = partitioner.storeResult(first + gradient, result);
+  for (auto [gradient, result] : llvm::enumerate(results)) {
+    if (llvm::is_contained(wanted, gradient))
+      result.value = sums.get(gradient, result.wholeType.getElementType());
+    if (&result == summedBias)
+      result.value = clauses.round(sums.getBias(), result);
+    if (result.value)
+      result = partitioner.storeResult(first + gradient, result);
   }
   return results;
 }

@@ -24,7 +24,8 @@ static Shard getPartialLayout(const LocalProblem &problem, const Shard &out,
 }
 
 /// Lets `destination` meet all keys that the rank's ring holds.
-static Value computePartial(const LocalProblem &problem, Value q,
+static Value computePartial(const LocalProblem &problem,
+                            const LocalClauses &clauses, Value q,
                             Value destination) {
   bool accumulates = !problem.splits.ringAxes.empty() || problem.isDilated();
   SmallVector<Expr> all{{problem.builder, accumulates
@@ -36,10 +37,13 @@ static Value computePartial(const LocalProblem &problem, Value q,
         {problem.builder, selection.takeQueries(all.front())}};
     auto visit = [&](const KeyBlock &block) {
       Value before = partial.front();
-      auto step = createStep<LocalSdpaPartialOp>(
-          problem, selection, before.getType(), queries, block, before);
-      step.setAccumulate(accumulates);
-      partial = {{problem.builder, step->getResult(0)}};
+      Step step{problem, selection, queries, block};
+      Clauses selected = clauses.select(selection, block);
+      auto op = step.create<LocalSdpaPartialOp>(
+          before.getType(), before, problem.groupSize, APFloat(problem.scale),
+          step.getMask(), accumulates, selected.getValues(),
+          selected.getNames());
+      partial = {{problem.builder, op->getResult(0)}};
       return SmallVector<Value>();
     };
     SmallVector<Expr> noSums;
@@ -73,13 +77,16 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
                                        OpPartitioner &partitioner,
                                        ArrayRef<Shard> operands) {
   LocalBuilder &builder = problem.builder;
-  const Shard &stored = partitioner.getStored(kOut);
-  Placements working = partitioner.getNeededPlacements(kOut);
+  size_t outTensor = operands.size(), lseTensor = outTensor + 1;
+  Variant variant(op.getClauses(), op);
+  LocalClauses clauses(problem, variant, operands);
+  const Shard &stored = partitioner.getStored(outTensor);
+  Placements working = partitioner.getNeededPlacements(outTensor);
   SplitAttr whole = SplitAttr::getWhole(op.getContext());
   Shard partial = builder.createEmpty(getPartialLayout(
       problem, stored, addAxes(whole, problem.splits.mergeAxes), working));
   partial.value =
-      computePartial(problem, operands[kQuery].value, partial.value);
+      computePartial(problem, clauses, operands[kQuery].value, partial.value);
 
   Placements merging = getMergePlacements(problem, working, stored.placements);
   partial = builder.reshard(
@@ -91,12 +98,21 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
         ArrayRef(merging).take_front(layout.placements.size()));
     return builder.createEmpty(layout);
   };
-  Shard out = createResult(kOut), lse = createResult(kLse);
+  Shard out = createResult(outTensor), lse = createResult(lseTensor);
+  Value sinks;
+  if (variant.has(Clause::Sinks)) {
+    size_t tensor =
+        llvm::find(op->getOperands(), variant.clauses.get(Clause::Sinks))
+            .getIndex();
+    sinks =
+        builder.reshard(partitioner.getStored(tensor), merging[kHeadDim]).value;
+  }
   auto merge = MergeOp::create(
       builder, TypeRange{out.value.getType(), lse.value.getType()},
-      partial.value, out.value, lse.value, APFloat(problem.scale));
+      partial.value, out.value, lse.value,
+      APFloat(variant.getScoreFactor(problem.scale)), sinks);
   out.value = merge->getResult(0);
   lse.value = merge->getResult(1);
-  return {partitioner.reshardResult(kOut, out),
-          partitioner.reshardResult(kLse, lse)};
+  return {partitioner.reshardResult(outTensor, out),
+          partitioner.reshardResult(lseTensor, lse)};
 }

@@ -126,11 +126,24 @@ void AttentionSplits::follow(const Mesh &mesh, StrategyAttr strategy,
   }
 }
 
+/// Only K, V and their gradients go around a ring.
+static void keepKeysOfClausesWhole(OpPartitioner &partitioner) {
+  size_t operands = partitioner.countOperands();
+  for (auto [tensor, uses] : llvm::enumerate(partitioner.getRule().tensors)) {
+    size_t index = tensor < operands ? tensor : tensor - operands;
+    for (auto [dim, use] : llvm::enumerate(uses))
+      if (use.factor == kPairKey && index != kKey && index != kValue)
+        partitioner.keepWhole(tensor, dim);
+  }
+}
+
 void AttentionSplits::imposeOn(OpPartitioner &partitioner) const {
   partitioner.getFactorSplit(kQuery, kBatchDim) = batches;
   partitioner.getFactorSplit(kQuery, kHeadDim) = heads;
   partitioner.getFactorSplit(kQuery, kRowDim) = queries;
   partitioner.getFactorSplit(kKey, kRowDim) = keys;
+  if (!ringAxes.empty())
+    keepKeysOfClausesWhole(partitioner);
   if (!exchangeAxes.empty())
     partitioner.setExchangeKinds(ExchangeKind::AllToAll,
                                  ExchangeKind::AllToAll);

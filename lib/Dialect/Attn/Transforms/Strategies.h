@@ -16,6 +16,7 @@
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_H
 
 #include "OpPartitioner.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
 
 namespace mlir::attn {
 
@@ -41,6 +42,11 @@ inline MaskAttr getMask(Operation *op) {
 }
 inline StrategyAttr getStrategy(Operation *op) {
   return op->getAttrOfType<StrategyAttr>("strategy");
+}
+
+inline Clauses getClauses(Operation *op) {
+  auto forward = dyn_cast<SdpaOp>(op);
+  return forward ? forward.getClauses() : cast<SdpaBackwardOp>(op).getClauses();
 }
 
 /// What remains of `split` on some of its axes. If the others are its minor

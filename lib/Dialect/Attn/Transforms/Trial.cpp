@@ -89,6 +89,7 @@ void Planner::Trial::describeTensors(OpExplanation &entry,
   if (isAttention(op)) {
     AttentionSplits splits(*partitioner);
     entry.mask = getMask(op);
+    entry.clauses.assign(getClauses(op).getKinds());
     splits.follow(planner.mesh, strategy, entry.mask);
     splits.imposeOn(*partitioner);
   }

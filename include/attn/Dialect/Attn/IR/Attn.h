@@ -3,6 +3,7 @@
 #ifndef ATTN_DIALECT_ATTN_IR_ATTN_H
 #define ATTN_DIALECT_ATTN_IR_ATTN_H
 
+#include "attn/Dialect/Attn/IR/Clauses.h"
 #include "attn/Dialect/Attn/IR/ShardingRule.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,6 +29,12 @@ struct Branch {
 inline llvm::hash_code
 hash_value(Branch branch) { // NOLINT(readability-identifier-naming)
   return llvm::hash_combine(branch.segment, branch.rate);
+}
+
+inline Block *getBodyOrNull(MutableArrayRef<Region> bodies, size_t index) {
+  return index < bodies.size() && !bodies[index].empty()
+             ? &bodies[index].front()
+             : nullptr;
 }
 
 } // namespace mlir::attn

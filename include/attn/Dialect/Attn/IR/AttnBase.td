@@ -43,6 +43,7 @@ def Attn_Dialect : Dialect {
 
   private:
     void registerAttributes();
+    void registerBytecode();
   }];
 }
 
@@ -57,6 +58,11 @@ def Attn_IndexSetType : TypeDef<Attn_Dialect, "IndexSet"> {
     holds the `l`-th smallest position of the set. Unlike the parts of a
     sharding, the sets of two ranks may overlap.
   }];
+}
+
+def Attn_VariantType : TypeDef<Attn_Dialect, "Variant"> {
+  let mnemonic = "variant";
+  let summary = "what `attn.variant` describes";
 }
 
 def Attn_TransferType : TypeDef<Attn_Dialect, "Transfer"> {

@@ -4,6 +4,7 @@
 #define ATTN_DIALECT_ATTN_IR_ATTNOPS_TD
 
 include "attn/Dialect/Attn/IR/RingOps.td"
+include "attn/Dialect/Attn/IR/VariantOps.td"
 include "attn/Dialect/Attn/IR/WholeOps.td"
 include "attn/Dialect/Attn/IR/IndexSetOps.td"
 include "attn/Dialect/Attn/IR/LocalOps.td"

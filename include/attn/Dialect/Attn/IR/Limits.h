@@ -11,6 +11,10 @@ constexpr int64_t kMaxRanks = 65536;
 constexpr int64_t kMaxHeads = int64_t{1} << 24;
 constexpr int64_t kMaxHeadSize = 256;
 constexpr int64_t kMaxBranches = 64;
+constexpr int64_t kMaxCaptures = 16;
+constexpr int64_t kMaxRegionOps = 512;
+/// Within these, a score over the cap neither overflows nor vanishes in f32.
+constexpr double kMinSoftcap = 1e-20, kMaxSoftcap = 1e20;
 
 // These three keep all index arithmetic within 64 bits.
 constexpr int64_t kMaxExtent = int64_t{1} << 48;

@@ -8,7 +8,7 @@
 #ifndef ATTN_DIALECT_ATTN_IR_LOCALOPS_TD
 #define ATTN_DIALECT_ATTN_IR_LOCALOPS_TD
 
-include "attn/Dialect/Attn/IR/AttnAttrs.td"
+include "attn/Dialect/Attn/IR/ClauseBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
@@ -137,7 +137,8 @@ def Attn_ExchangeOp : Attn_MoveOp<"exchange",
 }
 
 def Attn_YieldOp : Attn_Op<"yield", [
-    Pure, ReturnLike, Terminator, HasParent<"ExchangeOp">]> {
+    Pure, ReturnLike, Terminator,
+    ParentOneOf<["ExchangeOp", "SdpaOp", "SdpaBackwardOp", "VariantOp"]>]> {
   let summary = "Ends a region and gives its values";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -158,21 +159,46 @@ defvar Attn_LocalSetsFormat = [{
   `lengths` ` ` `[` $query_length `,` $key_length `]`
 }];
 
-class Attn_LocalAttentionOp<string mnemonic, dag tensors, string tensorFormat,
-                            dag ownAttributes = (ins), list<Trait> traits = []>
+defvar Attn_LocalForwardInputsFormat = [{
+  `ins` `(` $query `,` $key `,` $value `:`
+            type($query) `,` type($key) `,` type($value) `)`
+}];
+defvar Attn_LocalBackwardInputsFormat = [{
+  `ins` `(` $query `,` $key `,` $value `,` $out `,` $lse `,` $dout `:`
+            type($query) `,` type($key) `,` type($value) `,`
+            type($out) `,` type($lse) `,` type($dout) `)`
+}];
+
+// Builds local attention without a variant. `tensors` follow V.
+class Attn_PlainLocalBuilder<dag tensors, dag attributes, string rest>
+    : Attn_ShortBuilder<!con(
+        (ins "TypeRange":$results, "Value":$batches, "Value":$query_heads,
+             "Value":$query_rows, "Value":$key_heads, "Value":$key_rows,
+             "Value":$query_length, "Value":$key_length, "Value":$query,
+             "Value":$key, "Value":$value), tensors, attributes), rest>;
+
+// `flag` holds the op's own unit attribute, as a bool and as an attribute.
+class Attn_LocalAttentionOp<string mnemonic, dag ownArguments, string ownFormat,
+                            dag plainTensors, list<dag> flag, string rest,
+                            list<Trait> traits = [], string prefix = "">
     : Attn_LocalOp<mnemonic, traits> {
-  let arguments = !con(
-    Attn_LocalAttentionInputs, (ins Attn_Local:$out, Attn_Local:$lse), tensors,
-    Attn_LocalAttentionAttributes, ownAttributes);
+  let arguments = !con(Attn_LocalAttentionInputs, ownArguments);
   let assemblyFormat = !strconcat(
-    Attn_LocalSetsFormat, tensorFormat, "attr-dict (`->` type($results)^)?");
+    prefix, Attn_LocalSetsFormat, ownFormat, "attr-dict (`->` type($results)^)?");
+  let builders = [
+    Attn_PlainLocalBuilder<plainTensors, !con((ins "uint64_t":$group_size,
+      "APFloat":$scale, "MaskAttr":$mask), flag[0]), rest>,
+    Attn_PlainLocalBuilder<plainTensors, !con((ins "IntegerAttr":$group_size,
+      "FloatAttr":$scale, "MaskAttr":$mask), flag[1]), rest>];
+  let useCustomPropertiesEncoding = 1;
 }
 
-def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa", (ins), [{
-    `ins` `(` $query `,` $key `,` $value `:`
-              type($query) `,` type($key) `,` type($value) `)`
-    `outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`
-  }]> {
+def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
+    !con((ins Attn_Local:$out, Attn_Local:$lse), Attn_LocalAttentionAttributes,
+         Attn_ClauseOperands, Attn_ClauseNames),
+    !strconcat(Attn_LocalForwardInputsFormat, Attn_ClausesFormat,
+               "`outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`"),
+    (ins "Value":$out, "Value":$lse), [(ins), (ins)], "ValueRange(), nullptr"> {
   let summary = "Attention of some queries over some keys";
   let description = [{
     ```mlir
@@ -187,11 +213,15 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa", (ins), [{
     means the same under any sharding. K and V hold the same batch entries as Q,
     and at least the heads `h / group_size` for Q's heads `h`.
 
-    Rules A1, A2, A3, A6 and A7 of `attn.sdpa` hold, and D and Dv are static.
+    A clause's tensor holds the same positions as Q and K, and a capture is
+    whole. The clause `variant(%v)` brings the regions, softcap and dropout.
+
+    Rules A1 to A3, A6, A7 and A11 to A15 of `attn.sdpa` hold, and D and Dv are
+    static.
     The mask may only be dilated as `[[w, 1]]`; other branches become that on
     their own rows.
   }];
-  let extraClassDeclaration = [{
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
     MutableOperandRange getDpsInitsMutable() {
       return MutableOperandRange(*this, getOutMutable().getOperandNumber(), 2);
     }
@@ -199,17 +229,21 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa", (ins), [{
 }
 
 def Attn_LocalSdpaBackwardOp : Attn_LocalAttentionOp<"local_sdpa_backward",
-    (ins Attn_Local:$dout, Optional<Attn_Local>:$dlse,
-         Optional<Attn_Local>:$dquery, Optional<Attn_Local>:$dkey,
-         Optional<Attn_Local>:$dvalue), [{
-    `ins` `(` $query `,` $key `,` $value `,` $out `,` $lse `,` $dout `:`
-              type($query) `,` type($key) `,` type($value) `,`
-              type($out) `,` type($lse) `,` type($dout) `)`
-    (`dlse` `(` $dlse^ `:` type($dlse) `)`)?
-    (`dq` `(` $dquery^ `:` type($dquery) `)`)?
-    (`dk` `(` $dkey^ `:` type($dkey) `)`)?
-    (`dv` `(` $dvalue^ `:` type($dvalue) `)`)?
-  }], (ins UnitAttr:$deterministic), [AttrSizedOperandSegments]> {
+    !con((ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout),
+         Attn_ClauseOperands,
+         (ins Optional<Attn_Local>:$dquery, Optional<Attn_Local>:$dkey,
+              Optional<Attn_Local>:$dvalue),
+         Attn_LocalAttentionAttributes, (ins UnitAttr:$deterministic),
+         Attn_ClauseNames),
+    !strconcat(Attn_LocalBackwardInputsFormat, Attn_ClausesFormat, [{
+      (`dq` `(` $dquery^ `:` type($dquery) `)`)?
+      (`dk` `(` $dkey^ `:` type($dkey) `)`)?
+      (`dv` `(` $dvalue^ `:` type($dvalue) `)`)?
+    }]),
+    (ins "Value":$out, "Value":$lse, "Value":$dout, "Value":$dlse,
+         "Value":$dquery, "Value":$dkey, "Value":$dvalue),
+    [(ins CArg<"bool", "false">:$deterministic), (ins "UnitAttr":$deterministic)],
+    "/*clause_names=*/nullptr", [AttrSizedOperandSegments]> {
   let summary = "What some queries and keys add to the gradients";
   let description = [{
     Takes the index sets of `attn.local_sdpa`; `out` and `lse` are those over
@@ -218,10 +252,10 @@ def Attn_LocalSdpaBackwardOp : Attn_LocalAttentionOp<"local_sdpa_backward",
     elements, so that ranks can add their terms before any rounding. K/V heads
     that none of Q's heads reads get zeros.
   }];
-  let extraClassDeclaration = [{
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
     MutableOperandRange getDpsInitsMutable() {
       unsigned first =
-          getDoutMutable().getOperandNumber() + 1 + (getDlse() != nullptr);
+          getDoutMutable().getOperandNumber() + 1 + getClauseOperands().size();
       return MutableOperandRange(*this, first, getNumOperands() - first);
     }
   }];

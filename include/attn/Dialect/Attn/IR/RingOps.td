@@ -14,22 +14,21 @@
 
 include "attn/Dialect/Attn/IR/LocalOps.td"
 
-def Attn_LocalSdpaPartialOp : Attn_LocalOp<"local_sdpa_partial"> {
+def Attn_LocalSdpaPartialOp : Attn_LocalAttentionOp<"local_sdpa_partial",
+    !con((ins Attn_Local:$partial), Attn_LocalAttentionAttributes,
+         (ins UnitAttr:$accumulate), Attn_ClauseOperands, Attn_ClauseNames),
+    !strconcat(Attn_LocalForwardInputsFormat, Attn_ClausesFormat,
+               "`outs` `(` $partial `:` type($partial) `)`"),
+    (ins "Value":$partial),
+    [(ins CArg<"bool", "false">:$accumulate), (ins "UnitAttr":$accumulate)],
+    "ValueRange(), nullptr", [], "(`accumulate` $accumulate^)?"> {
   let summary = "Attention over some keys, left open for more";
   let description = [{
     Like `attn.local_sdpa`, but gives a partial softmax with a stack of one.
     With `accumulate`, the result also covers what `partial` has met before.
+    It takes no `sinks`, which join in `attn.merge`.
   }];
-  let arguments = !con(Attn_LocalAttentionInputs,
-    (ins Attn_Local:$partial), Attn_LocalAttentionAttributes,
-    (ins UnitAttr:$accumulate));
-  let assemblyFormat = !strconcat(
-    "(`accumulate` $accumulate^)?", Attn_LocalSetsFormat, [{
-    `ins` `(` $query `,` $key `,` $value `:`
-              type($query) `,` type($key) `,` type($value) `)`
-    `outs` `(` $partial `:` type($partial) `)` attr-dict (`->` type($results)^)?
-  }]);
-  let extraClassDeclaration = [{
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
     MutableOperandRange getDpsInitsMutable() { return getPartialMutable(); }
   }];
 }
@@ -37,12 +36,19 @@ def Attn_LocalSdpaPartialOp : Attn_LocalOp<"local_sdpa_partial"> {
 def Attn_MergeOp : Attn_LocalOp<"merge"> {
   let summary = "Joins a stack of partial softmaxes into `out` and `lse`";
   let description = [{
-    `scale` is that of the ops that made them.
+    `scale` turns their references into scores. It is 1 if the ops that made
+    them have `bias`, `allow` or a `score` region, and otherwise their softcap
+    or else their scale.
   }];
   let arguments = (ins
-    Attn_Local:$partial, Attn_Local:$out, Attn_Local:$lse, F64Attr:$scale);
+    Attn_Local:$partial, Attn_Local:$out, Attn_Local:$lse, F64Attr:$scale,
+    Optional<Attn_Local>:$sinks);
+  let builders = !foreach(scale, ["APFloat", "FloatAttr"],
+    Attn_ShortBuilder<(ins "TypeRange":$results, "Value":$partial, "Value":$out,
+                           "Value":$lse, scale:$scale), "/*sinks=*/nullptr">);
   let assemblyFormat = [{
     `ins` `(` $partial `:` type($partial) `)`
+    (`sinks` `(` $sinks^ `:` type($sinks) `)`)?
     `outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`
     attr-dict (`->` type($results)^)?
   }];

@@ -61,6 +61,9 @@ struct ShardingRule {
   bool hasOptionalResults = false;
   /// The operands, then the results. Where splits conflict, the earlier wins.
   SmallVector<SmallVector<FactorDim, 4>> tensors;
+  /// Results that are no sum along a factor which they lack, because each rank
+  /// along it computes the same: the number of the tensor, and the factor.
+  SmallVector<std::pair<size_t, unsigned>, 0> repeatedAlong = {};
 };
 
 /// A rank's part of a tensor. Each list has one entry per dimension.

@@ -3,8 +3,8 @@
 #ifndef ATTN_DIALECT_ATTN_IR_WHOLEOPS_TD
 #define ATTN_DIALECT_ATTN_IR_WHOLEOPS_TD
 
-include "attn/Dialect/Attn/IR/AttnAttrs.td"
 include "attn/Dialect/Attn/IR/AttnInterfaces.td"
+include "attn/Dialect/Attn/IR/ClauseBase.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -66,29 +66,65 @@ def Attn_ShardOp : Attn_Op<"shard", [
   let assemblyFormat = "$input $sharding attr-dict `:` type($result)";
 }
 
-def Attn_RealAttr : Attr<CPred<"::llvm::isa<::mlir::FloatAttr>($_self)">,
-                         "a number with a decimal point, such as 1.0"> {
-  let storageType = "::mlir::FloatAttr";
-  let returnType = "::mlir::FloatAttr";
-  let convertFromStorage = "$_self";
-}
+defvar Attn_PlainInputs = (ins "Value":$query, "Value":$key, "Value":$value);
+defvar Attn_PlainAttributes = (ins
+  "FloatAttr":$scale, "MaskAttr":$mask, "StrategyAttr":$strategy);
 
-class Attn_AttentionOp<string mnemonic, dag ownArguments>
+class Attn_PlainBuilder<dag parameters, string arguments>
+    : OpBuilder<!con(parameters, Attn_PlainAttributes),
+      "build($_builder, $_state, " # arguments # [{, scale, mask, strategy,
+        /*softcap=*/nullptr, /*dropout=*/nullptr, /*clause_names=*/nullptr,
+        /*bodiesCount=*/0);}]>;
+
+// `ownBuilders` build attention without a variant.
+class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes,
+                       list<OpBuilder> ownBuilders>
     : Attn_Op<mnemonic, [
-        Pure,
+        Pure, IsolatedFromAbove,
         DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>,
         DeclareOpInterfaceMethods<SymbolUserOpInterface>,
         DeclareOpInterfaceMethods<Attn_ShardableOpInterface>]> {
   let arguments = !con(
     (ins AnyRankedTensor:$query, AnyRankedTensor:$key, AnyRankedTensor:$value),
-    ownArguments,
+    ownOperands, Attn_ClauseOperands, ownAttributes,
     (ins OptionalAttr<Attn_RealAttr>:$scale,
          OptionalAttr<Attn_MaskAttr>:$mask,
-         OptionalAttr<Attn_StrategyAttr>:$strategy));
+         OptionalAttr<Attn_StrategyAttr>:$strategy),
+    Attn_VariantAttributes, Attn_ClauseNames);
+  let regions = Attn_VariantRegions;
+  let builders = ownBuilders # [
+    Attn_ShortBuilder<(ins "TypeRange":$types, "ValueRange":$operands,
+      CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), "/*numRegions=*/0">,
+    Attn_ShortBuilder<(ins "TypeRange":$types, "ValueRange":$operands,
+      "const Properties &":$properties,
+      CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), "/*numRegions=*/0">];
+  let extraClassDeclaration = !strconcat(
+    Attn_ClausesDeclaration, Attn_VariantDeclaration);
+  let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
-def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
+defvar Attn_SdpaBuilders = [
+  Attn_PlainBuilder<!con((ins "TypeRange":$types), Attn_PlainInputs),
+                    "types, query, key, value, ValueRange()">,
+  Attn_PlainBuilder<!con((ins "Type":$out, "Type":$lse), Attn_PlainInputs),
+                    "out, lse, query, key, value, ValueRange()">];
+
+class Attn_SdpaBackwardBuilder<dag types, string typeList, string flag>
+    : Attn_PlainBuilder<!con(types, Attn_PlainInputs,
+        (ins "Value":$out, "Value":$lse, "Value":$dout, "Value":$dlse,
+             flag:$deterministic)),
+      typeList # [{, query, key, value, out, lse, dout,
+        dlse ? ValueRange(dlse) : ValueRange(), deterministic}]>;
+
+defvar Attn_SdpaBackwardBuilders = !listflatten(!foreach(
+  flag, ["bool", "UnitAttr"],
+  [Attn_SdpaBackwardBuilder<(ins "TypeRange":$types), "types", flag>,
+   Attn_SdpaBackwardBuilder<(ins "Type":$dq, "Type":$dk, "Type":$dv),
+                            "TypeRange{dq, dk, dv}", flag>]));
+
+def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins), Attn_SdpaBuilders> {
   let summary = "Scaled dot-product attention";
   let description = [{
     ```mlir
@@ -102,6 +138,21 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     `h / (H / G)`. `out` is `softmax(scale Q K^T) V` over the pairs that `mask`
     allows, and `lse` the natural logarithm of the softmax denominator. A query
     with no key gives zeros and `-inf`. `scale` defaults to `1 / sqrt(D)`.
+
+    | Clause | Meaning |
+    |---|---|
+    | `bias(%b : T)` | `[B, H, Sq, Sk]` of Q's elements, added to the scores |
+    | `allow(%m : T)` | `[B, H, Sq, Sk]` of i1; false excludes a pair |
+    | `segments(%qs, %ks : T, T)` | `[B, Sq]` and `[B, Sk]` of i32; a pair needs equal ids that are not negative |
+    | `key_lengths(%n : T)` | `[B]` of i32; only the keys below `n[b]` exist |
+    | `sinks(%s : T)` | `[H]` of f32; one more logit in each softmax |
+    | `seed(%s : tensor<i64>)` | Decides which pairs `dropout` drops |
+    | `captures(%t, ... : T, ...)` | Tensors for the regions to read |
+
+    A score is `scale q.k`, then `softcap * tanh(s / softcap)`, then what the
+    region `score` makes of `(%s, %b, %h, %i, %j)`, plus the bias. The region
+    `where` maps `(%b, %h, %i, %j)` to whether a pair is allowed. Both also get
+    the captures.
 
     `-attn-partition` replaces the op with `attn.local_sdpa`, or with
     `attn.local_sdpa_partial` and `attn.merge`.
@@ -117,17 +168,28 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     - (A8) `strategy` names only axes of the mesh.
     - (A9) Any other attribute has a dialect prefix.
     - (A10) A dilated mask needs Sq = Sk.
+    - (A11) A clause appears once, with the shape and the elements above. Any
+      extent of `bias` and `allow` may be a static 1, which is broadcast.
+    - (A12) `softcap` is from 1e-20 to 1e20. `dropout` is from 0 to below 1, and
+      above 0 needs `seed`.
+    - (A13) A region has one block with the arguments above, where `%s` has the
+      type of `lse`. It yields a score or an i1.
+    - (A14) It has at most 512 ops: `tensor.extract`, and those of `arith` and
+      `math` but for `math.ipowi`, on scalars and with the default rounding.
+    - (A15) There are at most 16 captures. Their elements are f16, bf16, f32,
+      f64, i1, i8, i16, i32 or i64. A region's values may also be `index`.
   }];
   let results = (outs AnyRankedTensor:$out, AnyRankedTensor:$lse);
-  let assemblyFormat = [{
-    $query `,` $key `,` $value `` custom<UnsupportedPart>(ref($query)) attr-dict
-    `:` functional-type(operands, results) `` custom<UnsupportedPart>(ref($query))
-  }];
+  let assemblyFormat = !strconcat("$query `,` $key `,` $value",
+    Attn_ClausesFormat, [{ attr-dict
+    `:` ` ` `(` type($query) `,` type($key) `,` type($value) `)`
+    `->` ` ` `(` type($out) `,` type($lse) `)` `` custom<Bodies>($bodies)
+  }]);
 }
 
-def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward", (ins
-    AnyRankedTensor:$out, AnyRankedTensor:$lse, AnyRankedTensor:$dout,
-    Optional<AnyRankedTensor>:$dlse, UnitAttr:$deterministic)> {
+def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward",
+    (ins AnyRankedTensor:$out, AnyRankedTensor:$lse, AnyRankedTensor:$dout),
+    (ins UnitAttr:$deterministic), Attn_SdpaBackwardBuilders> {
   let summary = "The gradients of attention";
   let description = [{
     ```mlir
@@ -136,10 +198,11 @@ def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward", (ins
         : (...) -> (...)
     ```
 
-    `out` and `lse` are the results of the `attn.sdpa` with the same Q, K, V and
-    attributes. `dout`, and optionally `dlse`, are the gradients that arrive at
-    them. A query with no key adds nothing to any gradient. A result that
-    nothing uses is neither computed nor sent.
+    `out` and `lse` are the results of the `attn.sdpa` with the same Q, K, V,
+    clauses, attributes and regions. `dout`, and optionally `dlse`, are the
+    gradients that arrive at them. Those of `bias` and of `sinks` follow dV if
+    the op has these clauses. A query with no key adds nothing to dQ, dK or dV.
+    A result that nothing uses is neither computed nor sent.
 
     On a GPU, the f16 and bf16 kernels add up dQ in an order that varies from
     run to run. With `deterministic` they give the same bits every time, for
@@ -149,17 +212,16 @@ def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward", (ins
     of `attn.sdpa` hold, and each gradient has the type of its tensor.
   }];
   let results = (outs
-    AnyRankedTensor:$dquery, AnyRankedTensor:$dkey, AnyRankedTensor:$dvalue);
-  let assemblyFormat = [{
-    $query `,` $key `,` $value `,` $out `,` $lse `,` $dout
-    `` custom<UnsupportedPart>(ref($query))
-    (`dlse` `(` $dlse^ `:` type($dlse) `)`)?
-    `` custom<UnsupportedPart>(ref($query)) attr-dict
+    AnyRankedTensor:$dquery, AnyRankedTensor:$dkey, AnyRankedTensor:$dvalue,
+    Variadic<AnyRankedTensor>:$clause_gradients);
+  let assemblyFormat = !strconcat(
+    "$query `,` $key `,` $value `,` $out `,` $lse `,` $dout",
+    Attn_ClausesFormat, [{ attr-dict
     `:` ` ` `(` type($query) `,` type($key) `,` type($value) `,` type($out) `,`
             type($lse) `,` type($dout) `)`
-    `->` ` ` `(` type($dquery) `,` type($dkey) `,` type($dvalue) `)`
-    `` custom<UnsupportedPart>(ref($query))
-  }];
+    `->` ` ` `(` type($dquery) `,` type($dkey) `,` type($dvalue)
+             (`,` type($clause_gradients)^)? `)` `` custom<Bodies>($bodies)
+  }]);
 }
 
 #endif // ATTN_DIALECT_ATTN_IR_WHOLEOPS_TD

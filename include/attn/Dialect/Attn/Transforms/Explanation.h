@@ -57,6 +57,8 @@ struct OpExplanation {
   /// By ascending rank. A report that would take too long has evenly spread
   /// ranks instead of all. `peakBytes` includes all else that the rank holds.
   SmallVector<std::pair<int64_t, RankCost>, 0> ranks = {};
+  /// Of attention's last operands.
+  SmallVector<Clause> clauses = {};
 };
 
 struct Explanation {

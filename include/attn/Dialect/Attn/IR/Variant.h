@@ -1,0 +1,61 @@
+//===- Variant.h - Everything that sets attention apart from plain --------===//
+
+#ifndef ATTN_DIALECT_ATTN_IR_VARIANT_H
+#define ATTN_DIALECT_ATTN_IR_VARIANT_H
+
+#include "attn/Dialect/Attn/IR/Attn.h"
+
+namespace mlir::attn {
+
+/// The clauses, regions, softcap and dropout of a whole or a local op.
+struct Variant {
+  Variant() = default;
+  /// `owner` has the attributes and the regions, and may be null.
+  template <typename Owner>
+  Variant(Clauses clauses, Owner owner) : clauses(std::move(clauses)) {
+    if (!owner)
+      return;
+    if (FloatAttr cap = owner.getSoftcapAttr())
+      softcap = cap.getValueAsDouble();
+    if (FloatAttr share = owner.getDropoutAttr())
+      dropout = share.getValueAsDouble();
+    score = owner.getScoreBody();
+    where = owner.getWhereBody();
+  }
+  /// Of a local op.
+  explicit Variant(const Clauses &clauses);
+
+  bool has(Clause clause) const { return clauses.get(clause) != nullptr; }
+
+  /// Whether a score may be anything, whatever Q and K are.
+  bool hasFreeScores() const {
+    return has(Clause::Bias) || has(Clause::Allow) || score;
+  }
+  /// The factor that kernels leave out of their scores; see `attn.merge`.
+  double getScoreFactor(double scale) const {
+    return hasFreeScores() ? 1 : softcap.value_or(scale);
+  }
+
+  /// Emits an `attn.variant`, unless it would say nothing.
+  Value createOp(ImplicitLocOpBuilder &builder) const;
+
+  Clauses clauses;
+  std::optional<double> softcap;
+  double dropout = 0;
+  Block *score = nullptr, *where = nullptr;
+};
+
+/// The clauses whose gradients follow dV.
+SmallVector<Clause, 2> getDifferentiated(const Clauses &clauses);
+
+/// Whether the gradient of such a clause, whose whole tensor has `type`, comes
+/// from `attn.local_row_backward`.
+bool needsNoKeys(Clause clause, Type type);
+
+/// Emits that op, with those of the local `clauses` that it takes.
+Value createRowGradient(ImplicitLocOpBuilder &builder, Value out, Value lse,
+                        Value dout, const Clauses &clauses, Value destination);
+
+} // namespace mlir::attn
+
+#endif // ATTN_DIALECT_ATTN_IR_VARIANT_H

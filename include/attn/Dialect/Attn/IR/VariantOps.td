@@ -1,0 +1,100 @@
+//===- VariantOps.td - Local ops for the variants of attention ------------===//
+
+#ifndef ATTN_DIALECT_ATTN_IR_VARIANTOPS_TD
+#define ATTN_DIALECT_ATTN_IR_VARIANTOPS_TD
+
+include "attn/Dialect/Attn/IR/LocalOps.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+
+def Attn_VariantOp : Attn_Op<"variant", [Pure, IsolatedFromAbove]> {
+  let summary = "The regions, softcap and dropout of local attention";
+  let description = [{
+    ```mlir
+    %variant = attn.variant {softcap = 30.0} where { ... }
+    ```
+
+    They mean what they do on `attn.sdpa`, under the same rules. All steps of a
+    ring share the op through their clause `variant`. The regions stay on
+    tensors when the local ops are bufferized.
+  }];
+  let arguments = Attn_VariantAttributes;
+  let regions = Attn_VariantRegions;
+  let results = (outs Attn_VariantType:$result);
+  let assemblyFormat = "attr-dict `` custom<Bodies>($bodies)";
+  let extraClassDeclaration = Attn_VariantDeclaration;
+  let hasRegionVerifier = 1;
+}
+
+def Attn_LocalBiasBackwardOp : Attn_LocalOp<"local_bias_backward"> {
+  let summary = "What some queries and keys add to the gradient of `bias`";
+  let description = [{
+    Takes the inputs of `attn.local_sdpa_backward`. `dbias` has a column for
+    each key. Its other dimensions are those of `bias`, and are summed over
+    where they are 1. It may have the type of `lse` for its elements.
+  }];
+  let arguments = !con(Attn_LocalAttentionInputs,
+    (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout, Attn_Local:$dbias),
+    Attn_ClauseOperands, Attn_LocalAttentionAttributes, Attn_ClauseNames);
+  let assemblyFormat = !strconcat(Attn_LocalSetsFormat,
+    Attn_LocalBackwardInputsFormat, Attn_ClausesFormat, [{
+    `outs` `(` $dbias `:` type($dbias) `)` attr-dict (`->` type($results)^)?
+  }]);
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
+    MutableOperandRange getDpsInitsMutable() { return getDbiasMutable(); }
+  }];
+}
+
+def Attn_LocalRowBackwardOp : Attn_LocalOp<"local_row_backward"> {
+  let summary = "What some queries add to a gradient that needs no keys";
+  let description = [{
+    `gradient` is that of the sinks if it has one dimension. Otherwise it is
+    that of a bias with one column, and is summed over where its extent is 1.
+    The only clauses are `dlse` and `sinks`.
+  }];
+  let arguments = !con(
+    (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout,
+         Attn_Local:$gradient), Attn_ClauseOperands, Attn_ClauseNames);
+  let assemblyFormat = !strconcat([{
+    `ins` `(` $out `,` $lse `,` $dout `:`
+              type($out) `,` type($lse) `,` type($dout) `)`
+  }], Attn_ClausesFormat, [{
+    `outs` `(` $gradient `:` type($gradient) `)`
+    attr-dict (`->` type($results)^)?
+  }]);
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
+    MutableOperandRange getDpsInitsMutable() { return getGradientMutable(); }
+  }];
+}
+
+class Attn_ElementsOp<string mnemonic> : Attn_MoveOp<mnemonic,
+    (ins DenseI64ArrayAttr:$dims, Variadic<Attn_IndexSetType>:$subsets,
+         Variadic<Attn_IndexSetType>:$sets),
+    "`dims` $dims `at` ` ` `[` $subsets `]` `of` ` ` `[` $sets `]`",
+    [SameVariadicOperandSize]>;
+
+def Attn_PickOp : Attn_ElementsOp<"pick"> {
+  let summary = "Packs some positions of a clause's tensor";
+  let description = [{
+    ```mlir
+    %block = attn.pick dims [3] at [%arrived] of [%all_keys]
+        ins(%bias : tensor<1x8x64x256xf16>) outs(%empty : tensor<1x8x64x?xf16>)
+        -> tensor<1x8x64x?xf16>
+    ```
+
+    Along each of `dims`, the source holds one of `sets` and the destination a
+    subset of it. f32 is rounded to the destination's elements.
+
+    - (P1) Both have the same rank, from 1 to 4.
+    - (P2) `dims` ascend, exist, and have two sets each. The others agree.
+  }];
+}
+
+def Attn_PlaceOp : Attn_ElementsOp<"place"> {
+  let summary = "Adds to some positions of a clause's gradient";
+  let description = [{
+    The transpose of `attn.pick`: the source holds the subsets. The rest of the
+    destination is kept.
+  }];
+}
+
+#endif // ATTN_DIALECT_ATTN_IR_VARIANTOPS_TD

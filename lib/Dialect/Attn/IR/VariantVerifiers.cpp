@@ -1,0 +1,210 @@
+//===- VariantVerifiers.cpp - Rules for clauses and regions ---------------===//
+
+#include "Verifiers.h"
+
+#include "attn/Dialect/Attn/IR/Limits.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+bool attn::isSupportedElement(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
+                              type.getIntOrFloatBitWidth());
+  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+LogicalResult attn::verifyClauseNames(Operation *op, ValueRange operands,
+                                      ArrayAttr names,
+                                      ArrayRef<Clause> refused) {
+  size_t named = names ? names.size() : 0;
+  auto isKnown = [](StringRef name) {
+    return findClause(name).value_or(Clause::DLse) != Clause::DLse;
+  };
+  if (operands.size() < named || operands.size() > named + 1 ||
+      (names && !llvm::all_of(names.getAsValueRange<StringAttr>(), isKnown)))
+    return op->emitOpError("expects 'clause_names' to name its ")
+           << operands.size() << " clause operands, apart from dlse";
+
+  Clauses clauses(operands, names);
+  ArrayRef<Clause> kinds = clauses.getKinds();
+  for (auto [before, kind] : llvm::zip(kinds, kinds.drop_front(!kinds.empty())))
+    if (before > kind || (before == kind && kind != Clause::Capture))
+      return op->emitOpError("cannot have '")
+             << getName(kind) << "' after '" << getName(before) << "'";
+  if (!clauses.get(Clause::QuerySegments) != !clauses.get(Clause::KeySegments))
+    return op->emitOpError("needs segments of both queries and keys");
+  for (auto [kind, value] : llvm::zip_equal(kinds, operands)) {
+    if (llvm::is_contained(refused, kind))
+      return op->emitOpError("takes no clause '") << getName(kind) << "'";
+    Type type = value.getType();
+    if (kind == Clause::Variant
+            ? !isa<VariantType>(type)
+            : !isa<RankedTensorType>(type) &&
+                  (isa<ShardableOpInterface>(op) || !isa<MemRefType>(type)))
+      return op->emitOpError("cannot take ")
+             << type << " as '" << getName(kind) << "'";
+  }
+  return success();
+}
+
+static Type getExpectedElement(Clause clause, Type element) {
+  Builder builder(element.getContext());
+  switch (clause) {
+  case Clause::DLse:
+    return getScoreType(element);
+  case Clause::Bias:
+    return element;
+  case Clause::Allow:
+    return builder.getI1Type();
+  case Clause::Sinks:
+    return builder.getF32Type();
+  case Clause::Seed:
+    return builder.getI64Type();
+  default:
+    return builder.getI32Type();
+  }
+}
+
+LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
+                                 Value query, Value key) {
+  static constexpr StringLiteral kExtentNames[] = {
+      "batch size", "query heads", "query length", "key length"};
+  auto type = cast<ShapedType>(operand.getType());
+  auto queries = cast<ShapedType>(query.getType());
+  size_t rank = getPairDims(clause).size();
+  if (type.getShape().size() != rank)
+    return op->emitOpError("expects ") << getName(clause) << " to have " << rank
+                                       << " dimensions, but got " << type;
+  Type element = getExpectedElement(clause, queries.getElementType());
+  if (type.getElementType() != element)
+    return op->emitOpError("expects ")
+           << element << " elements in " << getName(clause) << ", but got "
+           << type.getElementType();
+
+  for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
+    std::optional<PairDim> along = getPairDim(clause, type, dim);
+    if (!along)
+      continue;
+    int64_t expected = along == kPairKey
+                           ? cast<ShapedType>(key.getType()).getDimSize(kRowDim)
+                           : queries.getDimSize(*along);
+    if (failed(verifyCompatibleDims({expected, extent})))
+      return op->emitOpError("has ")
+             << kExtentNames[*along] << " " << expected << " in "
+             << (along == kPairKey ? "K" : "Q") << " but " << extent << " in "
+             << getName(clause);
+  }
+  return success();
+}
+
+LogicalResult attn::verifyClauses(Operation *op, const Variant &variant,
+                                  Value query, Value key) {
+  const Clauses &clauses = variant.clauses;
+  for (auto [kind, value] :
+       llvm::zip_equal(clauses.getKinds(), clauses.getValues())) {
+    if (kind < Clause::Capture &&
+        failed(verifyClause(op, kind, value, query, key)))
+      return failure();
+    if (kind == Clause::Capture &&
+        !isSupportedElement(getElementTypeOrSelf(value)))
+      return op->emitOpError("cannot capture elements of ")
+             << getElementTypeOrSelf(value);
+  }
+  if (int64_t count = std::ssize(clauses.getCaptures()); count > kMaxCaptures)
+    return op->emitOpError("has ")
+           << count << " captures, above the limit of " << kMaxCaptures;
+  if (variant.dropout > 0 && !variant.has(Clause::Seed))
+    return op->emitOpError("needs a seed for its dropout");
+  return success();
+}
+
+LogicalResult attn::verifySignatures(Operation *op, const Variant &variant,
+                                     Value query) {
+  Builder builder(op->getContext());
+  Type score = getScoreType(getElementTypeOrSelf(query));
+  auto verify = [&](StringRef name, Block *body, TypeRange first,
+                    Type result) -> LogicalResult {
+    if (!body)
+      return success();
+    SmallVector<Type> expected(first);
+    expected.append(kPairKey + 1, builder.getIndexType());
+    for (Value capture : variant.clauses.getCaptures()) {
+      auto type = cast<ShapedType>(capture.getType());
+      expected.push_back(
+          RankedTensorType::get(type.getShape(), type.getElementType()));
+    }
+    // Canonicalization may learn the extents of a local op's captures.
+    auto suits = [](Type given, Type wanted) {
+      return isa<RankedTensorType>(given) == isa<RankedTensorType>(wanted) &&
+             getElementTypeOrSelf(given) == getElementTypeOrSelf(wanted) &&
+             succeeded(verifyCompatibleShape(given, wanted));
+    };
+    if (!llvm::equal(body->getArgumentTypes(), expected, suits))
+      return op->emitOpError("expects '")
+             << name << "' to take (" << expected << "), but it takes ("
+             << body->getArgumentTypes() << ")";
+    if (!body->empty() &&
+        !llvm::equal(body->back().getOperandTypes(), ArrayRef(result)))
+      return body->back().emitOpError("must give one ")
+             << result << " in '" << name << "', but gives ("
+             << body->back().getOperandTypes() << ")";
+    return success();
+  };
+  return failure(
+      failed(verify("score", variant.score, score, score)) ||
+      failed(verify("where", variant.where, {}, builder.getI1Type())));
+}
+
+/// Rules A14 and A15.
+static LogicalResult verifyInlinable(Operation &op) {
+  if (isa<math::IPowIOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return op.emitOpError("cannot be inlined into a kernel");
+  if (!isa<tensor::ExtractOp>(op) &&
+      !isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()))
+    return op.emitOpError("cannot be inlined into a kernel; a region of "
+                          "attention holds arith, math and tensor.extract ops");
+  for (Type type : op.getResultTypes())
+    if (!type.isIndex() && !isSupportedElement(type))
+      return op.emitOpError("cannot be inlined into a kernel with a result of ")
+             << type
+             << "; expected index, i1, i8, i16, i32, i64, f16, bf16, f32 or "
+                "f64";
+  if (auto rounding = dyn_cast<arith::TruncFOp>(op);
+      rounding && rounding.getRoundingmode())
+    return op.emitOpError(
+        "cannot be inlined into a kernel with a rounding mode");
+  return success();
+}
+
+LogicalResult attn::verifyOwnVariant(Operation *op, const Variant &variant) {
+  if (auto cap = variant.softcap;
+      cap && !(*cap >= kMinSoftcap && *cap <= kMaxSoftcap))
+    return op->emitOpError("expects a softcap within the limits of ")
+           << kMinSoftcap << " and " << kMaxSoftcap << ", but got " << *cap;
+  if (!(variant.dropout >= 0 && variant.dropout < 1))
+    return op->emitOpError("expects a dropout from 0 to below 1, but got ")
+           << variant.dropout;
+  if (op->getNumRegions() != 0 && op->getNumRegions() != 2)
+    return op->emitOpError("expects no regions or two, but has ")
+           << op->getNumRegions();
+
+  for (Block *body : {variant.score, variant.where}) {
+    if (!body)
+      continue;
+    if (!isa<YieldOp>(body->back()))
+      return body->back().emitOpError(
+          "cannot end a region of attention; use attn.yield");
+    if (int64_t count = body->getOperations().size() - 1; count > kMaxRegionOps)
+      return op->emitOpError("has a region of ")
+             << count << " ops, above the limit of " << kMaxRegionOps;
+    for (Operation &inner : body->without_terminator())
+      if (failed(verifyInlinable(inner)))
+        return failure();
+  }
+  return success();
+}

@@ -1,0 +1,197 @@
+//===- Inliner.cpp - The ops of a region inside a kernel ------------------===//
+
+#include "Inliner.h"
+
+#include "attn/Kernel/Target.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+Expr Capture::read(ArrayRef<Expr> indices) const {
+  ImplicitLocOpBuilder &builder = array.start.address.getBuilder();
+  Expr hasElements = Expr::constant(builder, builder.getI1Type(), 1);
+  SmallVector<Expr> inside;
+  for (auto [index, extent] : llvm::zip_equal(indices, extents)) {
+    inside.push_back(clampTo(index, extent - 1));
+    hasElements = hasElements & (0 < extent);
+  }
+  return array.read(inside, hasElements);
+}
+
+OperandRange Inliner::getScalarOperands(Operation *op) {
+  return op->getOperands().drop_front(isa<tensor::ExtractOp>(op));
+}
+
+static bool isNarrowReal(Type type) { return type.isF16() || type.isBF16(); }
+
+Type Inliner::convertType(Type type) {
+  if (isNarrowReal(type))
+    return Float32Type::get(type.getContext());
+  return type.isIndex() ? IntegerType::get(type.getContext(), 64) : type;
+}
+
+SmallVector<Expr> Inliner::inlineBody(Block &body,
+                                      ArrayRef<Expr> scalars) const {
+  DenseMap<Value, Expr> values;
+  for (auto [argument, scalar] : llvm::zip(body.getArguments(), scalars))
+    values[argument] = scalar;
+  auto getOperands = [&](Operation *op) {
+    return llvm::map_to_vector(getScalarOperands(op),
+                               [&](Value value) { return values.at(value); });
+  };
+  for (Operation &op : body.without_terminator())
+    for (auto [result, value] :
+         llvm::zip_equal(op.getResults(), inlineOp(&op, getOperands(&op))))
+      values[result] = value;
+  return getOperands(body.getTerminator());
+}
+
+SmallVector<Expr> Inliner::inlineOp(Operation *op, ArrayRef<Expr> given) const {
+  Type written = op->getResult(0).getType(), type = convertType(written);
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
+    auto tensor = cast<BlockArgument>(extract.getTensor());
+    size_t first = tensor.getOwner()->getNumArguments() - captures.size();
+    return {captures[tensor.getArgNumber() - first].read(given).to(type)};
+  }
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    TypedAttr value = constant.getValue();
+    if (value.getType().isIndex())
+      value = builder.getIntegerAttr(type, cast<IntegerAttr>(value).getInt());
+    return {Expr(builder, arith::ConstantOp::create(builder, value)).to(type)};
+  }
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
+    bool widens = getElementTypeOrSelf(given[0]).getIntOrFloatBitWidth() <
+                  type.getIntOrFloatBitWidth();
+    return {widens && isa<arith::IndexCastUIOp>(op) ? given[0].toUnsigned(type)
+                                                    : given[0].to(type)};
+  }
+
+  SmallVector<Expr> operands(given);
+  for (Expr model : given)
+    for (Expr &operand : operands)
+      operand = broadcastLike(operand, model);
+  if (isa<arith::BitcastOp>(op))
+    return {
+        operands[0].to(op->getOperand(0).getType()).bitcast(written).to(type)};
+  SmallVector<Expr> results = inlineWidened(op, operands);
+  if (isNarrowReal(written))
+    for (Expr &result : results)
+      result = result.to(written).to(type);
+  return results;
+}
+
+SmallVector<Expr> Inliner::inlineWidened(Operation *op,
+                                         ArrayRef<Expr> operands) const {
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return {operands[0].to(convertType(op->getResult(0).getType()))};
+  if (isa<math::SincosOp>(op))
+    return {callLibrary("sin", operands), callLibrary("cos", operands)};
+  if (Expr result = inlineFunction(op, operands); Value(result))
+    return {result};
+  return inlineInstruction(op, SmallVector<Expr>(operands));
+}
+
+Expr Inliner::inlineFunction(Operation *op, ArrayRef<Expr> operands) const {
+  using namespace math;
+  Expr x = operands[0];
+  auto getSize = [&] { return x.apply<AbsFOp>(); };
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return TypeSwitch<Operation *, Expr>(op)
+      .Case([&](Exp2Op) { return workgroup.exp2OfAny(x); })
+      .Case(
+          [&](ExpOp) { return workgroup.exp2OfAny(x * llvm::numbers::log2e); })
+      .Case([&](TanhOp) { return workgroup.tanh(x); })
+      .Case([&](PowFOp) { return callLibrary("pow", operands); })
+      .Case([&](FPowIOp) {
+        return callLibrary("pow", {x, operands[1].to(getElementTypeOrSelf(x))});
+      })
+      .Case([&](arith::RemFOp) { return callLibrary("fmod", operands); })
+      .Case<AcosOp, AcoshOp, AsinOp, AsinhOp, AtanOp, Atan2Op, AtanhOp, CbrtOp,
+            CosOp, CoshOp, ErfOp, ErfcOp, ExpM1Op, LogOp, Log10Op, Log1pOp,
+            Log2Op, SinOp, SinhOp, TanOp>([&](auto) {
+        return callLibrary(op->getName().stripDialect(), operands);
+      })
+      .Case([&](ClampFOp) {
+        return select(x < operands[1], operands[1],
+                      select(operands[2] < x, operands[2], x));
+      })
+      .Case([&](IsNaNOp) { return equal(x, x) ^ 1; })
+      .Case([&](IsInfOp) { return equal(getSize(), kInfinity); })
+      .Case([&](IsFiniteOp) { return getSize() < kInfinity; })
+      .Case([&](IsNormalOp) {
+        auto type = cast<FloatType>(op->getOperand(0).getType());
+        double least = APFloat::getSmallestNormalized(type.getFloatSemantics())
+                           .convertToDouble();
+        return (least <= getSize()) & (getSize() < kInfinity);
+      })
+      .Default(Expr());
+}
+
+/// Replaces the operands for which `op` is undefined.
+static void makeDefined(Operation *op, MutableArrayRef<Expr> operands) {
+  using namespace arith;
+  bool isSigned = isa<DivSIOp, RemSIOp, CeilDivSIOp, FloorDivSIOp>(op);
+  bool divides = isSigned || isa<DivUIOp, RemUIOp, CeilDivUIOp>(op);
+  if (!divides && !isa<ShLIOp, ShRSIOp, ShRUIOp>(op))
+    return;
+  unsigned width = getElementTypeOrSelf(operands[0]).getIntOrFloatBitWidth();
+  Expr &right = operands[1];
+  if (!divides) {
+    right = right & (width - 1);
+    return;
+  }
+  Expr isUndefined = equal(right, 0);
+  if (isSigned)
+    isUndefined = isUndefined |
+                  (equal(right, -1) & equal(operands[0], llvm::minIntN(width)));
+  right = select(isUndefined, right.like(1), right);
+}
+
+SmallVector<Expr> Inliner::inlineInstruction(Operation *op,
+                                             SmallVector<Expr> operands) const {
+  makeDefined(op, operands);
+  // Flags that promise something of the operands are dropped.
+  OperationState state(op->getLoc(), op->getName());
+  state.addOperands(llvm::to_vector_of<Value>(operands));
+  auto vector = dyn_cast<VectorType>(operands[0].getType());
+  for (Type type : llvm::map_range(op->getResultTypes(), convertType))
+    state.addTypes(vector ? vector.clone(type) : type);
+  if (isa<arith::CmpIOp, arith::CmpFOp>(op))
+    state.addAttribute("predicate", op->getAttr("predicate"));
+  // Every kernel must agree on `where` to the last bit, but not on a score.
+  bool isInScore = isa<FloatType>(op->getBlock()->getArgument(0).getType());
+  if (isInScore && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+    state.addAttribute("fastmath", builder.getAttr<arith::FastMathFlagsAttr>(
+                                       arith::FastMathFlags::contract));
+
+  return llvm::map_to_vector(builder.create(state)->getResults(),
+                             [&](Value value) {
+                               Expr result(builder, value);
+                               return isa<arith::FPToSIOp, arith::FPToUIOp>(op)
+                                          ? result.apply<LLVM::FreezeOp>()
+                                          : result;
+                             });
+}
+
+Expr Inliner::callLibrary(StringRef name, ArrayRef<Expr> operands) const {
+  Type type = operands[0].getType();
+  if (auto vector = dyn_cast<VectorType>(type)) {
+    auto lanes = llvm::map_to_vector(
+        llvm::seq(vector.getNumElements()), [&](int64_t lane) -> Value {
+          return callLibrary(name, llvm::map_to_vector(operands, [&](Expr all) {
+                               return all.getLane(lane);
+                             }));
+        });
+    return {builder, vector::FromElementsOp::create(builder, vector, lanes)};
+  }
+  StringAttr callee = builder.getStringAttr(kMathLibraryPrefix + name +
+                                            (type.isF32() ? "f" : ""));
+  return {builder, LLVM::CallOp::create(builder, type, callee,
+                                        llvm::to_vector_of<Value>(operands))
+                       .getResult()};
+}
