@@ -90,9 +90,9 @@ func.func @f(%x: memref<2x1x2x8x20xf32>) {
 // -----
 
 // R2
-func.func @f(%x: memref<1x2x8x?xf32>) {
-  // expected-error @below {{expects a tensor like lse, Q or a partial softmax, but got 'memref<1x2x8x?xf32>'}}
-  attn.zeros outs(%x : memref<1x2x8x?xf32>)
+func.func @f(%x: memref<1x1x2x8x?xf32>) {
+  // expected-error @below {{expects a tensor like lse, Q or a partial softmax, but got 'memref<1x1x2x8x?xf32>'}}
+  attn.zeros outs(%x : memref<1x1x2x8x?xf32>)
   return
 }
 

@@ -146,19 +146,6 @@ func.func @f(%x: !t, %lse: !lse, %bad: !bad) {
 // A4
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
-!bad = tensor<1x?x8xf32>
-func.func @f(%x: !t, %lse: !lse, %bad: !bad) {
-  // expected-error @below {{needs a static number of heads, but got 'tensor<1x?x8xf32>'}}
-  %0:3 = attn.sdpa_backward %x, %x, %x, %x, %lse, %x dlse(%bad : !bad)
-      : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
-  return
-}
-
-// -----
-
-// A4
-!t = tensor<1x2x8x16xf16>
-!lse = tensor<1x2x8xf32>
 !bad = tensor<1x2x8x?xf16>
 func.func @f(%x: !t, %lse: !lse) {
   // expected-error @below {{needs a static head size, but dQ is 'tensor<1x2x8x?xf16>'}}
@@ -198,7 +185,7 @@ func.func @f(%x: !t, %lse: !lse) {
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
 func.func @f(%x: !t, %lse: !lse) {
-  // expected-error @below {{has the unknown attribute 'determinstic'; expected scale, mask, strategy or deterministic}}
+  // expected-error @below {{has the unknown attribute 'determinstic'; expected scale, softcap, dropout, mask, strategy or deterministic}}
   %0:3 = attn.sdpa_backward %x, %x, %x, %x, %lse, %x {determinstic}
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
   return

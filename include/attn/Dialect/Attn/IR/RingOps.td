@@ -89,6 +89,7 @@ def Attn_TakeOp : Attn_RowsOp<"take", (ins), ""> {
     - (R1) Both have the rank of `lse`, of Q or of a partial softmax with a
       stack of one, and floating-point elements.
     - (R2) They agree in all other dimensions, and a fourth or fifth is static.
+      Only `attn.zeros` takes a dynamic fourth, for the gradient of a bias.
   }];
 }
 

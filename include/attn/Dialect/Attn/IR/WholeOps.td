@@ -161,7 +161,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins), Attn_SdpaBuilders> {
     - (A2) Q, K, V and `out` share one of f16, bf16, f32 and f64. `lse` is f32,
       or f64 for f64.
     - (A3) Extents of the same name agree. Dynamic ones are compared at run time.
-    - (A4) Only B, Sq and Sk may be dynamic.
+    - (A4) Only B, Sq, Sk and the extents of clauses may be dynamic.
     - (A5) G divides H, and both are from 1 to 2^24.
     - (A6) D and Dv are from 1 to 256.
     - (A7) `scale` is finite in the type of `lse`.
