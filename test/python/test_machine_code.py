@@ -152,3 +152,21 @@ def test_one_op_compiles_in_under_three_seconds(chip, tmp_path):
     start = processor_seconds()
     compile_in(tmp_path, program.ir, f"--target={chip.target}", "-o", "libmodel.so")
     assert processor_seconds() - start < 3
+
+
+# PTX statements of the kernels without any code for variants, at commit 178fa8c.
+PLAIN_SIZES = {
+    "sm_86": {"decode": 2343, "merge": 802, "forward": 2215, "backward_keys": 1891},
+    "sm_90a": {"forward": 2476, "backward_prepare": 755, "backward_keys": 2026},
+}
+
+
+@pytest.mark.parametrize("target", PLAIN_SIZES)
+def test_plain_kernels_pay_nothing_for_variants(target, tmp_path):
+    program = DynamicAttention(head_size=128, mask="causal").both_passes()
+    compile_in(tmp_path, program.ir, f"--target={target}", "--emit=ptx", "-o", "a.ptx")
+    kernels = (tmp_path / "a.ptx").read_text().split(".entry attention_")[1:]
+    sizes = {kernel.partition("(")[0]: kernel.count(";") for kernel in kernels}
+    for name, before in PLAIN_SIZES[target].items():
+        # Another patch release of LLVM may differ by a few.
+        assert sizes[name] <= before * 1.005, name
