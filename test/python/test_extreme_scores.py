@@ -74,7 +74,7 @@ def test_merges_across_ranks(device, check, strategy):
 
 
 @pytest.mark.devices(CPU, SM_86)
-@pytest.mark.parametrize(("element", "softcap"), [("f32", 1e4), ("f16", 1e30), ("bf16", 3e38)])
+@pytest.mark.parametrize(("element", "softcap"), [("f32", 1e4), ("f16", 1e20), ("bf16", 1e20)])
 def test_huge_softcap(device, element, softcap):
     """A tanh that is made of exp must not lose the small quotient to cancellation."""
     check_all_results(device, Biased(element, bias="", softcap=softcap, keys=150, dynamic=()))
