@@ -46,9 +46,11 @@ add_library(attn_runtime SHARED
   lib/Communicator/Nccl.cpp
   lib/Communicator/NcclCommunicator.cpp
   lib/Device/CpuDevice.cpp
+  lib/Device/Cublas.cpp
   lib/Device/CudaDevice.cpp
   lib/Device/CudaDriver.cpp
   lib/Device/Gpu.cpp
+  lib/Device/OpenBlas.cpp
   lib/Device/TensorMap.cpp
   lib/Device/ThreadPool.cpp
   lib/Execution/AllReduce.cpp
@@ -57,6 +59,7 @@ add_library(attn_runtime SHARED
   lib/Execution/Exchange.cpp
   lib/Execution/Execution.cpp
   lib/Execution/Library.cpp
+  lib/Execution/Matmul.cpp
   lib/Execution/Operand.cpp
   lib/Execution/Program.cpp
   lib/Execution/SendRecv.cpp
@@ -67,5 +70,12 @@ attn_embed_ptx(attn_runtime lib/Device/SumKernel.cpp)
 target_include_directories(attn_runtime PUBLIC include)
 target_link_libraries(attn_runtime PRIVATE
   AttnCudaHeaders AttnRuntimeLayout Threads::Threads ${CMAKE_DL_LIBS})
+
+# Not linked: a program without matrix products runs without it.
+file(GLOB openblas ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/scipy_openblas32)
+find_path(ATTN_OPENBLAS_DIR lib/libscipy_openblas.so HINTS ${openblas} REQUIRED
+  DOC "The folder of the Python package scipy-openblas32")
+target_include_directories(attn_runtime SYSTEM PRIVATE ${ATTN_OPENBLAS_DIR}/include)
+set_property(TARGET attn_runtime APPEND PROPERTY BUILD_RPATH ${ATTN_OPENBLAS_DIR}/lib)
 target_link_options(attn_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -26,15 +26,16 @@ unpack() {
 }
 
 find_nvidia_software() {
-  local nccl
+  local folders
   ATTN_PTXAS=${ATTN_PTXAS:-$(command -v ptxas || cuda_file bin/ptxas)} ||
     fail "found no ptxas; set ATTN_PTXAS"
   ATTN_LIBDEVICE=${ATTN_LIBDEVICE:-$(cuda_file nvvm/libdevice/libdevice.10.bc)} ||
     fail "found no libdevice.10.bc; set ATTN_LIBDEVICE"
   export ATTN_PTXAS ATTN_LIBDEVICE
-  # PyTorch's NCCL is the one at hand on most machines.
-  if nccl=$("$python" -c 'import nvidia.nccl as n; print(*n.__path__)' 2>/dev/null); then
-    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$nccl/lib
+  # PyTorch's NCCL and cuBLAS are those at hand on most machines.
+  if folders=$("$python" -c 'import glob, nvidia
+print(*glob.glob(nvidia.__path__[0] + "/*/lib"), sep=":")' 2>/dev/null); then
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folders
   fi
 }
 

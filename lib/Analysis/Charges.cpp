@@ -2,6 +2,7 @@
 
 #include "Counting.h"
 #include "Interpreter.h"
+#include "attn/Analysis/Structured.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -180,6 +181,25 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
                                     const Tensor &from, const Tensor &) {
                                   return dropOwnShare(2 * from.bytes, members);
                                 });
+      })
+      .Case([&](linalg::LinalgOp structured) -> Action {
+        std::optional<Contraction> loops = Contraction::of(structured);
+        if (!loops)
+          return nullptr;
+        // Each element of the result takes a multiply-add along the depth.
+        AffineMap map = structured.getIndexingMapsArray().front();
+        auto depth = llvm::map_to_vector(loops->depth, [&](unsigned loop) {
+          return *map.getResultPosition(
+              getAffineDimExpr(loop, map.getContext()));
+        });
+        return [this, depth, left = getSlot(op->getOperand(0)),
+                result = getSlot(op->getOperand(2))] {
+          double flops =
+              2 * result->tensor->bytes / result->tensor->elementBytes;
+          for (unsigned dim : depth)
+            flops *= left->tensor->sizes[dim];
+          ledger.compute(flops);
+        };
       })
       .Case<ExchangeOp, StartOp, WaitOp>(
           [&](auto typed) { return charge(typed); })

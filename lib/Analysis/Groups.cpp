@@ -35,10 +35,11 @@ bool Grouping::areAligned(SplitAttr members, SplitAttr groups) const {
   for (auto [held, heldGroups] :
        llvm::zip_equal(getParts(mesh, members, groupCount * groupSize),
                        getParts(mesh, groups, groupCount))) {
-    for (int64_t local : llvm::seq(held.count)) {
+    for (int64_t local = 0; local < held.count;) {
       int64_t group = held.getPosition(local) / groupSize;
       if (heldGroups.countBelow(group) == heldGroups.countBelow(group + 1))
         return false;
+      local = held.countBelow((group + 1) * groupSize);
     }
   }
   return true;

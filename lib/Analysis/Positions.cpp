@@ -8,9 +8,9 @@ using namespace mlir::attn;
 LogicalResult attn::checkSetsAreRuns(Operation *op) {
   // The runtime, and the formulas that ask for a part, only know runs.
   bool takesSubsets =
-      isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, TakeOp, PutOp,
-          PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
-          LocalBiasBackwardOp>(op);
+      isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, PositionOp, TakeOp,
+          PutOp, PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp,
+          LocalSdpaBackwardOp, LocalBiasBackwardOp>(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Value set = operand.get();
     if (isa<IndexSetType>(set.getType()) && !set.getDefiningOp<RunOp>() &&

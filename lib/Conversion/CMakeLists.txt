@@ -4,6 +4,8 @@ attn_add_library(AttnConversion
   Bufferize.cpp
   CodeGen.cpp
   FreeReceived.cpp
+  Fuse.cpp
+  Generics.cpp
   LowerHost.cpp
   MathLibrary.cpp
   RuntimeBuilder.cpp

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/xxhash.h"
@@ -48,6 +49,12 @@ private:
   Value lower(memref::DeallocOp op);
   Value lower(memref::CopyOp op);
   Value lower(rt::ConcurrencyOp op);
+  Value lower(rt::ConstantOp op);
+  Value lower(rt::PermuteOp op) {
+    return builder.permute(op.getSource(), op.getOrder(),
+                           cast<MemRefType>(op.getType()));
+  }
+  Value lower(rt::MatmulOp op);
   Value lower(rt::LaunchOp op);
   Value lower(ExchangeOp op);
   Value lower(StartOp op);
@@ -91,14 +98,15 @@ void BodyLowering::run() {
   function.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<RankOp, CheckOp, rt::BindOp, memref::AllocOp, memref::DeallocOp,
-              memref::CopyOp, rt::ConcurrencyOp, rt::LaunchOp, ExchangeOp,
-              StartOp, WaitOp>([&](auto typed) {
-          builder.setLoc(op->getLoc());
-          builder.setInsertionPoint(op);
-          if (Value replacement = lower(typed))
-            op->getResult(0).replaceAllUsesWith(replacement);
-          op->erase();
-        });
+              memref::CopyOp, rt::ConcurrencyOp, rt::ConstantOp, rt::PermuteOp,
+              rt::MatmulOp, rt::LaunchOp, ExchangeOp, StartOp, WaitOp>(
+            [&](auto typed) {
+              builder.setLoc(op->getLoc());
+              builder.setInsertionPoint(op);
+              if (Value replacement = lower(typed))
+                op->getResult(0).replaceAllUsesWith(replacement);
+              op->erase();
+            });
   });
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isa<RunOp, SubsetOp>(op))
@@ -124,17 +132,51 @@ Value BodyLowering::lower(rt::BindOp op) {
 Value BodyLowering::lower(memref::AllocOp op) {
   SmallVector<Value> sizes =
       getValueOrCreateConstantIndexOp(builder, op.getLoc(), op.getMixedSizes());
-  SmallVector<Value> strides(sizes.size());
-  Expr count = Expr::constant(builder, builder.getIndexType(), 1);
-  for (size_t dim : llvm::reverse(llvm::seq(sizes.size()))) {
-    strides[dim] = count;
-    count = count * Expr(builder, sizes[dim]);
-  }
+  Expr bytes = Expr::constant(builder, builder.getIndexType(),
+                              getByteWidth(op.getType().getElementType()));
+  for (Value size : sizes)
+    bytes = bytes * Expr(builder, size);
+  return builder.createDenseBuffer(
+      op.getType(),
+      builder.call("attn_rt_allocate", {call, bytes}, builder.getPointerType()),
+      sizes);
+}
+
+static std::string getBytes(ElementsAttr constant) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant))
+    return {resource.getData().begin(), resource.getData().end()};
+  auto dense = cast<DenseElementsAttr>(constant);
+  if (dense.getElementType().isInteger(1))
+    return {dense.value_begin<bool>(), dense.value_end<bool>()};
+  return {dense.getRawData().begin(), dense.getRawData().end()};
+}
+
+Value BodyLowering::lower(rt::ConstantOp op) {
+  std::string bytes = getBytes(op.getValue());
   Value data =
-      builder.call("attn_rt_allocate",
-                   {call, count * getByteWidth(op.getType().getElementType())},
+      builder.call("attn_rt_get_constant",
+                   {call, builder.getWord(llvm::xxh3_64bits(bytes)),
+                    builder.getString(bytes), builder.getWord(bytes.size())},
                    builder.getPointerType());
-  return builder.createBuffer(op.getType(), data, sizes, strides);
+  return builder.createDenseBuffer(
+      op.getType(), data,
+      llvm::map_to_vector(op.getType().getShape(), [&](int64_t size) -> Value {
+        return arith::ConstantIndexOp::create(builder, size);
+      }));
+}
+
+Value BodyLowering::lower(rt::MatmulOp op) {
+  auto words = llvm::map_to_vector(op->getOperands(), [&](Value buffer) {
+    return builder.spillView(buffer);
+  });
+  for (Value buffer : {op.getLeft(), op.getDestination()})
+    words.push_back(
+        builder.getWord(*getElementCode(getElementTypeOrSelf(buffer))));
+  words.append({builder.getWord(op.getBatchDims()),
+                builder.getWord(op.getRowDims()),
+                builder.getWord(op.getAccumulate())});
+  return builder.call("attn_rt_multiply", {call, builder.getLocationString(),
+                                           builder.spill(words)});
 }
 
 Value BodyLowering::lower(memref::DeallocOp op) {

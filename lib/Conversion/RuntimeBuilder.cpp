@@ -187,3 +187,25 @@ Value RuntimeBuilder::createBuffer(MemRefType type, Value data,
   return UnrealizedConversionCastOp::create(*this, type, descriptor)
       .getResult(0);
 }
+
+Value RuntimeBuilder::createDenseBuffer(MemRefType type, Value data,
+                                        ArrayRef<Value> sizes) {
+  SmallVector<Value> strides(sizes.size());
+  Expr count = Expr::constant(*this, getIndexType(), 1);
+  for (size_t dim : llvm::reverse(llvm::seq(sizes.size()))) {
+    strides[dim] = count;
+    count = count * Expr(*this, sizes[dim]);
+  }
+  return createBuffer(type, data, sizes, strides);
+}
+
+Value RuntimeBuilder::permute(Value buffer, ArrayRef<int64_t> order,
+                              MemRefType type) {
+  MemRefDescriptor source(toLLVM(buffer)), view = source;
+  for (auto [to, from] : llvm::enumerate(order)) {
+    view.setSize(*this, getLoc(), to, source.size(*this, getLoc(), from));
+    view.setStride(*this, getLoc(), to, source.stride(*this, getLoc(), from));
+  }
+  return UnrealizedConversionCastOp::create(*this, type, Value(view))
+      .getResult(0);
+}

@@ -49,6 +49,9 @@ public:
   Value getData(Value buffer);
   Value createBuffer(MemRefType type, Value data, ArrayRef<Value> sizes,
                      ArrayRef<Value> strides);
+  Value createDenseBuffer(MemRefType type, Value data, ArrayRef<Value> sizes);
+  /// See `attn_rt.permute`.
+  Value permute(Value buffer, ArrayRef<int64_t> order, MemRefType type);
 
   Value toIndex(Value word) { return Expr(*this, word).to(getIndexType()); }
 

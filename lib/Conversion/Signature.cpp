@@ -67,9 +67,8 @@ FailureOr<Signature> Signature::read(func::FuncOp function) {
     return emitError(function.getLoc(), "@")
            << function.getName() << " needs a body of one block";
   if (!function->hasAttr(AttnDialect::kPartitioned))
-    return function.front().front().emitOpError(
-        "is not supported yet; a compiled function holds attention and "
-        "attn.shard");
+    return emitError(function.getLoc(), "@")
+           << function.getName() << " is not partitioned";
 
   Signature signature{function.getName().str(), {}, {}};
   if (failed(readTensors(function, function.getArgumentTypes(),

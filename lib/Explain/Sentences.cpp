@@ -129,8 +129,12 @@ static std::string describeTransfers(const OpExplanation &op, StringAttr axis,
 static std::string describeTraffic(const OpExplanation &op) {
   if (!movesData(op))
     return "Nothing.";
-  if (!isForward(op) && !isBackward(op))
+  if (op.name.getStringRef() == "func.return" ||
+      op.name.getStringRef() == "attn.shard")
     return "What a rank lacks of its part of the results.";
+  if (!isForward(op) && !isBackward(op))
+    return "What is split otherwise while it computes, and the terms of any "
+           "sum.";
 
   SmallVector<std::string> sentences, moved;
   if (StrategyAttr strategy = op.candidates.front().strategy)

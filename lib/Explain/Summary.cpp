@@ -2,8 +2,6 @@
 
 #include "Summary.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -50,7 +48,7 @@ attn::summarize(const Explanation &explanation) {
       functions.push_back({op.function, {}, op.ranks});
     else
       addCosts(functions.back(), op.ranks);
-    if (!is<func::ReturnOp>(op) || movesData(op))
+    if (isa_and_present<AttnDialect>(op.name.getDialect()) || movesData(op))
       functions.back().ops.push_back(&op);
   }
   return functions;

@@ -3,7 +3,7 @@
 #include "Backward.h"
 
 #include "Attention.h"
-#include "Variant/Derivative.h"
+#include "attn/Analysis/Derivative.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;

@@ -12,6 +12,7 @@ attn_add_library(AttnKernel
   Elementary.cpp
   Forward.cpp
   GenerateKernels.cpp
+  Generic.cpp
   Geometry.cpp
   Hopper/Block.cpp
   Hopper/BulkSum.cpp
@@ -46,8 +47,6 @@ attn_add_library(AttnKernel
   ScoreGradients.cpp
   Softmax.cpp
   Target.cpp
-  Variant/Derivative.cpp
-  Variant/Dropout.cpp
   Variant/Inliner.cpp
   Variant/Intervals.cpp
   Variant/TileClassifier.cpp

@@ -3,6 +3,7 @@
 #include "attn/Kernel/Passes.h"
 
 #include "Attention.h"
+#include "Generic.h"
 #include "NVIDIA/Plans.h"
 #include "attn/Analysis/IndexSet.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -93,11 +94,14 @@ void GenerateKernelsPass::runOnOperation() {
                                    })
                                    .wasInterrupted())
     return signalPassFailure();
+  if (!target.isGpu())
+    getOperation().walk(widenOperands);
   KernelModule kernels(getOperation(), target, forced);
-  if (failed(replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
-                         LocalBiasBackwardOp, LocalRowBackwardOp, MergeOp,
-                         ZerosOp, TakeOp, PutOp, PickOp, PlaceOp>(
-          getOperation(), kernels)) ||
+  if (failed(
+          replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
+                      LocalBiasBackwardOp, LocalRowBackwardOp, MergeOp, ZerosOp,
+                      TakeOp, PutOp, PickOp, PlaceOp, linalg::GenericOp>(
+              getOperation(), kernels)) ||
       failed(checkSharedMemory()))
     return signalPassFailure();
   getOperation().walk([](VariantOp op) {

@@ -12,12 +12,8 @@ constexpr int64_t kMaxLocalRows = int64_t{1} << 30;
 
 KernelShape LocalAttention::getShape(KernelKind kind) const {
   auto key = cast<ShapedType>(keyType);
-  return {kind,
-          key.getElementType(),
-          key.getDimSize(kFeatureDim),
-          getValueSize(),
-          mask && mask.getCausal(),
-          variant.hasFreeScores() || variant.dropout != 0 || isSparse()};
+  return {kind, key.getElementType(), key.getDimSize(kFeatureDim),
+          getValueSize(), mask && mask.getCausal()};
 }
 
 /// How many heads may have `rows` rows of `rowBytes` in a GPU's L2 cache.

@@ -58,6 +58,25 @@ DeviceArray Launch::passArray(Value buffer, int64_t access) {
   return array;
 }
 
+DeviceArray Launch::passView(Value buffer, int64_t access) {
+  auto type = cast<MemRefType>(buffer.getType());
+  DeviceArray array = passBuffer(buffer, access, /*rowAlignment=*/0);
+  // A misaligned view is repacked, and only a caller's can be.
+  for (auto [stride, known] :
+       llvm::zip_equal(array.strides, type.getStridesAndOffset().first))
+    if (ShapedType::isStatic(known))
+      stride = stride.like(known);
+  return array;
+}
+
+Expr Launch::passExtent(Value buffer, int64_t dim) {
+  int64_t extent = cast<MemRefType>(buffer.getType()).getDimSize(dim);
+  return ShapedType::isStatic(extent)
+             ? Expr::constant(workgroup->getBuilder(), host.getI64Type(),
+                              extent)
+             : passScalar(getSize(host, buffer, dim));
+}
+
 std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
   if (!buffer)
     return std::nullopt;

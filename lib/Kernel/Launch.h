@@ -73,7 +73,11 @@ public:
   }
   /// A static extent of 1 is broadcast, and the last dimension is contiguous.
   DeviceArray passArray(Value buffer, int64_t access);
+  /// Takes any strides, and never a copy.
+  DeviceArray passView(Value buffer, int64_t access);
   Expr passScalar(Value index);
+  /// Of a buffer's dimension. A static one is a constant.
+  Expr passExtent(Value buffer, int64_t dim);
   /// A set that is known to be consecutive costs no division in the kernel.
   Positions<Expr> passSet(Value set);
   /// Gives a function from a local index of `subset` to that of `all`.

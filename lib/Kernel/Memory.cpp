@@ -85,6 +85,22 @@ void Pointer::write(Expr offset, Expr value, Expr condition) const {
       broadcastLike(condition, value), getByteWidth(element));
 }
 
+Expr Pointer::loadLanes(Expr mask) const {
+  ImplicitLocOpBuilder &builder = address.getBuilder();
+  Expr zero =
+      broadcastLike(Expr::constant(builder, asBits(*this).element, 0), mask);
+  return Expr(builder,
+              LLVM::MaskedLoadOp::create(builder, zero.getType(), address, mask,
+                                         Value(zero), getByteWidth(element)))
+      .bitcast(element);
+}
+
+void Pointer::storeLanes(Expr value, Expr mask) const {
+  LLVM::MaskedStoreOp::create(address.getBuilder(),
+                              Value(value.bitcast(asBits(*this).element)),
+                              address, mask, getByteWidth(element));
+}
+
 Expr DeviceArray::getOffset(ArrayRef<Expr> indices) const {
   ImplicitLocOpBuilder &builder = start.address.getBuilder();
   Expr offset = Expr::constant(builder, builder.getI64Type(), 0);

@@ -29,6 +29,10 @@ struct Pointer {
   Expr read(Expr offset, std::optional<Expr> condition = std::nullopt) const;
   void write(Expr offset, Expr value, Expr condition) const;
   /// @}
+
+  /// These move a vector of consecutive elements, where `mask` holds.
+  Expr loadLanes(Expr mask) const;
+  void storeLanes(Expr value, Expr mask) const;
 };
 
 /// Any buffer, as a kernel sees it. Indices are integers or vectors of them,

@@ -98,8 +98,6 @@ struct KernelShape {
   Type element;
   int64_t headSize, valueSize;
   bool causal;
-  /// Whether a variant needs registers for each pair or each tile.
-  bool isVariant = false;
 
   static KernelShape withoutProducts(KernelKind kind, Type element) {
     return {kind, element, /*headSize=*/1, /*valueSize=*/1, /*causal=*/false};
@@ -152,6 +150,8 @@ public:
   virtual OwningOpRef<LLVM::LLVMFuncOp> finish(Expr scoresComputed) = 0;
   virtual int64_t getThreadCount() const = 0;
   virtual Expr getThreadIndex() { return getInteger(0); }
+  /// How many scores one instruction of a thread works on.
+  virtual int64_t getLaneCount() const { return 1; }
   int64_t getScratchBytes() const { return scratchBytes; }
   /// The words of a persistent kernel's `attn_rt_tensor_map`s, or else null.
   virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }

@@ -28,10 +28,16 @@ static LogicalResult runPasses(ModuleOp module,
   return pm.run(module);
 }
 
+static void buildFrontEnd(OpPassManager &pm) {
+  pm.addPass(createRaisePass());
+  pm.addPass(createPropagateShardingPass());
+}
+
 /// Runs the stages that are the same for every target.
 static FailureOr<LibraryInterface> prepare(ModuleOp module, StringRef prefix) {
   if (failed(runPasses(module, [](OpPassManager &pm) {
-        buildShardingPipeline(pm);
+        buildFrontEnd(pm);
+        pm.addPass(createPartitionPass({/*allFunctions=*/true}));
         pm.addPass(createSymbolDCEPass());
       })))
     return failure();
@@ -141,10 +147,17 @@ FailureOr<std::string> attn::compileToPtx(ModuleOp module,
   return cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
 }
 
+LogicalResult attn::annotate(ModuleOp module, StringRef mesh,
+                             ArrayRef<std::string> shardings) {
+  return runPasses(module, [&](OpPassManager &pm) {
+    pm.addPass(createAnnotatePass({mesh.str(), llvm::to_vector(shardings)}));
+  });
+}
+
 FailureOr<Explanation> attn::explain(ModuleOp module) {
   Explanation explanation;
   if (failed(runPasses(module, [&](OpPassManager &pm) {
-        pm.addPass(createPropagateShardingPass());
+        buildFrontEnd(pm);
         pm.addPass(createExplainingPartitionPass(explanation));
       })))
     return failure();

@@ -6,10 +6,12 @@
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/Kernel/Passes.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Pipelines/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -22,6 +24,7 @@ using namespace mlir::attn;
 void attn::registerDialects(DialectRegistry &registry) {
   registry.insert<AttnDialect, rt::AttnRtDialect>();
   registerBufferizationModels(registry);
+  rt::registerBufferizationModels(registry);
   registerBuiltinDialectTranslation(registry);
   registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
@@ -41,6 +44,7 @@ void attn::registerPasses() {
 }
 
 void attn::buildBufferPipeline(OpPassManager &pm) {
+  pm.addPass(createFusePass());
   pm.addPass(createBindBuffersPass());
   pm.addPass(createBufferizePass());
   bufferization::buildBufferDeallocationPipeline(pm);
@@ -49,6 +53,8 @@ void attn::buildBufferPipeline(OpPassManager &pm) {
   pm.addPass(createFreeReceivedPass());
   pm.addPass(createGeneralizeCollectivesPass());
   pm.addPass(createExpandIndexSetsPass());
+  pm.addPass(memref::createExpandStridedMetadataPass());
+  pm.addPass(createLowerAffinePass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
 }

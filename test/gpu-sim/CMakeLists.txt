@@ -82,11 +82,16 @@ add_library(AttnSimNccl SHARED
 target_link_libraries(AttnSimNccl PRIVATE AttnSimCuda)
 set_target_properties(AttnSimNccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
 
+add_library(AttnSimCublas SHARED CuBLAS/Gemm.cpp)
+target_include_directories(AttnSimCublas PRIVATE ${PROJECT_SOURCE_DIR}/runtime/lib)
+target_link_libraries(AttnSimCublas PRIVATE AttnSimCuda)
+set_target_properties(AttnSimCublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13)
+
 # A folder of their own keeps the stand-ins off the runtime's search path.
-set_target_properties(AttnSimCuda AttnSimNccl PROPERTIES
+set_target_properties(AttnSimCuda AttnSimCublas AttnSimNccl PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gpu-sim
   LINK_FLAGS "-Wl,-Bsymbolic -Wl,-z,nodelete")
 
 add_executable(attn-gpu-sim Tool/Main.cpp)
 target_link_libraries(attn-gpu-sim PRIVATE AttnSimSupport)
-add_dependencies(attn-gpu-sim AttnSimCuda AttnSimNccl)
+add_dependencies(attn-gpu-sim AttnSimCuda AttnSimCublas AttnSimNccl)

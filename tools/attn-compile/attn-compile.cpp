@@ -44,6 +44,12 @@ static cl::opt<Report> report(
                clEnumValN(Report::Text, "text", "For a terminal (the default)"),
                clEnumValN(Report::Json, "json", "With every rank's figures"),
                clEnumValN(Report::Html, "html", "One page, with pictures")));
+static cl::opt<std::string> mesh("mesh", cl::value_desc("AXES"),
+                                 cl::cat(category),
+                                 cl::desc("Adds a mesh, such as dp=2,tp=4"));
+static cl::list<std::string> shardings(
+    "shard", cl::value_desc("NAMES=SPLITS"), cl::cat(category),
+    cl::desc("Annotates arguments and results, such as 'arg{1,2}=[{}, {tp}]'"));
 static cl::list<int64_t> plan(
     "plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
     cl::desc("Internal, for tuning: a GPU tile's rows,columns,warps[,stages]"));
@@ -187,7 +193,7 @@ int main(int argc, char **argv) {
   sources.AddNewSourceBuffer(check(readSource(input)), SMLoc());
   SourceMgrDiagnosticHandler diagnostics(sources, &context);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module ||
+  if (!module || failed(annotate(*module, mesh, shardings)) ||
       failed(explains ? writeReport(*module) : compile(*module, options)))
     return EXIT_FAILURE;
   return EXIT_SUCCESS;

@@ -5,6 +5,19 @@
 
 include "mlir/Pass/PassBase.td"
 
+def FusePass : Pass<"attn-fuse", "ModuleOp"> {
+  let summary = "Internal: groups the ops around attention into kernels";
+  let description = [{
+    Needs partitioned functions. Afterwards, whatever computes on tensors is an
+    op of the `attn` dialect, an `attn_rt.matmul` or a `linalg.generic`, and
+    transposes are views. Any other op that computes on tensors is an error.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "bufferization::BufferizationDialect",
+    "linalg::LinalgDialect", "math::MathDialect", "rt::AttnRtDialect",
+    "tensor::TensorDialect"];
+}
+
 def BindBuffersPass : Pass<"attn-bind-buffers", "ModuleOp"> {
   let summary = "Internal: takes arguments and results from the caller's buffers";
   let description = [{

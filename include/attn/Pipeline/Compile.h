@@ -24,6 +24,10 @@ struct CompiledLibrary {
   std::string sharedObject, header;
 };
 
+/// Runs `-attn-annotate`.
+LogicalResult annotate(ModuleOp module, StringRef mesh,
+                       ArrayRef<std::string> shardings);
+
 /// These consume the content of `module`, and report failures as diagnostics.
 /// Linking with LLD resets the process's `llvm::cl` options.
 FailureOr<CompiledLibrary> compileToLibrary(ModuleOp module,

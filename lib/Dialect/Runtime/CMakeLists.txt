@@ -1,4 +1,5 @@
 attn_add_library(AttnRuntimeDialect
+  BufferizationModels.cpp
   Runtime.cpp
   LINK AttnDialect)
 # For attn/abi.h, the contract that the generated code keeps.

@@ -3,6 +3,7 @@
 #include "attn/Dialect/Runtime/Runtime.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -28,6 +29,37 @@ bool rt::isDeviceBuffer(Type type) {
   auto buffer = dyn_cast<MemRefType>(type);
   return buffer &&
          buffer.getMemorySpace() == getDeviceMemorySpace(type.getContext());
+}
+
+void rt::PermuteOp::build(OpBuilder &builder, OperationState &state,
+                          Value source, ArrayRef<int64_t> order) {
+  auto type = cast<ShapedType>(source.getType());
+  SmallVector<int64_t> shape = applyPermutation(type.getShape(), order);
+  auto buffer = dyn_cast<MemRefType>(type);
+  if (!buffer)
+    return build(builder, state, type.clone(shape), source, order);
+  auto [strides, offset] = buffer.getStridesAndOffset();
+  auto layout = StridedLayoutAttr::get(builder.getContext(), offset,
+                                       applyPermutation(strides, order));
+  build(builder, state,
+        MemRefType::get(shape, type.getElementType(), layout,
+                        buffer.getMemorySpace()),
+        source, order);
+}
+
+OpFoldResult rt::PermuteOp::fold(FoldAdaptor) {
+  return isIdentityPermutation(getOrder()) && getType() == getSource().getType()
+             ? getSource()
+             : Value();
+}
+
+void rt::MatmulOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (!hasPureBufferSemantics())
+    return;
+  for (OpOperand &operand : getOperation()->getOpOperands())
+    effects.emplace_back(MemoryEffects::Read::get(), &operand);
+  effects.emplace_back(MemoryEffects::Write::get(), &getDestinationMutable());
 }
 
 LogicalResult rt::LaunchOp::verify() {

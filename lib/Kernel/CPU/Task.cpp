@@ -49,6 +49,7 @@ public:
   }
 
   int64_t getThreadCount() const override { return 1; }
+  int64_t getLaneCount() const override { return layout.lanes; }
 
   int64_t getRowAlignment(Type stored) const override {
     return getByteWidth(stored);

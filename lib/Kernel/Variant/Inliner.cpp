@@ -2,6 +2,7 @@
 
 #include "Inliner.h"
 
+#include "attn/Analysis/Defined.h"
 #include "attn/Kernel/Target.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -130,26 +131,6 @@ Expr Inliner::inlineFunction(Operation *op, ArrayRef<Expr> operands) const {
         return (least <= getSize()) & (getSize() < kInfinity);
       })
       .Default(Expr());
-}
-
-/// Replaces the operands for which `op` is undefined.
-static void makeDefined(Operation *op, MutableArrayRef<Expr> operands) {
-  using namespace arith;
-  bool isSigned = isa<DivSIOp, RemSIOp, CeilDivSIOp, FloorDivSIOp>(op);
-  bool divides = isSigned || isa<DivUIOp, RemUIOp, CeilDivUIOp>(op);
-  if (!divides && !isa<ShLIOp, ShRSIOp, ShRUIOp>(op))
-    return;
-  unsigned width = getElementTypeOrSelf(operands[0]).getIntOrFloatBitWidth();
-  Expr &right = operands[1];
-  if (!divides) {
-    right = right & (width - 1);
-    return;
-  }
-  Expr isUndefined = equal(right, 0);
-  if (isSigned)
-    isUndefined = isUndefined |
-                  (equal(right, -1) & equal(operands[0], llvm::minIntN(width)));
-  right = select(isUndefined, right.like(1), right);
 }
 
 SmallVector<Expr> Inliner::inlineInstruction(Operation *op,

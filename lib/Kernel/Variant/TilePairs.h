@@ -4,7 +4,7 @@
 #define ATTN_LIB_KERNEL_VARIANT_TILEPAIRS_H
 
 #include "../Geometry.h"
-#include "Dropout.h"
+#include "attn/Analysis/Dropout.h"
 
 namespace mlir::attn {
 

@@ -64,15 +64,10 @@ VariantOperands::VariantOperands(Launch &launch,
 
 void VariantOperands::passScalars(Launch &launch,
                                   const LocalAttention &attention) {
-  ImplicitLocOpBuilder &builder = launch.getWorkgroup().getBuilder();
   for (auto [capture, buffer] :
        llvm::zip_equal(captures, attention.variant.clauses.getCaptures()))
-    for (auto [dim, extent] :
-         llvm::enumerate(cast<ShapedType>(buffer.getType()).getShape()))
-      capture.extents.push_back(
-          ShapedType::isStatic(extent)
-              ? Expr::constant(builder, builder.getI64Type(), extent)
-              : launch.passScalar(getSize(launch.getHost(), buffer, dim)));
+    for (int64_t dim : llvm::seq(cast<ShapedType>(buffer.getType()).getRank()))
+      capture.extents.push_back(launch.passExtent(buffer, dim));
   if (attention.needsPositions())
     batches = launch.passSet(attention.batches);
 }

@@ -120,6 +120,30 @@ ATTN_EXPORT void attn_rt_free(attn_rt_call *call, void *data);
 ATTN_EXPORT void attn_rt_copy(attn_rt_call *call, const attn_rt_view *source,
                               const attn_rt_view *destination);
 
+/* Since version 3. Returns where the device reads `bytes` of the library's
+ * constant `data`, which is aligned to 16. `id` is a hash of the content. */
+ATTN_EXPORT void *attn_rt_get_constant(attn_rt_call *call, int64_t id,
+                                       const void *data, int64_t bytes);
+
+/* Since version 3. `left` has the dimensions of the batch, of the rows and of
+ * the depth; `right` those of the batch, the depth and the columns; `result`
+ * those of the batch, the rows and the columns. There may be any number of
+ * each. The CPU takes f32 and f64, and a GPU also f16 and bf16, with a result
+ * of the same type or of f32. */
+typedef struct attn_rt_matmul {
+  const attn_rt_view *left;
+  const attn_rt_view *right;
+  const attn_rt_view *result;
+  int64_t type; /* An attn_element_type, of `left` and `right`. */
+  int64_t result_type;
+  int64_t batch_dims;
+  int64_t row_dims;
+  int64_t accumulates; /* Whether it adds to `result`. */
+} attn_rt_matmul;
+
+ATTN_EXPORT void attn_rt_multiply(attn_rt_call *call, const char *location,
+                                  const attn_rt_matmul *matmul);
+
 /* The GPU code of one variant. */
 typedef struct attn_rt_image {
   int64_t id; /* A hash of the content: an address may be reused. */

@@ -3,6 +3,7 @@
 #include "Device/ThreadPool.h"
 #include "Execution/AllReduce.h"
 #include "Execution/Execution.h"
+#include "Execution/Matmul.h"
 #include "Execution/Program.h"
 
 using namespace attn::runtime;
@@ -60,6 +61,21 @@ void attn_rt_copy(attn_rt_call *call, const attn_rt_view *source,
                   const attn_rt_view *destination) {
   serve(call, nullptr,
         [&](Execution &execution) { execution.copy(*source, *destination); });
+}
+
+void *attn_rt_get_constant(attn_rt_call *call, int64_t id, const void *data,
+                           int64_t bytes) {
+  Address address = 0;
+  serve(call, nullptr, [&](Execution &execution) {
+    address = execution.getConstant({id, data, bytes});
+  });
+  return toPointer(address);
+}
+
+void attn_rt_multiply(attn_rt_call *call, const char *location,
+                      const attn_rt_matmul *matmul) {
+  serve(call, location,
+        [&](Execution &execution) { multiply(execution, *matmul); });
 }
 
 void attn_rt_launch(attn_rt_call *call, const char *location,

@@ -1,6 +1,7 @@
 //===- CpuDevice.cpp - The host as a device -------------------------------===//
 
 #include "Device/CpuDevice.h"
+#include "Device/OpenBlas.h"
 #include "Device/ThreadPool.h"
 #include "Support/Error.h"
 
@@ -78,6 +79,9 @@ public:
       sum.runOnHost(block * perBlock, std::min((block + 1) * perBlock, count));
     });
   }
+
+  void prepareProducts() override { loadOpenBlas(); }
+  void multiply(const Gemm &gemm) override { multiplyOnCpu(gemm, pool); }
 
   void transfer(const Device &from, Address source, const Device &to,
                 Address destination, int64_t bytes) override {

@@ -108,6 +108,11 @@ void CudaDevice::prepare(std::span<const attn_rt_kernel> kernels) {
     gpu->getFunction(kernel);
 }
 
+void CudaDevice::prepareProducts() {
+  if (!cublas)
+    cublas.emplace(gpu, compute.get());
+}
+
 void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
                             void **parameters) {
   constexpr int64_t maxBlocks = std::numeric_limits<int32_t>::max();

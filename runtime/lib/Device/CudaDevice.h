@@ -3,8 +3,11 @@
 #ifndef ATTN_RUNTIME_DEVICE_CUDADEVICE_H
 #define ATTN_RUNTIME_DEVICE_CUDADEVICE_H
 
+#include "Device/Cublas.h"
 #include "Device/Device.h"
 #include "Device/Gpu.h"
+
+#include <optional>
 
 namespace attn::runtime {
 
@@ -39,6 +42,8 @@ public:
                  std::span<int64_t> parameters) override;
   void copy(const StridedCopy &copy) override;
   void sum(const StridedSum &sum) override;
+  void prepareProducts() override;
+  void multiply(const Gemm &gemm) override { cublas->multiply(gemm); }
   void transfer(const Device &from, Address source, const Device &to,
                 Address destination, int64_t bytes) override;
   Fence signal(Queue queue) override;
@@ -54,6 +59,7 @@ private:
 
   std::shared_ptr<Gpu> gpu;
   Stream compute, communication;
+  std::optional<Cublas> cublas;
 };
 
 } // namespace attn::runtime

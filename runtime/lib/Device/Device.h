@@ -3,6 +3,7 @@
 #ifndef ATTN_RUNTIME_DEVICE_DEVICE_H
 #define ATTN_RUNTIME_DEVICE_DEVICE_H
 
+#include "Device/Gemm.h"
 #include "Layout/StridedCopy.h"
 #include "Layout/StridedSum.h"
 #include "Layout/View.h"
@@ -46,12 +47,15 @@ public:
   /// Does everything for these kernels, copies and sums that may allocate or
   /// wait for the device, which must not happen while peers wait for this rank.
   virtual void prepare(std::span<const attn_rt_kernel> kernels) = 0;
+  /// The same for `multiply`.
+  virtual void prepareProducts() = 0;
 
   /// Returns the scores computed, if the device counts them.
   virtual int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                          std::span<int64_t> parameters) = 0;
   virtual void copy(const StridedCopy &copy) = 0;
   virtual void sum(const StridedSum &sum) = 0;
+  virtual void multiply(const Gemm &gemm) = 0;
 
   /// Copies between devices of this kind, on the communication queue.
   virtual void transfer(const Device &from, Address source, const Device &to,

@@ -3,7 +3,6 @@
 #include "Execution/Context.h"
 #include "Device/CpuDevice.h"
 #include "Device/CudaDevice.h"
-#include "Execution/Execution.h"
 #include "Execution/Program.h"
 
 namespace attn::runtime {
@@ -34,6 +33,8 @@ Context::Context(const attn_context_params &params)
 Context::~Context() {
   deferErrors([&] { drain(); });
   deferErrors([&] { release(workspace); });
+  for (auto [id, copy] : constants)
+    deferErrors([&] { release(copy); });
 }
 
 void Context::complete(Call &call) const {
@@ -60,14 +61,27 @@ void Context::run(Call call) {
   complete(call);
   Needs needs = Execution::measure(call);
   device->prepare(needs.kernels);
+  if (needs.hasProducts)
+    device->prepareProducts();
+  if (device->getKind() != ATTN_DEVICE_CPU)
+    for (const Constant &constant : needs.constants)
+      keepCopy(constant);
   if (needs.workspaceBytes > workspaceBytes) {
     workspaceBytes = 0;
     deallocate(std::exchange(workspace, nullptr));
     workspace = allocate(needs.workspaceBytes);
     workspaceBytes = needs.workspaceBytes;
   }
-  statistics = Execution::run(call, *device, communicator,
-                              {toAddress(workspace), workspaceBytes});
+  statistics =
+      Execution::run(call, *device, communicator,
+                     {toAddress(workspace), workspaceBytes}, constants);
+}
+
+void Context::keepCopy(const Constant &constant) {
+  if (constants.contains(constant.id))
+    return;
+  void *copy = constants[constant.id] = allocate(constant.bytes);
+  upload(copy, constant.data, constant.bytes);
 }
 
 void Context::synchronize() {

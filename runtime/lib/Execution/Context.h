@@ -3,13 +3,11 @@
 #ifndef ATTN_RUNTIME_EXECUTION_CONTEXT_H
 #define ATTN_RUNTIME_EXECUTION_CONTEXT_H
 
-#include "Communicator/Communicator.h"
+#include "Execution/Execution.h"
 
 struct attn_context {};
 
 namespace attn::runtime {
-
-struct Call;
 
 class Context : public attn_context {
 public:
@@ -41,12 +39,14 @@ private:
   void drain();
 
   void release(void *data);
+  void keepCopy(const Constant &constant);
 
   attn_context_params params;
   Communicator *communicator;
   std::unique_ptr<Device> device;
   void *workspace = nullptr;
   int64_t workspaceBytes = 0;
+  ConstantCopies constants;
   attn_statistics statistics = {};
 };
 

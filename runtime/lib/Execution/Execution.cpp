@@ -26,13 +26,15 @@ std::vector<attn_part_info> Execution::describe(const Call &call) {
 Needs Execution::measure(const Call &call) {
   Execution execution(call);
   execution.runBody();
-  return {execution.workspace.getHighWater(), std::move(execution.kernels)};
+  execution.needs.workspaceBytes = execution.workspace.getHighWater();
+  return std::move(execution.needs);
 }
 
 attn_statistics Execution::run(const Call &call, Device &device,
-                               Communicator *communicator,
-                               Workspace workspace) {
+                               Communicator *communicator, Workspace workspace,
+                               const ConstantCopies &constants) {
   Execution execution(call);
+  execution.constants = &constants;
   execution.device = &device;
   execution.communicator = communicator;
   execution.workspace = std::move(workspace);
@@ -130,6 +132,23 @@ void Execution::sum(const StridedSum &sum) {
     device->sum(sum);
 }
 
+void Execution::multiply(const Gemm &gemm) {
+  needs.hasProducts = true;
+  if (device)
+    device->multiply(gemm);
+}
+
+Address Execution::getConstant(const Constant &constant) {
+  statistics.peak_bytes += constant.bytes;
+  if (!device) {
+    needs.constants.push_back(constant);
+    return dryAddress;
+  }
+  return toAddress(device->getKind() == ATTN_DEVICE_CPU
+                       ? constant.data
+                       : constants->at(constant.id));
+}
+
 void Execution::launch(const Launch &launch) {
   requireOfLibrary(launch.blocks >= 0, "it launches ", launch.blocks,
                    " blocks");
@@ -175,7 +194,7 @@ void Execution::launchOnViews(const Launch &launch,
   Address counter =
       launch.isPersistent ? workspace.allocate(sizeof(int32_t)) : 0;
   if (!device) {
-    kernels.push_back(launch.kernel);
+    needs.kernels.push_back(launch.kernel);
   } else if (launch.isPersistent) {
     requireOfLibrary(device->getKind() == ATTN_DEVICE_CUDA,
                      "it launches a persistent kernel on the CPU");

@@ -10,6 +10,7 @@
 #include "Support/Error.h"
 
 #include <list>
+#include <unordered_map>
 
 struct attn_rt_call {};
 
@@ -36,10 +37,21 @@ struct Launch {
   std::span<const attn_rt_tensor_map> maps = {};
 };
 
+struct Constant {
+  int64_t id;
+  const void *data;
+  int64_t bytes;
+};
+
+/// A GPU's copies of constants, by their ids.
+using ConstantCopies = std::unordered_map<int64_t, void *>;
+
 /// What has to be in place before a call runs.
 struct Needs {
   int64_t workspaceBytes = 0;
   std::vector<attn_rt_kernel> kernels;
+  std::vector<Constant> constants;
+  bool hasProducts = false;
 };
 
 /// Serves the requests of a body. A dry run takes the same decisions as a real
@@ -50,7 +62,8 @@ public:
   static std::vector<attn_part_info> describe(const Call &call);
   static Needs measure(const Call &call);
   static attn_statistics run(const Call &call, Device &device,
-                             Communicator *communicator, Workspace workspace);
+                             Communicator *communicator, Workspace workspace,
+                             const ConstantCopies &constants);
 
   /// Serves a request unless an earlier one has failed. A failure cannot unwind
   /// through the body, so it is kept until that returns.
@@ -70,6 +83,8 @@ public:
   void copy(const View &source, const View &destination);
   void copy(const StridedCopy &copy);
   void sum(const StridedSum &sum);
+  void multiply(const Gemm &gemm);
+  Address getConstant(const Constant &constant);
 
   /// Returns null if only the parts are asked for.
   Exchange *addExchange(std::unique_ptr<Exchange> exchange);
@@ -103,7 +118,8 @@ private:
   bool plansExchanges = true;
   Workspace workspace;
   std::vector<attn_part_info> parts;
-  std::vector<attn_rt_kernel> kernels;
+  Needs needs;
+  const ConstantCopies *constants = nullptr;
   std::vector<std::unique_ptr<Exchange>> exchanges;
   std::list<SendRecv> sendRecvs;
   attn_statistics statistics = {};

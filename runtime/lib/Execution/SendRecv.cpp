@@ -8,12 +8,6 @@
 
 namespace attn::runtime {
 
-static View allocateLike(const View &model, Workspace &workspace) {
-  Address data =
-      workspace.allocate(getDenseBytes(getSizes(model), model.element_bytes));
-  return makeDenseView(data, getSizes(model), model.element_bytes);
-}
-
 void SendRecv::start(std::span<const View *const> sources, int64_t to,
                      int64_t from, int64_t dim, int64_t size) {
   int64_t self = execution.getRank();
@@ -56,8 +50,9 @@ void SendRecv::count(attn_statistics &statistics) const {
 }
 
 bool SendRecv::adopt(Address piece) {
-  if (std::ranges::find(transfer.sends, piece, &Message::data) ==
-      transfer.sends.end())
+  if (std::ranges::none_of(transfer.sends, [&](const Message &message) {
+        return execution.getWorkspace().holds(piece, message.data);
+      }))
     return false;
   toFree.push_back(piece);
   return true;

@@ -30,4 +30,16 @@ void Workspace::free(Address address) {
                      "it frees memory that is not allocated");
 }
 
+bool Workspace::holds(Address piece, Address address) const {
+  auto range = used.find(int64_t(piece - base));
+  return range != used.end() && piece <= address &&
+         address < base + range->second;
+}
+
+View allocateLike(const View &model, Workspace &workspace) {
+  Address data =
+      workspace.allocate(getDenseBytes(getSizes(model), model.element_bytes));
+  return makeDenseView(data, getSizes(model), model.element_bytes);
+}
+
 } // namespace attn::runtime

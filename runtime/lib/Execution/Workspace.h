@@ -18,6 +18,8 @@ public:
   /// Returns 0 for no bytes, which may be freed like any other address.
   Address allocate(int64_t bytes);
   void free(Address address);
+  /// Whether `address` lies in the piece that starts at `piece`.
+  bool holds(Address piece, Address address) const;
 
   int64_t getHighWater() const { return highWater; }
 
@@ -27,6 +29,9 @@ private:
   int64_t highWater = 0;
   std::map<int64_t, int64_t> used; ///< From the start of a range to its end.
 };
+
+/// Returns a dense view of the same shape.
+View allocateLike(const View &model, Workspace &workspace);
 
 } // namespace attn::runtime
 

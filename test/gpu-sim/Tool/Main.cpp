@@ -21,7 +21,7 @@ using namespace attn::sim;
 static constexpr const char *usage =
     R"(usage: attn-gpu-sim [OPTIONS] -- COMMAND ...
 
-Runs COMMAND with stand-ins for the CUDA driver and NCCL.
+Runs COMMAND with stand-ins for the CUDA driver, cuBLAS and NCCL.
 
   --arch=sm_86[,...]    the chips, repeated over the devices (default sm_80)
   --devices=N           the number of GPUs (default: one for each chip named)
@@ -113,7 +113,8 @@ static void putStandInsOnLibraryPath() {
                                      .parent_path() /
                                  "lib/gpu-sim";
   // Without this check the command could silently run on a real driver.
-  for (const char *library : {"libcuda.so.1", "libnccl.so.2"})
+  for (const char *library :
+       {"libcuda.so.1", "libnccl.so.2", "libcublas.so.13"})
     if (!std::filesystem::exists(folder / library))
       stop("cannot find ", folder / library);
   std::string path = folder;

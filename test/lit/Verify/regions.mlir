@@ -56,7 +56,7 @@ func.func @f(%x: !t) {
 func.func @f(%x: !t) {
   %0:2 = attn.sdpa %x, %x, %x : (!t, !t, !t) -> (!t, !lse) score {
   ^bb0(%s: f32, %b: index, %h: index, %i: index, %j: index):
-    // expected-error @below {{cannot be inlined into a kernel; a region of attention holds arith, math and tensor.extract ops}}
+    // expected-error @below {{cannot be inlined into a kernel; only arith, math and tensor.extract ops can}}
     %1 = memref.alloc() : memref<f32>
     attn.yield %s : f32
   }

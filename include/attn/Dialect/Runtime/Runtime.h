@@ -4,6 +4,7 @@
 #define ATTN_DIALECT_RUNTIME_RUNTIME_H
 
 #include "attn/Dialect/Attn/IR/Attn.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 #include "attn/Dialect/Runtime/RuntimeDialect.h.inc"
 
@@ -20,6 +21,8 @@ constexpr size_t kTensorMapWords = 3;
 Attribute getDeviceMemorySpace(MLIRContext *context);
 
 bool isDeviceBuffer(Type type);
+
+void registerBufferizationModels(DialectRegistry &registry);
 
 } // namespace mlir::attn::rt
 

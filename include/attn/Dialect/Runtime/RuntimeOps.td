@@ -4,7 +4,9 @@
 #define ATTN_DIALECT_RUNTIME_RUNTIMEOPS_TD
 
 include "attn/Dialect/Attn/IR/AttnBase.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "mlir/Interfaces/ViewLikeInterface.td"
 
 def AttnRt_Dialect : Dialect {
   let name = "attn_rt";
@@ -12,7 +14,7 @@ def AttnRt_Dialect : Dialect {
   let summary = "Internal: what a rank's program asks of the runtime";
   let dependentDialects = ["attn::AttnDialect", "gpu::GPUDialect"];
   let description = [{
-    These ops exist between `-attn-bind-buffers` and `-attn-lower-host`, and may
+    These ops exist between `-attn-fuse` and `-attn-lower-host`, and may
     change in any release. `attn/abi.h` gives their meaning.
   }];
 }
@@ -41,6 +43,50 @@ def AttnRt_ConcurrencyOp : Op<AttnRt_Dialect, "concurrency", [Pure]> {
   let summary = "The device's threads or multiprocessors";
   let results = (outs Index:$count);
   let assemblyFormat = "attr-dict";
+}
+
+def AttnRt_ConstantOp : Op<AttnRt_Dialect, "constant", [Pure]> {
+  let summary = "A constant in device memory, which must not be written";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs AnyStaticShapeMemRef:$buffer);
+  let assemblyFormat = "attr-dict $value `as` type($buffer)";
+}
+
+def AttnRt_PermuteOp : Op<AttnRt_Dialect, "permute", [Pure, ViewLikeOpInterface]> {
+  let summary = "A transpose that only changes the strides";
+  let description = [{
+    Dimension `i` of the result is dimension `order[i]` of the source. Upstream's
+    `memref.transpose` is no `ViewLikeOpInterface`, so its source would be freed
+    while it is in use.
+  }];
+  let arguments = (ins AnyShaped:$source, DenseI64ArrayAttr:$order);
+  let results = (outs AnyShaped:$result);
+  let assemblyFormat = [{
+    $source $order attr-dict `:` type($source) `to` type($result)
+  }];
+  let builders = [OpBuilder<(ins "Value":$source, "ArrayRef<int64_t>":$order)>];
+  let extraClassDeclaration = [{
+    Value getViewSource() { return getSource(); }
+  }];
+  let hasFolder = 1;
+}
+
+def AttnRt_MatmulOp : Op<AttnRt_Dialect, "matmul", [
+    DestinationStyleOpInterface,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "A contraction for BLAS; see attn_rt_matmul";
+  let arguments = (ins
+    AnyShaped:$left, AnyShaped:$right, AnyShaped:$destination,
+    I64Attr:$batch_dims, I64Attr:$row_dims, UnitAttr:$accumulate);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let assemblyFormat = [{
+    `ins` `(` $left `,` $right `:` type($left) `,` type($right) `)`
+    `outs` `(` $destination `:` type($destination) `)` attr-dict
+    (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getDestinationMutable(); }
+  }];
 }
 
 def AttnRt_LaunchOp

@@ -66,7 +66,8 @@ static LogicalResult verifyResultShardings(Operation *op, Attribute value) {
            << op->getNumResults() << " shardings, one for each result, but got "
            << value;
   for (auto [sharding, type] : llvm::zip_equal(shardings, op->getResultTypes()))
-    if (failed(verifySharding([&] { return op->emitError(); }, op, sharding,
+    if ((isa<TensorType>(type) || !isa<UnitAttr>(sharding)) &&
+        failed(verifySharding([&] { return op->emitError(); }, op, sharding,
                               type)))
       return failure();
   return success();

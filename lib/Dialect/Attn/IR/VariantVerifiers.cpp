@@ -160,14 +160,13 @@ LogicalResult attn::verifySignatures(Operation *op, const Variant &variant,
       failed(verify("where", variant.where, {}, builder.getI1Type())));
 }
 
-/// Rules A14 and A15.
-static LogicalResult verifyInlinable(Operation &op) {
+LogicalResult attn::verifyInlinable(Operation &op) {
   if (isa<math::IPowIOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
     return op.emitOpError("cannot be inlined into a kernel");
   if (!isa<tensor::ExtractOp>(op) &&
       !isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()))
-    return op.emitOpError("cannot be inlined into a kernel; a region of "
-                          "attention holds arith, math and tensor.extract ops");
+    return op.emitOpError("cannot be inlined into a kernel; only arith, math "
+                          "and tensor.extract ops can");
   for (Type type : op.getResultTypes())
     if (!type.isIndex() && !isSupportedElement(type))
       return op.emitOpError("cannot be inlined into a kernel with a result of ")

@@ -3,6 +3,7 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_IR_VERIFIERS_H
 #define ATTN_LIB_DIALECT_ATTN_IR_VERIFIERS_H
 
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Dialect/Attn/IR/Variant.h"
 
 namespace mlir::attn {
@@ -35,9 +36,6 @@ LogicalResult verifyAttention(Operation *op, ArrayRef<Value> tensors,
 
 /// `mask` may be null.
 LogicalResult verifyLocalMask(Operation *op, MaskAttr mask);
-
-/// Rule A15.
-bool isSupportedElement(Type type);
 
 /// What `Clauses` relies on. It comes before any other check of them.
 LogicalResult verifyClauseNames(Operation *op, ValueRange operands,

@@ -2,12 +2,14 @@
 
 #include "Annotations.h"
 
+#include "attn/Analysis/Structured.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
 static Splits getSplitsOrOpen(Attribute sharding, Type type) {
-  if (sharding)
-    return Splits(cast<ShardingAttr>(sharding).getSplits());
+  if (auto written = dyn_cast_if_present<ShardingAttr>(sharding))
+    return Splits(written.getSplits());
   auto tensor = dyn_cast<RankedTensorType>(type);
   return Splits(tensor ? tensor.getRank() : 0,
                 SplitAttr::getOpen(type.getContext()));
@@ -45,9 +47,15 @@ void attn::writeShardings(Operation *op, ArrayRef<Attribute> shardings) {
                 ArrayAttr::get(op->getContext(), shardings));
 }
 
+SmallVector<Value> attn::getTensorResults(Operation *op) {
+  return llvm::filter_to_vector(ValueRange(op->getResults()), [](Value result) {
+    return isa<TensorType>(result.getType());
+  });
+}
+
 SmallVector<Value> attn::getTensors(Operation *op) {
-  SmallVector<Value> tensors(op->getOperands());
-  llvm::append_range(tensors, op->getResults());
+  SmallVector<Value> tensors = getTensorOperands(op);
+  llvm::append_range(tensors, getTensorResults(op));
   return tensors;
 }
 

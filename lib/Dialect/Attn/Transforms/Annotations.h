@@ -15,9 +15,11 @@ using Splits = SmallVector<SplitAttr, 4>;
 Splits readSplits(Value value);
 Splits readResultSplits(func::FuncOp function, unsigned index);
 
+/// One for each result, and a unit for one that is no tensor.
 void writeShardings(Operation *op, ArrayRef<Attribute> shardings);
 
-/// The operands, then the results: the order of a `ShardingRule`.
+SmallVector<Value> getTensorResults(Operation *op);
+/// `getTensorOperands`, then the results: the order of a `ShardingRule`.
 SmallVector<Value> getTensors(Operation *op);
 
 bool usesAxisOf(ArrayRef<SplitAttr> splits, SplitAttr split);

@@ -1,22 +1,38 @@
 attn_add_library(AttnTransforms
+  Annotate.cpp
   Annotations.cpp
   AttentionPartitioner.cpp
+  BlockPartitioner.cpp
   BufferizationModels.cpp
+  Calls.cpp
+  Decompose/Backward.cpp
+  Decompose/Decompose.cpp
+  Decompose/Forward.cpp
+  Decompose/Pairs.cpp
   ExpandIndexSets.cpp
+  Factors.cpp
   Footprint.cpp
   GeneralizeCollectives.cpp
   LocalBuilder.cpp
   LocalClauses.cpp
   OpPartitioner.cpp
   Partition.cpp
+  PendingSums.cpp
   Pipeline.cpp
   Planner.cpp
   PropagateSharding.cpp
+  Raise/Operands.cpp
+  Raise/Raise.cpp
+  Raise/Scores.cpp
+  Raise/Tracer.cpp
+  Raise/Unflatten.cpp
   Reshard.cpp
   Ring.cpp
+  Rules.cpp
   Selection.cpp
   StepwiseBackward.cpp
   StepwiseForward.cpp
   Strategies.cpp
   Trial.cpp
+  UpstreamPartitioner.cpp
   LINK AttnAnalysis)

@@ -29,6 +29,9 @@ static Value expand(Operation *op, const Mesh &mesh) {
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   if (auto count = dyn_cast<CountOp>(op))
     return getCount(builder, count.getSet());
+  if (auto position = dyn_cast<PositionOp>(op))
+    return getPositions(builder, position.getSet())
+        .getPosition({builder, position.getIndex()});
   if (auto neighbor = dyn_cast<NeighborOp>(op))
     return mesh.getNeighbor(
         Expr(builder, neighbor.getRank()),

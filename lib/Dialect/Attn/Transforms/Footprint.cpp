@@ -2,6 +2,7 @@
 
 #include "Footprint.h"
 
+#include "Rules.h"
 #include "Strategies.h"
 #include "attn/Analysis/IndexSet.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -12,17 +13,25 @@ using namespace mlir::attn;
 /// For a dynamic extent without a typical size, other than a first dimension's.
 constexpr int64_t kUsualLength = 8192;
 
-/// The dimension of an operand that gives a result's dimension its extent.
-static std::pair<Value, size_t> findOperandDim(OpResult result, size_t dim) {
-  auto op = cast<ShardableOpInterface>(result.getOwner());
-  ShardingRule rule = op.getShardingRule();
+/// The dimension of an operand that gives a result's dimension its extent. The
+/// operand is null if there is none.
+static std::pair<Value, size_t> findOperandDim(Value result, size_t dim) {
+  Operation *op = result.getDefiningOp();
+  std::optional<ShardingRule> rule = op ? findRule(op) : std::nullopt;
+  if (!rule)
+    return {};
+  SmallVector<Value> tensors = getTensors(op);
   unsigned factor =
-      rule.tensors[op->getNumOperands() + result.getResultNumber()][dim].factor;
-  for (auto [operand, uses] : llvm::zip(op->getOperands(), rule.tensors))
+      rule->tensors[llvm::find(tensors, result) - tensors.begin()][dim].factor;
+  for (auto [operand, uses] : llvm::zip(getTensorOperands(op), rule->tensors))
     for (auto [index, use] : llvm::enumerate(uses))
       if (use.factor == factor && !use.isGrouped())
         return {operand, index};
-  llvm_unreachable("a dynamic extent of a result comes from an operand");
+  return {};
+}
+
+static int64_t getUsualExtent(size_t dim) {
+  return dim == 0 ? 1 : kUsualLength;
 }
 
 Footprint::Footprint(const Mesh &mesh, func::FuncOp function,
@@ -40,7 +49,7 @@ SmallVector<int64_t> Footprint::getTypicalShape(const Shard &shard) const {
   SmallVector<int64_t> shape;
   for (Value extent : shard.extents)
     shape.push_back(getConstantIntValue(extent).value_or(
-        typical.lookup_or(extent, shape.empty() ? 1 : kUsualLength)));
+        typical.lookup_or(extent, getUsualExtent(shape.size()))));
   return shape;
 }
 
@@ -54,14 +63,14 @@ static bool looksLikeDecoding(Operation *op, ArrayRef<Shard> operands) {
 
 /// Extents of one factor are equal, so one typical size serves them all.
 void Footprint::settleExtents(Operation *op, ArrayRef<Shard> operands) {
-  auto shardable = dyn_cast<ShardableOpInterface>(op);
-  if (!shardable)
+  std::optional<ShardingRule> found = findRule(op);
+  if (!found)
     return;
-  ShardingRule rule = shardable.getShardingRule();
+  const ShardingRule &rule = *found;
   auto forEachExtent = [&](function_ref<void(Value, unsigned)> visit) {
     for (auto [shard, uses] : llvm::zip(operands, rule.tensors))
       for (auto [extent, use] : llvm::zip_equal(shard.extents, uses))
-        if (!use.isGrouped())
+        if (!use.isGrouped() && !rule.factors[use.factor].period)
           visit(extent, use.factor);
   };
   DenseMap<unsigned, int64_t> sizes;
@@ -97,7 +106,7 @@ bool Footprint::isReturned(Value tensor, ArrayRef<Placement> placements) const {
   });
 }
 
-double Footprint::getStandingBytes(Operation *op, int64_t rank) const {
+double Footprint::getStandingBytes(int64_t rank) {
   auto countBytes = [&](Value tensor, ArrayRef<int64_t> shape,
                         ArrayRef<Placement> placements) {
     double bytes = getByteWidth(getElementTypeOrSelf(tensor));
@@ -110,15 +119,26 @@ double Footprint::getStandingBytes(Operation *op, int64_t rank) const {
     }
     return bytes;
   };
+  // The static arguments of a large model are too many to add up for each op.
+  auto [known, isNew] = staticArgumentBytes.try_emplace(rank);
   double bytes = 0;
   for (const auto &[value, shard] : shards) {
-    auto users = value.getUsers();
-    bool isLive = llvm::any_of(
-        users, [&](Operation *user) { return !user->isBeforeInBlock(op); });
-    if (isa<BlockArgument>(value) ||
-        (isLive && !isReturned(value, shard.placements)))
-      bytes += countBytes(value, getTypicalShape(shard), shard.placements);
+    bool isArgument = isa<BlockArgument>(value);
+    bool isKnown = isArgument && shard.wholeType.hasStaticShape() &&
+                   cast<BlockArgument>(value).getOwner() == &function.front();
+    auto count = [&](ArrayRef<Placement> placements) {
+      return countBytes(value, getTypicalShape(shard), placements);
+    };
+    if (isKnown && isNew)
+      known->second += count(shard.placements);
+    bool isTemporary = !isArgument && !shard.recipe && !value.use_empty() &&
+                       !isReturned(value, shard.placements);
+    if (isTemporary || (isArgument && !isKnown))
+      bytes += count(shard.placements);
+    for (const Placements &copy : llvm::make_first_range(shard.copies))
+      bytes += count(copy);
   }
+  bytes += known->second;
   func::FuncOp owner = function;
   for (auto [index, result] :
        llvm::enumerate(owner.front().getTerminator()->getOperands()))
@@ -134,11 +154,14 @@ SmallVector<int64_t> Footprint::predictShape(Value tensor) const {
   auto shape = llvm::to_vector(cast<ShapedType>(tensor.getType()).getShape());
   for (auto [dim, extent] : llvm::enumerate(shape)) {
     // Follow the factor back to a value that exists.
+    if (ShapedType::isStatic(extent))
+      continue;
     std::pair<Value, size_t> source{tensor, dim};
-    while (ShapedType::isDynamic(extent) && !shards.contains(source.first))
-      source = findOperandDim(cast<OpResult>(source.first), source.second);
-    if (ShapedType::isDynamic(extent))
-      extent = getTypicalShape(shards.at(source.first))[source.second];
+    while (source.first && !shards.contains(source.first))
+      source = findOperandDim(source.first, source.second);
+    extent = source.first
+                 ? getTypicalShape(shards.at(source.first))[source.second]
+                 : getUsualExtent(dim);
   }
   return shape;
 }

@@ -10,7 +10,7 @@ namespace mlir::attn {
 /// Follows the partitioning of a function.
 class Footprint {
 public:
-  /// `shards` has the function's arguments, and gets each result in turn.
+  /// `shards` has the function's arguments, and each result while it lives.
   Footprint(const Mesh &mesh, func::FuncOp function,
             const DenseMap<Value, Shard> &shards);
 
@@ -21,8 +21,8 @@ public:
   /// the caller's memory.
   bool isReturned(Value tensor, ArrayRef<Placement> placements) const;
 
-  /// The arguments and results of the function, and what else lives at `op`.
-  double getStandingBytes(Operation *op, int64_t rank) const;
+  /// The arguments and results of the function, and what else lives now.
+  double getStandingBytes(int64_t rank);
 
 private:
   /// Also of a tensor that is yet to be partitioned.
@@ -33,6 +33,8 @@ private:
   const DenseMap<Value, Shard> &shards;
   /// Of the extents that are not constants.
   DenseMap<Value, int64_t> typical;
+  /// By rank.
+  DenseMap<int64_t, double> staticArgumentBytes;
 };
 
 } // namespace mlir::attn

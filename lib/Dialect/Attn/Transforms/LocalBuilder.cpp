@@ -5,6 +5,8 @@
 #include "attn/Analysis/IndexSet.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -91,6 +93,37 @@ Shard LocalBuilder::createEmpty(Shard layout) {
             ? extent
             : CountOp::create(*this, getPositions(placement, extent)));
   }
-  layout.value = tensor::EmptyOp::create(*this, type, sizes);
-  return layout;
+  return {tensor::EmptyOp::create(*this, type, sizes), layout.wholeType,
+          std::move(layout.extents), std::move(layout.placements)};
+}
+
+SmallVector<OpFoldResult>
+LocalBuilder::getScalars(ArrayRef<OpFoldResult> wholes) const {
+  return llvm::map_to_vector(wholes, [&](OpFoldResult number) {
+    auto value = dyn_cast<Value>(number);
+    return value ? getScalar(value) : number;
+  });
+}
+
+Operation *LocalBuilder::cloneLocal(Operation *op, ValueRange tensors,
+                                    TypeRange results) {
+  auto next = tensors.begin();
+  auto toLocal = [&](Value whole) {
+    return isa<TensorType>(whole.getType()) ? *next++ : getScalar(whole);
+  };
+  SmallVector<Value> operands = llvm::map_to_vector(op->getOperands(), toLocal);
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  IRMapping mapping;
+  for (Value whole : captured)
+    mapping.map(whole, toLocal(whole));
+
+  Operation *local = clone(*op, mapping);
+  local->setOperands(operands);
+  for (auto [result, type] : llvm::zip_equal(local->getResults(), results))
+    result.setType(type);
+  local->walk([](Operation *inner) {
+    inner->removeDiscardableAttr(AttnDialect::kShardings);
+  });
+  return local;
 }

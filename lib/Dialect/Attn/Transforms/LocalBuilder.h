@@ -5,6 +5,7 @@
 
 #include "Annotations.h"
 #include "attn/Dialect/Attn/IR/Mesh.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::attn {
 
@@ -30,12 +31,36 @@ struct Shard {
   RankedTensorType wholeType;
   SmallVector<Value, 4> extents;
   Placements placements;
+
+  /// Along these, ranks hold terms that are yet to be added.
+  SmallVector<StringAttr> pendingAxes = {};
+  /// A sourceless tensor has no value, and is made wherever it is needed.
+  Value recipe = nullptr;
+  /// What earlier upstream ops have fetched.
+  SmallVector<std::pair<Placements, Value>, 0> copies = {};
 };
 
 /// Appends to the body of one rank's function.
 class LocalBuilder : public ImplicitLocOpBuilder {
 public:
   LocalBuilder(const Mesh &mesh, Location loc, Block *body);
+
+  /// While it lives, the builder appends to the body of a loop.
+  class Scope;
+
+  /// For a scratch block that only the cost model runs.
+  void setForCosting() { forCosting = true; }
+  bool isForCosting() const { return forCosting; }
+
+  /// \name Values that are no tensors, which all ranks compute alike
+  /// @{
+  void setScalar(Value whole, Value local) { scalars[whole] = local; }
+  Value getScalar(Value whole) const { return scalars.lookup_or(whole, whole); }
+  SmallVector<OpFoldResult> getScalars(ArrayRef<OpFoldResult> wholes) const;
+  /// @}
+
+  /// Copies `op`, with `tensors` in place of its `getTensorOperands`.
+  Operation *cloneLocal(Operation *op, ValueRange tensors, TypeRange results);
 
   /// A dimension is static if all ranks hold equally many positions.
   static RankedTensorType getLocalType(const Mesh &mesh, RankedTensorType whole,
@@ -72,7 +97,22 @@ private:
   const Mesh &mesh;
   Value ownRank;
   DenseMap<int64_t, Value> constants;
-  DenseMap<std::tuple<SplitAttr, int64_t, Value>, Value> ownPositions;
+  using KnownPositions = DenseMap<std::tuple<SplitAttr, int64_t, Value>, Value>;
+  KnownPositions ownPositions;
+  DenseMap<Value, Value> scalars;
+  bool forCosting = false;
+};
+
+class LocalBuilder::Scope {
+public:
+  Scope(LocalBuilder &builder, Block *body)
+      : guard(builder), positions(builder.ownPositions) {
+    builder.setInsertionPointToEnd(body);
+  }
+
+private:
+  InsertionGuard guard;
+  llvm::SaveAndRestore<KnownPositions> positions;
 };
 
 } // namespace mlir::attn

@@ -2,6 +2,7 @@
 
 #include "OpPartitioner.h"
 
+#include "Rules.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -13,11 +14,16 @@ Placements attn::getStoredPlacements(const Mesh &mesh,
       splits, [&](SplitAttr split) { return Placement{mesh.simplify(split)}; });
 }
 
+static ShardingRule getRuleOrReplicated(Operation *op) {
+  std::optional<ShardingRule> rule = findRule(op);
+  return rule ? std::move(*rule) : getReplicatedRule(op);
+}
+
 OpPartitioner::OpPartitioner(LocalBuilder &builder, const Mesh &mesh,
-                             ShardableOpInterface op, ArrayRef<Shard> operands)
-    : builder(builder), mesh(mesh), op(op), rule(op.getShardingRule()),
-      stored(operands) {
-  for (Value result : op->getResults())
+                             Operation *op, ArrayRef<Shard> operands)
+    : builder(builder), mesh(mesh), op(op), operandCount(operands.size()),
+      rule(getRuleOrReplicated(op)), stored(operands) {
+  for (Value result : getTensorResults(op))
     stored.push_back(
         {/*value=*/nullptr, cast<RankedTensorType>(result.getType()),
          /*extents=*/{}, getStoredPlacements(mesh, readSplits(result))});
@@ -37,16 +43,16 @@ void OpPartitioner::unifyExtents() {
             shard.wholeType.isDynamicDim(dim)
                 ? expected
                 : builder.getConstant(shard.wholeType.getDimSize(dim)));
-      if (use.isGrouped())
+      if (use.isGrouped() || rule.factors[use.factor].period)
         continue;
       if (!expected)
         expected = shard.extents[dim];
       if (shard.extents[dim] == expected)
         continue;
-      std::string subject = llvm::formatv(
-          "the {0} of {1} {2}", rule.factors[use.factor].name,
-          isOperand(tensor) ? "operand" : "result",
-          isOperand(tensor) ? tensor : tensor - op->getNumOperands());
+      std::string subject =
+          llvm::formatv("the {0} of {1} {2}", rule.factors[use.factor].name,
+                        isOperand(tensor) ? "operand" : "result",
+                        isOperand(tensor) ? tensor : tensor - operandCount);
       CheckOp::create(builder, subject, shard.extents[dim], expected, expected);
     }
   }
@@ -54,28 +60,41 @@ void OpPartitioner::unifyExtents() {
 
 void OpPartitioner::chooseFactorSplits() {
   factorSplits.assign(rule.factors.size(),
-                      SplitAttr::getWhole(op.getContext()));
-  for (auto [tensor, shard, uses] : llvm::enumerate(stored, rule.tensors)) {
-    for (auto [dim, use, placement] : llvm::enumerate(uses, shard.placements)) {
-      if (rule.factors[use.factor].kind == Factor::Parallel &&
-          !placement.isWhole() && !factorSplits[use.factor].isSplit() &&
-          !usesAxisOf(factorSplits, placement.split))
-        factorSplits[use.factor] =
-            getGrouping(tensor, dim).getMemberSplit(placement.split);
-    }
+                      SplitAttr::getWhole(op->getContext()));
+  for (auto [tensor, dim] : getPrecedence(rule, operandCount)) {
+    unsigned factor = rule.tensors[tensor][dim].factor;
+    Placement placement = stored[tensor].placements[dim];
+    if (rule.factors[factor].kind != Factor::Parallel || placement.isWhole() ||
+        factorSplits[factor].isSplit() ||
+        usesAxisOf(factorSplits, placement.split))
+      continue;
+    if (SplitAttr split = getView(tensor, dim).toFactor(placement.split))
+      factorSplits[factor] = split;
   }
+}
+
+void OpPartitioner::addSumAxes(ArrayRef<StringAttr> axes) {
+  pendingAxes.assign(axes);
+  for (SplitAttr &split : factorSplits)
+    if (llvm::any_of(axes, [&](StringAttr axis) {
+          return llvm::is_contained(split.getAxes(), axis);
+        }))
+      split = SplitAttr::getWhole(op->getContext());
 }
 
 void OpPartitioner::keepWhole(size_t tensor, size_t dim) {
   unsigned &factor = rule.tensors[tensor][dim].factor;
   rule.factors.push_back({rule.factors[factor].name, Factor::Whole});
   factor = factorSplits.size();
-  factorSplits.push_back(SplitAttr::getWhole(op.getContext()));
+  factorSplits.push_back(SplitAttr::getWhole(op->getContext()));
 }
 
 Placement OpPartitioner::getNeededPlacement(size_t tensor, size_t dim) const {
   FactorDim use = rule.tensors[tensor][dim];
   SplitAttr split = factorSplits[use.factor];
+  const Factor &factor = rule.factors[use.factor];
+  if (factor.period || factor.granule != 1)
+    return {getView(tensor, dim).toDimension(split)};
   if (!use.isGrouped() || !split.isSplit())
     return {split};
 
@@ -95,7 +114,7 @@ Placement OpPartitioner::getNeededPlacement(size_t tensor, size_t dim) const {
 /// Surplus groups are only worth dropping before they would travel. The op gets
 /// the same groups in all its tensors.
 bool OpPartitioner::canKeepAllGroups() const {
-  for (size_t tensor : llvm::seq(op->getNumOperands())) {
+  for (size_t tensor : llvm::seq(operandCount)) {
     if (llvm::none_of(rule.tensors[tensor], std::mem_fn(&FactorDim::isGrouped)))
       continue;
     for (auto [dim, use, current] :
@@ -110,7 +129,8 @@ bool OpPartitioner::canKeepAllGroups() const {
 Placements OpPartitioner::getNeededPlacements(size_t tensor) const {
   Placements needed;
   for (auto [dim, use] : llvm::enumerate(rule.tensors[tensor]))
-    needed.push_back(use.isGrouped() && canKeepAllGroups()
+    needed.push_back(use.isGrouped() && rule.factors[use.factor].granule == 1 &&
+                             canKeepAllGroups()
                          ? Placement{SplitAttr::getWhole(op->getContext())}
                          : getNeededPlacement(tensor, dim));
   return needed;
@@ -121,7 +141,7 @@ SmallVector<StringAttr> OpPartitioner::getSumAxes(size_t tensor) const {
   llvm::SmallDenseSet<StringAttr> seen;
   for (Placement placement : getNeededPlacements(tensor))
     seen.insert_range(placement.split.getAxes());
-  SmallVector<StringAttr> axes;
+  SmallVector<StringAttr> axes = pendingAxes;
   for (auto [factor, split] : llvm::enumerate(factorSplits)) {
     if (llvm::is_contained(rule.repeatedAlong,
                            std::pair<size_t, unsigned>(tensor, factor)))
@@ -146,7 +166,7 @@ Shard OpPartitioner::fetchOperand(size_t tensor) {
 
 bool OpPartitioner::isWanted(size_t tensor) const {
   return !rule.hasOptionalResults ||
-         !op->getResult(tensor - op->getNumOperands()).use_empty();
+         !op->getResult(tensor - operandCount).use_empty();
 }
 
 Shard OpPartitioner::getResultLayout(size_t tensor) const {
@@ -184,10 +204,10 @@ FailureOr<SmallVector<Shard>> OpPartitioner::build() {
                       storedSplits[tensor]});
   }
 
-  size_t operandCount = op->getNumOperands();
   FailureOr<SmallVector<Value>> values =
-      op.buildLocal(builder, ArrayRef(locals).take_front(operandCount),
-                    ArrayRef(locals).drop_front(operandCount));
+      cast<ShardableOpInterface>(op).buildLocal(
+          builder, ArrayRef(locals).take_front(operandCount),
+          ArrayRef(locals).drop_front(operandCount));
   if (failed(values))
     return failure();
 

@@ -2,8 +2,10 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "Planner.h"
+#include "BlockPartitioner.h"
+#include "Calls.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -32,15 +34,19 @@ static LogicalResult checkPartitionable(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments())
     if (failed(checkType(argument.getLoc(), argument.getType())))
       return failure();
-  for (Operation &op : function.getOps()) {
-    if (!isa<ShardableOpInterface, func::ReturnOp>(op))
-      return op.emitOpError(
-          "has no sharding rule, which is not supported yet in a function "
-          "with attention or shardings");
-    for (Type type : op.getResultTypes())
-      if (failed(checkType(op.getLoc(), type)))
-        return failure();
-  }
+  if (function
+          .walk([](Operation *op) {
+            for (Type type : op->getResultTypes())
+              if (isa<TensorType>(type) &&
+                  failed(checkType(op->getLoc(), type)))
+                return WalkResult::interrupt();
+            return WalkResult::advance();
+          })
+          .wasInterrupted())
+    return failure();
+  for (Type type : function.getResultTypes())
+    if (failed(checkType(function.getLoc(), type)))
+      return failure();
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("can only be partitioned with one block");
   return success();
@@ -116,26 +122,16 @@ static LogicalResult partition(const Mesh &mesh, func::FuncOp function,
   Region local;
   Block &body = local.emplaceBlock();
   LocalBuilder builder(mesh, function.getLoc(), &body);
-  DenseMap<Value, Shard> shards = addArguments(builder, mesh, function, body);
-  Planner planner(mesh, function, shards, explanation);
-  for (Operation &op : function.front()) {
-    builder.setLoc(op.getLoc());
-    SmallVector<Shard> operands = llvm::map_to_vector(
-        op.getOperands(), [&](Value operand) { return shards.at(operand); });
-    FailureOr<StrategyAttr> strategy = planner.choose(&op, operands);
-    if (failed(strategy))
-      return failure();
-    FailureOr<SmallVector<Shard>> results =
-        partitionOp(builder, mesh, &op, operands, *strategy);
-    if (failed(results))
-      return failure();
-    if (isa<func::ReturnOp>(op)) {
-      addReturn(builder, *results);
-      break;
-    }
-    for (auto [result, shard] : llvm::zip_equal(op.getResults(), *results))
-      shards[result] = shard;
-  }
+  BlockPartitioner partitioner(builder, mesh, function,
+                               addArguments(builder, mesh, function, body),
+                               explanation);
+  if (failed(partitioner.visit(function.front())))
+    return failure();
+  FailureOr<SmallVector<Shard>> results =
+      partitioner.partition(function.front().getTerminator());
+  if (failed(results))
+    return failure();
+  addReturn(builder, *results);
 
   // Ops are offered positions and empty results that they may not use.
   eraseDeadOps(body);
@@ -144,20 +140,26 @@ static LogicalResult partition(const Mesh &mesh, func::FuncOp function,
   return success();
 }
 
-static LogicalResult partition(ModuleOp module, Explanation *explanation) {
+static LogicalResult partition(ModuleOp module, bool allFunctions,
+                               Explanation *explanation) {
+  if (failed(inlineCalls(module, allFunctions)))
+    return failure();
   Mesh mesh = Mesh::of(module);
   if (explanation)
     explanation->mesh = mesh;
   SymbolTableCollection tables;
   SymbolUserMap users(tables, module);
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (!needsPartitioning(function))
+    bool isWanted = allFunctions && function.isPublic() &&
+                    !function.isExternal() &&
+                    !function->hasAttr(AttnDialect::kPartitioned);
+    if (!isWanted && !needsPartitioning(function))
       continue;
     if (!users.useEmpty(function))
       return users.getUsers(function).front()->emitOpError("refers to @")
              << function.getName()
-             << ", but calls of partitioned functions are not supported yet; "
-                "run -inline first";
+             << ", which is partitioned, and so can only be called directly "
+                "from a function that is too";
     if (failed(partition(mesh, function, explanation)))
       return failure();
   }
@@ -166,12 +168,14 @@ static LogicalResult partition(ModuleOp module, Explanation *explanation) {
 
 namespace {
 struct PartitionPass : attn::impl::PartitionPassBase<PartitionPass> {
+  using Base::Base;
   void runOnOperation() override {
     if (getOperation()
             .walk([&](ModuleOp module) {
               // Nested modules have their own meshes, and are in no library.
-              return WalkResult(partition(
-                  module, module == getOperation() ? explanation : nullptr));
+              return WalkResult(
+                  partition(module, allFunctions,
+                            module == getOperation() ? explanation : nullptr));
             })
             .wasInterrupted())
       signalPassFailure();

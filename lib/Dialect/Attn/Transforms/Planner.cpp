@@ -4,6 +4,8 @@
 
 #include "AttentionPartitioner.h"
 #include "Trial.h"
+#include "UpstreamPartitioner.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -18,21 +20,36 @@ constexpr size_t kMaxMixedAxes = 3;
 constexpr int64_t kChoiceEffort = 200'000, kReportEffort = 120'000'000;
 constexpr int64_t kFewestSamples = 3, kMostSamples = 32;
 
+bool attn::onlyPasses(Operation *op) {
+  return isa<func::ReturnOp, scf::ForOp, scf::YieldOp>(op);
+}
+
+/// The splits that such an op hands its tensors on with.
+static SmallVector<Splits> getDestinations(Operation *op) {
+  if (!isa<func::ReturnOp>(op))
+    return llvm::map_to_vector(
+        getTensorResults(isa<scf::ForOp>(op) ? op : op->getParentOp()),
+        readSplits);
+  return llvm::map_to_vector(
+      llvm::seq(op->getNumOperands()), [&](unsigned index) {
+        return readResultSplits(cast<func::FuncOp>(op->getParentOp()), index);
+      });
+}
+
 FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
                                                 const Mesh &mesh, Operation *op,
-                                                ArrayRef<Shard> operands,
+                                                MutableArrayRef<Shard> operands,
                                                 StrategyAttr strategy) {
-  if (isa<func::ReturnOp>(op)) {
+  if (onlyPasses(op)) {
     SmallVector<Shard> results;
-    for (auto [index, shard] : llvm::enumerate(operands))
-      results.push_back(builder.reshard(
-          shard, getStoredPlacements(
-                     mesh, readResultSplits(
-                               cast<func::FuncOp>(op->getParentOp()), index))));
+    for (auto [shard, splits] : llvm::zip(operands, getDestinations(op)))
+      results.push_back(
+          builder.reshard(shard, getStoredPlacements(mesh, splits)));
     return results;
   }
-  OpPartitioner partitioner(builder, mesh, cast<ShardableOpInterface>(op),
-                            operands);
+  if (!isa<ShardableOpInterface>(op))
+    return partitionUpstream(builder, mesh, op, operands);
+  OpPartitioner partitioner(builder, mesh, op, operands);
   if (!isAttention(op))
     return partitioner.build();
   AttentionSplits splits(partitioner);
@@ -169,9 +186,21 @@ LogicalResult Planner::explain(Operation *op, ArrayRef<Shard> operands,
     return failure();
   entry.ranks =
       sampleRanks(trial, kReportEffort, mesh.countRanks() + kFewestSamples);
+  // A loop with dynamic bounds counts once.
+  for (auto loop = op->getParentOfType<scf::ForOp>(); loop;
+       loop = loop->getParentOfType<scf::ForOp>())
+    if (std::optional<APInt> trips = loop.getStaticTripCount())
+      for (RankCost &cost : llvm::make_second_range(entry.ranks))
+        for (double *figure : {&cost.bytesReceived, &cost.flops, &cost.seconds})
+          *figure *= trips->roundToDouble();
   trial.describeTensors(entry, candidates.front().strategy);
   explanation->ops.push_back(std::move(entry));
   return success();
+}
+
+double Planner::countBytes(Operation *op, ArrayRef<Shard> operands) {
+  Candidate only;
+  return succeeded(assess(only, op, operands)) ? only.worst.bytesReceived : 0;
 }
 
 FailureOr<StrategyAttr> Planner::choose(Operation *op,

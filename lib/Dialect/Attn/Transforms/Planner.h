@@ -15,11 +15,16 @@
 
 namespace mlir::attn {
 
-/// Emits one rank's share of an op or a `func.return`, and returns the results
-/// as they are stored. Attention needs a `strategy` from a `Planner`.
+/// Whether `op` only hands tensors on: out of a function, or into a loop or its
+/// next iteration.
+bool onlyPasses(Operation *op);
+
+/// Emits one rank's share of an op on its `getTensorOperands`. Returns its
+/// tensor results, or those that it hands on, as they are stored. Attention
+/// needs a `strategy` from a `Planner`.
 FailureOr<SmallVector<Shard>> partitionOp(LocalBuilder &builder,
                                           const Mesh &mesh, Operation *op,
-                                          ArrayRef<Shard> operands,
+                                          MutableArrayRef<Shard> operands,
                                           StrategyAttr strategy);
 
 /// Serves the ops of one function, in order.
@@ -32,6 +37,8 @@ public:
 
   /// Null if the op has no split sequence. Reports an op that cannot fit.
   FailureOr<StrategyAttr> choose(Operation *op, ArrayRef<Shard> operands);
+  /// The most that a rank receives for an op that is not attention.
+  double countBytes(Operation *op, ArrayRef<Shard> operands);
 
 private:
   class Trial;

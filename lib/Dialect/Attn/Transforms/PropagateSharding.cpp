@@ -2,8 +2,10 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "Annotations.h"
-#include "attn/Analysis/Groups.h"
+#include "Calls.h"
+#include "Factors.h"
+#include "Rules.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <deque>
 
@@ -28,6 +30,7 @@ struct Tensor {
 struct Constraint {
   ShardingRule rule;
   SmallVector<Tensor *> tensors;
+  size_t operandCount;
 };
 
 /// Each dimension is decided at most once, so the work is linear.
@@ -41,11 +44,14 @@ public:
 private:
   Tensor *addTensor(Type type, Splits splits);
   Tensor *getTensor(Value value);
-  void addConstraint(ShardingRule rule, SmallVector<Tensor *> tensors);
+  void addConstraint(Constraint constraint);
+  void addIdentity(Value value, Tensor *destination);
+  void addConstraints(Block &block);
 
-  Grouping getGrouping(const Tensor &tensor, size_t dim, FactorDim use) const;
+  FactorView getView(const Constraint &constraint, size_t tensor,
+                     size_t dim) const;
   Splits chooseFactorSplits(const Constraint &constraint) const;
-  void apply(const Constraint &constraint);
+  void apply(const Constraint &constraint, int lowestPriority);
   ShardingAttr close(const Tensor &tensor) const;
 
   const Mesh &mesh;
@@ -53,6 +59,8 @@ private:
   std::deque<Tensor> tensors;
   DenseMap<Value, Tensor *> values;
   SmallVector<Tensor *> results;
+  /// The ops whose results get annotated.
+  SmallVector<Operation *> ops;
   SmallVector<Constraint, 0> constraints;
   std::deque<unsigned> worklist;
 };
@@ -64,16 +72,38 @@ Propagator::Propagator(const Mesh &mesh, func::FuncOp function)
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     results.push_back(addTensor(type, readResultSplits(function, index)));
 
-  function.walk([&](ShardableOpInterface op) {
-    addConstraint(op.getShardingRule(),
-                  llvm::map_to_vector(getTensors(op), [&](Value value) {
-                    return getTensor(value);
-                  }));
-  });
+  for (Block &block : function.getBody())
+    addConstraints(block);
   for (auto exit : function.getOps<func::ReturnOp>())
     for (auto [value, result] : llvm::zip_equal(exit.getOperands(), results))
-      addConstraint(ShardingRule::getIdentity(result->splits.size()),
-                    {getTensor(value), result});
+      addIdentity(value, result);
+}
+
+void Propagator::addConstraints(Block &block) {
+  for (Operation &op : block) {
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      ops.push_back(&op);
+      for (auto [result, argument] :
+           llvm::zip_equal(loop.getResults(), loop.getRegionIterArgs())) {
+        Tensor *carried = getTensor(result);
+        values[argument] = carried;
+      }
+      addConstraints(*loop.getBody());
+      for (ValueRange given :
+           {ValueRange(loop.getInitArgs()), loop.getYieldedValues()})
+        for (auto [value, result] : llvm::zip_equal(given, loop.getResults()))
+          addIdentity(value, getTensor(result));
+    } else if (std::optional<ShardingRule> rule = findRule(&op);
+               rule &&
+               !(op.getNumResults() == 1 && isSourceless(op.getResult(0)))) {
+      ops.push_back(&op);
+      addConstraint(
+          {std::move(*rule),
+           llvm::map_to_vector(getTensors(&op),
+                               [&](Value value) { return getTensor(value); }),
+           getTensorOperands(&op).size()});
+    }
+  }
 }
 
 Tensor *Propagator::addTensor(Type type, Splits splits) {
@@ -81,23 +111,30 @@ Tensor *Propagator::addTensor(Type type, Splits splits) {
 }
 
 Tensor *Propagator::getTensor(Value value) {
+  // Users of a sourceless tensor have nothing to agree on.
   Tensor *&tensor = values[value];
-  if (!tensor)
+  if (!tensor || isSourceless(value))
     tensor = addTensor(value.getType(), readSplits(value));
   return tensor;
 }
 
-void Propagator::addConstraint(ShardingRule rule,
-                               SmallVector<Tensor *> members) {
-  for (Tensor *tensor : members)
+void Propagator::addConstraint(Constraint constraint) {
+  for (Tensor *tensor : constraint.tensors)
     tensor->constraints.push_back(constraints.size());
   worklist.push_back(constraints.size());
-  constraints.push_back({std::move(rule), std::move(members)});
+  constraints.push_back(std::move(constraint));
 }
 
-Grouping Propagator::getGrouping(const Tensor &tensor, size_t dim,
-                                 FactorDim use) const {
-  return {mesh, cast<ShapedType>(tensor.type).getDimSize(dim), use.groupSize};
+void Propagator::addIdentity(Value value, Tensor *destination) {
+  addConstraint({ShardingRule::getIdentity(destination->splits.size()),
+                 {getTensor(value), destination},
+                 /*operandCount=*/1});
+}
+
+FactorView Propagator::getView(const Constraint &constraint, size_t tensor,
+                               size_t dim) const {
+  return {mesh, constraint.rule, constraint.rule.tensors[tensor][dim],
+          cast<ShapedType>(constraint.tensors[tensor]->type).getDimSize(dim)};
 }
 
 /// The first split that each factor has on some tensor, or null.
@@ -105,19 +142,18 @@ Splits Propagator::chooseFactorSplits(const Constraint &constraint) const {
   const ShardingRule &rule = constraint.rule;
   Splits chosen(rule.factors.size()), parallel;
   SmallVector<bool> isWrittenWhole(rule.factors.size());
-  for (auto [tensor, uses] :
-       llvm::zip_equal(constraint.tensors, rule.tensors)) {
-    for (auto [dim, use, split] : llvm::enumerate(uses, tensor->splits)) {
-      Factor::Kind kind = rule.factors[use.factor].kind;
-      isWrittenWhole[use.factor] |= !split.isSplit() && !split.isOpen();
-      // As in partitioning, an axis serves one parallel factor.
-      if (!split.isSplit() || chosen[use.factor] || kind == Factor::Whole ||
-          (kind == Factor::Parallel && usesAxisOf(parallel, split)))
-        continue;
-      chosen[use.factor] = getGrouping(*tensor, dim, use).getMemberSplit(split);
-      if (kind == Factor::Parallel)
-        parallel.push_back(split);
-    }
+  for (auto [tensor, dim] : getPrecedence(rule, constraint.operandCount)) {
+    unsigned factor = rule.tensors[tensor][dim].factor;
+    SplitAttr split = constraint.tensors[tensor]->splits[dim];
+    Factor::Kind kind = rule.factors[factor].kind;
+    isWrittenWhole[factor] |= !split.isSplit() && !split.isOpen();
+    // As in partitioning, an axis serves one parallel factor.
+    if (!split.isSplit() || chosen[factor] || kind == Factor::Whole ||
+        (kind == Factor::Parallel && usesAxisOf(parallel, split)))
+      continue;
+    chosen[factor] = getView(constraint, tensor, dim).toFactor(split);
+    if (kind == Factor::Parallel && chosen[factor])
+      parallel.push_back(split);
   }
 
   auto borrow = [&](size_t factor, size_t model) {
@@ -134,16 +170,17 @@ Splits Propagator::chooseFactorSplits(const Constraint &constraint) const {
   return chosen;
 }
 
-void Propagator::apply(const Constraint &constraint) {
+void Propagator::apply(const Constraint &constraint, int lowestPriority) {
   Splits chosen = chooseFactorSplits(constraint);
-  for (auto [tensor, uses] :
-       llvm::zip_equal(constraint.tensors, constraint.rule.tensors)) {
+  for (auto [index, tensor, uses] :
+       llvm::enumerate(constraint.tensors, constraint.rule.tensors)) {
     for (auto [dim, use] : llvm::enumerate(uses)) {
       SplitAttr split = chosen[use.factor];
       if (!split || !tensor->splits[dim].isOpen() ||
+          constraint.rule.factors[use.factor].priority < lowestPriority ||
           usesAxisOf(tensor->splits, split))
         continue;
-      split = getGrouping(*tensor, dim, use).getGroupSplit(split);
+      split = getView(constraint, index, dim).toDimension(split);
       if (!split)
         continue;
       tensor->splits[dim] = split;
@@ -152,9 +189,36 @@ void Propagator::apply(const Constraint &constraint) {
   }
 }
 
+/// Whether a factor of a weight may yet get a split, which would then have lost
+/// its axis to another.
+static bool mayBeTooEarly(const Constraint &constraint) {
+  const ShardingRule &rule = constraint.rule;
+  bool hasWeight = false;
+  for (size_t operand : llvm::seq(constraint.operandCount)) {
+    for (auto [use, split] : llvm::zip_equal(
+             rule.tensors[operand], constraint.tensors[operand]->splits)) {
+      if (rule.factors[use.factor].priority != kWeightPriority)
+        continue;
+      if (split.isSplit())
+        return false;
+      hasWeight = true;
+    }
+  }
+  return hasWeight;
+}
+
 void Propagator::solve() {
-  for (; !worklist.empty(); worklist.pop_front())
-    apply(constraints[worklist.front()]);
+  std::deque<unsigned> postponed;
+  while (!worklist.empty() || !postponed.empty()) {
+    bool canWait = !worklist.empty();
+    std::deque<unsigned> &queue = canWait ? worklist : postponed;
+    unsigned next = queue.front();
+    queue.pop_front();
+    bool waits = canWait && mayBeTooEarly(constraints[next]);
+    if (waits)
+      postponed.push_back(next);
+    apply(constraints[next], waits ? kBatchPriority : INT_MIN);
+  }
 }
 
 ShardingAttr Propagator::close(const Tensor &tensor) const {
@@ -174,17 +238,25 @@ void Propagator::annotate() {
     if (isa<RankedTensorType>(result->type))
       function.setResultAttr(index, AttnDialect::kSharding, close(*result));
 
-  function.walk([&](ShardableOpInterface op) {
-    writeShardings(op, llvm::map_to_vector(op->getResults(), [&](Value value) {
-                     return Attribute(close(*getTensor(value)));
-                   }));
-  });
+  for (Operation *op : ops)
+    if (!getTensorResults(op).empty())
+      writeShardings(op, llvm::map_to_vector(
+                             op->getResults(), [&](Value value) -> Attribute {
+                               if (!isa<RankedTensorType>(value.getType()))
+                                 return UnitAttr::get(op->getContext());
+                               return close(*getTensor(value));
+                             }));
 }
 
 namespace {
 struct PropagateShardingPass
     : attn::impl::PropagateShardingPassBase<PropagateShardingPass> {
   void runOnOperation() override {
+    if (getOperation()
+            .walk(
+                [](ModuleOp module) { return WalkResult(inlineCalls(module)); })
+            .wasInterrupted())
+      return signalPassFailure();
     getOperation().walk([](func::FuncOp function) {
       Mesh mesh = Mesh::of(function);
       if (!mesh.getSymbol() || !needsPartitioning(function))

@@ -2,6 +2,9 @@
 
 #include "LocalBuilder.h"
 
+#include "UpstreamPartitioner.h"
+#include "attn/Analysis/IndexSet.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -111,8 +114,37 @@ static std::optional<NamedSteps> findNamedSteps(ArrayRef<Placement> from,
   return steps;
 }
 
+/// As `{a}` and `{a} weights [1, 1]` do for an even extent.
+static bool giveSameIntervals(const Mesh &mesh, Placement one, Placement other,
+                              int64_t extent) {
+  if (one == other || one.overlaps() || other.overlaps() ||
+      ShapedType::isDynamic(extent) ||
+      one.split.getAxes() != other.split.getAxes())
+    return false;
+  return llvm::equal(
+      getParts(mesh, one.split, extent), getParts(mesh, other.split, extent),
+      [](IndexSet<int64_t> a, IndexSet<int64_t> b) {
+        int64_t last = a.count - 1;
+        return a.count == b.count &&
+               (last < 0 ||
+                (a.start == b.start && a.getPosition(last) == a.start + last &&
+                 b.getPosition(last) == b.start + last));
+      });
+}
+
 Shard LocalBuilder::reshard(Shard shard, ArrayRef<Placement> wanted,
                             ExchangeKind kind) {
+  if (Value recipe = shard.recipe) {
+    shard.placements.assign(wanted);
+    shard = createEmpty(std::move(shard));
+    shard.value = createSourceless(*this, recipe, shard);
+    return shard;
+  }
+  shard.copies.clear();
+  for (auto [from, to, extent] :
+       llvm::zip_equal(shard.placements, wanted, shard.wholeType.getShape()))
+    if (giveSameIntervals(mesh, from, to, extent))
+      from = to;
   std::optional<NamedSteps> steps = findNamedSteps(shard.placements, wanted);
   if (!steps)
     return exchange(

@@ -8,17 +8,24 @@ using namespace mlir::attn;
 Planner::Trial::Trial(Planner &planner, Operation *op, ArrayRef<Shard> given)
     : planner(planner), op(op),
       builder(planner.mesh, op->getLoc(), &region.emplaceBlock()) {
+  builder.setForCosting();
   for (Shard shard : given) {
     shard.extents = llvm::map_to_vector<4>(
         planner.footprint.getTypicalShape(shard),
         [&](int64_t extent) { return builder.getConstant(extent); });
-    operands.push_back(builder.createEmpty(shard));
+    for (auto &[placements, copy] : shard.copies)
+      copy = builder
+                 .createEmpty({/*value=*/nullptr, shard.wholeType,
+                               shard.extents, placements})
+                 .value;
+    if (!shard.recipe)
+      shard.value = builder.createEmpty(shard).value;
+    operands.push_back(shard);
   }
 }
 
 AttentionSplits Planner::Trial::getStoredSplits() {
-  OpPartitioner partitioner(builder, planner.mesh,
-                            cast<ShardableOpInterface>(op), operands);
+  OpPartitioner partitioner(builder, planner.mesh, op, operands);
   return AttentionSplits(partitioner);
 }
 
@@ -43,18 +50,24 @@ static std::string getFingerprint(Block &program, ArrayRef<Value> excluded) {
 }
 
 LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
+  // These count as standing memory. The function's results are the caller's.
+  SmallVector<Value> excluded;
+  for (const Shard &operand : operands) {
+    if (operand.value)
+      excluded.push_back(operand.value);
+    llvm::append_range(excluded, llvm::make_second_range(operand.copies));
+  }
   FailureOr<SmallVector<Shard>> built =
       partitionOp(builder, planner.mesh, op, operands, strategy);
   if (failed(built))
     return failure();
   results = std::move(*built);
 
-  // These count as standing memory. The function's results are the caller's.
-  auto excluded = llvm::map_to_vector(operands, std::mem_fn(&Shard::value));
   for (auto [index, result] : llvm::enumerate(results))
-    if (result.value &&
-        (isa<func::ReturnOp>(op) ||
-         planner.footprint.isReturned(op->getResult(index), result.placements)))
+    if (result.value && (isa<func::ReturnOp>(op) ||
+                         (!onlyPasses(op) &&
+                          planner.footprint.isReturned(
+                              getTensorResults(op)[index], result.placements))))
       excluded.push_back(result.value);
   model.emplace(planner.mesh, region.front(), excluded);
   findings = &planner.findings[getFingerprint(region.front(), excluded)];
@@ -77,15 +90,15 @@ RankCost Planner::Trial::getCost(int64_t rank) {
   RankCost cost = known->second;
   // Otherwise nothing looks at the memory.
   if (planner.memoryLimit || planner.explanation)
-    cost.peakBytes += planner.footprint.getStandingBytes(op, rank);
+    cost.peakBytes += planner.footprint.getStandingBytes(rank);
   return cost;
 }
 
 void Planner::Trial::describeTensors(OpExplanation &entry,
                                      StrategyAttr strategy) {
   std::optional<OpPartitioner> partitioner;
-  if (auto shardable = dyn_cast<ShardableOpInterface>(op))
-    partitioner.emplace(builder, planner.mesh, shardable, operands);
+  if (!onlyPasses(op))
+    partitioner.emplace(builder, planner.mesh, op, operands);
   if (isAttention(op)) {
     AttentionSplits splits(*partitioner);
     entry.mask = getMask(op);
@@ -99,7 +112,8 @@ void Planner::Trial::describeTensors(OpExplanation &entry,
   };
   for (size_t tensor : llvm::seq(operands.size() + results.size())) {
     bool isOperand = tensor < operands.size();
-    const Shard &stored = partitioner ? partitioner->getStored(tensor)
+    const Shard &stored = isa<ShardableOpInterface>(op)
+                              ? partitioner->getStored(tensor)
                           : isOperand ? operands[tensor]
                                       : results[tensor - operands.size()];
     Placements working = partitioner ? partitioner->getNeededPlacements(tensor)

@@ -63,7 +63,9 @@ FloatType getScoreType(Type element);
 
 /// The size of an element in device memory.
 inline int64_t getByteWidth(Type element) {
-  return llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+  return element.isIndex()
+             ? sizeof(int64_t)
+             : llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
 }
 
 /// A partial softmax has its stack in front of the dimensions of `out`.

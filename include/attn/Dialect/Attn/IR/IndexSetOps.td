@@ -145,6 +145,18 @@ def Attn_CountOp : Attn_NamedResultOp<"count", Index> {
   let assemblyFormat = "$set attr-dict";
 }
 
+def Attn_PositionOp : Attn_NamedResultOp<"position", Index> {
+  let summary = "The global position of a local index";
+  let description = [{
+    ```mlir
+    %local = linalg.index 2 : index
+    %global = attn.position %rows[%local]
+    ```
+  }];
+  let arguments = (ins Attn_IndexSetType:$set, Index:$index);
+  let assemblyFormat = "$set `[` $index `]` attr-dict";
+}
+
 def Attn_CheckOp : Attn_Op<"check", [MemoryEffects<[MemWrite]>]> {
   let summary = "Fails the call unless an extent is in range";
   let description = [{

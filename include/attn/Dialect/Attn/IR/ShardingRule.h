@@ -40,6 +40,15 @@ struct Factor {
   /// Another factor that this one is best split like, and the reverse, unless
   /// an annotation says otherwise.
   std::optional<unsigned> splitLike = std::nullopt;
+  /// Of two factors that want the same axis, the higher one gets it.
+  int priority = 0;
+  /// If not 0, its dimensions are windows on one line, as in a slice, and may
+  /// differ in extent. All offsets and extents are multiples of this, so it can
+  /// be split in stripes that repeat within it.
+  int64_t period = 0;
+  /// Above 1, a rank must hold whole groups of this size and no others, as in a
+  /// reshape.
+  int64_t granule = 1;
 };
 
 struct FactorDim {

@@ -5,6 +5,47 @@
 
 include "mlir/Pass/PassBase.td"
 
+def AnnotatePass : Pass<"attn-annotate", "ModuleOp"> {
+  let summary = "Adds a mesh and shardings to a module that was exported";
+  let description = [{
+    Each of `shard` is `NAMES=SPLITS`, such as `arg5=[{tp}, ?]`. `NAMES` is a
+    glob over the arguments and results of public functions, which are called
+    `arg0`, `result0` and so on. An argument also has the name of its location.
+    A later entry overrides an earlier one, and one that matches nothing is an
+    error.
+  }];
+  let options = [
+    Option<"meshAxes", "mesh", "std::string", [{""}],
+           "The axes of a new mesh, such as 'dp=2, tp=4'">,
+    ListOption<"shardings", "shard", "std::string", "NAMES=SPLITS">
+  ];
+  let dependentDialects = ["attn::AttnDialect"];
+}
+
+def RaisePass : Pass<"attn-raise", "ModuleOp"> {
+  let summary = "Finds attention that is spelled in linalg";
+  let description = [{
+    Undoes the flattening of batch dimensions around matrix products, and then
+    replaces each product of a softmax of a product with `attn.sdpa`. Results
+    change only by rounding, except that a row without a key becomes zero. The
+    lowest finite number counts as a mask. What does not match stays.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect", "arith::ArithDialect", "attn::AttnDialect",
+    "linalg::LinalgDialect", "tensor::TensorDialect"];
+}
+
+def DecomposePass : Pass<"attn-decompose", "ModuleOp"> {
+  let summary = "Spells attention in linalg";
+  let description = [{
+    Replaces attention on tensors, whole or local, and its gradients with
+    `linalg.generic` ops that hold all scores at once.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "linalg::LinalgDialect", "math::MathDialect",
+    "tensor::TensorDialect"];
+}
+
 def PropagateShardingPass : Pass<"attn-propagate-sharding", "ModuleOp"> {
   let summary = "Infers a sharding for every tensor";
   let description = [{
@@ -14,8 +55,10 @@ def PropagateShardingPass : Pass<"attn-propagate-sharding", "ModuleOp"> {
     query heads only where no head group is cut.
 
     Leaves `attn.sharding` on every tensor argument and result, and
-    `attn.shardings` on every op with a rule. Does nothing without a mesh.
+    `attn.shardings` on every op with a rule and on `scf.for`. Calls are inlined
+    first. Does nothing without a mesh.
   }];
+  let dependentDialects = ["attn::AttnDialect"];
 }
 
 def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
@@ -38,11 +81,16 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
     such a result.
 
     A function that has other ops than `func.return` but nothing of this dialect
-    is left alone. Elsewhere, an op without a sharding rule is an error.
+    is left alone. Elsewhere, an op without a sharding rule runs on whole
+    tensors on every rank, with a remark.
   }];
+  let options = [
+    Option<"allFunctions", "all-functions", "bool", "false",
+           "Leave no function alone">
+  ];
   let dependentDialects = [
-    "arith::ArithDialect", "attn::AttnDialect", "scf::SCFDialect",
-    "tensor::TensorDialect"];
+    "arith::ArithDialect", "attn::AttnDialect", "linalg::LinalgDialect",
+    "scf::SCFDialect", "tensor::TensorDialect"];
 }
 
 def GeneralizeCollectivesPass
@@ -59,7 +107,8 @@ def ExpandIndexSetsPass : Pass<"attn-expand-index-sets", "ModuleOp"> {
   let summary = "Computes index sets with integer arithmetic";
   let description = [{
     Afterwards every index set comes from an `attn.run` or an `attn.subset`, and
-    no `attn.count` or `attn.neighbor` is left. Weights become constant `memref.global` tables.
+    no `attn.count`, `attn.position` or `attn.neighbor` is left.
+    Weights become constant `memref.global` tables.
   }];
   let dependentDialects = ["arith::ArithDialect", "memref::MemRefDialect"];
 }

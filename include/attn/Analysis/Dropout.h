@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ATTN_LIB_KERNEL_VARIANT_DROPOUT_H
-#define ATTN_LIB_KERNEL_VARIANT_DROPOUT_H
+#ifndef ATTN_ANALYSIS_DROPOUT_H
+#define ATTN_ANALYSIS_DROPOUT_H
 
 #include "attn/Analysis/Expr.h"
 
@@ -28,4 +28,4 @@ private:
 
 } // namespace mlir::attn
 
-#endif // ATTN_LIB_KERNEL_VARIANT_DROPOUT_H
+#endif // ATTN_ANALYSIS_DROPOUT_H

@@ -1,7 +1,7 @@
 //===- Derivative.h - The slope of a score region -------------------------===//
 
-#ifndef ATTN_LIB_KERNEL_VARIANT_DERIVATIVE_H
-#define ATTN_LIB_KERNEL_VARIANT_DERIVATIVE_H
+#ifndef ATTN_ANALYSIS_DERIVATIVE_H
+#define ATTN_ANALYSIS_DERIVATIVE_H
 
 #include "mlir/IR/Region.h"
 
@@ -14,4 +14,4 @@ FailureOr<std::unique_ptr<Region>> differentiate(Block &score);
 
 } // namespace mlir::attn
 
-#endif // ATTN_LIB_KERNEL_VARIANT_DERIVATIVE_H
+#endif // ATTN_ANALYSIS_DERIVATIVE_H

@@ -1,6 +1,6 @@
 //===- Dropout.cpp - Which pairs dropout keeps ----------------------------===//
 
-#include "Dropout.h"
+#include "attn/Analysis/Dropout.h"
 
 #include "attn/Dialect/Attn/IR/Limits.h"
 

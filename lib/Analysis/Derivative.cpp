@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Derivative.h"
+#include "attn/Analysis/Derivative.h"
 
 #include "attn/Analysis/Expr.h"
 #include "attn/Dialect/Attn/IR/Attn.h"

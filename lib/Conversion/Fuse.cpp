@@ -1,0 +1,252 @@
+//===- Fuse.cpp - Kernels, products and views around attention ------------===//
+
+#include "attn/Conversion/Passes.h"
+
+#include "Generics.h"
+#include "attn/Analysis/Structured.h"
+#include "attn/Dialect/Runtime/Runtime.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::attn {
+#define GEN_PASS_DEF_FUSEPASS
+#include "attn/Conversion/Passes.h.inc"
+} // namespace mlir::attn
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// Dot products of rows are left to a kernel, which can fuse them.
+static std::optional<Contraction> getProduct(linalg::LinalgOp op) {
+  std::optional<Contraction> loops = Contraction::of(op);
+  if (loops && loops->rows.empty() && loops->columns.empty())
+    return std::nullopt;
+  return loops;
+}
+
+/// Fusion never computes an element twice, and never takes a product from BLAS.
+static bool shouldFuse(OpOperand *use) {
+  // The residual stream would otherwise grow into one kernel of all layers.
+  constexpr size_t kMaxOperands = 16, kMaxOps = 256;
+  auto producer = use->get().getDefiningOp<linalg::LinalgOp>();
+  auto consumer = dyn_cast<linalg::LinalgOp>(use->getOwner());
+  if (!consumer)
+    return false;
+  if (!producer || getSplat(use->get()))
+    return !getProduct(consumer);
+  if (isCopy(producer))
+    return true;
+  return !getProduct(consumer) && use->get().hasOneUse() &&
+         consumer.getMatchingIndexingMap(use).isPermutation() &&
+         producer->getNumOperands() + consumer->getNumOperands() <=
+             kMaxOperands &&
+         producer.getBlock()->getOperations().size() +
+                 consumer.getBlock()->getOperations().size() <=
+             kMaxOps;
+}
+
+static LogicalResult fuse(func::FuncOp function) {
+  RewritePatternSet patterns(function.getContext());
+  linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
+  populateMathAlgebraicSimplificationPatterns(patterns);
+  GreedyRewriteConfig config;
+  config.setUseTopDownTraversal().setMaxIterations(
+      GreedyRewriteConfig::kNoLimit);
+  return applyPatternsGreedily(function, std::move(patterns), config);
+}
+
+static Value permute(ImplicitLocOpBuilder &builder, Value tensor,
+                     ArrayRef<int64_t> order) {
+  return builder.createOrFold<rt::PermuteOp>(tensor, order);
+}
+
+/// The dimensions of an operand along which `loops` run.
+static SmallVector<int64_t> findDims(AffineMap map,
+                                     ArrayRef<ArrayRef<unsigned>> loops) {
+  SmallVector<int64_t> dims;
+  for (ArrayRef<unsigned> some : loops)
+    for (unsigned loop : some)
+      dims.push_back(
+          *map.getResultPosition(getAffineDimExpr(loop, map.getContext())));
+  return dims;
+}
+
+static Value createEmptyLike(ImplicitLocOpBuilder &builder, Value model,
+                             ArrayRef<int64_t> order) {
+  // Asking a result for its extents would keep its op alive.
+  while (auto op = model.getDefiningOp<DestinationStyleOpInterface>())
+    model = op.getTiedOpOperand(cast<OpResult>(model))->get();
+  return tensor::EmptyOp::create(
+      builder,
+      applyPermutation(tensor::getMixedSizes(builder, builder.getLoc(), model),
+                       order),
+      getElementTypeOrSelf(model));
+}
+
+static Value callBlas(ImplicitLocOpBuilder &builder, linalg::GenericOp op,
+                      const Contraction &loops) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  Value init = op.getOutputs().front();
+  bool accumulates = !isZeros(init);
+  if (!accumulates)
+    init = createEmptyLike(
+        builder, init,
+        llvm::to_vector(llvm::seq<int64_t>(maps[2].getNumResults())));
+  SmallVector<int64_t> order =
+      findDims(maps[2], {loops.batch, loops.rows, loops.columns});
+  Value left =
+      permute(builder, op.getOperand(0),
+              findDims(maps[0], {loops.batch, loops.rows, loops.depth}));
+  Value right =
+      permute(builder, op.getOperand(1),
+              findDims(maps[1], {loops.batch, loops.depth, loops.columns}));
+  init = permute(builder, init, order);
+  auto product =
+      rt::MatmulOp::create(builder, init.getType(), left, right, init,
+                           loops.batch.size(), loops.rows.size(), accumulates);
+  return permute(builder, product->getResult(0),
+                 invertPermutationVector(order));
+}
+
+static Value createView(ImplicitLocOpBuilder &builder, linalg::GenericOp copy) {
+  SmallVector<AffineMap> maps = copy.getIndexingMapsArray();
+  auto loops =
+      llvm::map_to_vector(llvm::seq(copy.getNumLoops()), [&](unsigned dim) {
+        return maps[1].getDimPosition(dim);
+      });
+  SmallVector<int64_t> order = findDims(maps[0], {loops});
+  Value source = copy.getOperand(0);
+  // An op that can write in the final order spares a later reshape its copy.
+  auto producer = source.getDefiningOp<DestinationStyleOpInterface>();
+  if (producer && source.hasOneUse()) {
+    OpOperand *init = producer.getTiedOpOperand(cast<OpResult>(source));
+    if (init->get().getDefiningOp<tensor::EmptyOp>()) {
+      ImplicitLocOpBuilder early(producer.getLoc(), producer);
+      Value view = permute(early, createEmptyLike(early, init->get(), order),
+                           invertPermutationVector(order));
+      init->set(early.createOrFold<tensor::CastOp>(source.getType(), view));
+    }
+  }
+  return permute(builder, source, order);
+}
+
+static Value moveToDevice(ImplicitLocOpBuilder &builder, arith::ConstantOp op) {
+  auto type = cast<RankedTensorType>(op.getType());
+  if (TypedAttr splat = getSplat(op)) {
+    Expr number(builder, arith::ConstantOp::create(builder, splat));
+    return createGeneric(builder, {},
+                         {tensor::EmptyOp::create(builder, type, ValueRange()),
+                          llvm::to_vector<5>(llvm::seq(type.getRank()))},
+                         [&](ArrayRef<Expr>) { return number; });
+  }
+  Value buffer = rt::ConstantOp::create(
+      builder,
+      MemRefType::get(type.getShape(), type.getElementType(), AffineMap(),
+                      rt::getDeviceMemorySpace(op.getContext())),
+      cast<ElementsAttr>(op.getValue()));
+  return bufferization::ToTensorOp::create(builder, type, buffer,
+                                           /*restrict=*/true,
+                                           /*writable=*/false);
+}
+
+/// Null for an op that stays.
+static Value findReplacement(ImplicitLocOpBuilder &builder, Operation *op) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<TensorType>(constant.getType()))
+    return moveToDevice(builder, constant);
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic)
+    return nullptr;
+  if (std::optional<Contraction> loops = getProduct(generic))
+    return callBlas(builder, generic, *loops);
+  if (isCopy(generic) && generic.getIndexingMapsArray().front().isPermutation())
+    return createView(builder, generic);
+  return nullptr;
+}
+
+static bool isUpdateOf(Value tensor, Value original) {
+  while (tensor != original) {
+    Operation *op = tensor.getDefiningOp();
+    if (auto loop = dyn_cast_if_present<scf::ForOp>(op))
+      tensor = loop.getTiedLoopInit(cast<OpResult>(tensor))->get();
+    else if (isa_and_present<DestinationStyleOpInterface>(op) &&
+             isa_and_present<AttnDialect>(op->getDialect()))
+      tensor = cast<DestinationStyleOpInterface>(op)
+                   .getTiedOpOperand(cast<OpResult>(tensor))
+                   ->get();
+    else
+      return false;
+  }
+  return true;
+}
+
+/// A loop must yield the buffers that it was given. A new value may be a view
+/// of any of them, so all are copied aside before the first is overwritten.
+static void yieldInPlace(scf::ForOp loop) {
+  Operation *yield = loop.getBody()->getTerminator();
+  ImplicitLocOpBuilder builder(loop.getLoc(), yield);
+  SmallVector<std::pair<OpOperand *, Value>> moves;
+  for (auto [next, carried] :
+       llvm::zip_equal(yield->getOpOperands(), loop.getRegionIterArgs())) {
+    auto type = dyn_cast<RankedTensorType>(carried.getType());
+    if (!type || isUpdateOf(next.get(), carried))
+      continue;
+    next.set(bufferization::AllocTensorOp::create(builder, type, ValueRange(),
+                                                  next.get()));
+    moves.emplace_back(&next, carried);
+  }
+  for (auto [next, carried] : moves)
+    next->set(bufferization::MaterializeInDestinationOp::create(
+                  builder, next->get(), carried)
+                  .getResult());
+}
+
+static bool hasOnlyAttention(func::FuncOp function) {
+  return llvm::all_of(function.getOps(), [](Operation &op) {
+    return isa_and_present<AttnDialect>(op.getDialect()) ||
+           isa<func::ReturnOp, tensor::EmptyOp>(op) ||
+           (isa_and_present<arith::ArithDialect>(op.getDialect()) &&
+            getTensorOperands(&op).empty() &&
+            !isa<TensorType>(op.getResult(0).getType()));
+  });
+}
+
+static LogicalResult run(func::FuncOp function) {
+  if (function.isExternal() || hasOnlyAttention(function))
+    return success();
+  if (failed(convertToGenerics(function)) || failed(fuse(function)) ||
+      failed(checkComputable(function)))
+    return failure();
+  // Constants come last, since products look for zeros.
+  for (bool takesConstants : {false, true})
+    function.walk([&](Operation *op) {
+      ImplicitLocOpBuilder builder(op->getLoc(), op);
+      if (isa<arith::ConstantOp>(op) != takesConstants || op->use_empty())
+        return;
+      if (Value replacement = findReplacement(builder, op))
+        op->getResult(0).replaceAllUsesWith(
+            builder.createOrFold<tensor::CastOp>(op->getResult(0).getType(),
+                                                 replacement));
+    });
+  IRRewriter rewriter(function.getContext());
+  std::ignore = runRegionDCE(rewriter, function.getBody());
+  function.walk(yieldInPlace);
+  return success();
+}
+
+namespace {
+struct FusePass : attn::impl::FusePassBase<FusePass> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(::run(function)))
+        return signalPassFailure();
+  }
+};
+} // namespace

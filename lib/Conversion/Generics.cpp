@@ -1,0 +1,211 @@
+//===- Generics.cpp - Every op around attention as a linalg.generic -------===//
+
+#include "Generics.h"
+
+#include "attn/Analysis/Structured.h"
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
+#include "attn/Dialect/Runtime/Runtime.h"
+#include "attn/types.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// Replaces `op` by a generic that takes `others`, or nothing, and then each of
+/// `elements` at the index that `getIndex` gives for it.
+static void placeElements(RewriterBase &rewriter, Operation *op, Value others,
+                          ValueRange elements,
+                          function_ref<Expr(size_t, int64_t, Expr)> getIndex) {
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  auto loops = llvm::to_vector<5>(llvm::seq(type.getRank()));
+  Value init =
+      others ? others : tensor::EmptyOp::create(builder, type, ValueRange());
+  rewriter.replaceOp(
+      op, createGeneric(builder, {}, {init, loops}, [&](ArrayRef<Expr> old) {
+        Expr result = others ? old[0] : Expr(builder, elements.front());
+        for (auto [number, element] : llvm::enumerate(elements)) {
+          Expr isHere = Expr::constant(builder, builder.getI1Type(), 1);
+          for (int64_t dim : loops) {
+            Expr index(builder, linalg::IndexOp::create(builder, dim));
+            isHere = isHere & equal(index, getIndex(number, dim, index));
+          }
+          result = select(isHere, {builder, element}, result);
+        }
+        return result;
+      }));
+}
+
+/// An assertion on the host fails the call. A kernel has no way to, and clamps
+/// the indices that exporters assert on.
+static void replaceAssertion(cf::AssertOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  if (!op->getParentOfType<linalg::LinalgOp>()) {
+    Expr holds = Expr(builder, op.getArg())
+                     .toUnsigned(builder.getI64Type())
+                     .to(builder.getIndexType());
+    CheckOp::create(builder, ("the assertion '" + op.getMsg() + "'").str(),
+                    holds, holds.like(1), holds.like(1));
+  }
+  op.erase();
+}
+
+static void spellOut(IRRewriter &rewriter, Operation *op) {
+  rewriter.setInsertionPoint(op);
+  TypeSwitch<Operation *>(op)
+      .Case(replaceAssertion)
+      .Case([&](linalg::SoftmaxOp softmax) {
+        if (auto results = softmax.decomposeOperation(rewriter);
+            succeeded(results))
+          rewriter.replaceOp(op, *results);
+      })
+      .Case<tensor::PadOp, tensor::GenerateOp>([&](auto typed) {
+        // `checkComputable` reports what is left.
+        std::ignore = linalg::rewriteInDestinationPassingStyle(rewriter, typed);
+      })
+      .Case([&](tensor::FromElementsOp list) {
+        ArrayRef<int64_t> shape = list.getType().getShape();
+        if (list.getElements().empty())
+          return;
+        placeElements(rewriter, op, /*others=*/nullptr, list.getElements(),
+                      [&](int64_t number, int64_t dim, Expr model) {
+                        return model.like(
+                            number /
+                            llvm::product_of(shape.drop_front(dim + 1)) %
+                            shape[dim]);
+                      });
+      })
+      .Case([&](tensor::InsertOp insert) {
+        placeElements(rewriter, op, insert.getDest(), insert.getScalar(),
+                      [&](size_t, int64_t dim, Expr model) {
+                        return Expr(model.getBuilder(),
+                                    insert.getIndices()[dim]);
+                      });
+      });
+}
+
+/// Copies into the body what it needs of the scalars that come from tensors.
+static void sinkReads(linalg::GenericOp op,
+                      const DenseSet<Operation *> &readers) {
+  Block &body = *op.getBlock();
+  for (OpOperand *input : op.getDpsInputOperands())
+    if (!isa<ShapedType>(input->get().getType()))
+      op.getMatchingBlockArgument(input).replaceAllUsesWith(input->get());
+  while (true) {
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(op.getRegion(), captured);
+    const Value *read = llvm::find_if(captured, [&](Value value) {
+      return readers.contains(value.getDefiningOp());
+    });
+    if (read == captured.end())
+      return;
+    Operation *outer = read->getDefiningOp();
+    Operation *inner = OpBuilder::atBlockBegin(&body).clone(*outer);
+    for (auto [from, to] :
+         llvm::zip_equal(outer->getResults(), inner->getResults()))
+      replaceAllUsesInRegionWith(from, to, op.getRegion());
+  }
+}
+
+LogicalResult attn::convertToGenerics(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  function.walk([&](Operation *op) { spellOut(rewriter, op); });
+  RewritePatternSet patterns(function.getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  tensor::populateDecomposeTensorConcatPatterns(patterns);
+  if (failed(applyPatternsGreedily(function, std::move(patterns),
+                                   GreedyRewriteConfig().enableFolding(false))))
+    return function.emitError("its ops do not settle as linalg.generic");
+  function.walk([&](linalg::LinalgOp op) { generalize(rewriter, op); });
+
+  DenseSet<Operation *> readers;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
+      sinkReads(generic, readers);
+      return WalkResult::skip();
+    }
+    bool isScalar =
+        op->getNumRegions() == 0 && isPure(op) &&
+        llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
+    if (isa<tensor::ExtractOp>(op) ||
+        (isScalar && llvm::any_of(op->getOperands(), [&](Value value) {
+           return readers.contains(value.getDefiningOp());
+         })))
+      readers.insert(op);
+    return isa<VariantOp>(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  return success();
+}
+
+static LogicalResult checkBody(linalg::GenericOp op) {
+  for (Operation &inner :
+       llvm::make_early_inc_range(op.getBlock()->without_terminator())) {
+    // Only the host knows extents.
+    if (isa<tensor::DimOp>(inner) &&
+        areValuesDefinedAbove(inner.getOperands(), op.getRegion()))
+      inner.moveBefore(op);
+    else if (!isa<linalg::IndexOp, PositionOp, affine::AffineApplyOp>(inner) &&
+             failed(verifyInlinable(inner)))
+      return failure();
+  }
+  return success();
+}
+
+static bool hasData(Attribute constant) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant);
+  return resource ? resource.getRawHandle().getBlob() != nullptr
+                  : isa<DenseIntOrFPElementsAttr>(constant);
+}
+
+static LogicalResult checkOp(Operation *op) {
+  for (Type type : op->getResultTypes()) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (isa<ShapedType>(type) &&
+        (!tensor || !(isSupportedElement(tensor.getElementType()) ||
+                      tensor.getElementType().isIndex())))
+      return op->emitOpError("cannot be compiled with a result of ") << type;
+    if (tensor && tensor.getRank() > ATTN_MAX_DIMS)
+      return op->emitOpError("has a result of ")
+             << tensor.getRank() << " dimensions, above the limit of "
+             << ATTN_MAX_DIMS;
+  }
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return checkBody(generic);
+  if (isa<tensor::ExtractOp>(op))
+    return op->emitOpError(
+        "reads an element for a shape, an offset or a branch, "
+        "but only kernels can read tensors");
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return !isa<TensorType>(constant.getType()) || hasData(constant.getValue())
+               ? success()
+               : op->emitOpError("has no dense data; was it elided on export?");
+  bool isKnown =
+      isa_and_present<AttnDialect, arith::ArithDialect, math::MathDialect>(
+          op->getDialect()) ||
+      isa<func::ReturnOp, affine::AffineApplyOp, affine::AffineMinOp,
+          affine::AffineMaxOp, scf::ForOp, scf::IfOp, scf::YieldOp,
+          bufferization::AllocTensorOp, tensor::CastOp, tensor::CollapseShapeOp,
+          tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp,
+          tensor::ExtractSliceOp, tensor::InsertSliceOp>(op);
+  return isKnown ? success() : op->emitOpError("cannot be compiled");
+}
+
+LogicalResult attn::checkComputable(func::FuncOp function) {
+  return failure(function.getBody()
+                     .walk<WalkOrder::PreOrder>([](Operation *op) {
+                       if (failed(checkOp(op)))
+                         return WalkResult::interrupt();
+                       return isa<linalg::GenericOp, VariantOp>(op)
+                                  ? WalkResult::skip()
+                                  : WalkResult::advance();
+                     })
+                     .wasInterrupted());
+}

@@ -1,0 +1,19 @@
+//===- Generics.h - Every op around attention as a linalg.generic ---------===//
+
+#ifndef ATTN_LIB_CONVERSION_GENERICS_H
+#define ATTN_LIB_CONVERSION_GENERICS_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::attn {
+
+/// Leaves only generics, views and constants, and moves each read of an element
+/// into the generics that need it, since the host cannot read device memory.
+LogicalResult convertToGenerics(func::FuncOp function);
+
+/// Reports the first op that no kernel and no view can stand for.
+LogicalResult checkComputable(func::FuncOp function);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_CONVERSION_GENERICS_H

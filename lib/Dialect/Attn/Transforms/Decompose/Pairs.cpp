@@ -1,0 +1,266 @@
+//===- Pairs.cpp - The scores of attention, in linalg ---------------------===//
+
+#include "Pairs.h"
+
+#include "attn/Analysis/Defined.h"
+#include "attn/Analysis/Derivative.h"
+#include "attn/Analysis/Dropout.h"
+#include "attn/Analysis/Mask.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+Indexed attn::inOrder(Value tensor) {
+  return {tensor, llvm::to_vector<5>(
+                      llvm::seq(cast<ShapedType>(tensor.getType()).getRank()))};
+}
+
+Value attn::createLike(ImplicitLocOpBuilder &builder, Value model, size_t rank,
+                       Type element, double value) {
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(builder, builder.getLoc(), model);
+  sizes.truncate(rank);
+  return createFilled(builder, tensor::EmptyOp::create(builder, sizes, element),
+                      value);
+}
+
+/// Zeros with the extents of some dimensions of some tensors.
+static Value createZeros(ImplicitLocOpBuilder &builder, Type element,
+                         ArrayRef<std::pair<Value, unsigned>> dims) {
+  auto sizes = llvm::map_to_vector(dims, [&](std::pair<Value, unsigned> dim) {
+    return tensor::getMixedSize(builder, builder.getLoc(), dim.first,
+                                dim.second);
+  });
+  return createFilled(builder, tensor::EmptyOp::create(builder, sizes, element),
+                      0);
+}
+
+void Pairs::prepareCaptures() {
+  for (Value capture : variant.clauses.getCaptures()) {
+    auto shaped = cast<ShapedType>(capture.getType());
+    auto high = llvm::map_to_vector(shaped.getShape(),
+                                    [&](int64_t extent) -> OpFoldResult {
+                                      return builder.getIndexAttr(extent <= 0);
+                                    });
+    SmallVector<OpFoldResult> low(high.size(), builder.getIndexAttr(0));
+    paddedCaptures.push_back(
+        low == high ? capture
+                    : tensor::PadOp::create(
+                          builder, Type(), capture, low, high,
+                          Expr::constant(builder, shaped.getElementType(), 0)));
+  }
+}
+
+Expr Pairs::getPosition(int64_t loop, int64_t set) {
+  Value index = linalg::IndexOp::create(builder, loop);
+  return {builder,
+          sets.empty() ? index : PositionOp::create(builder, sets[set], index)};
+}
+
+Expr Pairs::read(Clause clause) {
+  Value tensor = variant.clauses.get(clause);
+  auto indices = llvm::map_to_vector(
+      llvm::seq(getPairDims(clause).size()), [&](size_t dim) -> Value {
+        if (std::optional<PairDim> along =
+                getPairDim(clause, tensor.getType(), dim))
+          return linalg::IndexOp::create(builder, *along);
+        return arith::ConstantIndexOp::create(builder, 0);
+      });
+  return {builder, tensor::ExtractOp::create(builder, tensor, indices)};
+}
+
+Expr Pairs::getKeyLength() {
+  Expr all(builder, keyLength);
+  return variant.has(Clause::KeyLengths)
+             ? clampTo(read(Clause::KeyLengths).to(all.getType()), all)
+             : all;
+}
+
+Expr Pairs::isInGroup(int64_t keyHeadLoop) {
+  return equal(getPosition(kPairHead) / groupSize,
+               getPosition(keyHeadLoop, kFifthLoop));
+}
+
+// In these two, the loop of the queries runs along the features.
+
+Value Pairs::spread(Value keys) {
+  if (sets.empty() && groupSize == 1 && !variant.has(Clause::KeyLengths))
+    return keys;
+  Value zeros =
+      createZeros(builder, type, {{q, 0}, {q, 1}, {keys, 2}, {keys, 3}});
+  return createGeneric(
+      builder, {{keys, {kPairBatch, kFifthLoop, kPairKey, kPairQuery}}},
+      {zeros, {kPairBatch, kPairHead, kPairKey, kPairQuery}},
+      [&](ArrayRef<Expr> x) {
+        return select(isInGroup(kFifthLoop) &
+                          (getPosition(kPairKey) < getKeyLength()),
+                      x[0].to(type), x[1]);
+      });
+}
+
+Value Pairs::gather(Value terms, Value init) {
+  return createGeneric(
+      builder, {{terms, {kPairBatch, kPairHead, kPairKey, kPairQuery}}},
+      {init, {kPairBatch, kFifthLoop, kPairKey, kPairQuery}},
+      [&](ArrayRef<Expr> x) {
+        return x[1] + select(isInGroup(kFifthLoop), x[0], x[0].like(0));
+      });
+}
+
+static Expr addProduct(ArrayRef<Expr> x) {
+  return x[2] + x[0].to(x[2].getType()) * x[1].to(x[2].getType());
+}
+
+Value Pairs::multiplyRows(Value queries, Value keys) {
+  return createGeneric(
+      builder,
+      {{queries, {kPairBatch, kPairHead, kPairQuery, kFifthLoop}},
+       {keys, {kPairBatch, kPairHead, kPairKey, kFifthLoop}}},
+      inOrder(createZeros(builder, type, {{q, 0}, {q, 1}, {q, 2}, {k, 2}})),
+      addProduct);
+}
+
+Value Pairs::weigh(Value pairs, Value rows, bool alongKeys) {
+  int64_t summed = alongKeys ? kPairKey : kPairQuery,
+          kept = alongKeys ? kPairQuery : kPairKey;
+  Value zeros = createZeros(
+      builder, type, {{q, 0}, {q, 1}, {alongKeys ? q : k, 2}, {rows, 3}});
+  return createGeneric(
+      builder,
+      {inOrder(pairs), {rows, {kPairBatch, kPairHead, summed, kFifthLoop}}},
+      {zeros, {kPairBatch, kPairHead, kept, kFifthLoop}}, addProduct);
+}
+
+Value Pairs::map(ArrayRef<Indexed> inputs,
+                 function_ref<Expr(ArrayRef<Expr>)> body) {
+  return createGeneric(
+      builder, inputs,
+      inOrder(createZeros(builder, type, {{q, 0}, {q, 1}, {q, 2}, {k, 2}})),
+      body);
+}
+
+SmallVector<Expr> Pairs::inlineBody(Block &body, SmallVector<Expr> arguments) {
+  for (PairDim dim : {kPairBatch, kPairHead, kPairQuery, kPairKey})
+    arguments.push_back(getPosition(dim));
+  IRMapping mapping;
+  for (auto [argument, value] : llvm::zip(body.getArguments(), arguments))
+    mapping.map(argument, Value(value));
+  auto get = [&](ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) {
+      return Expr(builder, mapping.lookup(value));
+    });
+  };
+  for (Operation &op : body.without_terminator()) {
+    if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
+      size_t number = cast<BlockArgument>(extract.getTensor()).getArgNumber() -
+                      arguments.size();
+      Value capture = variant.clauses.getCaptures()[number];
+      SmallVector<Value> indices;
+      for (auto [dim, index] : llvm::enumerate(get(extract.getIndices()))) {
+        Expr extent(builder, builder.createOrFold<tensor::DimOp>(capture, dim));
+        indices.push_back(clampTo(index, max(extent - 1, 0)));
+      }
+      mapping.map(
+          extract.getResult(),
+          tensor::ExtractOp::create(builder, paddedCaptures[number], indices)
+              .getResult());
+      continue;
+    }
+    SmallVector<Expr> operands = get(op.getOperands());
+    makeDefined(&op, operands);
+    builder.clone(op, mapping)
+        ->setOperands(llvm::to_vector_of<Value>(operands));
+  }
+  return get(body.getTerminator()->getOperands());
+}
+
+Expr Pairs::countBranches() {
+  Expr i = getPosition(kPairQuery), j = getPosition(kPairKey),
+       head = getPosition(kPairHead);
+  if (!mask || !mask.isDilated())
+    return i.like(1);
+  Expr count = i.like(0);
+  for (auto [segment, rate] : mask.getBranches()) {
+    Expr holds = equal(i / segment, j / segment);
+    if (rate != 1) {
+      int64_t heads = cast<ShapedType>(q.getType()).getDimSize(kHeadDim);
+      Expr offset = mask.getTorchscaleOffsets() ? head / divideUp(heads, rate)
+                                                : head % rate;
+      holds = holds & equal(i % segment % rate, offset) &
+              equal(j % segment % rate, offset);
+    }
+    count = select(holds, count + 1, count);
+  }
+  return count;
+}
+
+Expr Pairs::isAllowed() {
+  Expr i = getPosition(kPairQuery), j = getPosition(kPairKey),
+       length = getKeyLength();
+  Band<Expr> band(mask, {builder, queryLength}, length);
+  band.segment.reset();
+  Expr holds = j < length;
+  if (band.hasBegin())
+    holds = holds & (band.getBegin(i) <= j);
+  if (band.hasEnd())
+    holds = holds & (j < band.getEnd(i));
+  if (variant.has(Clause::Allow))
+    holds = holds & read(Clause::Allow);
+  if (variant.has(Clause::QuerySegments)) {
+    Expr id = read(Clause::QuerySegments);
+    holds = holds & (0 <= id) & equal(id, read(Clause::KeySegments));
+  }
+  return variant.where ? holds & inlineBody(*variant.where, {}).front() : holds;
+}
+
+std::pair<Expr, Expr> Pairs::applySoftcap(Expr product) {
+  if (!variant.softcap)
+    return {product * scale, product.like(scale)};
+  Expr unit = (product * (scale / *variant.softcap)).apply<math::TanhOp>();
+  return {unit * *variant.softcap, (1 - unit * unit) * scale};
+}
+
+Value Pairs::createScores(Value products) {
+  return map(inOrder(products), [&](ArrayRef<Expr> x) {
+    Expr score = applySoftcap(x[0]).first, count = countBranches();
+    if (variant.score)
+      score = inlineBody(*variant.score, {score}).front();
+    if (variant.has(Clause::Bias))
+      score = score + read(Clause::Bias).to(type);
+    if (mask && mask.getBranches().size() > 1)
+      score =
+          score + count.to(builder.getI32Type()).to(type).apply<math::LogOp>();
+    return select(isAllowed() & (0 < count), score,
+                  score.like(-std::numeric_limits<double>::infinity()));
+  });
+}
+
+FailureOr<Value> Pairs::createSlopes(Value products) {
+  FailureOr<std::unique_ptr<Region>> withSlope = std::unique_ptr<Region>();
+  if (variant.score && failed(withSlope = differentiate(*variant.score)))
+    return failure();
+  if (!*withSlope && !variant.softcap)
+    return Value();
+  return map(inOrder(products), [&](ArrayRef<Expr> x) {
+    auto [score, slope] = applySoftcap(x[0]);
+    return *withSlope
+               ? slope * inlineBody((*withSlope)->front(), {score}).back()
+               : slope;
+  });
+}
+
+Value Pairs::drop(Value pairs) {
+  if (variant.dropout == 0)
+    return pairs;
+  return map(inOrder(pairs), [&](ArrayRef<Expr> x) {
+    Type i32 = builder.getI32Type(), i64 = builder.getI64Type();
+    DropoutPattern pattern(variant.dropout, read(Clause::Seed),
+                           getPosition(kPairBatch).to(i64),
+                           getPosition(kPairHead).to(i64));
+    return select(pattern.keeps(getPosition(kPairQuery).to(i32),
+                                getPosition(kPairKey).to(i32)),
+                  x[0] * (1 / (1 - variant.dropout)), x[0].like(0));
+  });
+}

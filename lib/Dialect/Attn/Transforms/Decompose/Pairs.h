@@ -1,0 +1,101 @@
+//===- Pairs.h - The scores of attention, in linalg -----------------------===//
+
+#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_DECOMPOSE_PAIRS_H
+#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_DECOMPOSE_PAIRS_H
+
+#include "attn/Analysis/Structured.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::attn {
+
+/// The loops of the generics, after the `PairDim`s.
+constexpr int64_t kFifthLoop = kPairKey + 1;
+
+/// Writes tensors of `[B, H, Sq, Sk]` and the products around them, for a whole
+/// or a local op. All are in the type of the scores.
+class Pairs {
+public:
+  template <typename Op>
+  Pairs(ImplicitLocOpBuilder &builder, Op op)
+      : builder(builder), q(op.getQuery()), k(op.getKey()),
+        mask(op.getMaskAttr()), type(getScoreType(getElementTypeOrSelf(q))) {
+    if constexpr (llvm::is_one_of<Op, SdpaOp, SdpaBackwardOp>::value) {
+      variant = Variant(op.getClauses(), op);
+      scale = getScaleOrDefault(op);
+      groupSize = getGroupSize(op);
+      queryLength = builder.createOrFold<tensor::DimOp>(q, kRowDim);
+      keyLength = builder.createOrFold<tensor::DimOp>(k, kRowDim);
+    } else {
+      variant = Variant(op.getClauses());
+      scale = op.getScale().convertToDouble();
+      groupSize = op.getGroupSize();
+      queryLength = op.getQueryLength();
+      keyLength = op.getKeyLength();
+      sets = {op.getBatches(), op.getQueryHeads(), op.getQueryRows(),
+              op.getKeyRows(), op.getKeyHeads()};
+    }
+    prepareCaptures();
+  }
+
+  const Variant &getVariant() const { return variant; }
+  double getScale() const { return scale; }
+
+  /// K or V with a head for each query head, and zeros past the key lengths.
+  Value spread(Value keys);
+  /// The transpose of that, added to `init`.
+  Value gather(Value terms, Value init);
+  /// Of a tensor with a row for each query and one with a row for each key.
+  Value multiplyRows(Value queries, Value keys);
+  /// Sums `rows` along the keys, or else the queries, weighted by `pairs`.
+  Value weigh(Value pairs, Value rows, bool alongKeys);
+
+  /// From q.k. They are -inf where a pair is not allowed.
+  Value createScores(Value products);
+  /// Their derivatives by q.k, or null if those are the scale.
+  FailureOr<Value> createSlopes(Value products);
+  Value drop(Value pairs);
+
+  /// `body` gets an element of each of `inputs`.
+  Value map(ArrayRef<Indexed> inputs, function_ref<Expr(ArrayRef<Expr>)> body);
+
+private:
+  void prepareCaptures();
+  /// Inside a generic: the global position along a loop.
+  Expr getPosition(int64_t loop, int64_t set);
+  Expr getPosition(PairDim dim) { return getPosition(dim, dim); }
+  Expr read(Clause clause);
+  Expr getKeyLength();
+  Expr isInGroup(int64_t keyHeadLoop);
+  /// How many times the mask holds the pair, as an index.
+  Expr countBranches();
+  Expr isAllowed();
+  SmallVector<Expr> inlineBody(Block &body, SmallVector<Expr> arguments);
+  /// The score before the region, and its slope.
+  std::pair<Expr, Expr> applySoftcap(Expr product);
+
+  ImplicitLocOpBuilder &builder;
+  Value q, k;
+  MaskAttr mask;
+  Type type;
+  Variant variant;
+  double scale;
+  int64_t groupSize;
+  Value queryLength, keyLength;
+  /// Of a local op: by `PairDim`, and then that of the K/V heads.
+  SmallVector<Value> sets;
+  /// With one more element along each dynamic extent, which may be 0.
+  SmallVector<Value> paddedCaptures;
+};
+
+/// A tensor that is indexed by its first loops.
+Indexed inOrder(Value tensor);
+/// A tensor of `element`s, with some dimensions of `model`, filled with
+/// `value`.
+Value createLike(ImplicitLocOpBuilder &builder, Value model, size_t rank,
+                 Type element, double value);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_DECOMPOSE_PAIRS_H

@@ -1,0 +1,26 @@
+//===- Cublas.h - Matrix products on a GPU --------------------------------===//
+
+#ifndef ATTN_RUNTIME_LIB_DEVICE_CUBLAS_H
+#define ATTN_RUNTIME_LIB_DEVICE_CUBLAS_H
+
+#include "Device/CublasApi.h"
+#include "Device/Gemm.h"
+#include "Device/Gpu.h"
+
+namespace attn::runtime {
+
+/// A cuBLAS handle for one stream. The first one loads the library.
+class Cublas {
+public:
+  Cublas(std::shared_ptr<Gpu> gpu, CUstream stream);
+
+  void multiply(const Gemm &gemm);
+
+private:
+  std::shared_ptr<Gpu> gpu;
+  std::shared_ptr<cublasContext> handle;
+};
+
+} // namespace attn::runtime
+
+#endif // ATTN_RUNTIME_LIB_DEVICE_CUBLAS_H
