@@ -154,13 +154,14 @@ void GenericKernel::passOperands() {
       values[value] = launch.passScalar(word).to(bits).bitcast(inKernel);
     }
   }
-  for (unsigned loop : llvm::seq(op.getNumLoops())) {
-    SmallVector<std::pair<Value, unsigned>> dims;
-    op.mapIterationSpaceDimToAllOperandDims(loop, dims);
-    hostExtents.push_back(
-        getSize(host, dims.front().first, dims.front().second));
-    extents.push_back(
-        launch.passExtent(dims.front().first, dims.front().second));
+  SmallVector<std::pair<Value, int64_t>> dims;
+  for (OpOperand &operand : op->getOpOperands())
+    for (int64_t dim : llvm::seq(op.getRank(&operand)))
+      dims.emplace_back(operand.get(), dim);
+  for (AffineExpr source : op.getShapesToLoopsMap().getResults()) {
+    auto [buffer, dim] = dims[cast<AffineDimExpr>(source).getPosition()];
+    hostExtents.push_back(getSize(host, buffer, dim));
+    extents.push_back(launch.passExtent(buffer, dim));
   }
 }
 

@@ -34,7 +34,7 @@ def einsum(result, spec, operands, body, init=None):
 
 
 def product(result, spec, operands, init=None):
-    body = f"%p = arith.mulf %a, %b : !{result}_e; %r = arith.addf %acc, %p : !{result}_e"
+    body = f"%ab = arith.mulf %a, %b : !{result}_e; %r = arith.addf %acc, %ab : !{result}_e"
     return einsum(result, spec, operands, body, init)
 
 

@@ -61,8 +61,8 @@ CASES = {
         masked(KEY <= QUERY),
     ),
     "window = [2, 3]": attention(
-        "%near = arith.cmpi slt, %d, %c3 : index; %end = arith.addi %i, %c3 : index;"
-        "%early = arith.cmpi sge, %end, %j : index; %yes = arith.andi %near, %early : i1;"
+        "%near = arith.cmpi slt, %d, %c3 : index; %last = arith.addi %i, %c3 : index;"
+        "%early = arith.cmpi sge, %last, %j : index; %yes = arith.andi %near, %early : i1;"
         "%r = arith.select %yes, %a, %never : f32",
         masked((QUERY - KEY < 3) & (KEY <= QUERY + 3)),
     ),

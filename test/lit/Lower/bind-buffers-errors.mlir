@@ -6,8 +6,8 @@ func.func private @f(tensor<8xf32>)
 
 // -----
 
+// expected-error @below {{@f is not partitioned}}
 func.func @f(%x: tensor<8xf32>) {
-  // expected-error @below {{'arith.addf' op is not supported yet}}
   %0 = arith.addf %x, %x : tensor<8xf32>
   return
 }

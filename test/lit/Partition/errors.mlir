@@ -1,28 +1,10 @@
 // RUN: attn-opt %s --split-input-file --verify-diagnostics --attn-shard-pipeline
 
-attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%x: tensor<8xf32>) {
-  // expected-error @below {{'arith.addf' op has no sharding rule, which is not supported yet}}
-  %0 = arith.addf %x, %x {attn.shardings = [#attn.sharding<@mesh, [{a}]>]} : tensor<8xf32>
-  return
-}
-
-// -----
-
-attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%x: tensor<8xf32> {attn.sharding = #attn.sharding<@mesh, [{a}]>}) {
-  // expected-error @below {{'arith.addf' op has no sharding rule, which is not supported yet}}
-  %0 = arith.addf %x, %x : tensor<8xf32>
-  return
-}
-
-// -----
-
 // Attention inside a region is not overlooked.
 !t = tensor<1x2x8x16xf16>
 func.func @f(%x: !t) {
-  // expected-error @below {{'scf.execute_region' op has no sharding rule, which is not supported yet}}
   scf.execute_region {
+    // expected-error @below {{cannot be partitioned inside 'scf.execute_region'; only scf.for is supported}}
     %0:2 = attn.sdpa %x, %x, %x : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
     scf.yield
   }
@@ -36,8 +18,17 @@ func.func private @callee(%x: tensor<8xf32> {attn.sharding = #attn.sharding<@mes
   return
 }
 func.func @f(%x: tensor<8xf32>) {
-  // expected-error @below {{refers to @callee, but calls of partitioned functions are not supported yet}}
-  call @callee(%x) : (tensor<8xf32>) -> ()
+  // expected-error @below {{refers to @callee, which is partitioned, and so can only be called directly}}
+  %0 = func.constant @callee : (tensor<8xf32>) -> ()
+  return
+}
+
+// -----
+
+attn.mesh @mesh <a = 2>
+func.func @f(%x: tensor<8xf32> {attn.sharding = #attn.sharding<@mesh, [{a}]>}) {
+  // expected-error @below {{is recursive, and cannot be partitioned}}
+  call @f(%x) : (tensor<8xf32>) -> ()
   return
 }
 

@@ -219,11 +219,10 @@ Operation *UpstreamPartitioner::build(linalg::LinalgOp whole) {
     locals[given - 1].value = startSum(whole, locals[given - 1]);
 
   SmallVector<Value> sets(whole.getNumLoops()), values = getLocalValues();
-  for (auto [local, uses] :
-       llvm::zip(ArrayRef(locals).take_front(given), rule.tensors))
+  for (auto [local, uses] : llvm::zip(locals, rule.tensors))
     for (auto [use, placement, set] :
          llvm::zip_equal(uses, local.placements, builder.getPositions(local)))
-      if (!placement.isWhole())
+      if (!placement.isWhole() && use.factor < sets.size())
         sets[use.factor] = set;
   auto local =
       cast<linalg::LinalgOp>(builder.cloneLocal(op, values,
