@@ -10,6 +10,7 @@
 
 #include <cuda.h>
 
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 struct cublasContext;
 
@@ -27,6 +28,7 @@ int cublasGemmStridedBatchedEx(cublasContext *handle, int transposeA,
                                int leadingC, long long strideC, int batches,
                                int computeType, int algorithm);
 }
+// NOLINTEND(readability-identifier-naming)
 
 namespace attn::cublas {
 inline constexpr int typeF32 = 0, typeF64 = 1, typeF16 = 2, typeBF16 = 14;

@@ -195,12 +195,12 @@ void UpstreamPartitioner::restrictLookup(tensor::ExtractOp lookup, size_t table,
     if (partitioner.getRule().tensors[table][dim].factor < loopCount ||
         locals[table].placements[dim].isWhole())
       continue;
-    Expr zero(builder, builder.getConstant(0));
-    Expr local = Expr(builder, index.get()) -
-                 Expr(builder, PositionOp::create(builder, sets[dim], zero));
-    Expr isInside =
-        (0 <= local) &
-        (local < Expr(builder, CountOp::create(builder, sets[dim])));
+    ImplicitLocOpBuilder outside(builder.getLoc(), lookup->getParentOp());
+    Expr zero(builder, builder.getConstant(0)),
+        first(builder, PositionOp::create(outside, sets[dim], zero)),
+        count(builder, CountOp::create(outside, sets[dim]));
+    Expr local = Expr(builder, index.get()) - first;
+    Expr isInside = (0 <= local) & (local < count);
     index.set(select(isInside, local, zero));
     isHeld = isHeld & isInside;
   }
