@@ -42,6 +42,7 @@ add_library(attn_runtime SHARED
   lib/API/Calls.cpp
   lib/API/Devices.cpp
   lib/API/Queries.cpp
+  lib/Communicator/CustomCommunicator.cpp
   lib/Communicator/InProcessCommunicator.cpp
   lib/Communicator/Nccl.cpp
   lib/Communicator/NcclCommunicator.cpp

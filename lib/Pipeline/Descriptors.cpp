@@ -34,6 +34,7 @@ public:
   }
 
   Constant *getTensors(const Signature &signature);
+  Constant *getSharedArguments(const Signature &signature);
   Constant *getVariants(const LibraryInterface::Function &function,
                         ArrayRef<LibraryInterface::Variant> variants);
   void defineEntryPoint(StringRef symbol, Constant *descriptor);
@@ -56,6 +57,13 @@ Constant *DescriptorWriter::getTensors(const Signature &signature) {
                     getAddress(shape), getString(tensor.printSplits())});
   }
   return getAddress(tensors);
+}
+
+Constant *DescriptorWriter::getSharedArguments(const Signature &signature) {
+  Words words;
+  for (const Signature::Tensor &result : signature.results)
+    words.push_back(getWord(result.sharedArgument.value_or(-1)));
+  return getAddress(words);
 }
 
 static attn_rt_device_kind getDeviceKind(const Target &target) {
@@ -112,7 +120,8 @@ void LibraryInterface::define(llvm::Module &module,
          writer.getWord(signature.arguments.size()),
          writer.getWord(signature.results.size()), writer.getTensors(signature),
          writer.getWord(variants.size()),
-         writer.getVariants(function, variants)}));
+         writer.getVariants(function, variants),
+         writer.getSharedArguments(signature)}));
     writer.defineEntryPoint(function.symbol, descriptors.back());
   }
   for (const Mesh::Axis &axis : mesh.getAxes())

@@ -2,14 +2,15 @@ include(GoogleTest)
 
 # What runs on the CPU and on GPUs alike. Each executable adds its device.
 add_library(AttnRuntimeDeviceTests OBJECT
-  ExchangeTest.cpp Harness.cpp LaunchTest.cpp Plan.cpp SumTest.cpp
+  CallTest.cpp ExchangeTest.cpp Harness.cpp LaunchTest.cpp Plan.cpp SumTest.cpp
   TransferTest.cpp)
 target_link_libraries(AttnRuntimeDeviceTests PUBLIC AttnRun GTest::gmock_main)
 # GoogleTest's macros take long to optimise, and the tests' own time is small.
 target_compile_options(AttnRuntimeDeviceTests PUBLIC -O0)
 
 add_executable(attn-runtime-tests
-  ApiTest.cpp CpuTest.cpp IndexSetTest.cpp NpyTest.cpp ToolTest.cpp)
+  ApiTest.cpp CpuTest.cpp CustomCommunicatorTest.cpp IndexSetTest.cpp
+  NpyTest.cpp ToolTest.cpp)
 target_link_libraries(attn-runtime-tests PRIVATE AttnRuntimeDeviceTests)
 add_dependencies(attn-runtime-tests attn-run)
 target_compile_definitions(attn-runtime-tests PRIVATE

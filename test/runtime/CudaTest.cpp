@@ -242,6 +242,27 @@ TEST_F(Cuda, QueuesWorkOnTheCallersStream) {
   EXPECT_EQ(cuStreamDestroy(stream), CUDA_SUCCESS);
 }
 
+TEST_F(Cuda, QueuesOneCallOnALentStream) {
+  std::shared_ptr<void> own = enter(0);
+  CUstream stream = nullptr;
+  ASSERT_EQ(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  Team team(1, gpus);
+  Program program = makeIncrement();
+  int32_t value = 0;
+  attn_buffer buffer{team.allocate(0, 4), nullptr};
+  check(attn_memory_upload(team.getContext(0), buffer.data, &value, 4));
+  attn_call_options options{sizeof options, stream, nullptr, 0};
+  check(attn_call_with(&program.function, team.getContext(0), nullptr, nullptr,
+                       &buffer, &options));
+  EXPECT_EQ(cuMemcpyDtoHAsync(&value, toAddress(buffer.data), 4, stream),
+            CUDA_SUCCESS);
+  EXPECT_EQ(cuStreamSynchronize(stream), CUDA_SUCCESS);
+  EXPECT_EQ(value, 1);
+  EXPECT_EQ(cuStreamDestroy(stream), CUDA_SUCCESS);
+  EXPECT_EQ(increment(team), ATTN_OK);
+  team.close();
+}
+
 // Rank 1 joins the transfer only once rank 0 has seen its kernel finish.
 TEST_F(Cuda, AKernelDoesNotWaitForATransferInFlight) {
   if (gpus.size() < 2)

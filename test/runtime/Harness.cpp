@@ -50,7 +50,7 @@ Program::Program(int64_t rankCount, attn_element_type type,
          std::ssize(shape), shape.data(), "[]"});
   program = {ATTN_ABI_VERSION, 1, &axis, 1, &functions};
   function = {&program,       "main", argumentCount, std::ssize(results),
-              tensors.data(), 0,      nullptr};
+              tensors.data(), 0,      nullptr,       nullptr};
 
   currentBody = std::move(body);
   attn_rt_body *forward = [](auto... all) { currentBody(all...); };

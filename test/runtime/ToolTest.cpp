@@ -95,9 +95,10 @@ TEST_F(Tool, RunsALibrary) {
   EXPECT_EQ(read("out.npy"), read("in.npy"));
   // Rank 0 holds three rows, gets four, and stages two messages.
   EXPECT_THAT(read("s.json"),
-              HasSubstr(R"({"bytes_received": 32, "peak_bytes": 352, )"
-                        R"("scores_computed": 0, )"
-                        R"("collectives": {"all_gather": 1}})"));
+              AllOf(HasSubstr(R"({"bytes_received": 32, "peak_bytes": 352, )"
+                              R"("scores_computed": 0, "bytes_copied": 56, )"
+                              R"("allocations": 0, "modules_loaded": 0, )"),
+                    HasSubstr(R"("collectives": {"all_gather": 1}})")));
 }
 
 TEST_F(Tool, RunsEmptyTensorsAndIdleRanks) {

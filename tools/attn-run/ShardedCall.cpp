@@ -39,21 +39,43 @@ ShardedCall::ShardedCall(Team &team, const attn_function *function,
     getPart(0, 0);
 
   team.forEachRank([&](int64_t rank) {
+    Shards &shards = ranks[rank];
     for (int64_t tensor = 0; tensor < tensorCount; ++tensor) {
-      auto &part = ranks[rank].parts.emplace_back(getPart(tensor, rank));
-      void *data = team.allocate(rank, part.bytes);
-      ranks[rank].buffers.push_back({data, nullptr});
-      if (tensor >= info.argument_count)
-        continue;
-      std::vector<std::byte> local(part.bytes);
-      copyPart(Held, inputs.arguments[tensor], part, local);
-      check(attn_memory_upload(team.getContext(rank), data, local.data(),
-                               local.size()));
+      auto &part = shards.parts.emplace_back(getPart(tensor, rank));
+      int64_t shared =
+          ask<attn_tensor_info>(attn_function_tensor, function, tensor)
+              .shared_argument;
+      shards.buffers.push_back(
+          shared < 0 ? attn_buffer{team.allocate(rank, part.bytes), nullptr}
+                     : shards.buffers[shared]);
+      if (tensor < info.argument_count)
+        upload(rank, tensor, inputs.arguments[tensor]);
     }
   });
+  for (int64_t tensor = info.argument_count; tensor < tensorCount; ++tensor)
+    if (int64_t shared =
+            ask<attn_tensor_info>(attn_function_tensor, function, tensor)
+                .shared_argument;
+        shared >= 0)
+      overwritten.emplace_back(shared, std::move(inputs.arguments[shared]));
+}
+
+void ShardedCall::upload(int64_t rank, int64_t argument, const Tensor &whole) {
+  const attn_part_info &part = ranks[rank].parts[argument];
+  std::vector<std::byte> local(part.bytes);
+  copyPart(Held, whole, part, local);
+  check(attn_memory_upload(team.getContext(rank),
+                           ranks[rank].buffers[argument].data, local.data(),
+                           local.size()));
 }
 
 double ShardedCall::execute() {
+  if (std::exchange(hasRun, true))
+    team.forEachRank([&](int64_t rank) {
+      for (auto &[argument, whole] : overwritten)
+        upload(rank, argument, whole);
+    });
+
   using Clock = std::chrono::steady_clock;
   std::vector<Clock::time_point> starts(team.size()), ends(team.size());
   team.forEachRank([&](int64_t rank) {

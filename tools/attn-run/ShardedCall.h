@@ -28,11 +28,16 @@ private:
     std::vector<attn_buffer> buffers;
   };
 
+  void upload(int64_t rank, int64_t argument, const Tensor &whole);
+
   Team &team;
   const attn_function *function;
   attn_function_info info;
   std::vector<int64_t> extents;
   std::vector<Shards> ranks;
+  /// The arguments that are updated in place, for a repeat to start from.
+  std::vector<std::pair<int64_t, Tensor>> overwritten;
+  bool hasRun = false;
 };
 
 } // namespace attn::run

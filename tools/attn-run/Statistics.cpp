@@ -17,6 +17,9 @@ static void writeRank(std::ostream &stream, const attn_statistics &rank) {
   stream << R"({"bytes_received": )" << rank.bytes_received
          << R"(, "peak_bytes": )" << rank.peak_bytes
          << R"(, "scores_computed": )" << rank.scores_computed
+         << R"(, "bytes_copied": )" << rank.bytes_copied
+         << R"(, "allocations": )" << rank.allocations
+         << R"(, "modules_loaded": )" << rank.modules_loaded
          << R"(, "collectives": {)";
   const char *separator = "";
   for (auto [kind, calls] : {std::pair{"all_reduce", rank.all_reduce},

@@ -18,6 +18,8 @@ struct Signature {
     attn_element_type element;
     /// All `{}` without a sharding.
     SmallVector<SplitAttr, 4> splits;
+    /// The argument whose buffer a result may be.
+    std::optional<int64_t> sharedArgument = {};
 
     /// `[{dp}, {}, {cp} zigzag]`
     std::string printSplits() const;

@@ -75,6 +75,9 @@ struct attn_function {
   const attn_rt_tensor *tensors; /* Arguments, then results. */
   int64_t variant_count;
   const attn_rt_variant *variants;
+  /* Since version 4. For each result, the argument whose buffer it may be, or
+   * -1. NULL means all -1. */
+  const int64_t *shared_arguments;
 };
 
 typedef struct attn_rt_axis {

@@ -94,6 +94,33 @@ ATTN_EXPORT attn_status attn_communicator_create_nccl(
 ATTN_EXPORT attn_status
 attn_communicator_wrap_nccl(void *nccl_comm, attn_communicator **communicator);
 
+/* Consecutive bytes of host memory, at least one, to or from another rank. */
+typedef struct attn_message {
+  int64_t peer;
+  void *data;
+  int64_t bytes;
+} attn_message;
+
+/* The caller's own way to move bytes between ranks on the CPU. Each function
+ * returns NULL, or what went wrong in a text that lasts until the next call. */
+typedef struct attn_transport {
+  size_t struct_size;
+  int64_t rank_count;
+  int64_t rank;
+  void *state;
+  /* Starts sends and receives without waiting for a peer, and yields a handle.
+   * Messages from one rank to another match in the order of their starts. */
+  const char *(*start)(void *state, int64_t send_count,
+                       const attn_message *sends, int64_t receive_count,
+                       const attn_message *receives, void **transfer);
+  /* Called once for each start that succeeded, also after a failure elsewhere.
+   * Once it returns, the messages' memory is the runtime's again. */
+  const char *(*wait)(void *state, void *transfer);
+} attn_transport;
+
+ATTN_EXPORT attn_status attn_communicator_create_custom(
+    const attn_transport *transport, attn_communicator **communicator);
+
 /* Makes this rank's present and future calls fail with ATTN_ABORTED, and those
  * of its peers in this process unless it is wrapped. Any thread may call it. */
 ATTN_EXPORT void attn_communicator_abort(attn_communicator *communicator);
@@ -203,6 +230,8 @@ typedef struct attn_tensor_info {
   int64_t dim_count;
   const int64_t *shape; /* Of the whole tensor; may hold ATTN_DYNAMIC. */
   const char *sharding; /* As in the IR: "[{dp}, {}, {cp} zigzag, {}]". */
+  /* The argument whose buffer a result is declared to share, or else -1. */
+  int64_t shared_argument;
 } attn_tensor_info;
 
 /* `tensor` counts through the arguments, then through the results. */
@@ -227,8 +256,9 @@ ATTN_EXPORT attn_status attn_function_part(const attn_function *function,
 /*===-- Calls -------------------------------------------------------------===*/
 
 /* Runs one rank of a function; every rank makes the same calls in the same
- * order. Results must not overlap each other or the arguments. The data of an
- * empty part may be NULL.
+ * order. Results must not overlap each other or the arguments, except that a
+ * result may be the very buffer of its `shared_argument`, which is then updated
+ * in place. The data of an empty part may be NULL.
  *
  * On a GPU the work is only queued on the context's stream. Once a context has
  * made a call, repeating it neither allocates nor waits for the device. */
@@ -237,8 +267,28 @@ ATTN_EXPORT attn_status attn_call(const attn_function *function,
                                   const attn_buffer *arguments,
                                   const attn_buffer *results);
 
-/* Yields the workspace that such a call needs, which its context provides. NULL
- * for `arguments` or `results` stands for dense and aligned buffers. */
+/* What a framework with streams and an allocator of its own lends to a call. */
+typedef struct attn_call_options {
+  size_t struct_size;
+  /* CUDA: takes the place of the context's stream unless it is NULL. Waiting
+   * for it is the caller's job. */
+  void *stream;
+  /* At a multiple of 256, and as large as attn_call_workspace says. Later work
+   * on the stream may reuse it. */
+  void *workspace;
+  int64_t workspace_bytes;
+} attn_call_options;
+
+/* Like attn_call, but leaves the context's own workspace alone. */
+ATTN_EXPORT attn_status attn_call_with(const attn_function *function,
+                                       attn_context *context,
+                                       const int64_t *extents,
+                                       const attn_buffer *arguments,
+                                       const attn_buffer *results,
+                                       const attn_call_options *options);
+
+/* Yields the workspace that a call needs. NULL for `arguments` or `results`
+ * stands for dense and aligned buffers. */
 ATTN_EXPORT attn_status attn_call_workspace(const attn_function *function,
                                             attn_context *context,
                                             const int64_t *extents,
@@ -257,6 +307,9 @@ typedef struct attn_statistics {
   int64_t reduce_scatter;
   int64_t all_to_all;
   int64_t send_recv;
+  int64_t bytes_copied;   /* Within the rank, packing for messages included. */
+  int64_t allocations;    /* Of device memory. */
+  int64_t modules_loaded; /* GPU code that the driver loaded or compiled. */
 } attn_statistics;
 
 /* Describes the context's latest successful call. */

@@ -63,18 +63,35 @@ attn_status attn_memory_download(attn_context *context, void *host,
   });
 }
 
-attn_status attn_call(const attn_function *function, attn_context *context,
-                      const int64_t *extents, const attn_buffer *arguments,
-                      const attn_buffer *results) {
+/// `getOptions` runs inside the guard, so that its failure also aborts.
+template <typename GetOptions>
+static attn_status call(const attn_function *function, attn_context *context,
+                        const int64_t *extents, const attn_buffer *arguments,
+                        const attn_buffer *results, GetOptions getOptions) {
   return guard([&] {
     Context &self = unwrap(context);
     abortOnFailure(self.getCommunicator(), [&] {
       checkAbiVersion(*ATTN_DEREF(function).program);
       require(arguments || !function->argument_count, "arguments is null");
       require(results || !function->result_count, "results is null");
-      self.run({*function, extents, arguments, results});
+      self.run({*function, extents, arguments, results}, getOptions());
     });
   });
+}
+
+attn_status attn_call(const attn_function *function, attn_context *context,
+                      const int64_t *extents, const attn_buffer *arguments,
+                      const attn_buffer *results) {
+  return call(function, context, extents, arguments, results,
+              [] { return std::nullopt; });
+}
+
+attn_status attn_call_with(const attn_function *function, attn_context *context,
+                           const int64_t *extents, const attn_buffer *arguments,
+                           const attn_buffer *results,
+                           const attn_call_options *options) {
+  return call(function, context, extents, arguments, results,
+              [&] { return readStruct(ATTN_DEREF(options)); });
 }
 
 attn_status attn_call_workspace(const attn_function *function,

@@ -30,6 +30,12 @@ static void checkRankCount(int64_t count) {
           ", outside the limits of 1 and ", maxRanks);
 }
 
+static void checkRank(int64_t rank, int64_t count) {
+  checkRankCount(count);
+  require(rank >= 0 && rank < count, "there is no rank ", rank, " among ",
+          count);
+}
+
 attn_status
 attn_communicator_create_in_process(int64_t rankCount,
                                     attn_communicator **communicators) {
@@ -51,9 +57,7 @@ attn_status attn_communicator_create_nccl(const attn_nccl_id *id,
                                           attn_communicator **communicator) {
   return guard([&] {
     attn_communicator *&result = ATTN_DEREF(communicator);
-    checkRankCount(rankCount);
-    require(rank >= 0 && rank < rankCount, "there is no rank ", rank, " among ",
-            rankCount);
+    checkRank(rank, rankCount);
     result =
         createNcclCommunicator(ATTN_DEREF(id), int(rankCount), int(rank), gpu)
             .release();
@@ -66,6 +70,17 @@ attn_status attn_communicator_wrap_nccl(void *handle,
     attn_communicator *&result = ATTN_DEREF(communicator);
     require(handle, "nccl_comm is null");
     result = wrapNcclCommunicator(handle).release();
+  });
+}
+
+attn_status attn_communicator_create_custom(const attn_transport *transport,
+                                            attn_communicator **communicator) {
+  return guard([&] {
+    attn_communicator *&result = ATTN_DEREF(communicator);
+    attn_transport ours = readStruct(ATTN_DEREF(transport));
+    checkRank(ours.rank, ours.rank_count);
+    require(ours.start && ours.wait, "a transport needs both start and wait");
+    result = createCustomCommunicator(ours).release();
   });
 }
 

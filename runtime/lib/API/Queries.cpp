@@ -98,9 +98,10 @@ attn_status attn_function_tensor(const attn_function *function, int64_t tensor,
   return guard([&] {
     checkIndex("tensor", tensor, getTensorCount(unwrap(function)));
     const attn_rt_tensor &self = function->tensors[tensor];
-    writeStruct(ATTN_DEREF(info), {0, attn_element_type(self.element_type),
-                                   getElementBytes(self.element_type),
-                                   self.dim_count, self.shape, self.sharding});
+    writeStruct(ATTN_DEREF(info),
+                {0, attn_element_type(self.element_type),
+                 getElementBytes(self.element_type), self.dim_count, self.shape,
+                 self.sharding, getSharedArgument(*function, tensor)});
   });
 }
 

@@ -93,6 +93,9 @@ void abortOnFailure(Communicator *communicator, Action action) {
 std::vector<std::unique_ptr<Communicator>>
 createInProcessCommunicators(int64_t rankCount);
 
+std::unique_ptr<Communicator>
+createCustomCommunicator(const attn_transport &transport);
+
 attn_nccl_id createNcclId();
 std::unique_ptr<Communicator> createNcclCommunicator(const attn_nccl_id &id,
                                                      int rankCount, int rank,

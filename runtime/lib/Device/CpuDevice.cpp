@@ -53,11 +53,12 @@ public:
     std::memcpy(host, device, bytes);
   }
 
-  void prepare(std::span<const attn_rt_kernel> kernels) override {
+  int64_t prepare(std::span<const attn_rt_kernel> kernels) override {
     for (const attn_rt_kernel &kernel : kernels)
       linesPerThread = std::max(
           linesPerThread, ceilDiv(kernel.scratch_bytes, sizeof(CacheLine)));
     scratch.resize(linesPerThread * pool.getThreadCount());
+    return 0;
   }
 
   int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,

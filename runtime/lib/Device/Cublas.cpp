@@ -37,8 +37,7 @@ static void check(int status, const char *function) {
 #define ATTN_CUBLAS(function, ...)                                             \
   check(CublasLibrary::get().function(__VA_ARGS__), #function)
 
-Cublas::Cublas(std::shared_ptr<Gpu> owner, CUstream stream)
-    : gpu(std::move(owner)) {
+Cublas::Cublas(std::shared_ptr<Gpu> owner) : gpu(std::move(owner)) {
   Gpu::Scope scope(*gpu);
   cublasContext *created = nullptr;
   ATTN_CUBLAS(cublasCreate_v2, &created);
@@ -48,7 +47,6 @@ Cublas::Cublas(std::shared_ptr<Gpu> owner, CUstream stream)
                 ATTN_CUBLAS(cublasDestroy_v2, old);
               });
             }};
-  ATTN_CUBLAS(cublasSetStream_v2, created, stream);
   ATTN_CUBLAS(cublasSetMathMode, created, cublas::exactReduction);
 }
 
@@ -58,7 +56,7 @@ static int getType(const Gemm::Matrix &matrix) {
   return types[matrix.type];
 }
 
-void Cublas::multiply(const Gemm &gemm) {
+void Cublas::multiply(const Gemm &gemm, CUstream stream) {
   static constexpr float floats[] = {0, 1};
   static constexpr double doubles[] = {0, 1};
   bool isWide = gemm.result.type == ATTN_F64;
@@ -68,6 +66,9 @@ void Cublas::multiply(const Gemm &gemm) {
   // cuBLAS is column-major, so it computes the transpose.
   const Gemm::Matrix &a = gemm.right, &b = gemm.left, &c = gemm.result;
   Gpu::Scope scope(*gpu);
+  if (stream != currentStream)
+    ATTN_CUBLAS(cublasSetStream_v2, handle.get(), stream);
+  currentStream = stream;
   ATTN_CUBLAS(cublasGemmStridedBatchedEx, handle.get(), a.isTransposed,
               b.isTransposed, gemm.columns, gemm.rows, gemm.depth,
               getFactor(true), toPointer(a.data), getType(a), a.leadingStride,

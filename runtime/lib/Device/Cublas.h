@@ -9,16 +9,17 @@
 
 namespace attn::runtime {
 
-/// A cuBLAS handle for one stream. The first one loads the library.
+/// A cuBLAS handle. The first one loads the library.
 class Cublas {
 public:
-  Cublas(std::shared_ptr<Gpu> gpu, CUstream stream);
+  explicit Cublas(std::shared_ptr<Gpu> gpu);
 
-  void multiply(const Gemm &gemm);
+  void multiply(const Gemm &gemm, CUstream stream);
 
 private:
   std::shared_ptr<Gpu> gpu;
   std::shared_ptr<cublasContext> handle;
+  CUstream currentStream = nullptr;
 };
 
 } // namespace attn::runtime

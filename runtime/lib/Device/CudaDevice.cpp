@@ -51,8 +51,12 @@ CudaDevice::Stream CudaDevice::createStream(int priority) const {
           }};
 }
 
+CUstream CudaDevice::getComputeStream() const {
+  return lentStream ? static_cast<CUstream>(lentStream) : compute.get();
+}
+
 CUstream CudaDevice::getStream(Queue queue) const {
-  return (queue == Queue::Compute ? compute : communication).get();
+  return queue == Queue::Compute ? getComputeStream() : communication.get();
 }
 
 std::string CudaDevice::describe() const {
@@ -93,24 +97,30 @@ void CudaDevice::deallocate(void *data) {
 
 void CudaDevice::upload(void *device, const void *host, size_t bytes) {
   Gpu::Scope scope(*gpu);
-  ATTN_CUDA(cuMemcpyHtoDAsync, toAddress(device), host, bytes, compute.get());
+  ATTN_CUDA(cuMemcpyHtoDAsync, toAddress(device), host, bytes,
+            getComputeStream());
 }
 
 void CudaDevice::download(void *host, const void *device, size_t bytes) {
   Gpu::Scope scope(*gpu);
-  ATTN_CUDA(cuMemcpyDtoHAsync, host, toAddress(device), bytes, compute.get());
+  ATTN_CUDA(cuMemcpyDtoHAsync, host, toAddress(device), bytes,
+            getComputeStream());
 }
 
-void CudaDevice::prepare(std::span<const attn_rt_kernel> kernels) {
-  gpu->getFunction(getCopyKernel());
-  gpu->getFunction(getSumKernel());
+int64_t CudaDevice::prepare(std::span<const attn_rt_kernel> kernels) {
+  int64_t loaded = gpu->load(getCopyKernel()) + gpu->load(getSumKernel());
   for (const attn_rt_kernel &kernel : kernels)
-    gpu->getFunction(kernel);
+    loaded += gpu->load(kernel);
+  return loaded;
 }
 
 void CudaDevice::prepareProducts() {
   if (!cublas)
-    cublas.emplace(gpu, compute.get());
+    cublas.emplace(gpu);
+}
+
+void CudaDevice::multiply(const Gemm &gemm) {
+  cublas->multiply(gemm, getComputeStream());
 }
 
 void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
@@ -120,7 +130,7 @@ void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
           " blocks, beyond the limit of ", maxBlocks);
   Gpu::Scope scope(*gpu);
   ATTN_CUDA(cuLaunchKernel, gpu->getFunction(kernel), blocks, 1, 1,
-            kernel.threads, 1, 1, kernel.scratch_bytes, compute.get(),
+            kernel.threads, 1, 1, kernel.scratch_bytes, getComputeStream(),
             parameters, nullptr);
 }
 
@@ -148,7 +158,7 @@ void CudaDevice::launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
   addresses.push_back(&counter);
   for (int64_t &word : words)
     addresses.push_back(&word);
-  ATTN_CUDA(cuMemsetD32Async, counter, 0, 1, compute.get());
+  ATTN_CUDA(cuMemsetD32Async, counter, 0, 1, getComputeStream());
   launchGrid(kernel, std::min(blocks, getConcurrency()), addresses.data());
 }
 
@@ -157,7 +167,7 @@ void CudaDevice::copy(const StridedCopy &copy) {
     Gpu::Scope scope(*gpu);
     ATTN_CUDA(cuMemcpyDtoDAsync, copy.start.addresses[StridedCopy::Destination],
               copy.start.addresses[StridedCopy::Source], copy.runItems,
-              compute.get());
+              getComputeStream());
     return;
   }
   int64_t unitBytes = copy.getUnitBytes();
@@ -207,7 +217,7 @@ void CudaDevice::await(Queue queue, const Fence &fence) {
 
 bool CudaDevice::isIdle() const {
   Gpu::Scope scope(*gpu);
-  for (CUstream stream : {compute.get(), communication.get()}) {
+  for (CUstream stream : {getComputeStream(), communication.get()}) {
     CUresult result = CudaDriver::get().cuStreamQuery(stream);
     if (result == CUDA_ERROR_NOT_READY)
       return false;
@@ -218,7 +228,7 @@ bool CudaDevice::isIdle() const {
 
 void CudaDevice::synchronize() {
   Gpu::Scope scope(*gpu);
-  for (CUstream stream : {compute.get(), communication.get()})
+  for (CUstream stream : {getComputeStream(), communication.get()})
     ATTN_CUDA(cuStreamSynchronize, stream);
 }
 

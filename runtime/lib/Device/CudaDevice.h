@@ -37,13 +37,13 @@ public:
   void deallocate(void *data) override;
   void upload(void *device, const void *host, size_t bytes) override;
   void download(void *host, const void *device, size_t bytes) override;
-  void prepare(std::span<const attn_rt_kernel> kernels) override;
+  int64_t prepare(std::span<const attn_rt_kernel> kernels) override;
   int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                  std::span<int64_t> parameters) override;
   void copy(const StridedCopy &copy) override;
   void sum(const StridedSum &sum) override;
   void prepareProducts() override;
-  void multiply(const Gemm &gemm) override { cublas->multiply(gemm); }
+  void multiply(const Gemm &gemm) override;
   void transfer(const Device &from, Address source, const Device &to,
                 Address destination, int64_t bytes) override;
   Fence signal(Queue queue) override;
@@ -54,6 +54,7 @@ private:
   using Stream = std::shared_ptr<CUstream_st>;
 
   Stream createStream(int priority) const;
+  CUstream getComputeStream() const;
   void launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
                   void **parameters);
 

@@ -46,7 +46,8 @@ public:
 
   /// Does everything for these kernels, copies and sums that may allocate or
   /// wait for the device, which must not happen while peers wait for this rank.
-  virtual void prepare(std::span<const attn_rt_kernel> kernels) = 0;
+  /// Returns the number of modules that it loaded.
+  virtual int64_t prepare(std::span<const attn_rt_kernel> kernels) = 0;
   /// The same for `multiply`.
   virtual void prepareProducts() = 0;
 
@@ -66,6 +67,22 @@ public:
 
   /// Blocks until both queues are empty.
   virtual void synchronize() {}
+
+  /// While it lives, a caller's stream is the compute queue, unless it is null.
+  class StreamLoan {
+  public:
+    StreamLoan(Device &device, void *stream) : device(device) {
+      device.lentStream = stream;
+    }
+    StreamLoan(const StreamLoan &) = delete;
+    ~StreamLoan() { device.lentStream = nullptr; }
+
+  private:
+    Device &device;
+  };
+
+protected:
+  void *lentStream = nullptr;
 };
 
 } // namespace attn::runtime

@@ -92,24 +92,34 @@ static CUmodule loadModule(const attn_rt_image &image) {
   return module;
 }
 
-CUfunction Gpu::getFunction(const attn_rt_kernel &kernel) {
+bool Gpu::load(const attn_rt_kernel &kernel) {
   std::lock_guard lock(mutex);
-  Scope scope(*this);
   int64_t id = kernel.image->id;
-  if (!modules.contains(id))
+  bool isNew = !modules.contains(id);
+  if (!isNew && modules[id].functions.contains(kernel.name))
+    return false;
+
+  Scope scope(*this);
+  if (isNew)
     modules[id].handle = loadModule(*kernel.image);
   Module &module = modules[id];
-  if (auto found = module.functions.find(kernel.name);
-      found != module.functions.end())
-    return found->second;
-
   CUfunction function = nullptr;
   ATTN_CUDA(cuModuleGetFunction, &function, module.handle, kernel.name);
   if (kernel.scratch_bytes)
     ATTN_CUDA(cuFuncSetAttribute, function,
               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
               int(kernel.scratch_bytes));
-  return module.functions[kernel.name] = function;
+  module.functions[kernel.name] = function;
+  return isNew;
+}
+
+CUfunction Gpu::getFunction(const attn_rt_kernel &kernel) {
+  std::lock_guard lock(mutex);
+  auto &functions = modules.at(kernel.image->id).functions;
+  auto found = functions.find(kernel.name);
+  requireOfLibrary(found != functions.end(), "it launches ", kernel.name,
+                   " only when it runs for real");
+  return found->second;
 }
 
 std::shared_ptr<CUevent_st> Gpu::borrowEvent() {

@@ -49,7 +49,9 @@ public:
   const GpuProperties &getProperties() const { return properties; }
   CUcontext getContext() const { return context; }
 
-  /// Loads the kernel on first use.
+  /// Makes the kernel ready, and returns whether that took loading its module.
+  bool load(const attn_rt_kernel &kernel);
+  /// The kernel has to be loaded.
   CUfunction getFunction(const attn_rt_kernel &kernel);
 
   /// Lends an event. Waits that are already queued do not notice when its next

@@ -55,26 +55,46 @@ int64_t Context::measure(Call call) {
   return Execution::measure(call).workspaceBytes;
 }
 
-void Context::run(Call call) {
+static Workspace borrowWorkspace(const attn_call_options &options,
+                                 int64_t bytes) {
+  Address data = toAddress(options.workspace);
+  int64_t given = data ? options.workspace_bytes : 0;
+  require(given >= bytes, "the workspace has ", given,
+          " bytes, but the call needs ", bytes);
+  require(data % allocationAlignment == 0,
+          "the workspace's address is not a multiple of ", allocationAlignment);
+  return {data, bytes};
+}
+
+Workspace Context::reserveWorkspace(int64_t bytes) {
+  if (bytes > workspaceBytes) {
+    workspaceBytes = 0;
+    deallocate(std::exchange(workspace, nullptr));
+    workspace = allocate(bytes);
+    workspaceBytes = bytes;
+  }
+  return {toAddress(workspace), workspaceBytes};
+}
+
+void Context::run(Call call, const std::optional<attn_call_options> &options) {
   if (communicator)
     communicator->checkHealth();
   complete(call);
   Needs needs = Execution::measure(call);
-  device->prepare(needs.kernels);
+  int64_t earlierAllocations = allocations;
+  int64_t modulesLoaded = device->prepare(needs.kernels);
   if (needs.hasProducts)
     device->prepareProducts();
   if (device->getKind() != ATTN_DEVICE_CPU)
     for (const Constant &constant : needs.constants)
       keepCopy(constant);
-  if (needs.workspaceBytes > workspaceBytes) {
-    workspaceBytes = 0;
-    deallocate(std::exchange(workspace, nullptr));
-    workspace = allocate(needs.workspaceBytes);
-    workspaceBytes = needs.workspaceBytes;
-  }
-  statistics =
-      Execution::run(call, *device, communicator,
-                     {toAddress(workspace), workspaceBytes}, constants);
+  Workspace memory = options ? borrowWorkspace(*options, needs.workspaceBytes)
+                             : reserveWorkspace(needs.workspaceBytes);
+
+  Device::StreamLoan loan(*device, options ? options->stream : nullptr);
+  statistics = Execution::run(call, *device, communicator, memory, constants);
+  statistics.allocations = allocations - earlierAllocations;
+  statistics.modules_loaded = modulesLoaded;
 }
 
 void Context::keepCopy(const Constant &constant) {
@@ -118,6 +138,7 @@ void *Context::allocate(size_t bytes) {
                 "is not a multiple of ",
                 allocationAlignment);
   }
+  ++allocations;
   return data;
 }
 

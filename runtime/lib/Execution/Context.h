@@ -16,7 +16,7 @@ public:
   ~Context();
 
   /// Runs `call` as this context's rank.
-  void run(Call call);
+  void run(Call call, const std::optional<attn_call_options> &options);
 
   /// Returns the bytes of workspace that `run` would need.
   int64_t measure(Call call);
@@ -38,6 +38,7 @@ private:
   /// Waits until the device has let go of all memory, even after an abort.
   void drain();
 
+  Workspace reserveWorkspace(int64_t bytes);
   void release(void *data);
   void keepCopy(const Constant &constant);
 
@@ -47,6 +48,7 @@ private:
   void *workspace = nullptr;
   int64_t workspaceBytes = 0;
   ConstantCopies constants;
+  int64_t allocations = 0;
   attn_statistics statistics = {};
 };
 

@@ -80,6 +80,21 @@ static void applyBuffer(const attn_buffer &buffer, bool isResult, View &view) {
   }
 }
 
+/// Whether `view`, of a result, is the buffer of the argument that it shares.
+static bool isUpdatedInPlace(const Call &call, int64_t tensor,
+                             const View &view) {
+  int64_t index = getSharedArgument(call.function, tensor);
+  if (index < 0 || !call.arguments || isEmpty(view) ||
+      call.arguments[index].data != view.data)
+    return false;
+  View argument = makeDenseView(0, getSizes(view), view.element_bytes);
+  applyBuffer(call.arguments[index], /*isResult=*/true, argument);
+  require(
+      std::equal(view.strides, view.strides + view.dim_count, argument.strides),
+      "it has the data of argument ", index, ", but other strides");
+  return true;
+}
+
 View Execution::bind(int64_t tensor, const int64_t *extents,
                      const IndexSet *box) {
   const attn_function &function = call.function;
@@ -96,7 +111,6 @@ View Execution::bind(int64_t tensor, const int64_t *extents,
     part.positions[dim] = box[dim];
   }
   part.bytes = getDenseBytes({part.local_shape, dimCount}, elementBytes);
-  statistics.peak_bytes += part.bytes;
 
   View view =
       makeDenseView(dryAddress, {part.local_shape, dimCount}, elementBytes);
@@ -106,6 +120,8 @@ View Execution::bind(int64_t tensor, const int64_t *extents,
     if (buffers)
       applyBuffer(buffers[tensor - (isResult ? function.argument_count : 0)],
                   isResult, view);
+    if (!isUpdatedInPlace(call, tensor, view))
+      statistics.peak_bytes += part.bytes;
   } catch (const Error &error) {
     throw Error(error.status, nameTensor(function, tensor), ": ", error.what());
   }
@@ -122,9 +138,11 @@ void Execution::copy(const View &source, const View &destination) {
 }
 
 void Execution::copy(const StridedCopy &copy) {
-  // A gather in place finds this rank's part where it belongs.
-  if (device && (copy.getDistance() != 0 || !copy.isShift()))
-    device->copy(copy);
+  // A gather or an update in place finds the data where it belongs.
+  if (!device || (copy.getDistance() == 0 && copy.isShift()))
+    return;
+  statistics.bytes_copied += copy.getItemCount();
+  device->copy(copy);
 }
 
 void Execution::sum(const StridedSum &sum) {

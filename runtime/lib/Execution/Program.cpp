@@ -50,6 +50,13 @@ int64_t getElementBytes(int64_t elementType) {
   throw Error(ATTN_INTERNAL_ERROR, "unknown element type ", elementType);
 }
 
+int64_t getSharedArgument(const attn_function &function, int64_t tensor) {
+  if (tensor < function.argument_count || function.program->abi_version < 4 ||
+      !function.shared_arguments)
+    return -1;
+  return function.shared_arguments[tensor - function.argument_count];
+}
+
 std::string nameTensor(const attn_function &function, int64_t tensor) {
   return tensor < function.argument_count
              ? concat("argument ", tensor)

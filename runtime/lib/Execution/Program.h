@@ -19,6 +19,9 @@ inline int64_t getTensorCount(const attn_function &function) {
   return function.argument_count + function.result_count;
 }
 
+/// Returns the argument whose buffer the tensor may be, or -1.
+int64_t getSharedArgument(const attn_function &function, int64_t tensor);
+
 /// Returns "argument 1" or "result 0".
 std::string nameTensor(const attn_function &function, int64_t tensor);
 
