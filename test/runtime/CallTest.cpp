@@ -6,7 +6,7 @@ namespace attn::test {
 namespace {
 
 /// Runs functions from a 2 x 3 matrix of i32 to another.
-class Call : public testing::Test {
+class MatrixCall : public testing::Test {
 protected:
   static constexpr int64_t kBytes = 24;
 
@@ -49,7 +49,7 @@ protected:
 
 } // namespace
 
-TEST_F(Call, CountsCopiesAndAllocatesOnlyOnce) {
+TEST_F(MatrixCall, CountsCopiesAndAllocatesOnlyOnce) {
   Program program = makeProgram(/*hasTemporary=*/true);
   for (int allocations : {1, 0}) {
     check(attn_call(&program.function, context, nullptr, buffers, buffers + 1));
@@ -60,7 +60,7 @@ TEST_F(Call, CountsCopiesAndAllocatesOnlyOnce) {
   }
 }
 
-TEST_F(Call, UsesALentWorkspace) {
+TEST_F(MatrixCall, UsesALentWorkspace) {
   Program program = makeProgram(/*hasTemporary=*/true);
   Array workspace(shape, {3, 1}, 4);
   attn_call_options options{sizeof options, nullptr,
@@ -73,7 +73,7 @@ TEST_F(Call, UsesALentWorkspace) {
   EXPECT_TRUE(result.matchesDevice());
 }
 
-TEST_F(Call, RefusesAWorkspaceThatIsShortOrMisaligned) {
+TEST_F(MatrixCall, RefusesAWorkspaceThatIsShortOrMisaligned) {
   Program program = makeProgram(/*hasTemporary=*/true);
   auto callWith = [&](void *workspace, int64_t bytes) {
     attn_call_options options{sizeof options, nullptr, workspace, bytes};
@@ -90,7 +90,7 @@ TEST_F(Call, RefusesAWorkspaceThatIsShortOrMisaligned) {
               failsWith(ATTN_INVALID_ARGUMENT, "not a multiple of 256"));
 }
 
-TEST_F(Call, UpdatesASharedBufferInPlace) {
+TEST_F(MatrixCall, UpdatesASharedBufferInPlace) {
   Program program = makeProgram(/*hasTemporary=*/false);
   int64_t sharedArguments[] = {0};
   program.function.shared_arguments = sharedArguments;
