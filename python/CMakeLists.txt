@@ -1,0 +1,26 @@
+# The native files of the wheel. pyproject.toml points scikit-build-core here.
+
+cmake_minimum_required(VERSION 3.25)
+project(AttnWheel LANGUAGES NONE)
+
+set(ATTN_PREBUILT "" CACHE PATH "A finished build to pack, instead of building")
+
+if(ATTN_PREBUILT)
+  load_cache(${ATTN_PREBUILT} READ_WITH_PREFIX "" ATTN_PTXAS ATTN_LIBDEVICE ATTN_OPENBLAS_DIR)
+  set(built ${ATTN_PREBUILT})
+else()
+  include(Prerequisites.cmake)
+  enable_language(C CXX)
+  # The build requirements of pyproject.toml hold NVIDIA's files and OpenBLAS.
+  foreach(site_packages IN LISTS CMAKE_PREFIX_PATH)
+    file(GLOB packages ${site_packages}/nvidia/* ${site_packages}/scipy_openblas32)
+    list(APPEND CMAKE_PREFIX_PATH ${packages})
+  endforeach()
+  set(built ${PROJECT_BINARY_DIR}/attn)
+  add_subdirectory(.. ${built} EXCLUDE_FROM_ALL)
+  add_custom_target(AttnWheel ALL)
+  add_dependencies(AttnWheel attn-compile)
+endif()
+
+configure_file(Bundle.cmake.in Bundle.cmake @ONLY)
+install(SCRIPT ${PROJECT_BINARY_DIR}/Bundle.cmake COMPONENT wheel)

@@ -1,0 +1,53 @@
+# Finds what pip cannot install, and names all that is missing at once.
+
+set(missing "")
+set(debian_packages "")
+macro(need found package description)
+  if(NOT EXISTS "${found}")
+    string(APPEND missing "  - ${description}\n")
+    string(APPEND debian_packages " ${package}")
+  endif()
+endmacro()
+
+if(NOT MLIR_DIR)
+  set(MLIR_DIR $ENV{MLIR_DIR})
+endif()
+if(NOT MLIR_DIR)
+  set(libraries /usr/lib/llvm-22/lib)
+  find_program(llvm_config NAMES llvm-config-22 llvm-config NO_CACHE)
+  if(llvm_config)
+    execute_process(COMMAND ${llvm_config} --version --libdir OUTPUT_VARIABLE answers)
+    if(answers MATCHES "^22\\.[^\n]*\n([^\n]*)")
+      set(libraries ${CMAKE_MATCH_1})
+    endif()
+  endif()
+  set(MLIR_DIR ${libraries}/cmake/mlir)
+endif()
+get_filename_component(llvm ${MLIR_DIR}/../../.. ABSOLUTE)
+
+find_program(clang NAMES clang-22 clang NAMES_PER_DIR HINTS ${llvm}/bin NO_CACHE)
+find_program(clangxx NAMES clang++-22 clang++ NAMES_PER_DIR HINTS ${llvm}/bin NO_CACHE)
+find_program(objdump objdump NO_CACHE)
+find_file(zstd zstd.h NO_CACHE)
+find_file(zlib zlib.h NO_CACHE)
+
+need(${MLIR_DIR}/MLIRConfig.cmake libmlir-22-dev "MLIR 22, with libMLIR.so (not in ${MLIR_DIR})")
+need(${llvm}/bin/mlir-tblgen mlir-22-tools "mlir-tblgen 22")
+need(${MLIR_DIR}/../llvm/LLVMConfig.cmake llvm-22-dev "LLVM 22, with libLLVM.so and NVPTX")
+need(${llvm}/include/lld/Common/Driver.h liblld-22-dev "the libraries and headers of LLD 22")
+need(${llvm}/bin/ld.lld lld-22 "ld.lld 22")
+need(${clangxx} clang-22 "clang 22")
+need(${objdump} binutils "objdump")
+need(${zstd} libzstd-dev "the headers of zstd")
+need(${zlib} zlib1g-dev "the headers of zlib")
+if(missing)
+  message(FATAL_ERROR "Building attnc from source also needs:\n${missing}"
+    "On Debian 12, install them with:\n"
+    "  sudo apt-get install${debian_packages}\n"
+    "Elsewhere, install them and set the environment variable MLIR_DIR to MLIR's lib/cmake/mlir.")
+endif()
+
+set(CMAKE_C_COMPILER ${clang})
+set(CMAKE_CXX_COMPILER ${clangxx})
+set(ATTN_CLANG ${clangxx})
+add_link_options(--ld-path=${llvm}/bin/ld.lld)

@@ -1,0 +1,109 @@
+"""Runs attn-compile as a subprocess, which keeps a second LLVM out of this one."""
+
+import functools
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import _cache
+from ._context import gpus
+from ._errors import CompileError, Error
+from ._paths import IS_WHEEL, PREFIX
+
+_COMPILER = PREFIX / "bin/attn-compile"
+_NVIDIA_FILES = {"ATTN_PTXAS": "bin/ptxas", "ATTN_LIBDEVICE": "lib/compiler/libdevice.10.bc"}
+
+
+@functools.cache
+def _identify_compiler() -> str:
+    """A packed compiler records its digest, so that the cache serves where it cannot run."""
+    recorded = PREFIX / "lib/compiler.sha256"
+    try:
+        return hashlib.sha256(
+            (recorded if recorded.exists() else _COMPILER).read_bytes()
+        ).hexdigest()
+    except OSError as error:
+        raise Error(f"cannot read attnc's compiler: {error}") from None
+
+
+def _identify_file(name: str) -> object:
+    path = Path(name).resolve()
+    return (str(path), path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else name
+
+
+@functools.cache
+def _processor_features() -> list[str]:
+    found = re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    return sorted(found[1].split()) if found else []
+
+
+def _identify_target(target: str) -> object:
+    """Nodes that share a cache may differ in what `cpu` and `cuda` stand for."""
+    if target.startswith("cpu"):
+        return os.uname().machine, _processor_features() if target == "cpu" else None
+    chips = sorted({gpu.capability for gpu in gpus()}) if target == "cuda" else None
+    overrides = [_identify_file(os.environ[name]) for name in _NVIDIA_FILES if name in os.environ]
+    return os.uname().machine, chips, overrides
+
+
+def _environment() -> dict[str, str]:
+    environment = dict(os.environ)
+    for name, bundled in _NVIDIA_FILES.items():
+        if name in environment:
+            environment[name] = str(Path(environment[name]).absolute())
+        elif IS_WHEEL:
+            environment[name] = str(PREFIX / bundled)
+    if IS_WHEEL:
+        folders = [str(PREFIX / "lib"), str(PREFIX / "lib/compiler"), os.getenv("LD_LIBRARY_PATH")]
+        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+    return environment
+
+
+@dataclass(frozen=True)
+class Source:
+    """A program as the compiler reads it: text in any of its encodings, or bytecode."""
+
+    content: bytes
+    # What diagnostics call it.
+    path: Path = Path("program.mlir")
+    annotations: tuple[str, ...] = ()
+
+    def compile(self, target: str) -> Path:
+        machine = [_identify_target(name) for name in target.split(",")]
+        return self._fetch(f"--target={target}", ".so", machine)
+
+    def explain(self, format: str) -> str:
+        return _cache.read(self._fetch(f"--explain={format}", ".report", None)).decode()
+
+    def _fetch(self, request: str, suffix: str, machine: object) -> Path:
+        digest = hashlib.sha256(self.content).hexdigest()
+        key = _identify_compiler(), digest, self.path.name, self.annotations, request, machine
+        return _cache.fetch(key, suffix, lambda: self._run(request))
+
+    def _run(self, request: str) -> bytes:
+        # The compiler reads a copy, since the file may have changed after its digest was taken.
+        with tempfile.TemporaryDirectory(prefix="attnc-") as folder:
+            output, sources = Path(folder, "libprogram.so"), Path(folder, "sources")
+            sources.mkdir()
+            (sources / self.path.name).write_bytes(self.content)
+            copy = f"./{self.path.name}"
+            try:
+                done = subprocess.run(
+                    [_COMPILER, copy, request, *self.annotations, "-o", output],
+                    cwd=sources,
+                    env=_environment(),
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                )
+            except OSError as error:
+                raise Error(f"cannot run attnc's compiler: {error}") from None
+            if done.returncode == 0:
+                return output.read_bytes()
+        message = done.stderr.decode(errors="replace").strip().replace(f"{copy}:", f"{self.path}:")
+        if done.returncode == 1:
+            raise CompileError(message)
+        raise Error(f"attn-compile ended with status {done.returncode}: {message}")
