@@ -1,0 +1,109 @@
+"""The drop-in replacement for PyTorch's scaled_dot_product_attention."""
+
+from typing import Literal, TypedDict, Unpack, overload
+
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.nn.attention.bias import CausalBias, CausalVariant
+
+from ._attend import Dilation, Documents, Variant, Window, attend
+from ._distributed import Lengths, Parallel, pair
+from ._operands import Operands
+from ._sharding import Strategy
+
+
+class _Keywords(TypedDict, total=False):
+    window: Window | None
+    bottom_right: bool
+    documents: Documents | None
+    dilation: Dilation | None
+    softcap: float | None
+    sinks: Tensor | None
+    strategy: Strategy
+    mesh: DeviceMesh | None
+    layout: str | None
+    seq_len: Lengths | None
+
+
+@overload
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    return_lse: Literal[False] = False,
+    **keywords: Unpack[_Keywords],
+) -> Tensor: ...
+
+
+@overload
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    return_lse: Literal[True],
+    **keywords: Unpack[_Keywords],
+) -> tuple[Tensor, Tensor]: ...
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    window: Window | None = None,
+    bottom_right: bool = False,
+    documents: Documents | None = None,
+    dilation: Dilation | None = None,
+    softcap: float | None = None,
+    sinks: Tensor | None = None,
+    strategy: Strategy = "auto",
+    mesh: DeviceMesh | None = None,
+    layout: str | None = None,
+    seq_len: Lengths | None = None,
+    return_lse: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """Takes the arguments of PyTorch's function, as tensors or DTensors. All masks hold together.
+
+    Args:
+        window: `(left, right)`: query i sees the keys from i - left to i + right. None or -1
+            leaves a side open.
+        bottom_right: aligns `is_causal` and `window` to the last key, as after a cache.
+        documents: integer ids `[..., L]`, or a pair for the queries and the keys. A query sees
+            the keys with its id, and a negative id is padding.
+        dilation: LongNet's branches, as `(segment, rate)` pairs.
+        softcap: scores become `softcap * tanh(score / softcap)`.
+        sinks: one more logit for each head, `[H]`, that has no value.
+        strategy: how a split sequence is handled: "auto", "ring", "all_gather", "all_to_all" or
+            "split_kv", or one of them for each name of a mesh dimension.
+        mesh: the tensors are this rank's part of a sequence that is split over all of this mesh.
+        layout: which part that is: "contiguous" (the default), "zigzag", "striped", "striped 64"
+            or "weights [3, 1]".
+        seq_len: the length of the whole sequence, or those of the queries and the keys.
+        return_lse: also returns the logarithm of the softmax denominator, which is differentiable.
+    """
+    if attn_mask is not None and isinstance(attn_mask, CausalBias):
+        if is_causal:
+            raise ValueError("a CausalBias and is_causal exclude each other")
+        bottom_right = attn_mask.variant == CausalVariant.LOWER_RIGHT
+        attn_mask, is_causal = None, True
+    operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
+    variant = Variant(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
+    out, lse = attend(operands, enable_gqa, variant, Parallel(strategy, mesh, layout, seq_len))
+    return (out, lse) if return_lse else out
