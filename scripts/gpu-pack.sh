@@ -54,6 +54,8 @@ export LD_LIBRARY_PATH="$root/lib/compiler${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 exec "$root/libexec/${0##*/}" "$@"
 WRAPPER
   done
+  # The Python package keys its cache on this, since bin/attn-compile never changes.
+  (cd "$folder" && sha256sum libexec/attn-compile >lib/compiler.sha256)
   git describe --always --dirty >"$folder/commit"
   compress "$folder" $pack_dir/project.tar.xz
 }

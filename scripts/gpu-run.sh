@@ -5,7 +5,7 @@
 
 source "$(dirname "$0")/common.sh"
 
-all_steps=(runtime tests memcheck racecheck nccl benchmark tune)
+all_steps=(runtime tests memcheck racecheck nccl pytorch overhead benchmark tune)
 usage="usage: $0 [--target=TARGET]... [--results=FOLDER] [STEP]... [-- ARGUMENT...]
 The steps are: ${all_steps[*]}"
 pack_dir=build-gpu
@@ -57,10 +57,12 @@ sanitize() {
 }
 
 step_runtime() { "$ATTN_BUILD_DIR/bin/attn-runtime-cuda-tests" --gtest_brief=1 "${arguments[@]}"; }
-step_tests() { run_pytest -m 'not processes and not model'; }
+step_tests() { run_pytest -m 'not processes and not model and not pytorch'; }
 step_memcheck() { sanitize memcheck; }
 step_racecheck() { sanitize racecheck; }
-step_nccl() { run_pytest -m processes; }
+step_nccl() { run_pytest -m 'processes and not pytorch'; }
+step_pytorch() { run_pytest -m 'pytorch and not model'; }
+step_overhead() { "$python" -m benchmarks overhead "${arguments[@]}"; }
 step_benchmark() { run_benchmarks speed --output="$results/$target"; }
 step_tune() { mkdir -p "$results/$target" && run_benchmarks tune | tee "$results/$target/plans.txt"; }
 
@@ -96,8 +98,8 @@ for step in "${steps[@]}"; do
     SECONDS=0
     "step_$step" || failed+=("$step for $target")
     echo "== $step for $target took $SECONDS s"
-    # These two test the runtime, whatever the kernels.
-    [[ $step != runtime && $step != nccl ]] || break
+    # These test the runtime and the Python package, whatever the kernels.
+    [[ $step != @(runtime|nccl|pytorch|overhead) ]] || break
   done
 done
 ((${#skipped[@]} == 0)) || printf 'Found no compute-sanitizer, and skipped %s\n' "${skipped[@]}"

@@ -1,12 +1,13 @@
-"""The options of the end-to-end tests, and their `device` fixture."""
+"""The options of the end-to-end tests, and their fixtures `device` and `torch_device`."""
 
+import os
 import shlex
 
 import pytest
 
-pytest.register_assert_rewrite("e2e_checks", "e2e_expectations", "e2e_tools")
+pytest.register_assert_rewrite("e2e_checks", "e2e_expectations", "e2e_tools", "torch_checks")
 
-from e2e_tools import CPU, SM_80, SM_86, SM_90A, Device  # noqa: E402
+from e2e_tools import CPU, ROOT, SM_80, SM_86, SM_90A, Device  # noqa: E402
 
 USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
 
@@ -25,6 +26,21 @@ def pytest_addoption(parser):
     add("--property-seed", type=int, default=0, help="the seed of the first random case")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _package_environment():
+    """The processes that tests start find the checkout's package, and leave the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+        patch.setenv("ATTN_CACHE_DIR", str(ROOT / ".cache/tests"))
+        yield
+
+
+@pytest.fixture
+def torch_device(pytestconfig):
+    """PyTorch does not run on the simulator."""
+    return "cuda" if pytestconfig.getoption("gpu") else "cpu"
+
+
 def pytest_generate_tests(metafunc):
     option = metafunc.config.getoption
     if "seed" in metafunc.fixturenames:
@@ -39,12 +55,17 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", devices, ids=lambda device: device.name)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "torch_device" in item.fixturenames:
+            item.add_marker("pytorch")
+
     def is_wanted(item):
         if not config.getoption("gpu"):
             return not item.get_closest_marker("processes")
         device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
-        return device is not None and device.is_gpu
+        return (device is not None and device.is_gpu) or item.get_closest_marker("pytorch")
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

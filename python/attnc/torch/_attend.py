@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.distributed.tensor import DTensor
 
 from . import _operands
@@ -16,8 +15,6 @@ from ._ops import attention
 Window = tuple[int | None, int | None]
 Dilation = Sequence[tuple[int, int]]
 Documents = Tensor | tuple[Tensor, Tensor]
-
-_ALONE = Parallel("auto", None, None, None)
 
 
 class Variant(NamedTuple):
@@ -50,49 +47,53 @@ def _list_dilation(dilation: Dilation | None) -> list[int]:
     return [number for branch in dilation for number in branch]
 
 
-def _refuse_unsupported(operands: Operands) -> None:
-    if operands.q.is_nested or operands.k.is_nested or operands.v.is_nested:
-        raise NotImplementedError("nested tensors are not supported; pack them, with `documents`")
-    # PyTorch would drop the tangents without a word.
-    if forward_ad._current_level >= 0 and any(
-        x is not None and forward_ad.unpack_dual(x).tangent is not None for x in operands[:5]
-    ):
-        raise NotImplementedError("attnc's attention has no forward-mode derivative")
-
-
 def attend(
-    operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel
+    operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
+    """`parallel` is None if the caller says nothing about ranks."""
+    q, k, v = operands[:3]
+    if q.is_nested or k.is_nested or v.is_nested:
+        raise NotImplementedError("nested tensors are not supported; pack them, with `documents`")
+    device_type = "cuda" if q.is_cuda else "cpu"
+    if torch.is_autocast_enabled(device_type):
+        operands = _operands.autocast(operands, torch.get_autocast_dtype(device_type))
+    fitted, leading = _operands.fit(_operands.convert(operands), enable_gqa)
+    out, lse = _attend_on_ranks(fitted, variant, parallel)
+    if leading is not None:
+        rows = *leading, q.size(-2)
+        out, lse = (
+            (out if v.size(-1) else out[..., :0]).reshape(*rows, v.size(-1)),
+            lse.reshape(rows),
+        )
+    return out if fitted.q is operands.q else out.to(operands.q.dtype), lse
+
+
+def _attend_on_ranks(
+    operands: Operands, variant: Variant, parallel: Parallel | None
+) -> tuple[Tensor, Tensor]:
+    if parallel is None and DTensor not in map(type, operands):
+        return _call_op(operands, variant, "", [])
+    local, sharding, whole = localize(operands, parallel or Parallel())
+    out, lse = _call_op(local, variant, sharding, whole)
+    if isinstance(operands.q, DTensor):
+        return like_queries(out, operands.q), like_queries(lse, operands.q)
+    return out, lse
+
+
+def _call_op(
+    operands: Operands, variant: Variant, sharding: str, whole: list[int]
+) -> tuple[Tensor, Tensor]:
+    q, k, v, mask, sinks, query_ids, key_ids = operands
     causal, scale, bottom_right, window, dilation, softcap, dropout = variant
     if not 0 <= dropout <= 1:
         raise RuntimeError(f"dropout_p must be between 0 and 1, but is {dropout}")
-    _refuse_unsupported(operands)
-    device_type = "cuda" if operands.q.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device_type):
-        operands = _operands.autocast(operands, torch.get_autocast_dtype(device_type))
-    dtype, leading = operands.q.dtype, None
-    if not _operands.is_ready(operands, enable_gqa):
-        value_size = operands.v.shape[-1:]
-        operands, leading = _operands.reshape(_operands.convert(operands), enable_gqa)
-
-    whole_q, sharding, whole = operands.q, "", list[int]()
-    if parallel != _ALONE or DTensor in map(type, operands):
-        operands, sharding, whole = localize(operands, parallel)
-    q, k, v, mask, sinks, query_ids, key_ids = operands
-    if query_ids is not None:
-        query_ids, key_ids = _operands.narrow_ids(query_ids), _operands.narrow_ids(key_ids)
-    seed = torch.randint(2**62, (), device=q.device) if 0 < dropout < 1 else None
-    out, lse = attention(
-        *(q, k, v, causal, scale, mask, sinks, query_ids, key_ids, seed),
-        *(bottom_right, _list_window(window), _list_dilation(dilation), softcap),
-        *(0.0 if seed is None else dropout, sharding, whole),
-    )
-    if dropout == 1:
-        out = out * 0
-    if sharding and isinstance(whole_q, DTensor):
-        out, lse = like_queries(out, whole_q), like_queries(lse, whole_q)
-    if leading is not None:
-        out = out if value_size[0] else out[..., :0]
-        rows = *leading, out.size(2)
-        out, lse = out.reshape(rows + value_size).to(dtype), lse.reshape(rows)
-    return out, lse
+    inputs: list[Any] = [q, k, v, causal, scale, mask, sinks]
+    # What is left out takes its default, and costs no time.
+    is_plain = window is None and dilation is None and softcap is None and query_ids is None
+    if not is_plain or bottom_right or dropout or sharding:
+        seed = torch.randint(2**62, (), device=q.device) if 0 < dropout < 1 else None
+        inputs += [_operands.narrow_ids(query_ids), _operands.narrow_ids(key_ids), seed]
+        inputs += [bottom_right, _list_window(window), _list_dilation(dilation), softcap]
+        inputs += [0.0 if seed is None else dropout, sharding, whole]
+    out, lse = attention(*inputs)
+    return out * 0 if dropout == 1 else out, lse

@@ -105,5 +105,7 @@ def scaled_dot_product_attention(
         attn_mask, is_causal = None, True
     operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
     variant = Variant(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
-    out, lse = attend(operands, enable_gqa, variant, Parallel(strategy, mesh, layout, seq_len))
+    is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
+    parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
+    out, lse = attend(operands, enable_gqa, variant, parallel)
     return (out, lse) if return_lse else out

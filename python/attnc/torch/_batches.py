@@ -17,7 +17,7 @@ _IGNORED_LABEL = -100
 
 
 class SplitPadding(Tensor):
-    """A shard of `attention_mask`. Its type tells attention that it sees only part of a sequence."""
+    """A shard of `attention_mask`. Its type tells attention that the sequence is split."""
 
 
 def _positions(mesh: DeviceMesh, layout: str, length: int, rank: int) -> Tensor:

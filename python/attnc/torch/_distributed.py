@@ -18,11 +18,11 @@ Lengths = int | tuple[int, int]
 class Parallel(NamedTuple):
     """What the caller says about the ranks."""
 
-    strategy: Strategy
+    strategy: Strategy = "auto"
     # These three describe plain shards of a sequence.
-    mesh: DeviceMesh | None
-    layout: str | None
-    seq_len: Lengths | None
+    mesh: DeviceMesh | None = None
+    layout: str | None = None
+    seq_len: Lengths | None = None
     # How the work on DTensors is split, if not as the queries are stored.
     working: Dims | None = None
     working_layout: str = "contiguous"

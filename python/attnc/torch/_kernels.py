@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._ir import Options, lse_dtype
+from ._ir import lse_dtype
 from ._launch import launch
 from ._peers import find_peers
 from ._plan import make_plan
@@ -92,7 +92,7 @@ def _run(
         tuple(tensors),
         tuple(results),
         tuple([(x.shape, x.dtype, x.device) for x in tensors.values()]),
-        Options(causal, scale, *masks, softcap, dropout, deterministic),
+        (causal, scale, *masks, softcap, dropout, deterministic),
         sharding,
         tuple(whole),
     )

@@ -76,7 +76,7 @@ class _Attention(torch.nn.Module):
         elif self._sequence_mesh is not None:
             parallel = Parallel(self._sequence_strategy, self._sequence_mesh, self._layout, seq_len)
         else:
-            parallel = Parallel(self._strategy, None, None, None)
+            parallel = Parallel(self._strategy)
         variant = self._variant if self.training else Variant(*self._variant[:-1], dropout=0.0)
         operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
         is_grouped = query.dim() > 3 and key.dim() > 3 and query.size(-3) > key.size(-3)

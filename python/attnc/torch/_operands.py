@@ -30,7 +30,7 @@ def autocast(operands: Operands, dtype: torch.dtype) -> Operands:
 
 def convert(operands: Operands) -> Operands:
     q, k, v, mask, sinks, query_ids, key_ids = operands
-    if not q.dtype == k.dtype == v.dtype or q.dtype not in _FLOATS:
+    if not q.dtype == k.dtype == v.dtype in _FLOATS:
         raise RuntimeError(
             f"query, key and value must have the same dtype, one of {_FLOATS}, "
             f"but have {q.dtype}, {k.dtype} and {v.dtype}"
@@ -41,32 +41,55 @@ def convert(operands: Operands) -> Operands:
         # A bias has the type of the queries, and rounding it would change the result.
         wider = torch.promote_types(q.dtype, mask.dtype)
         q, k, v, mask = q.to(wider), k.to(wider), v.to(wider), mask.to(wider)
-    for ids in (query_ids, key_ids):
-        if ids is not None and (ids.is_floating_point() or ids.is_complex()):
-            raise RuntimeError(f"documents must be integers, but are {ids.dtype}")
+    elif sinks is None:
+        return operands
     return Operands(q, k, v, mask, None if sinks is None else sinks.float(), query_ids, key_ids)
 
 
 def narrow_ids(ids: Tensor | None) -> Tensor | None:
     if ids is None or ids.dtype == torch.int32:
         return ids
+    if ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool:
+        raise RuntimeError(f"documents must be integers, but are {ids.dtype}")
     narrow = ids.to(torch.int32)
     if ids.dtype.itemsize > 4:
         torch._assert_async((narrow == ids).all(), "the ids of documents must fit in 32 bits")
     return narrow
 
 
-def is_ready(operands: Operands, enable_gqa: bool) -> bool:
-    """Whether `convert` and `reshape` have nothing to do, which saves most calls their time."""
-    query, key, value, mask, sinks, query_ids, _ = operands
-    q, k, v, dtype = query.shape, key.shape, value.shape, query.dtype
+def fit(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] | None]:
+    """Broadcasts, and folds all batch dimensions into one.
+
+    Also returns the dimensions that the result has before its rows, or None if they are the op's.
+    """
+    q, k, v, mask, sinks, query_ids, key_ids = operands
+    if _are_fit(q.shape, k.shape, v.shape, enable_gqa):
+        if mask is None and query_ids is None:
+            return operands, None
+        leading, has_heads, restored = q.shape[:2], True, None
+    else:
+        _check_shapes(q.shape, k.shape, v.shape, 3 if enable_gqa else 2)
+        if enable_gqa:
+            k, v = _match_groups(q.size(-3), k, v)
+        # Shared K/V heads take no part in broadcasting.
+        shapes = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (k, v)]
+        leading = restored = torch.broadcast_shapes(q.shape[:-2], *shapes)  # type: ignore[no-untyped-call]
+        # A single leading dimension is taken for the batch, whose size needs no new program.
+        has_heads = len(leading) > (0 if enable_gqa or sinks is not None else 1) and leading[-1] > 0
+        q, k, v = _fit_heads(q, k, v, leading, has_heads)
+
+    batch = leading[:-1] if has_heads else leading
+    if mask is not None:
+        mask = _fit_mask(mask, leading, has_heads)
+    if query_ids is not None and key_ids is not None:
+        query_ids = _fold(query_ids, batch, query_ids.shape[-1:])
+        key_ids = _fold(key_ids, batch, key_ids.shape[-1:])
+    return Operands(q, k, v, mask, sinks, query_ids, key_ids), restored
+
+
+def _are_fit(q: torch.Size, k: torch.Size, v: torch.Size, enable_gqa: bool) -> bool:
     return (
-        mask is None
-        and sinks is None
-        and query_ids is None
-        and dtype == key.dtype == value.dtype
-        and dtype in _FLOATS
-        and len(q) == len(k) == len(v) == 4
+        len(q) == len(k) == len(v) == 4
         and q[0] == k[0] == v[0]
         and 0 < k[1] == v[1] <= q[1]
         and (q[1] == k[1] or (enable_gqa and q[1] % k[1] == 0))
@@ -76,52 +99,41 @@ def is_ready(operands: Operands, enable_gqa: bool) -> bool:
     )
 
 
-def reshape(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int]]:
-    """Broadcasts, and folds all batch dimensions into one. Also returns the result's leading shape."""
-    q, k, v, mask, sinks, query_ids, key_ids = operands
-    least = 3 if enable_gqa else 2
-    if (
-        min(q.dim(), k.dim(), v.dim()) < least
-        or q.size(-1) != k.size(-1)
-        or k.size(-2) != v.size(-2)
-    ):
+def _check_shapes(q: torch.Size, k: torch.Size, v: torch.Size, dims: int) -> None:
+    if min(len(q), len(k), len(v)) < dims or q[-1] != k[-1] or k[-2] != v[-2]:
         raise RuntimeError(
-            f"query, key and value must have at least {least} dimensions and end in [L, E], [S, E] "
-            f"and [S, Ev], but have the shapes {tuple(q.shape)}, {tuple(k.shape)} and {tuple(v.shape)}"
+            f"query, key and value must have at least {dims} dimensions and end in [L, E], [S, E] "
+            f"and [S, Ev], but have the shapes {tuple(q)}, {tuple(k)} and {tuple(v)}"
         )
-    if enable_gqa:
-        k, v = _match_groups(q.size(-3), k, v)
-    # Shared K/V heads take no part in broadcasting.
-    shapes = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (k, v)]
-    leading = torch.broadcast_shapes(q.shape[:-2], *shapes)  # type: ignore[no-untyped-call]
-    # A single leading dimension is taken for the batch, whose size needs no new program.
-    has_heads = len(leading) > 1 or enable_gqa or (len(leading) == 1 and sinks is not None)
-    has_heads = has_heads and leading[-1] != 0
+
+
+def _fit_heads(
+    q: Tensor, k: Tensor, v: Tensor, leading: Sequence[int], has_heads: bool
+) -> list[Tensor]:
     batch, heads = (leading[:-1], leading[-1]) if has_heads else (leading, 1)
-
-    def with_heads(x: Tensor) -> Tensor:
-        x = _with_dims(x, len(leading) + 2)
-        return x if has_heads else x.unsqueeze(-3)
-
-    q, k, v = with_heads(q), with_heads(k), with_heads(v)
+    q, k, v = (_with_heads(x, leading, has_heads) for x in (q, k, v))
     kv_heads = k.size(-3) if v.size(-3) == 1 else v.size(-3)
-    q = _fold(q, batch, (heads, *q.shape[-2:]))
-    k, v = (_fold(x, batch, (kv_heads, *x.shape[-2:])) for x in (k, v))
-    q, k, v = _widen_empty_heads(q), _widen_empty_heads(k), _widen_empty_heads(v)
-    if mask is not None:
-        sizes = zip(reversed(mask.shape[:-2]), reversed(leading), strict=False)
-        if mask.dim() > len(leading) + 2 or any(own != 1 and own != full for own, full in sizes):
-            raise RuntimeError(
-                f"attn_mask has the shape {tuple(mask.shape)}, which does not broadcast to "
-                f"{(*leading, q.size(2), k.size(2))}"
-            )
-        mask = with_heads(mask)
-        mask = _fold(
-            mask, mask.shape[:-3] if math.prod(mask.shape[:-3]) == 1 else batch, mask.shape[-3:]
+    return [
+        _widen_empty_heads(_fold(x, batch, (count, *x.shape[-2:])))
+        for x, count in ((q, heads), (k, kv_heads), (v, kv_heads))
+    ]
+
+
+def _fit_mask(mask: Tensor, leading: Sequence[int], has_heads: bool) -> Tensor:
+    shape = mask.shape
+    sizes = zip(shape[-3::-1], leading[::-1], strict=False)
+    if len(shape) > len(leading) + 2 or any(own != 1 and own != full for own, full in sizes):
+        raise RuntimeError(
+            f"attn_mask has the shape {tuple(shape)}, which does not broadcast to the scores, "
+            f"whose shape starts with {tuple(leading)}"
         )
-    if query_ids is not None and key_ids is not None:
-        query_ids, key_ids = (_fold(x, batch, x.shape[-1:]) for x in (query_ids, key_ids))
-    return Operands(q, k, v, mask, sinks, query_ids, key_ids), leading
+    mask = _with_heads(mask, leading, has_heads)
+    if mask.dim() == 4:
+        return mask
+    batch = mask.shape[:-3]
+    if math.prod(batch) != 1:
+        batch = torch.Size(leading[:-1] if has_heads else leading)
+    return _fold(mask, batch, mask.shape[-3:])
 
 
 def _widen_empty_heads(x: Tensor) -> Tensor:
@@ -138,10 +150,10 @@ def _match_groups(heads: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
     return k.repeat_interleave(heads // groups[0], -3), v.repeat_interleave(heads // groups[1], -3)
 
 
-def _with_dims(x: Tensor, count: int) -> Tensor:
-    for _ in range(count - x.dim()):
+def _with_heads(x: Tensor, leading: Sequence[int], has_heads: bool) -> Tensor:
+    for _ in range(len(leading) + 2 - x.dim()):
         x = x.unsqueeze(0)
-    return x
+    return x if has_heads else x.unsqueeze(-3)
 
 
 def _fold(x: Tensor, batch: Sequence[int], rest: Sequence[int]) -> Tensor:

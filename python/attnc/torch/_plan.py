@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -49,11 +49,12 @@ def make_plan(
     arguments: tuple[str, ...],
     results: tuple[str, ...],
     layouts: tuple[Layout, ...],
-    options: Options,
+    attributes: tuple[Any, ...],
     sharding_text: str,
     whole: Shape,
 ) -> Plan:
-    """`layouts` are those of the arguments. `whole` is as in the op's schema."""
+    """`layouts` describe the arguments, `attributes` are `Options`, and the rest is the op's."""
+    options = Options(*attributes)
     tensors = dict(zip(arguments, layouts, strict=True))
     sharding = decode(sharding_text) if sharding_text else None
     (q, dtype, device), (k, *_), (v, *_) = layouts[:3]

@@ -43,7 +43,7 @@ class Conditions:
         if function is masks.causal_mask_function:
             self.causal = True
         elif code is _ALL_OF:
-            return all([self.add(each) for each in _captured(function)])
+            return all(map(self.add, _captured(function)))
         elif code is _WINDOW and self.window is None and _captured(function) > 0:
             self.window = _captured(function) - 1, -1
         elif code is _TWO_SIDED_WINDOW and self.window is None and _captured(function) >= 0:

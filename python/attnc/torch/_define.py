@@ -1,0 +1,53 @@
+"""Defines an op whose derivative is an autograd.Function.
+
+torch.library.register_autograd would do, but it alone takes several times as long as all that a
+call may add. This is the same mechanism, without the second trip through the dispatcher.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+_internals: Any = torch._C
+_library: Any = torch.library.Library("attnc", "DEF")  # type: ignore[no-untyped-call]
+_TAGS = torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides
+
+
+@functools.cache
+def _is_backend_next(raw_keys: int) -> bool:
+    """Whether no mode, subclass or transform waits between autograd and the kernel."""
+    keys = _internals.DispatchKeySet.from_raw_repr(raw_keys) & _internals._after_autograd_keyset
+    return keys.highestPriorityTypeId() in (_internals.DispatchKey.CPU, _internals.DispatchKey.CUDA)
+
+
+def _has_tangent(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
+
+def define(
+    name: str, schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], derivative: Any
+) -> Any:
+    """`derivative.forward` gets a function that runs the op, and then the op's arguments."""
+    _library.define(name + schema, tags=_TAGS)
+    op = getattr(torch.ops.attnc, name).default
+
+    def redispatch(keys: Any, *arguments: Any) -> Any:
+        with _internals._AutoDispatchBelowAutograd():
+            return op.redispatch(keys & _internals._after_autograd_keyset, *arguments)
+
+    def with_autograd(keys: Any, *arguments: Any) -> Any:
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
+            raise NotImplementedError("attnc's attention has no forward-mode derivative")
+        run = kernel if _is_backend_next(keys.raw_repr()) else functools.partial(redispatch, keys)
+        if torch.is_grad_enabled() and _internals._any_requires_grad(*arguments):
+            return derivative.apply(run, *arguments)
+        return run(*arguments)
+
+    _library.impl(name, kernel, "CPU")
+    _library.impl(name, kernel, "CUDA")
+    _library.impl(name, with_autograd, "Autograd", with_keyset=True)
+    torch.library.register_fake(op, fake, lib=_library)
+    return op
