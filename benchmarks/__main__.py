@@ -55,6 +55,19 @@ def run_tune(options: argparse.Namespace, folder: Path) -> None:
     tuner.run(compiler, options.head_size or TABLE_HEAD_SIZES, kernels, variant)
 
 
+def use_package_of(build: Path) -> None:
+    """Makes `import attnc` find this checkout's package, with the compiler in `build`."""
+    os.environ["ATTN_BUILD_DIR"] = str(build)
+    sys.path.insert(0, str(ROOT / "python"))
+
+
+def run_overhead(options: argparse.Namespace, folder: Path) -> None:
+    use_package_of(options.build)
+    from . import overhead
+
+    overhead.run(options.device)
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -68,9 +81,16 @@ def make_parser() -> argparse.ArgumentParser:
     counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
     sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
     tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
+    overhead = commands.add_parser("overhead", help="time a cached call from PyTorch, on the host")
 
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
-    runs = {speed: run_speed, counts: run_instructions, sent: run_traffic, tune: run_tune}
+    runs = {
+        speed: run_speed,
+        counts: run_instructions,
+        sent: run_traffic,
+        tune: run_tune,
+        overhead: run_overhead,
+    }
     for command, run in runs.items():
         command.set_defaults(run=run)
         command.add_argument(
@@ -98,6 +118,7 @@ def make_parser() -> argparse.ArgumentParser:
     tune.add_argument("--target", default="cuda", help="as for attn-compile; default: cuda")
     tune.add_argument("--kernel", nargs="+", choices=KERNELS)
     tune.add_argument("--variant", choices=GPU_VARIANTS, help="in place of the causal mask")
+    overhead.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is one")
     return parser
 
 
