@@ -68,6 +68,13 @@ def run_overhead(options: argparse.Namespace, folder: Path) -> None:
     overhead.run(options.device)
 
 
+def run_generation(options: argparse.Namespace, folder: Path) -> None:
+    use_package_of(options.build)
+    from . import generation
+
+    generation.run()
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -82,6 +89,9 @@ def make_parser() -> argparse.ArgumentParser:
     sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
     tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
     overhead = commands.add_parser("overhead", help="time a cached call from PyTorch, on the host")
+    generation = commands.add_parser(
+        "generation", help="time GPT-2 beside Hugging Face, on the CPU"
+    )
 
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
     runs = {
@@ -90,6 +100,7 @@ def make_parser() -> argparse.ArgumentParser:
         sent: run_traffic,
         tune: run_tune,
         overhead: run_overhead,
+        generation: run_generation,
     }
     for command, run in runs.items():
         command.set_defaults(run=run)

@@ -9,11 +9,26 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 
+set(Attn_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include CACHE INTERNAL "As the package sets it")
+
+option(ATTN_SHARED_MLIR "Link libMLIR.so, and not MLIR's static libraries" ${LLVM_LINK_LLVM_DYLIB})
+
 add_library(AttnMlir INTERFACE)
-target_include_directories(AttnMlir INTERFACE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(AttnMlir PROPERTIES EXPORT_NAME Mlir)
+target_compile_features(AttnMlir INTERFACE cxx_std_20)
+target_include_directories(AttnMlir INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_include_directories(AttnMlir SYSTEM INTERFACE
-  ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-target_link_libraries(AttnMlir INTERFACE MLIR LLVM)
+  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include;${MLIR_INCLUDE_DIRS};${LLVM_INCLUDE_DIRS}>")
+if(NOT LLVM_ENABLE_RTTI)
+  target_compile_options(AttnMlir INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
+endif()
+if(ATTN_SHARED_MLIR)
+  target_link_libraries(AttnMlir INTERFACE MLIR LLVM)
+else()
+  # These depend on all dialects and passes. The linker takes what is used.
+  target_link_libraries(AttnMlir INTERFACE MLIRRegisterAllPasses MLIRRegisterAllDialects
+    MLIRRegisterAllExtensions MLIRToLLVMIRTranslationRegistration MLIROptLib MLIRLspServerLib)
+endif()
 
 # A precompiled header is only accepted under the flags that it was built with,
 # so executables and libraries alike get exactly these.
@@ -38,12 +53,16 @@ function(attn_use_mlir target)
   add_dependencies(${target} AttnGeneratedHeaders)
 endfunction()
 
-# attn_add_library(NAME SOURCE... [LINK LIBRARY...])
+# attn_add_library(AttnNAME SOURCE... [LINK LIBRARY...]), which users link as Attn::NAME.
 function(attn_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
   add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
   attn_use_mlir(${name})
   target_link_libraries(${name} PUBLIC ${arg_LINK})
+  string(REGEX REPLACE ^Attn "" short_name ${name})
+  add_library(Attn::${short_name} ALIAS ${name})
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${short_name})
+  set_property(GLOBAL APPEND PROPERTY ATTN_LIBRARIES ${name})
 endfunction()
 
 # attn_tablegen(FILE.td OUTPUT "FLAGS" [OUTPUT "FLAGS"]...), with paths below include/.

@@ -36,16 +36,29 @@ add_library(AttnRuntimeLayout STATIC
   lib/Layout/View.cpp)
 target_include_directories(AttnRuntimeLayout PUBLIC include lib)
 
+# Messages between processes, with which attn-run also keeps its ranks in step.
+add_library(AttnRuntimeMpi STATIC
+  lib/Mpi/Mpi.cpp
+  lib/Mpi/MpiChannel.cpp
+  lib/Mpi/MpiRequest.cpp
+  lib/Support/Waiting.cpp)
+target_include_directories(AttnRuntimeMpi PUBLIC include lib)
+target_link_libraries(AttnRuntimeMpi PUBLIC ${CMAKE_DL_LIBS})
+
 add_library(attn_runtime SHARED
   lib/API/Abi.cpp
   lib/API/Boundary.cpp
   lib/API/Calls.cpp
   lib/API/Devices.cpp
   lib/API/Queries.cpp
+  lib/Communicator/Board.cpp
+  lib/Communicator/Communicator.cpp
   lib/Communicator/CustomCommunicator.cpp
   lib/Communicator/InProcessCommunicator.cpp
+  lib/Communicator/MpiCommunicator.cpp
   lib/Communicator/Nccl.cpp
   lib/Communicator/NcclCommunicator.cpp
+  lib/Communicator/NcclHandles.cpp
   lib/Device/CpuDevice.cpp
   lib/Device/Cublas.cpp
   lib/Device/CudaDevice.cpp
@@ -54,6 +67,7 @@ add_library(attn_runtime SHARED
   lib/Device/OpenBlas.cpp
   lib/Device/TensorMap.cpp
   lib/Device/ThreadPool.cpp
+  lib/Execution/Agreement.cpp
   lib/Execution/AllReduce.cpp
   lib/Execution/Context.cpp
   lib/Execution/CopyExchange.cpp
@@ -66,17 +80,24 @@ add_library(attn_runtime SHARED
   lib/Execution/SendRecv.cpp
   lib/Execution/SumExchange.cpp
   lib/Execution/Workspace.cpp)
+attn_embed_ptx(attn_runtime lib/Communicator/BoardKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/CopyKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/SumKernel.cpp)
-target_include_directories(attn_runtime PUBLIC include)
+target_include_directories(attn_runtime PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(attn_runtime PRIVATE
-  AttnCudaHeaders AttnRuntimeLayout Threads::Threads ${CMAKE_DL_LIBS})
+  AttnCudaHeaders AttnRuntimeLayout AttnRuntimeMpi Threads::Threads
+  ${CMAKE_DL_LIBS})
 
 # Not linked: a program without matrix products runs without it.
 file(GLOB openblas ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/scipy_openblas32)
 find_path(ATTN_OPENBLAS_DIR lib/libscipy_openblas.so HINTS ${openblas} REQUIRED
   DOC "The folder of the Python package scipy-openblas32")
 target_include_directories(attn_runtime SYSTEM PRIVATE ${ATTN_OPENBLAS_DIR}/include)
-set_property(TARGET attn_runtime APPEND PROPERTY BUILD_RPATH ${ATTN_OPENBLAS_DIR}/lib)
+# As in an installation.
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/attn)
+file(CREATE_LINK ${ATTN_OPENBLAS_DIR}/lib/libscipy_openblas.so
+  ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/attn/libscipy_openblas.so SYMBOLIC)
+set_target_properties(attn_runtime PROPERTIES INSTALL_RPATH $ORIGIN/attn BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(attn_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

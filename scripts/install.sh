@@ -8,6 +8,7 @@ source "$(dirname "$0")/common.sh"
 dev=${1:-}
 
 has_header() { [[ -e /usr/include/$1 || -e /usr/local/include/$1 ]]; }
+is_debian_12() { grep -qsx VERSION_CODENAME=bookworm /etc/os-release; }
 has_test_tools() { llvm_tool FileCheck && { llvm_tool lit || has_command lit; }; }
 
 packages=()
@@ -44,15 +45,24 @@ find_missing() {
     need clang-format-22 "clang-format 22" llvm_tool clang-format
     need clang-tidy-22 "clang-tidy 22" llvm_tool clang-tidy
     need gcc "a C compiler named cc, for the benchmarks" has_command cc
+    need libclang-rt-22-dev "the sanitizers of clang 22" \
+      compgen -G "$llvm_prefix/lib/clang/22/lib/*/libclang_rt.tsan*.a"
     need git "Git" has_command git
     need xz-utils "xz" has_command xz
+    # Elsewhere the tests take the MPI that there is, or are skipped.
+    if is_debian_12; then
+      need openmpi-bin "Open MPI" has_command mpirun.openmpi
+      need libopenmpi-dev "the headers of Open MPI" compgen -G '/usr/lib/*/openmpi/include/mpi.h'
+      need libmpich-dev "MPICH and its headers" compgen -G '/usr/include/*/mpich/mpi.h'
+      need iproute2 "ip" has_command ip
+    fi
   fi
 }
 
 install_packages() {
   local sudo=() list
   list=$(printf '\n  %s' "${descriptions[@]}")
-  if ! grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then
+  if ! is_debian_12; then
     fail "install these, then run this again:$list"
   elif ((EUID != 0)); then
     has_command sudo || fail "as root, run: apt-get install ${packages[*]}"

@@ -6,6 +6,10 @@ add_executable(attn-compile attn-compile/attn-compile.cpp)
 attn_use_mlir(attn-compile)
 target_link_libraries(attn-compile PRIVATE AttnCompile AttnExplain attn_runtime ${CMAKE_DL_LIBS})
 
+add_executable(attn-lsp-server attn-lsp-server/attn-lsp-server.cpp)
+attn_use_mlir(attn-lsp-server)
+target_link_libraries(attn-lsp-server PRIVATE AttnPipeline)
+
 add_library(AttnPlugin MODULE attn-plugin/Plugin.cpp)
 attn_use_mlir(AttnPlugin)
 target_link_libraries(AttnPlugin PRIVATE AttnPipeline)

@@ -117,6 +117,19 @@ auto CostModel::Interpreter::charge(WaitOp op) -> Action {
   };
 }
 
+auto CostModel::Interpreter::charge(HandOverOp op) -> Action {
+  return [this, from = op.getFromAttr(), source = getSlot(op.getSource()),
+          result = getSlot(op)] {
+    result->tensor = source->tensor;
+    if (mesh.isOnStage(ledger.getRank(), from))
+      return;
+    double bytes = source->tensor->bytes;
+    ledger.borrow(bytes);
+    ledger.waitUntil(ledger.transfer(
+        bytes, ledger.getLink(from.getAxis()).getSeconds(bytes)));
+  };
+}
+
 template <typename LocalOp>
 auto CostModel::Interpreter::chargeAttention(LocalOp op, int64_t keyProducts,
                                              int64_t valueProducts) -> Action {
@@ -201,7 +214,7 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
           ledger.compute(flops);
         };
       })
-      .Case<ExchangeOp, StartOp, WaitOp>(
+      .Case<ExchangeOp, StartOp, WaitOp, HandOverOp>(
           [&](auto typed) { return charge(typed); })
       .Case<LocalSdpaOp, LocalSdpaPartialOp>(
           [&](auto forward) { return chargeAttention(forward, 1, 1); })

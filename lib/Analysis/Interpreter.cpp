@@ -12,7 +12,9 @@ CostModel::CostModel(const Mesh &mesh, Block &program, ArrayRef<Value> excluded)
 
 CostModel::~CostModel() = default;
 
-RankCost CostModel::run(int64_t rank) { return interpreter->run(rank); }
+RankCost CostModel::run(int64_t rank, int64_t microBatch) {
+  return interpreter->run(rank, microBatch);
+}
 
 int64_t CostModel::getEffort() const { return interpreter->getEffort(); }
 
@@ -50,7 +52,8 @@ CostModel::Interpreter::Interpreter(const Mesh &mesh, Block &program,
   main = translate(program);
 }
 
-RankCost CostModel::Interpreter::run(int64_t rank) {
+RankCost CostModel::Interpreter::run(int64_t rank, int64_t ownMicroBatch) {
+  microBatch = ownMicroBatch;
   ledger.open(rank);
   main();
   for (Slot &slot : storage)
@@ -169,6 +172,9 @@ auto CostModel::Interpreter::translateArithmetic(Operation *op) -> Action {
       })
       .Case([&](RankOp) {
         return [this, result] { *result = ledger.getRank(); };
+      })
+      .Case([&](MicroBatchOp) {
+        return [this, result] { *result = microBatch; };
       })
       .Case([&](CountOp) { return [=] { *result = in[0]->set.count; }; })
       .Case([&](NeighborOp neighbor) {

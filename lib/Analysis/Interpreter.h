@@ -18,7 +18,7 @@ class CostModel::Interpreter {
 public:
   Interpreter(const Mesh &mesh, Block &program, ArrayRef<Value> excluded);
 
-  RankCost run(int64_t rank);
+  RankCost run(int64_t rank, int64_t ownMicroBatch);
   int64_t getEffort() const { return effort; }
 
 private:
@@ -77,6 +77,7 @@ private:
   Action charge(ExchangeOp op);
   Action charge(StartOp op);
   Action charge(WaitOp op);
+  Action charge(HandOverOp op);
   /// A pair costs some products of each head size.
   template <typename LocalOp>
   Action chargeAttention(LocalOp op, int64_t keyProducts,
@@ -89,7 +90,7 @@ private:
   std::deque<Slot> storage;
   DenseMap<Value, Slot *> slots;
   Action main;
-  int64_t effort = 0;
+  int64_t effort = 0, microBatch = 0;
 };
 
 } // namespace mlir::attn

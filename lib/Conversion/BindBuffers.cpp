@@ -2,10 +2,15 @@
 
 #include "attn/Conversion/Passes.h"
 
+#include "InPlace.h"
+#include "attn/Analysis/IndexSet.h"
 #include "attn/Conversion/Signature.h"
-#include "attn/Dialect/Attn/IR/Mesh.h"
+#include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Dialect/Runtime/Runtime.h"
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::attn {
 #define GEN_PASS_DEF_BINDBUFFERSPASS
@@ -15,82 +20,293 @@ namespace mlir::attn {
 using namespace mlir;
 using namespace mlir::attn;
 
-static MemRefType getBufferType(Type local) {
-  auto tensor = cast<RankedTensorType>(local);
-  SmallVector<int64_t> strides(tensor.getRank(), ShapedType::kDynamic);
-  return MemRefType::get(
-      tensor.getShape(), tensor.getElementType(),
-      StridedLayoutAttr::get(local.getContext(), /*offset=*/0, strides),
-      rt::getDeviceMemorySpace(local.getContext()));
+static MemRefType getBufferType(ArrayRef<int64_t> shape, Type element,
+                                int64_t offset = 0) {
+  MLIRContext *context = element.getContext();
+  SmallVector<int64_t> strides(shape.size(), ShapedType::kDynamic);
+  return MemRefType::get(shape, element,
+                         StridedLayoutAttr::get(context, offset, strides),
+                         rt::getDeviceMemorySpace(context));
 }
 
-/// Takes the dynamic extents of `tensor` off the front of `dynamicExtents`.
-static Value bind(ImplicitLocOpBuilder &builder, const Mesh &mesh, size_t index,
-                  const Signature::Tensor &tensor, Type local,
-                  ValueRange &dynamicExtents) {
-  SmallVector<Value> extents, part;
-  for (auto [size, split] :
-       llvm::zip_equal(tensor.wholeType.getShape(), tensor.splits)) {
+namespace {
+/// A caller's buffer. It holds all micro-batches, and nothing on a rank of
+/// another stage.
+struct Binding {
+  const Signature::Tensor *tensor;
+  RankedTensorType localType;
+  SmallVector<Value> extents = {};
+  Value buffer = nullptr;
+};
+
+class Binder {
+public:
+  Binder(const Mesh &mesh, func::FuncOp function, const Signature &signature);
+
+  LogicalResult run();
+
+private:
+  void takeExtents(Binding &binding, ValueRange &dynamicExtents);
+  void bind(Binding &binding);
+  /// Moves the builder to where the extents of the results are known.
+  LogicalResult passExtents(ValueRange extents);
+  /// Moves all that follows the builder into a loop, and the builder too.
+  void loopOverMicroBatches();
+  /// What the body reads or writes of a buffer.
+  Value getLocalBuffer(const Binding &binding);
+  void storeResults(Operation *exit, ArrayRef<Value> buffers,
+                    ArrayRef<Value> inPlace);
+
+  const Mesh &mesh;
+  const Signature &signature;
+  Block &body;
+  ImplicitLocOpBuilder builder;
+  Expr rank;
+  std::optional<Expr> microBatch;
+  bool hasMicroBatches = false;
+  /// Arguments, then results.
+  SmallVector<Binding, 0> bindings;
+};
+} // namespace
+
+Binder::Binder(const Mesh &mesh, func::FuncOp function,
+               const Signature &signature)
+    : mesh(mesh), signature(signature), body(function.front()),
+      builder(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body)),
+      rank(builder, RankOp::create(builder)) {
+  auto add = [&](ArrayRef<Signature::Tensor> tensors, TypeRange types) {
+    for (auto [tensor, type] : llvm::zip(tensors, types)) {
+      bindings.push_back({&tensor, cast<RankedTensorType>(type)});
+      for (SplitAttr split : tensor.splits)
+        hasMicroBatches |= mesh.hasMicroAxis(split.getAxes());
+    }
+  };
+  add(signature.arguments, function.getArgumentTypes());
+  add(signature.results, function.getResultTypes());
+}
+
+void Binder::takeExtents(Binding &binding, ValueRange &dynamicExtents) {
+  for (int64_t size : binding.tensor->wholeType.getShape()) {
     if (ShapedType::isStatic(size)) {
-      extents.push_back(arith::ConstantIndexOp::create(builder, size));
+      binding.extents.push_back(rank.like(size));
     } else {
-      extents.push_back(dynamicExtents.front());
+      binding.extents.push_back(dynamicExtents.front());
       dynamicExtents = dynamicExtents.drop_front();
     }
-    part.push_back(split.isSplit()
-                       ? PartOp::create(builder, mesh.getSymbol(), split,
-                                        extents.back(), RankOp::create(builder))
-                             .getResult()
-                       : RangeOp::create(builder, extents.back()));
   }
-  return rt::BindOp::create(builder, getBufferType(local), index, extents,
-                            part);
+}
+
+void Binder::bind(Binding &binding) {
+  StageAttr stage = binding.tensor->stage;
+  SmallVector<int64_t> shape(binding.localType.getShape());
+  SmallVector<Value> part;
+  for (auto [dim, split, whole] :
+       llvm::enumerate(binding.tensor->splits, binding.extents)) {
+    Expr extent(builder, whole);
+    auto held = split.isSplit()
+                    ? IndexSet<Expr>::getHeld(mesh, split, extent, rank)
+                    : IndexSet<Expr>::getRange(extent);
+    bool showsStage = stage && dim == 0;
+    if (showsStage)
+      held.count = select(
+          equal(mesh.getPartIndex(rank, stage.getAxis()), stage.getIndex()),
+          held.count, rank.like(0));
+    if (showsStage || mesh.hasMicroAxis(split.getAxes()))
+      shape[dim] = ShapedType::kDynamic;
+    part.push_back(RunOp::create(builder, held.start, held.block, held.stride,
+                                 held.count));
+  }
+  binding.buffer = rt::BindOp::create(
+      builder, getBufferType(shape, binding.localType.getElementType()),
+      &binding - bindings.begin(), binding.extents, part);
+}
+
+LogicalResult Binder::passExtents(ValueRange extents) {
+  BackwardSliceOptions options;
+  options.inclusive = options.omitBlockArguments = true;
+  SetVector<Operation *> needed;
+  for (Value extent : extents)
+    if (extent.getDefiningOp() &&
+        failed(getBackwardSlice(extent, &needed, options)))
+      return failure();
+  const auto *onTensor = llvm::find_if(needed, [](Operation *op) {
+    return op->getNumRegions() != 0 ||
+           llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
+  });
+  if (onTensor != needed.end() && hasMicroBatches)
+    return emitError((*onTensor)->getLoc(),
+                     "the shape of a result must be known before the first "
+                     "micro-batch, but it depends on this");
+  for (Operation *op : needed) {
+    if (op->isBeforeInBlock(&*builder.getInsertionPoint()))
+      continue;
+    if (onTensor != needed.end() || op == &*builder.getInsertionPoint())
+      builder.setInsertionPointAfter(op);
+    else
+      op->moveBefore(&*builder.getInsertionPoint());
+  }
+  return success();
+}
+
+void Binder::loopOverMicroBatches() {
+  Block::iterator first = builder.getInsertionPoint();
+  auto loop = scf::ForOp::create(
+      builder, rank.like(0), rank.like(mesh.countMicroBatches()), rank.like(1));
+  loop.getBody()->getOperations().splice(loop.getBody()->begin(),
+                                         body.getOperations(), first,
+                                         Block::iterator(body.getTerminator()));
+  builder.setInsertionPointToStart(loop.getBody());
+  microBatch.emplace(builder, loop.getInductionVar());
+}
+
+Value Binder::getLocalBuffer(const Binding &binding) {
+  RankedTensorType type = binding.localType;
+  Value buffer = binding.buffer;
+  int64_t offset = 0;
+  for (auto [dim, split] : llvm::enumerate(binding.tensor->splits)) {
+    ArrayRef<StringAttr> axes = split.getAxes();
+    if (!mesh.hasMicroAxis(axes))
+      continue;
+    Expr extent(builder, binding.extents[dim]);
+    auto piece =
+        IndexSet<Expr>::getPart(split, mesh.countParts(axes), extent,
+                                mesh.getPartIndex(rank, axes) + *microBatch);
+    SmallVector<OpFoldResult> offsets(type.getRank(), builder.getIndexAttr(0)),
+        strides(type.getRank(), builder.getIndexAttr(1)),
+        sizes = memref::getMixedSizes(builder, builder.getLoc(), buffer);
+    offsets[dim] = Value(
+        piece.start - IndexSet<Expr>::getHeld(mesh, split, extent, rank).start);
+    sizes[dim] = Value(piece.count);
+    buffer =
+        memref::SubViewOp::create(builder, buffer, offsets, sizes, strides);
+    offset = ShapedType::kDynamic;
+  }
+  return builder.createOrFold<memref::CastOp>(
+      getBufferType(type.getShape(), type.getElementType(), offset), buffer);
+}
+
+/// `inPlace` is null for a result with a buffer of its own.
+void Binder::storeResults(Operation *exit, ArrayRef<Value> buffers,
+                          ArrayRef<Value> inPlace) {
+  builder.setInsertionPoint(
+      microBatch && exit == body.getTerminator()
+          ? Value(*microBatch).getParentBlock()->getTerminator()
+          : exit);
+  SmallVector<Value> updates, originals;
+  for (auto [value, buffer, original] :
+       llvm::zip(exit->getOperands(), buffers, inPlace)) {
+    // Such as the result of another stage.
+    if (value.getDefiningOp<tensor::EmptyOp>() || value == original)
+      continue;
+    if (original) {
+      updates.push_back(value);
+      originals.push_back(original);
+    } else {
+      bufferization::MaterializeInDestinationOp::create(
+          builder, TypeRange(), value, buffer, /*restrict=*/true,
+          /*writable=*/true);
+    }
+  }
+  overwrite(builder, updates, originals);
+  exit->setOperands({});
+}
+
+static void dropResults(scf::IndexSwitchOp choice) {
+  OpBuilder builder(choice);
+  auto plain = scf::IndexSwitchOp::create(builder, choice.getLoc(), TypeRange(),
+                                          choice.getArg(), choice.getCases(),
+                                          choice.getNumCases());
+  for (auto [to, from] :
+       llvm::zip_equal(plain->getRegions(), choice->getRegions()))
+    to.takeBody(from);
+  choice.erase();
+}
+
+LogicalResult Binder::run() {
+  Operation *exit = body.getTerminator();
+  auto choice =
+      cast_if_present<scf::IndexSwitchOp>(findStageSwitch(body.getParentOp()));
+  size_t argumentCount = signature.arguments.size();
+  auto arguments = MutableArrayRef(bindings).take_front(argumentCount),
+       results = MutableArrayRef(bindings).drop_front(argumentCount);
+
+  ValueRange extents = body.getArguments().drop_front(argumentCount);
+  for (Binding &argument : arguments) {
+    takeExtents(argument, extents);
+    bind(argument);
+  }
+  // The body works in the result's buffer. The copy is none if both are one.
+  for (Binding &result : results) {
+    if (std::optional<int64_t> shared = result.tensor->sharedArgument) {
+      result.extents = arguments[*shared].extents;
+      bind(result);
+      memref::CopyOp::create(builder, arguments[*shared].buffer, result.buffer);
+      arguments[*shared].buffer = result.buffer;
+    }
+  }
+  Operation *lastBound = builder.getInsertionPoint()->getPrevNode();
+
+  // Results are bound as early as their extents allow, so that the ops that
+  // produce them can write there.
+  extents = exit->getOperands().drop_front(results.size());
+  if (failed(passExtents(extents)))
+    return failure();
+  for (Binding &result : results) {
+    if (result.buffer) {
+      extents =
+          extents.drop_front(result.tensor->wholeType.getNumDynamicDims());
+      continue;
+    }
+    takeExtents(result, extents);
+    bind(result);
+  }
+  if (hasMicroBatches)
+    loopOverMicroBatches();
+  SmallVector<Value> buffers, inPlace(results.size());
+  for (const Binding &result : results)
+    buffers.push_back(result.tensor->sharedArgument ? nullptr
+                                                    : getLocalBuffer(result));
+
+  if (!hasMicroBatches)
+    builder.setInsertionPointAfter(lastBound);
+  for (auto [index, argument] : llvm::enumerate(arguments)) {
+    std::optional<unsigned> result =
+        getAliasedResult(body.getParentOp(), index);
+    Value tensor = bufferization::ToTensorOp::create(
+        builder, argument.localType, getLocalBuffer(argument),
+        /*restrict=*/true, /*writable=*/result.has_value());
+    body.getArgument(index).replaceAllUsesWith(tensor);
+    if (result)
+      inPlace[*result] = tensor;
+  }
+  Value number = microBatch.value_or(rank.like(0));
+  body.walk([&](MicroBatchOp op) {
+    op.replaceAllUsesWith(number);
+    op.erase();
+  });
+
+  if (!choice) {
+    storeResults(exit, buffers, inPlace);
+    return success();
+  }
+  for (Region &stage : choice->getRegions())
+    storeResults(stage.front().getTerminator(), buffers, inPlace);
+  exit->setOperands({});
+  dropResults(choice);
+  return success();
 }
 
 static LogicalResult bindBuffers(const Mesh &mesh, func::FuncOp function) {
   FailureOr<Signature> signature = Signature::read(function);
-  if (failed(signature))
+  if (failed(signature) || failed(Binder(mesh, function, *signature).run()))
     return failure();
   Block &body = function.front();
-  Operation *exit = body.getTerminator();
-  size_t argumentCount = signature->arguments.size();
-
-  auto builder = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body);
-  ValueRange extents = body.getArguments().drop_front(argumentCount);
-  for (auto [index, tensor] : llvm::enumerate(signature->arguments)) {
-    Value argument = body.getArgument(index);
-    Value buffer =
-        bind(builder, mesh, index, tensor, argument.getType(), extents);
-    argument.replaceAllUsesWith(bufferization::ToTensorOp::create(
-        builder, argument.getType(), buffer, /*restrict=*/true,
-        /*writable=*/false));
-  }
-
-  // Results are bound as early as their extents allow, so that the ops that
-  // produce them can write there.
-  extents = exit->getOperands().drop_front(signature->results.size());
-  for (Value extent : extents)
-    if (Operation *producer = extent.getDefiningOp();
-        producer && !producer->isBeforeInBlock(&*builder.getInsertionPoint()))
-      builder.setInsertionPointAfter(producer);
-  SmallVector<Value> buffers;
-  for (auto [index, tensor] : llvm::enumerate(signature->results))
-    buffers.push_back(bind(builder, mesh, argumentCount + index, tensor,
-                           exit->getOperand(index).getType(), extents));
-
-  builder.setInsertionPoint(exit);
-  for (auto [index, buffer] : llvm::enumerate(buffers))
-    bufferization::MaterializeInDestinationOp::create(
-        builder, TypeRange(), exit->getOperand(index), buffer,
-        /*restrict=*/true, /*writable=*/true);
-
-  exit->setOperands({});
-  body.eraseArguments(0, argumentCount);
+  body.eraseArguments(0, signature->arguments.size());
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
   function->removeAttr(AttnDialect::kPartitioned);
   function.setFunctionType(
-      builder.getFunctionType(body.getArgumentTypes(), {}));
+      FunctionType::get(function.getContext(), body.getArgumentTypes(), {}));
   return success();
 }
 

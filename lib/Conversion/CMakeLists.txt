@@ -6,12 +6,13 @@ attn_add_library(AttnConversion
   FreeReceived.cpp
   Fuse.cpp
   Generics.cpp
+  InPlace.cpp
   LowerHost.cpp
   MathLibrary.cpp
   RuntimeBuilder.cpp
   ScratchFolder.cpp
   Signature.cpp
-  LINK AttnKernel)
+  LINK AttnKernel AttnTransforms)
 set_source_files_properties(AssembleKernels.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXAS="${ATTN_PTXAS}")
 set_source_files_properties(MathLibrary.cpp PROPERTIES

@@ -3,7 +3,9 @@
 #include "attn/Conversion/Passes.h"
 
 #include "Generics.h"
+#include "InPlace.h"
 #include "attn/Analysis/Structured.h"
+#include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -171,41 +173,18 @@ static Value findReplacement(ImplicitLocOpBuilder &builder, Operation *op) {
   return nullptr;
 }
 
-static bool isUpdateOf(Value tensor, Value original) {
-  while (tensor != original) {
-    Operation *op = tensor.getDefiningOp();
-    if (auto loop = dyn_cast_if_present<scf::ForOp>(op))
-      tensor = loop.getTiedLoopInit(cast<OpResult>(tensor))->get();
-    else if (isa_and_present<DestinationStyleOpInterface>(op) &&
-             isa_and_present<AttnDialect>(op->getDialect()))
-      tensor = cast<DestinationStyleOpInterface>(op)
-                   .getTiedOpOperand(cast<OpResult>(tensor))
-                   ->get();
-    else
-      return false;
+/// Folding lifts constants out of the stages, and all ranks would hold them.
+static void sinkConstants(Operation *stages) {
+  for (Region &stage : stages->getRegions()) {
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(stage, captured);
+    auto builder = OpBuilder::atBlockBegin(&stage.front());
+    for (Value value : captured)
+      if (isa<TensorType>(value.getType()) &&
+          value.getDefiningOp<arith::ConstantOp>())
+        replaceAllUsesInRegionWith(
+            value, builder.clone(*value.getDefiningOp())->getResult(0), stage);
   }
-  return true;
-}
-
-/// A loop must yield the buffers that it was given. A new value may be a view
-/// of any of them, so all are copied aside before the first is overwritten.
-static void yieldInPlace(scf::ForOp loop) {
-  Operation *yield = loop.getBody()->getTerminator();
-  ImplicitLocOpBuilder builder(loop.getLoc(), yield);
-  SmallVector<std::pair<OpOperand *, Value>> moves;
-  for (auto [next, carried] :
-       llvm::zip_equal(yield->getOpOperands(), loop.getRegionIterArgs())) {
-    auto type = dyn_cast<RankedTensorType>(carried.getType());
-    if (!type || isUpdateOf(next.get(), carried))
-      continue;
-    next.set(bufferization::AllocTensorOp::create(builder, type, ValueRange(),
-                                                  next.get()));
-    moves.emplace_back(&next, carried);
-  }
-  for (auto [next, carried] : moves)
-    next->set(bufferization::MaterializeInDestinationOp::create(
-                  builder, next->get(), carried)
-                  .getResult());
 }
 
 static bool hasOnlyAttention(func::FuncOp function) {
@@ -224,6 +203,8 @@ static LogicalResult run(func::FuncOp function) {
   if (failed(convertToGenerics(function)) || failed(fuse(function)) ||
       failed(checkComputable(function)))
     return failure();
+  if (Operation *stages = findStageSwitch(function))
+    sinkConstants(stages);
   // Constants come last, since products look for zeros.
   for (bool takesConstants : {false, true})
     function.walk([&](Operation *op) {

@@ -187,7 +187,12 @@ static LogicalResult checkOp(Operation *op) {
     return !isa<TensorType>(constant.getType()) || hasData(constant.getValue())
                ? success()
                : op->emitOpError("has no dense data; was it elided on export?");
+  if (isa<scf::IfOp>(op) &&
+      llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+    return op->emitOpError("cannot be compiled with a tensor as its result; "
+                           "use arith.select");
   bool isKnown =
+      op->hasAttr(AttnDialect::kStages) ||
       isa_and_present<AttnDialect, arith::ArithDialect, math::MathDialect>(
           op->getDialect()) ||
       isa<func::ReturnOp, affine::AffineApplyOp, affine::AffineMinOp,

@@ -45,11 +45,14 @@ static LogicalResult readTensors(func::FuncOp function, TypeRange types,
 
     Signature::Tensor &tensor =
         tensors.emplace_back(Signature::Tensor{type, *element, /*splits=*/{}});
-    if (auto sharding = dictionary.getAs<ShardingAttr>(AttnDialect::kSharding))
+    if (auto sharding =
+            dictionary.getAs<ShardingAttr>(AttnDialect::kSharding)) {
       tensor.splits.assign(sharding.getSplits());
-    else
+      tensor.stage = sharding.getStage();
+    } else {
       tensor.splits.assign(type.getRank(),
                            SplitAttr::getWhole(type.getContext()));
+    }
     extentCount += type.getNumDynamicDims();
   }
 
@@ -76,16 +79,21 @@ FailureOr<Signature> Signature::read(func::FuncOp function) {
       failed(readTensors(function, function.getResultTypes(),
                          function.getResAttrsAttr(), signature.results)))
     return failure();
+  for (size_t argument : llvm::seq(signature.arguments.size()))
+    if (std::optional<unsigned> result = getAliasedResult(function, argument))
+      signature.results[*result].sharedArgument = argument;
   return signature;
 }
 
+/// As in the IR, without the angle brackets.
+static std::string printBare(auto attribute) {
+  std::string bracketed;
+  llvm::raw_string_ostream os(bracketed);
+  attribute.printStripped(os);
+  return StringRef(bracketed).split('<').second.drop_back().str();
+}
+
 std::string Signature::Tensor::printSplits() const {
-  SmallVector<std::string> entries;
-  for (SplitAttr split : splits) {
-    std::string bracketed;
-    llvm::raw_string_ostream os(bracketed);
-    split.printStripped(os);
-    entries.push_back(StringRef(bracketed).split('<').second.drop_back().str());
-  }
-  return "[" + llvm::join(entries, ", ") + "]";
+  return "[" + llvm::join(llvm::map_range(splits, printBare<SplitAttr>), ", ") +
+         "]" + (stage ? " on {" + printBare(stage) + "}" : "");
 }

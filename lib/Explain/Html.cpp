@@ -185,12 +185,16 @@ void HtmlPrinter::printOp(const OpExplanation &op) {
 void HtmlPrinter::printFunction(const FunctionSummary &function) {
   for (const OpExplanation *op : function.ops)
     printOp(*op);
-  if (function.ops.size() == 1)
+  if (function.ops.size() == 1 && !function.pipeline)
     return;
   os << "<section><h2>All of @" << escape(spellName(function.name))
      << "</h2>\n";
   printCharts(function.totals);
   printTable(tabulateRanks(mesh, function.totals));
+  if (function.pipeline) {
+    os << "<p>" << escape(describePipeline(*function.pipeline)) << "</p>\n";
+    printTable(tabulateStages(*function.pipeline));
+  }
   os << "</section>\n";
 }
 

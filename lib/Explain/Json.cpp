@@ -68,6 +68,25 @@ static json::Value toJson(const std::optional<Parallelism> &levels) {
   return axes;
 }
 
+/// JSON has no infinity, which an absurdly slow link leads to.
+static double toFinite(double seconds) {
+  return std::min(seconds, std::numeric_limits<double>::max());
+}
+
+static json::Value toJson(const PipelineExplanation *pipeline) {
+  if (!pipeline)
+    return nullptr;
+  json::Array stages;
+  for (auto [stage, seconds] : llvm::enumerate(pipeline->busySeconds))
+    stages.push_back(
+        json::Object{{"busy_seconds", toFinite(seconds)},
+                     {"idle_share", pipeline->getIdleShare(stage)}});
+  return json::Object{{"axis", toUtf8(pipeline->axis)},
+                      {"micro_batches", pipeline->microBatches},
+                      {"modelled_seconds", toFinite(pipeline->seconds)},
+                      {"stages", std::move(stages)}};
+}
+
 namespace {
 class JsonPrinter {
 public:
@@ -87,6 +106,7 @@ public:
         addObjects("ops", function.ops,
                    [&](const OpExplanation *op) { addOp(*op); });
         addRanks(function.totals);
+        out.attribute("pipeline", toJson(function.pipeline));
       });
     });
   }
@@ -110,9 +130,7 @@ private:
     addInteger("bytes_received", cost.bytesReceived);
     addInteger("flops", cost.flops);
     addInteger("estimated_peak_bytes", cost.peakBytes);
-    // JSON has no infinity, which an absurdly slow link leads to.
-    out.attribute("modelled_seconds",
-                  std::min(cost.seconds, std::numeric_limits<double>::max()));
+    out.attribute("modelled_seconds", toFinite(cost.seconds));
   }
 
   void addRanks(RankCosts ranks) {
@@ -128,6 +146,8 @@ private:
     out.attribute("location", toJson(op.loc));
     out.attribute("mask", op.mask ? json::Value(spellAttribute(op.mask))
                                   : json::Value(nullptr));
+    out.attribute("stage", op.stage ? json::Value(op.stage.getIndex())
+                                    : json::Value(nullptr));
     out.attribute("typical_extents", hasTypicalExtents(op));
     addObjects("tensors", nameTensors(op), [&](const NamedTensor &named) {
       out.attribute("name", named.name);

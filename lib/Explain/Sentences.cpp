@@ -64,6 +64,15 @@ std::string attn::describeReason(const Mesh &mesh, const OpExplanation &op) {
          "order.";
 }
 
+std::string attn::describePipeline(const PipelineExplanation &pipeline) {
+  return formatv("{0} micro-batch{1} through the {2} stages along {3} in a "
+                 "modelled {4}.",
+                 pipeline.microBatches,
+                 pipeline.microBatches == 1 ? " flows" : "es flow",
+                 pipeline.busySeconds.size(), spellName(pipeline.axis),
+                 spellSeconds(pipeline.seconds));
+}
+
 static std::string describeLevels(const Mesh &mesh, const Parallelism &levels) {
   SmallVector<std::string> split, whole;
   for (auto [name, level] : levels.getLevels()) {
@@ -129,6 +138,8 @@ static std::string describeTransfers(const OpExplanation &op, StringAttr axis,
 static std::string describeTraffic(const OpExplanation &op) {
   if (!movesData(op))
     return "Nothing.";
+  if (op.sourceStage)
+    return "The tensor, from " + spellAttribute(op.sourceStage) + ".";
   if (op.name.getStringRef() == "func.return" ||
       op.name.getStringRef() == "attn.shard")
     return "What a rank lacks of its part of the results.";
@@ -163,6 +174,8 @@ SmallVector<Fact> attn::listFacts(const Mesh &mesh, const OpExplanation &op) {
              {"Across ranks", describeLevels(mesh, *levels)},
              {"Within a rank", describeTiles(op).str()}};
   }
+  if (op.stage)
+    facts.push_back({"Stage", spellAttribute(op.stage)});
   facts.push_back({"Sent", describeTraffic(op)});
   if (hasTypicalExtents(op))
     facts.push_back({"Extents", "Some are dynamic. The figures are for the "

@@ -31,13 +31,8 @@ static void addCosts(FunctionSummary &function, RankCosts costs) {
   llvm::erase_if(function.totals, [&](const auto &total) {
     return !byRank.contains(total.first);
   });
-  for (auto &[rank, total] : function.totals) {
-    const RankCost &cost = byRank.at(rank);
-    total.bytesReceived += cost.bytesReceived;
-    total.flops += cost.flops;
-    total.seconds += cost.seconds;
-    total.peakBytes = std::max(total.peakBytes, cost.peakBytes);
-  }
+  for (auto &[rank, total] : function.totals)
+    total.append(byRank.at(rank));
 }
 
 SmallVector<FunctionSummary, 0>
@@ -48,9 +43,14 @@ attn::summarize(const Explanation &explanation) {
       functions.push_back({op.function, {}, op.ranks});
     else
       addCosts(functions.back(), op.ranks);
-    if (isa_and_present<AttnDialect>(op.name.getDialect()) || movesData(op))
+    if (movesData(op) || (isa_and_present<AttnDialect>(op.name.getDialect()) &&
+                          !is<HandOverOp>(op)))
       functions.back().ops.push_back(&op);
   }
+  for (const PipelineExplanation &pipeline : explanation.pipelines)
+    llvm::find_if(functions, [&](const FunctionSummary &function) {
+      return function.name == pipeline.function;
+    })->pipeline = &pipeline;
   return functions;
 }
 
@@ -62,6 +62,8 @@ std::vector<NamedTensor> attn::nameTensors(const OpExplanation &op) {
   } else if (isBackward(op)) {
     operands = {"q", "k", "v", "out", "lse", "dout"};
     results = {"dq", "dk", "dv"};
+  } else if (is<UpdateCacheOp>(op)) {
+    operands = {"cache", "rows", "starts"};
   }
   for (Clause clause : op.clauses) {
     operands.push_back(getName(clause).str());
@@ -88,7 +90,8 @@ std::optional<Parallelism> Parallelism::of(const Mesh &mesh,
   ArrayRef<SplitAttr> q = op.operands[0].working, k = op.operands[1].working;
   Parallelism result{q[kBatchDim], q[kHeadDim], q[kRowDim], k[kRowDim]};
   for (const Mesh::Axis &axis : mesh.getAxes())
-    if (axis.size > 1 && llvm::none_of(result.getLevels(), [&](auto level) {
+    if (axis.size > 1 && !(op.stage && op.stage.getAxis() == axis.name) &&
+        llvm::none_of(result.getLevels(), [&](auto level) {
           return llvm::is_contained(level.second.getAxes(), axis.name);
         }))
       result.repeated.push_back(axis.name);

@@ -15,6 +15,7 @@ struct FunctionSummary {
   SmallVector<const OpExplanation *> ops;
   /// Of the ranks on which all ops were costed. Memory is a maximum, not a sum.
   SmallVector<std::pair<int64_t, RankCost>, 0> totals;
+  const PipelineExplanation *pipeline = nullptr;
 };
 
 SmallVector<FunctionSummary, 0> summarize(const Explanation &explanation);

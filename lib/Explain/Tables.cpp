@@ -97,3 +97,12 @@ Table attn::tabulateRanks(const Mesh &mesh, RankCosts ranks) {
   addRow(table, {"highest"}, highest);
   return table;
 }
+
+Table attn::tabulateStages(const PipelineExplanation &pipeline) {
+  Table table{/*wordColumns=*/1, {{"Stage", "Busy", "Idle"}}};
+  for (auto [stage, seconds] : llvm::enumerate(pipeline.busySeconds))
+    table.rows.push_back(
+        {std::to_string(stage), spellSeconds(seconds),
+         llvm::formatv("{0:P0}", pipeline.getIdleShare(stage))});
+  return table;
+}

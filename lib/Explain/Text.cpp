@@ -71,6 +71,11 @@ void attn::printText(const Explanation &explanation, raw_ostream &os) {
       os << "\nAll of @" << spellName(function.name) << '\n';
       printTable(tabulateRanks(mesh, function.totals), os);
     }
+    if (function.pipeline) {
+      os << '\n';
+      printWrapped(describePipeline(*function.pipeline), /*margin=*/0, os);
+      printTable(tabulateStages(*function.pipeline), os);
+    }
   }
   os << '\n';
   for (StringRef note : listNotes(explanation))

@@ -13,6 +13,8 @@ std::string describeMesh(const Mesh &mesh);
 /// Why the first candidate was chosen.
 std::string describeReason(const Mesh &mesh, const OpExplanation &op);
 
+std::string describePipeline(const PipelineExplanation &pipeline);
+
 struct Fact {
   StringRef label;
   std::string text;
@@ -45,6 +47,7 @@ Table tabulateTensors(const OpExplanation &op);
 Table tabulateCandidates(const OpExplanation &op);
 /// A row for each of a few ranks, or the range of many.
 Table tabulateRanks(const Mesh &mesh, RankCosts ranks);
+Table tabulateStages(const PipelineExplanation &pipeline);
 /// @}
 
 } // namespace mlir::attn

@@ -20,6 +20,7 @@ void emitKernels(KernelModule &kernels, LocalBiasBackwardOp op);
 void emitKernels(KernelModule &kernels, LocalRowBackwardOp op);
 void emitKernels(KernelModule &kernels, PickOp op);
 void emitKernels(KernelModule &kernels, PlaceOp op);
+void emitKernels(KernelModule &kernels, LocalUpdateCacheOp op);
 
 /// For rows whose length is dynamic.
 void emitElementZeros(KernelModule &kernels, ZerosOp op);

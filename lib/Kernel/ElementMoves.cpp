@@ -79,6 +79,26 @@ void attn::emitKernels(KernelModule &kernels, PlaceOp op) {
   emitElementMove(kernels, op, "attention_place");
 }
 
+void attn::emitKernels(KernelModule &kernels, LocalUpdateCacheOp op) {
+  ImplicitLocOpBuilder host(op.getLoc(), op);
+  Launch launch = createLaunch(kernels, host);
+  DeviceArray rows = launch.passView(op.getRows(), ATTN_RT_READ);
+  DeviceArray starts = launch.passView(op.getStarts(), ATTN_RT_READ);
+  DeviceArray cache =
+      launch.passView(op.getCache(), ATTN_RT_READ | ATTN_RT_WRITE);
+  Positions<Expr> held = launch.passSet(op.getPositions());
+
+  forEachElement(launch, op.getRows(), [&](ArrayRef<Expr> source) {
+    SmallVector<Expr> target(source);
+    Expr &row = target[kRowDim];
+    Expr position = starts.at(source[kBatchDim]).load().to(row.getType()) + row;
+    row = held.countBelow(max(position, 0));
+    when((row < held.count) & equal(held.getPosition(row), position),
+         [&] { cache.at(target).store(rows.at(source).load()); });
+  });
+  launch.finish("update_cache");
+}
+
 void attn::emitElementZeros(KernelModule &kernels, ZerosOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
   Launch launch = createLaunch(kernels, host);

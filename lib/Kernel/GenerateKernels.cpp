@@ -100,8 +100,8 @@ void GenerateKernelsPass::runOnOperation() {
   if (failed(
           replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
                       LocalBiasBackwardOp, LocalRowBackwardOp, MergeOp, ZerosOp,
-                      TakeOp, PutOp, PickOp, PlaceOp, linalg::GenericOp>(
-              getOperation(), kernels)) ||
+                      TakeOp, PutOp, PickOp, PlaceOp, LocalUpdateCacheOp,
+                      linalg::GenericOp>(getOperation(), kernels)) ||
       failed(checkSharedMemory()))
     return signalPassFailure();
   getOperation().walk([](VariantOp op) {

@@ -28,16 +28,13 @@ static LogicalResult runPasses(ModuleOp module,
   return pm.run(module);
 }
 
-static void buildFrontEnd(OpPassManager &pm) {
-  pm.addPass(createRaisePass());
-  pm.addPass(createPropagateShardingPass());
-}
-
 /// Runs the stages that are the same for every target.
 static FailureOr<LibraryInterface> prepare(ModuleOp module, StringRef prefix) {
   if (failed(runPasses(module, [](OpPassManager &pm) {
-        buildFrontEnd(pm);
-        pm.addPass(createPartitionPass({/*allFunctions=*/true}));
+        ShardingPipelineOptions options;
+        options.raise = true;
+        options.allFunctions = true;
+        buildShardingPipelineWith(pm, options);
         pm.addPass(createSymbolDCEPass());
       })))
     return failure();
@@ -157,7 +154,8 @@ LogicalResult attn::annotate(ModuleOp module, StringRef mesh,
 FailureOr<Explanation> attn::explain(ModuleOp module) {
   Explanation explanation;
   if (failed(runPasses(module, [&](OpPassManager &pm) {
-        buildFrontEnd(pm);
+        pm.addPass(createRaisePass());
+        pm.addPass(createPropagateShardingPass());
         pm.addPass(createExplainingPartitionPass(explanation));
       })))
     return failure();

@@ -121,7 +121,9 @@ void LibraryInterface::define(llvm::Module &module,
          writer.getWord(signature.results.size()), writer.getTensors(signature),
          writer.getWord(variants.size()),
          writer.getVariants(function, variants),
-         writer.getSharedArguments(signature)}));
+         writer.getSharedArguments(signature),
+         writer.getWord(function.hasStages),
+         writer.getWord(function.fingerprint)}));
     writer.defineEntryPoint(function.symbol, descriptors.back());
   }
   for (const Mesh::Axis &axis : mesh.getAxes())

@@ -2,8 +2,10 @@
 
 #include "Interface.h"
 
+#include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -15,6 +17,16 @@ static std::string toIdentifier(const Twine &name) {
   bool isFree =
       !llvm::isDigit(identifier.front()) && !identifier.starts_with("attn_");
   return isFree ? identifier : "lib" + identifier;
+}
+
+static int64_t getFingerprint(func::FuncOp function) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  function.print(os, OpPrintingFlags()
+                         .enableDebugInfo(false)
+                         .assumeVerified()
+                         .useLocalScope());
+  return static_cast<int64_t>(llvm::xxh3_64bits(text));
 }
 
 FailureOr<LibraryInterface> LibraryInterface::read(ModuleOp module,
@@ -36,7 +48,9 @@ FailureOr<LibraryInterface> LibraryInterface::read(ModuleOp module,
     if (!taken.insert(symbol).second)
       return emitError(function.getLoc(), "the C name of @")
              << function.getName() << ", " << symbol << ", is taken";
-    library.functions.push_back({*signature, symbol});
+    library.functions.push_back({*signature, symbol,
+                                 findStageSwitch(function) != nullptr,
+                                 getFingerprint(function)});
   }
   if (library.functions.empty())
     return emitError(module.getLoc(), "there is no public function to compile");
@@ -51,9 +65,13 @@ std::string LibraryInterface::getBodySymbol(const Function &function,
 /// Names from the IR are printed with MLIR's escapes, so none can end a line.
 static void printTensors(raw_ostream &os, StringRef array,
                          ArrayRef<Signature::Tensor> tensors) {
-  for (auto [index, tensor] : llvm::enumerate(tensors))
-    os << llvm::formatv("// {0}[{1}]: {2}, split {3}\n", array, index,
+  for (auto [index, tensor] : llvm::enumerate(tensors)) {
+    os << llvm::formatv("// {0}[{1}]: {2}, split {3}", array, index,
                         tensor.wholeType, tensor.printSplits());
+    if (tensor.sharedArgument)
+      os << llvm::formatv(", may be arguments[{0}]", *tensor.sharedArgument);
+    os << '\n';
+  }
 }
 
 static void printExtents(raw_ostream &os, const Signature &signature) {

@@ -14,6 +14,8 @@ struct LibraryInterface {
   struct Function {
     Signature signature;
     std::string symbol;
+    bool hasStages;
+    int64_t fingerprint;
   };
   struct Variant {
     Target target;
@@ -33,7 +35,7 @@ struct LibraryInterface {
 
   Mesh mesh;
   std::string programSymbol;
-  SmallVector<Function> functions;
+  SmallVector<Function, 0> functions;
 };
 
 } // namespace mlir::attn

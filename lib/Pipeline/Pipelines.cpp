@@ -22,7 +22,8 @@ using namespace mlir;
 using namespace mlir::attn;
 
 void attn::registerDialects(DialectRegistry &registry) {
-  registry.insert<AttnDialect, rt::AttnRtDialect>();
+  registerShardingDialects(registry);
+  registry.insert<rt::AttnRtDialect>();
   registerBufferizationModels(registry);
   rt::registerBufferizationModels(registry);
   registerBuiltinDialectTranslation(registry);

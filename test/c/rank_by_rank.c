@@ -4,6 +4,8 @@
  *   rank_by_rank nccl VIEW RANK   one rank; rank 0 writes NCCL's id to standard
  *                                 output, and the others read it from input
  *
+ * Built with WITH_MPI, each process of the job is a rank for cpu and cuda.
+ *
  * The library never sees a whole tensor. A rank fills and checks its parts by
  * the global positions that the library's queries give.
  *
@@ -11,6 +13,7 @@
 
 #define _DEFAULT_SOURCE /* For MAP_ANONYMOUS. */
 
+#include "check.h"
 #include "libmodel.h"
 #include "reference.h"
 
@@ -22,21 +25,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#ifdef WITH_MPI
+#include <mpi.h>
+#endif
+
 enum { MAX_RANKS = 4 };
 
 static const int64_t extents[] = {LENGTH, LENGTH, LENGTH, LENGTH};
 static const attn_function *function;
-
-#define REQUIRE(condition, ...)                                                \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      fprintf(stderr, "error: " __VA_ARGS__);                                  \
-      fputc('\n', stderr);                                                     \
-      _Exit(1);                                                                \
-    }                                                                          \
-  } while (0)
-#define CHECK(call)                                                            \
-  REQUIRE((call) == ATTN_OK, "%s: %s", #call, attn_last_error())
 
 /*===-- Views -------------------------------------------------------------===*/
 
@@ -250,7 +246,35 @@ static Rank describeRank(int64_t index, const View *view, bool onGpu) {
   return rank;
 }
 
-static void runAsThreads(int64_t count, const View *view, bool onGpu) {
+#ifdef WITH_MPI
+static void runAll(int64_t count, const View *view, bool onGpu) {
+  /* In reverse order, so that taking MPI_COMM_WORLD instead would show. */
+  int process;
+  MPI_Comm reversed;
+  MPI_Init(NULL, NULL);
+  MPI_Comm_rank(MPI_COMM_WORLD, &process);
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -process, &reversed);
+
+  Rank rank = describeRank(count - 1 - process, view, onGpu);
+  CHECK(attn_communicator_create_mpi(&reversed, rank.params.device,
+                                     ATTN_LOCAL_GPU,
+                                     &rank.params.communicator));
+  attn_communicator_info info = {.struct_size = sizeof info};
+  CHECK(attn_communicator_describe(rank.params.communicator, &info));
+  REQUIRE(info.rank == rank.index && info.gpu == (onGpu ? rank.params.gpu : -1),
+          "this is rank %ld on GPU %ld", info.rank, info.gpu);
+  runRank(&rank);
+  CHECK(attn_communicator_destroy(rank.params.communicator));
+
+  MPI_Comm_free(&reversed);
+  MPI_Finalize();
+  attn_communicator *late;
+  REQUIRE(attn_communicator_create_mpi(NULL, ATTN_DEVICE_CPU, 0, &late) ==
+              ATTN_INVALID_ARGUMENT,
+          "a finalised MPI is not refused");
+}
+#else
+static void runAll(int64_t count, const View *view, bool onGpu) {
   attn_communicator *communicators[MAX_RANKS];
   pthread_t threads[MAX_RANKS];
   Rank ranks[MAX_RANKS];
@@ -267,16 +291,10 @@ static void runAsThreads(int64_t count, const View *view, bool onGpu) {
   for (int64_t index = 0; index < count; ++index)
     CHECK(attn_communicator_destroy(communicators[index]));
 }
+#endif
 
 static void runAsProcess(int64_t count, const View *view, int64_t index) {
-  attn_nccl_id id;
-  if (index == 0) {
-    CHECK(attn_nccl_unique_id(&id));
-    REQUIRE(fwrite(&id, sizeof id, 1, stdout) == 1 && fflush(stdout) == 0,
-            "cannot write the id");
-  } else {
-    REQUIRE(fread(&id, sizeof id, 1, stdin) == 1, "cannot read the id");
-  }
+  attn_nccl_id id = shareId(index);
   Rank rank = describeRank(index, view, /*onGpu=*/true);
   CHECK(attn_communicator_create_nccl(&id, count, index, rank.params.gpu,
                                       &rank.params.communicator));
@@ -297,6 +315,6 @@ int main(int argc, char **argv) {
   if (usesNccl)
     runAsProcess(program.rank_count, view, atoi(argv[3]));
   else
-    runAsThreads(program.rank_count, view, strcmp(argv[1], "cuda") == 0);
+    runAll(program.rank_count, view, strcmp(argv[1], "cuda") == 0);
   return 0;
 }

@@ -24,9 +24,11 @@ add_library(AttnSimSupport STATIC
   Support/Settings.cpp)
 
 add_library(AttnSimCuda SHARED
+  Driver/Capture.cpp
   Driver/Devices.cpp
   Driver/Driver.cpp
   Driver/Errors.cpp
+  Driver/Graphs.cpp
   Driver/Memory.cpp
   Driver/Modules.cpp
   Driver/Scheduler.cpp
@@ -78,6 +80,7 @@ set_target_properties(AttnSimCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 add_library(AttnSimNccl SHARED
   NCCL/Communicator.cpp
   NCCL/Groups.cpp
+  NCCL/Remote.cpp
   NCCL/Transfers.cpp)
 target_link_libraries(AttnSimNccl PRIVATE AttnSimCuda)
 set_target_properties(AttnSimNccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)

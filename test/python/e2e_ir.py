@@ -35,6 +35,8 @@ class Program:
     # The attributes of the mesh.
     machine: str = ""
     typical_shapes: dict = field(default_factory=dict)
+    # For an argument, the result that has its buffer.
+    aliases: dict = field(default_factory=dict)
 
     def declare(self, name):
         attributes = []
@@ -43,6 +45,8 @@ class Program:
         if name in self.typical_shapes:
             extents = ", ".join(map(str, self.typical_shapes[name]))
             attributes.append(f"attn.typical_shape = array<i64: {extents}>")
+        if name in self.aliases:
+            attributes.append(f"attn.aliases_result = {self.results.index(self.aliases[name])}")
         return self.types[name] + (f" {{{', '.join(attributes)}}}" if attributes else "")
 
     @property

@@ -89,10 +89,13 @@ def compile_in(folder, ir, *options):
     succeed(tool("attn-compile"), "model.mlir", *options, cwd=folder)
 
 
+def read_setting(name):
+    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
 def find_ptxas():
     """Returns the one that attn-compile runs."""
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    return os.environ.get("ATTN_PTXAS") or re.search(r"^ATTN_PTXAS:\w+=(.*)", cache, re.M)[1]
+    return os.environ.get("ATTN_PTXAS") or read_setting("ATTN_PTXAS")
 
 
 def assemble(folder, ir, target):

@@ -61,6 +61,9 @@ class Snippet:
     shardings: dict = field(default_factory=dict)
     # Each rank's, unless it is None.
     collectives: dict | None = None
+    # As in Program.
+    machine: str = ""
+    aliases: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.extents, self.elements = {}, {}
@@ -81,6 +84,7 @@ class Snippet:
         types = {name: f"!{name}" for name in self.elements}
         body = dedent(self.body).splitlines()
         program = Program(types, self.arguments, body, self.results, self.mesh, self.shardings)
+        program.machine, program.aliases = self.machine, self.aliases
         return "\n".join([*aliases, program.ir])
 
     def check(self, device):

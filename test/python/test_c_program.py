@@ -1,4 +1,4 @@
-"""Builds the program in test/c against a compiled library and the runtime, and runs it."""
+"""Builds the programs in test/c against a compiled library and the runtime, and runs them."""
 
 import functools
 import os
@@ -8,11 +8,14 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+from e2e_mpi import each_mpi
 from e2e_tools import BUILD, CPU, ROOT, SM_86, SM_90A, compile_library, simulated, succeed
 
 MODEL = (ROOT / "test/c/model.mlir").read_text()
 # On one rank nothing is gathered, so the kernels themselves see the views of K and V.
 MODELS = {"sharded": MODEL, "one-rank": MODEL.replace("cp = 2, tp = 2", "cp = 1, tp = 1")}
+TWO_RANKS = MODEL.replace("tp = 2>", "tp = 1>")
+STEP = (ROOT / "test/c/step.mlir").read_text()
 # Of out, dQ, dK and dV.
 RESULT_ELEMENTS = 2 * (6 + 6 + 3 + 3) * 101 * 64
 
@@ -20,17 +23,19 @@ each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 @functools.cache
-def build(ir, target):
+def build(ir, target, name="rank_by_rank", mpi_compiler=None):
     folder = compile_library(ir, target).parent
     compiler = os.environ.get("CC") or shutil.which("cc") or "clang-22"
+    program = folder / f"{name}-{mpi_compiler}"
     succeed(
-        compiler,
+        *((mpi_compiler, "-DWITH_MPI") if mpi_compiler else (compiler,)),
         *("-std=c11", "-O2", "-pthread", "-Wall", "-Wextra", "-Wpedantic", "-Werror"),
-        *(f"-I{ROOT}/runtime/include", f"-I{folder}", *ROOT.glob("test/c/*.c")),
+        *(f"-I{ROOT}/runtime/include", f"-I{folder}"),
+        *(ROOT / f"test/c/{source}.c" for source in (name, "reference")),
         *(f"-L{folder}", f"-L{BUILD}/lib", f"-Wl,-rpath,{folder}:{BUILD}/lib"),
-        *("-lmodel", "-lattn_runtime", "-lm", "-o", folder / "rank_by_rank"),
+        *("-lmodel", "-lattn_runtime", "-lm", "-o", program),
     )
-    return folder / "rank_by_rank"
+    return program
 
 
 def run(device, model, view, **options):
@@ -67,11 +72,19 @@ def test_no_llvm_is_loaded(device):
     assert [name for name in loaded if re.search("llvm|mlir", name, re.I)] == []
 
 
-@pytest.mark.processes
-@pytest.mark.devices(SM_86)
-def test_two_nccl_ranks_as_processes(device, tmp_path):
-    program = build(MODEL.replace("tp = 2>", "tp = 1>"), device.target)
-    log = tmp_path / "log"
+@each_mpi
+@pytest.mark.parametrize("machine", [CPU, SM_86], ids=lambda machine: machine.name)
+def test_ranks_of_the_callers_mpi_communicator(mpi, machine):
+    program = build(MODEL, machine.target, mpi_compiler=mpi.find("mpicc"))
+    kind = "cuda" if machine.is_gpu else "cpu"
+    log = succeed(*mpi.launcher(), "-n", "4", *machine.launcher, program, kind, "strided").stderr
+    assert count_right_elements(log) == RESULT_ELEMENTS
+
+
+def run_two_nccl_ranks(device, name, folder, words, awaited=2, ir=TWO_RANKS):
+    """Returns the statuses of the first `awaited` ranks, and what both have printed."""
+    program = build(ir, device.target, name)
+    log = folder / "log"
     with ExitStack() as stack:
         errors = stack.enter_context(log.open("a"))
 
@@ -79,7 +92,8 @@ def test_two_nccl_ranks_as_processes(device, tmp_path):
             # NCCL refuses two ranks on one GPU unless it takes their hosts to differ.
             settings = {"HOSTID": f"rank{rank}", "SOCKET_IFNAME": "lo", "IB_DISABLE": "1"}
             environment = os.environ | {f"NCCL_{name}": value for name, value in settings.items()}
-            command = [*device.launcher, program, "nccl", "strided", str(rank)]
+            environment["TMPDIR"] = str(folder)
+            command = [*device.launcher, program, *words.format(rank=rank).split()]
             process = subprocess.Popen(command, env=environment, stderr=errors, **pipes)
             stack.enter_context(process)
             stack.callback(process.kill)
@@ -87,9 +101,52 @@ def test_two_nccl_ranks_as_processes(device, tmp_path):
 
         first = start(0, stdout=subprocess.PIPE)
         second = start(1, stdin=first.stdout)
-        statuses = [process.wait(timeout=90) for process in (first, second)]
+        statuses = [process.wait(timeout=90) for process in (first, second)[:awaited]]
 
     if "Duplicate GPU" in log.read_text():
         pytest.skip("this NCCL does not allow two ranks on one GPU")
-    assert statuses == [0, 0], log.read_text()
-    assert count_right_elements(log.read_text()) == RESULT_ELEMENTS
+    return statuses, log.read_text()
+
+
+@pytest.mark.processes
+@pytest.mark.devices(SM_86)
+def test_two_nccl_ranks_as_processes(device, tmp_path):
+    statuses, log = run_two_nccl_ranks(device, "rank_by_rank", tmp_path, "nccl strided {rank}")
+    assert statuses == [0, 0], log
+    assert count_right_elements(log) == RESULT_ELEMENTS
+
+
+@pytest.mark.devices(SM_86)
+@pytest.mark.parametrize("fault", ["dies", "stalls"])
+def test_a_lost_nccl_rank_ends_the_other(device, fault, tmp_path):
+    words = f"{{rank}} {fault}"
+    statuses, log = run_two_nccl_ranks(device, "lose_a_rank", tmp_path, words, awaited=1)
+    assert statuses == [0], log
+    assert re.search(r"rank 0 reports: .*model.mlir:\d+:\d+: (all_\w+|send_recv): ", log), log
+    assert "rank 0 survived" in log
+
+
+@pytest.mark.devices(SM_86)
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("starts-wrong", "rank 1 has the extents [24, "), ("differs", "ranks 0, 1 differ in")],
+)
+def test_nccl_ranks_that_disagree_both_fail(device, fault, cause, tmp_path):
+    _, log = run_two_nccl_ranks(device, "lose_a_rank", tmp_path, f"{{rank}} {fault}")
+    for rank in (0, 1):
+        assert re.search(f"rank {rank} reports: .*{re.escape(cause)}", log), log
+        assert f"rank {rank} survived" in log
+
+
+@pytest.mark.devices(SM_86, SM_90A)
+def test_a_decoding_step_replays_from_a_graph(device):
+    program = build(STEP.replace("cp = 2", "cp = 1"), device.target, "replay_graph")
+    log = succeed(*device.launcher, program, "0").stderr
+    assert re.search("refused: .*captur.*\nrank 0 replayed all steps", log), log
+
+
+@pytest.mark.devices(SM_86)
+def test_nccl_ranks_replay_their_graphs(device, tmp_path):
+    statuses, log = run_two_nccl_ranks(device, "replay_graph", tmp_path, "{rank}", ir=STEP)
+    assert statuses == [0, 0], log
+    assert log.count("replayed all steps") == 2

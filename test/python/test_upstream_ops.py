@@ -1,10 +1,9 @@
 """Ops of linalg, tensor, arith, math and scf: their results, and what ranks send for them."""
 
-import json
-
 import numpy as np
 import pytest
-from e2e_tools import CPU, SM_86, attempt, compile_in, compile_library, save_inputs, tool
+from e2e_explain import explain, per_rank
+from e2e_tools import CPU, SM_86, attempt, compile_library, save_inputs, tool
 from e2e_upstream import Snippet, einsum, product
 
 pytestmark = pytest.mark.devices(CPU, SM_86)
@@ -274,14 +273,11 @@ def test_snippet(device, name):
     SNIPPETS[name].check(device)
 
 
-@pytest.mark.parametrize("name", SNIPPETS)
-def test_explain_counts_the_bytes_that_are_sent(name, tmp_path):
+@pytest.mark.parametrize("name", [name for name in SNIPPETS if "?" not in SNIPPETS[name].types])
+def test_explain_counts_the_bytes_that_are_sent(name):
     snippet = SNIPPETS[name]
-    compile_in(tmp_path, snippet.ir, "--explain=json", "-o", "report.json")
-    (function,) = json.loads((tmp_path / "report.json").read_text())["functions"]
-    if "?" not in snippet.types:
-        reported = [rank["bytes_received"] for rank in function["ranks"]]
-        assert reported == snippet.check(CPU).per_rank("bytes_received")
+    reported = per_rank(explain(snippet), "bytes_received")
+    assert reported == snippet.check(CPU).per_rank("bytes_received")
 
 
 def test_slice_outside_its_tensor_fails_the_call(tmp_path):

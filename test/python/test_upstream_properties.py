@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from e2e_explain import explain, per_rank
 from e2e_tools import CPU, SM_86
 from e2e_upstream import Snippet, einsum, product
 from test_properties import draw_mesh, draw_sharding, format_mesh
@@ -171,11 +172,28 @@ STEPS = [Chain.contract, Chain.contract, Chain.transpose, Chain.reshape, Chain.r
 STEPS += [Chain.concatenate, Chain.combine, Chain.number, Chain.broadcast, Chain.reduce, Chain.pin]
 
 
-@pytest.mark.devices(CPU, SM_86)
-def test_chain(device, seed):
-    random = Random(f"{device.target} {seed}")
+def draw_chain(random):
     chain = Chain(random)
     for step in random.choices(STEPS, k=random.randint(2, 8)):
         if len(chain.shape) <= 4:
             step(chain)
-    chain.finish().check(device)
+    return chain.finish()
+
+
+@pytest.mark.devices(CPU, SM_86)
+def test_chain(device, seed):
+    draw_chain(Random(f"{device.target} {seed}")).check(device)
+
+
+@pytest.mark.devices(CPU, SM_86)
+def test_chain_over_stages(device, seed):
+    random = Random(f"stages {device.target} {seed}")
+    snippet, stages = draw_chain(random), random.randint(2, 3)
+    axes = [snippet.mesh, f"pp = {stages}"]
+    snippet.mesh = ", ".join(random.sample(axes, 2))
+    for name in [*snippet.arguments, "y"]:
+        if random.random() < 0.7:
+            splits = snippet.shardings.get(name, f"[{', '.join('?' * len(snippet.extents[name]))}]")
+            snippet.shardings[name] = f"{splits} on {{pp = {random.randrange(stages)}}}"
+    received = snippet.check(device).per_rank("bytes_received")
+    assert per_rank(explain(snippet), "bytes_received") == received

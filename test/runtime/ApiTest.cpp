@@ -1,7 +1,9 @@
 //===- ApiTest.cpp - Queries, libraries and refusals ----------------------===//
 
+#include "Compilation.h"
 #include "Harness.h"
 
+#include <cmath>
 #include <dlfcn.h>
 #include <filesystem>
 #include <unistd.h>
@@ -230,6 +232,49 @@ TEST(Library, RunsOneOfAbiVersion1) {
   check(attn_library_close(library));
 }
 
+TEST(Library, RunsOneOfAbiVersion2) {
+  Library library = openLibrary(VERSION2_LIBRARY);
+  const attn_program *program = attn_library_program(library.get());
+  EXPECT_EQ(ask<attn_program_info>(attn_program_describe, program).abi_version,
+            2);
+  const attn_function *function = nullptr;
+  check(attn_program_find_function(program, "main", &function));
+  EXPECT_EQ(
+      ask<attn_tensor_info>(attn_function_tensor, function, 1).shared_argument,
+      -1);
+
+  attn_context_params params = {};
+  params.threads = 3;
+  Team team(2, {}, params);
+  float inputs[2][3] = {{1, 2, 3}, {10, 20, 30}}, running[2][3];
+  team.forEachRank([&](int64_t rank) {
+    int64_t extent = 3;
+    float sums[3];
+    attn_buffer buffers[] = {
+        {inputs[rank], nullptr}, {running[rank], nullptr}, {sums, nullptr}};
+    check(attn_call(function, team.getContext(rank), &extent, buffers,
+                    buffers + 1));
+    EXPECT_THAT(sums, ElementsAre(11, 22, 33));
+  });
+  EXPECT_THAT(running[0], ElementsAre(10, 30, 60));
+  EXPECT_THAT(running[1], ElementsAre(1, 3, 6));
+}
+
+TEST(Timeout, HasADefaultAndLimits) {
+  auto getTimeout = [] {
+    return ask<attn_communicator_info>(attn_communicator_describe,
+                                       Team(1, {}).getCommunicator(0))
+        .timeout_seconds;
+  };
+  double before = getTimeout();
+  check(attn_communicator_set_timeout(nullptr, 7.5));
+  for (double absurd : {-1.0, double(NAN), double(INFINITY)})
+    EXPECT_THAT(attn_communicator_set_timeout(nullptr, absurd),
+                refuses("outside the limits"));
+  EXPECT_EQ(getTimeout(), 7.5);
+  check(attn_communicator_set_timeout(nullptr, before));
+}
+
 TEST(Library, RefusesOtherFiles) {
   attn_library *library = nullptr;
   EXPECT_THAT(attn_library_open("absent.so", &library),
@@ -252,7 +297,7 @@ static void expectRefusal(const char *standIn, attn_status (*action)(),
                           const char *message) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   auto run = [&] {
-    dlopen(standIn, RTLD_NOW);
+    dlopen(standIn, RTLD_NOW | RTLD_GLOBAL);
     attn_status status = action();
     std::cerr << attn_last_error();
     std::exit(status);
@@ -265,6 +310,18 @@ TEST(Versions, AnOldDriverIsNamed) {
   expectRefusal(
       OLD_CUDA_LIBRARY, [] { return attn_gpu_count(&count); },
       "found a driver for CUDA 11.8, but 12.0 or later is required");
+}
+
+static attn_status joinByMpi() {
+  attn_communicator *communicator = nullptr;
+  return attn_communicator_create_mpi(nullptr, ATTN_DEVICE_CPU, 0,
+                                      &communicator);
+}
+
+TEST(Versions, AMissingOrUnknownMpiIsNamed) {
+  expectRefusal(nullptr, joinByMpi, "this process has not loaded MPI");
+  expectRefusal(OLD_CUDA_LIBRARY, joinByMpi,
+                "found the MPI 'Other MPI 1.0', but");
 }
 
 TEST(Versions, AnOldNcclIsNamed) {

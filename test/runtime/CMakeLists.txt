@@ -2,15 +2,15 @@ include(GoogleTest)
 
 # What runs on the CPU and on GPUs alike. Each executable adds its device.
 add_library(AttnRuntimeDeviceTests OBJECT
-  CallTest.cpp ExchangeTest.cpp Harness.cpp LaunchTest.cpp Plan.cpp SumTest.cpp
-  TransferTest.cpp)
+  CallTest.cpp ExchangeTest.cpp FaultTest.cpp Harness.cpp LaunchTest.cpp
+  LeakTest.cpp Plan.cpp Ring.cpp SumTest.cpp TransferTest.cpp)
 target_link_libraries(AttnRuntimeDeviceTests PUBLIC AttnRun GTest::gmock_main)
 # GoogleTest's macros take long to optimise, and the tests' own time is small.
 target_compile_options(AttnRuntimeDeviceTests PUBLIC -O0)
 
 add_executable(attn-runtime-tests
   ApiTest.cpp CpuTest.cpp CustomCommunicatorTest.cpp IndexSetTest.cpp
-  NpyTest.cpp ToolTest.cpp)
+  NpyMutationTest.cpp NpyTest.cpp ToolTest.cpp)
 target_link_libraries(attn-runtime-tests PRIVATE AttnRuntimeDeviceTests)
 add_dependencies(attn-runtime-tests attn-run)
 target_compile_definitions(attn-runtime-tests PRIVATE
@@ -36,6 +36,7 @@ endfunction()
 attn_add_test_library(Gather Gather.c COMPILE_DEFINITIONS RANKS=3)
 attn_add_test_library(Wide Gather.c COMPILE_DEFINITIONS RANKS=300)
 attn_add_test_library(Version1 Version1.c)
+attn_add_test_library(Version2 Version2.c)
 attn_add_test_library(Newer Newer.c LINK_OPTIONS LINKER:-z,lazy)
 attn_add_test_library(Old_Cuda Old.c OUTPUT_NAME cuda SOVERSION 1)
 attn_add_test_library(Old_Nccl Old.c OUTPUT_NAME nccl SOVERSION 2)

@@ -2,6 +2,7 @@
 
 #include "Driver/Observer.h"
 #include "Plan.h"
+#include "Ring.h"
 #include "Support/SharedLibrary.h"
 
 #include <cuda.h>
@@ -354,7 +355,7 @@ TEST_F(Cuda, ARepeatedCallOnlyQueuesWork) {
     for (const auto &[function, count] : calls)
       EXPECT_THAT(function, testing::MatchesRegex(
                                 "cu(Ctx(Push|Pop)Current|Event(Create|Record)|"
-                                "StreamWaitEvent|LaunchKernel|"
+                                "Stream(WaitEvent|IsCapturing)|LaunchKernel|"
                                 "Memcpy(DtoD|Peer)Async)(_v2)?"));
   });
   team.close();
@@ -393,6 +394,38 @@ TEST_F(Cuda, ARankThatCannotJoinReleasesTheOthers) {
                 failsWith(rank ? ATTN_INVALID_ARGUMENT : ATTN_ABORTED,
                           "there is no GPU 99"));
   });
+}
+
+TEST_F(Cuda, JoiningTimesOut) {
+  attn_nccl_id id;
+  check(attn_nccl_unique_id(&id));
+  double before = ask<attn_communicator_info>(attn_communicator_describe,
+                                              Team(1, {}).getCommunicator(0))
+                      .timeout_seconds;
+  check(attn_communicator_set_timeout(nullptr, 0.2));
+  attn_communicator *communicator = nullptr;
+  EXPECT_THAT(attn_communicator_create_nccl(&id, 2, 0, 0, &communicator),
+              failsWith(ATTN_COMMUNICATION_ERROR,
+                        "waiting for all ranks to join: timed out"));
+  check(attn_communicator_set_timeout(nullptr, before));
+}
+
+// Only the abort of NCCL's communicator can end the wait for the stream.
+TEST_F(Cuda, ALostRankReleasesACallerThatWaitsOnItsOwnStream) {
+  if (gpus.size() < 2)
+    GTEST_SKIP() << "needs two GPUs";
+  attn_context_params params = {};
+  params.stream = CU_STREAM_LEGACY;
+  Team team(2, gpus, params);
+  Ring ring(2);
+  team.forEachRank([&](int64_t rank) { check(ring.call(team, rank)); });
+  check(attn_communicator_set_timeout(team.getCommunicator(0), 0.2));
+  check(ring.queue(team, 0));
+  std::shared_ptr<void> own = enter(gpus[0]);
+  EXPECT_EQ(cuStreamSynchronize(CU_STREAM_LEGACY), CUDA_SUCCESS);
+  EXPECT_THAT(attn_context_synchronize(team.getContext(0)),
+              failsWith(ATTN_ABORTED, "ring.mlir:1:2: send_recv: timed out"));
+  team.close();
 }
 
 TEST_F(Cuda, BorrowsTheCallersNcclCommunicator) {

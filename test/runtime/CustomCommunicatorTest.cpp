@@ -68,13 +68,31 @@ protected:
 TEST_F(CustomCommunicator, CarriesMessages) {
   EXPECT_EQ(echo(), ATTN_OK);
   EXPECT_EQ(echoed, sent);
-  EXPECT_EQ(waits, 1);
+  // The ranks compare calls first: at start-up, and then with their peers.
+  EXPECT_EQ(waits, 3);
+  EXPECT_EQ(echo(), ATTN_OK);
+  EXPECT_EQ(waits, 5);
+}
+
+TEST_F(CustomCommunicator, HandsTheTimeoutToTheTransport) {
+  static double limit;
+  TearDown();
+  transport.wait_for = [](void *, void *, double seconds) {
+    limit = seconds;
+    return "too late";
+  };
+  SetUp();
+  check(attn_communicator_set_timeout(communicator, 2.5));
+  EXPECT_THAT(echo(), failsWith(ATTN_COMMUNICATION_ERROR,
+                                "echo.mlir:1:2: send_recv: too late"));
+  EXPECT_EQ(limit, 2.5);
+  EXPECT_EQ(waits, 0);
 }
 
 TEST_F(CustomCommunicator, ReportsAFailedStartAndStaysAborted) {
   startProblem = "no route";
-  EXPECT_THAT(echo(),
-              failsWith(ATTN_COMMUNICATION_ERROR, "echo.mlir:1:2: no route"));
+  EXPECT_THAT(echo(), failsWith(ATTN_COMMUNICATION_ERROR,
+                                "echo.mlir:1:2: send_recv: no route"));
   EXPECT_EQ(waits, 0);
   startProblem = nullptr;
   EXPECT_THAT(echo(), failsWith(ATTN_ABORTED, "no route"));

@@ -49,8 +49,16 @@ Program::Program(int64_t rankCount, attn_element_type type,
         {std::ssize(tensors) < argumentCount ? type : resultType.value_or(type),
          std::ssize(shape), shape.data(), "[]"});
   program = {ATTN_ABI_VERSION, 1, &axis, 1, &functions};
-  function = {&program,       "main", argumentCount, std::ssize(results),
-              tensors.data(), 0,      nullptr,       nullptr};
+  function = {&program,
+              "main",
+              argumentCount,
+              std::ssize(results),
+              tensors.data(),
+              0,
+              nullptr,
+              nullptr,
+              0,
+              0};
 
   currentBody = std::move(body);
   attn_rt_body *forward = [](auto... all) { currentBody(all...); };

@@ -139,7 +139,8 @@ TEST_F(Tool, RefusesBadCommandLines) {
   expectRefusal("gather.so --fast", "unknown option '--fast'");
   expectRefusal("gather.so --input", "--input needs a value");
   expectRefusal("gather.so --repeat=0", "--repeat needs a positive integer");
-  expectRefusal("gather.so --mpi" + files, "--mpi is not supported yet");
+  expectRefusal("gather.so --timeout=soon", "--timeout needs a number");
+  expectRefusal("gather.so --timeout=-1", "--timeout is -1, outside");
   expectRefusal("gather.so --target=tpu" + files,
                 "gather.so: unknown target 'tpu'");
   expectRefusal("gather.so --output=out.npy",
@@ -151,6 +152,14 @@ TEST_F(Tool, RefusesBadCommandLines) {
                   "gather.so: found no GPU");
   EXPECT_EQ(run("--help"), 0);
   EXPECT_THAT(log, HasSubstr("Usage:"));
+}
+
+TEST_F(Tool, RefusesABadEnvironment) {
+  prelude = "ATTN_TIMEOUT=5s";
+  expectRefusal("gather.so" + files, "ATTN_TIMEOUT needs a number");
+  prelude = "ATTN_MPI_LIBRARY=libabsent.so";
+  expectRefusal("gather.so --mpi" + files,
+                "--mpi cannot load MPI: libabsent.so");
 }
 
 TEST_F(Tool, RefusesBadInputs) {

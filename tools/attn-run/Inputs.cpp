@@ -52,4 +52,19 @@ Inputs Inputs::read(const attn_function *function, const Options &options) {
   return inputs;
 }
 
+void Inputs::compare(Job &job, const Options &options) const {
+  for (size_t index = 0; job.usesMpi() && index < arguments.size(); ++index) {
+    const Tensor &tensor = arguments[index];
+    blame(options.inputs[index], [&] {
+      job.requireSame("the shape " + formatShape(tensor.shape),
+                      concat("the size of argument ", index));
+      job.requireSame(
+          nameChecksum({reinterpret_cast<const char *>(tensor.data.data()),
+                        tensor.data.size()}) +
+              (tensor.isColumnMajor ? " in Fortran order" : ""),
+          concat("the values of argument ", index));
+    });
+  }
+}
+
 } // namespace attn::run

@@ -3,14 +3,17 @@
 #ifndef ATTN_RUN_INPUTS_H
 #define ATTN_RUN_INPUTS_H
 
+#include "Job.h"
 #include "Options.h"
-#include "Support.h"
 
 namespace attn::run {
 
 struct Inputs {
   /// Also checks that the files given are as many as the function has tensors.
   static Inputs read(const attn_function *function, const Options &options);
+
+  /// Refuses processes that have read different tensors.
+  void compare(Job &job, const Options &options) const;
 
   std::vector<Tensor> arguments;
   std::vector<int64_t> extents; ///< The dynamic ones.

@@ -1,14 +1,11 @@
 //===- Loader.cpp - From a file to a function and its devices -------------===//
 
 #include "Loader.h"
+#include "Compilation.h"
 
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 namespace fs = std::filesystem;
 
@@ -54,26 +51,12 @@ struct Choice {
 
   bool cpu, gpu;
 };
-
-class TemporaryFolder {
-public:
-  TemporaryFolder() : path(fs::temp_directory_path() / "attn-run-XXXXXX") {
-    if (!mkdtemp(path.data()))
-      throw std::system_error(errno, std::generic_category(),
-                              "cannot create " + path);
-  }
-  TemporaryFolder(const TemporaryFolder &) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  std::string path;
-};
 } // namespace
 
-/// Prefers GPUs, and says what it chose unless the user left no choice.
-static std::vector<int> chooseGpus(Choice choice, bool isUsersChoice) {
+/// Prefers GPUs. The first process says what it chose, unless the user left no
+/// choice.
+static std::vector<int> chooseGpus(Job &job, Choice choice,
+                                   bool isUsersChoice) {
   std::vector<int> gpus;
   std::string reason;
   try {
@@ -84,7 +67,8 @@ static std::vector<int> chooseGpus(Choice choice, bool isUsersChoice) {
       throw;
     reason = concat(" (", error.what(), ")");
   }
-  if (isUsersChoice && choice.cpu != choice.gpu)
+  job.requireSame(gpus.empty() ? "the CPU" : "a GPU", "the device");
+  if (job.getProcess() != 0 || (isUsersChoice && choice.cpu != choice.gpu))
     return gpus;
 
   std::string names;
@@ -106,35 +90,16 @@ static bool isElf(const std::string &file) {
   return std::string_view(start, sizeof(start)) == "\177ELF";
 }
 
-/// The compiler prints its own diagnostics.
-static void compile(const std::string &file, const std::string &targets,
-                    const std::string &output) {
-  std::string compiler =
-      fs::read_symlink("/proc/self/exe").replace_filename("attn-compile");
-  std::string targetFlag = "--target=" + targets;
-  const char *words[] = {compiler.c_str(),   file.c_str(),
-                         targetFlag.c_str(), "-o",
-                         output.c_str(),     nullptr};
-  pid_t child = 0;
-  int error = posix_spawn(&child, words[0], nullptr, nullptr,
-                          const_cast<char **>(words), environ);
-  require(error == 0, "cannot run ", compiler, ": ", std::strerror(error));
-  int status = 0;
-  if (waitpid(child, &status, 0) != child)
-    throw std::system_error(errno, std::generic_category(), "waitpid");
-  if (WIFSIGNALED(status))
-    throw Error(ATTN_INTERNAL_ERROR,
-                "attn-compile died: ", strsignal(WTERMSIG(status)));
-  require(WEXITSTATUS(status) == 0, "compilation failed");
+static void compareFiles(Job &job, const std::string &file) {
+  if (job.usesMpi())
+    job.requireSame(fs::is_other(file) || fs::is_directory(file)
+                        ? "no regular file"
+                        : nameChecksum(readFile(file)),
+                    "the program (its mesh, types or ops)");
 }
 
-static Library openLibrary(const std::string &path) {
-  attn_library *library = nullptr;
-  check(attn_library_open(path.c_str(), &library));
-  return {library, attn_library_close};
-}
-
-LoadedProgram loadProgram(const Options &options) {
+LoadedProgram loadProgram(Job &job, const Options &options) {
+  blame(options.file, [&] { compareFiles(job, options.file); });
   LoadedProgram loaded = {};
   bool isCompiled = isElf(options.file), hasTargets = !options.targets.empty();
   if (isCompiled)
@@ -147,21 +112,17 @@ LoadedProgram loadProgram(const Options &options) {
     };
     if (isCompiled)
       findMain();
-    loaded.gpus = chooseGpus(hasTargets   ? Choice::ofTargets(options.targets)
+    loaded.gpus = chooseGpus(job,
+                             hasTargets   ? Choice::ofTargets(options.targets)
                              : isCompiled ? Choice::ofFunction(loaded.main)
                                           : Choice{true, true},
                              hasTargets);
     if (isCompiled)
       return;
-    // A loaded library does not need its file, so the folder goes at once.
-    TemporaryFolder folder;
-    std::string path = folder.path + "/program.so";
-    compile(options.file,
-            hasTargets            ? options.targets
-            : loaded.gpus.empty() ? "cpu"
-                                  : "cuda",
-            path);
-    loaded.library = openLibrary(path);
+    loaded.library = compile(job, options.file,
+                             hasTargets            ? options.targets
+                             : loaded.gpus.empty() ? "cpu"
+                                                   : "cuda");
     findMain();
   });
   return loaded;

@@ -2,6 +2,7 @@
 
 #include "Options.h"
 #include "Support.h"
+#include "Support/Waiting.h"
 
 #include <charconv>
 
@@ -9,8 +10,8 @@ namespace attn::run {
 
 const char usage[] = R"(Usage: attn-run FILE [OPTION]...
 
-Runs @main of FILE, which is IR or a library that attn-compile wrote, with all
-ranks in this process. Inputs and outputs are whole tensors in .npy files.
+Runs @main of FILE, which is IR or a library that attn-compile wrote. Inputs and
+outputs are whole tensors in .npy files.
 
   --target=T[,T...]  cpu, cuda (the GPUs present), sm_80, sm_86, ...
                      The default is a GPU if there is one, else the CPU.
@@ -18,6 +19,10 @@ ranks in this process. Inputs and outputs are whole tensors in .npy files.
   --output=O.npy     One for each result, in order.
   --stats=S.json     Writes the time and each rank's traffic, memory and work.
   --repeat=N         Runs N times and reports the median time.
+  --mpi              Runs one rank in each process of mpirun or srun, instead of
+                     all in this one. Rank 0 writes the files.
+  --timeout=SECONDS  How long a rank waits for others in one step; 0 is for
+                     ever. The default is ATTN_TIMEOUT, or else 300.
   --help             Prints this text.
 )";
 
@@ -58,8 +63,11 @@ Options Options::parse(std::span<const char *const> words) {
       options.statistics = takeValue();
     else if (flag == "--repeat")
       options.repeat = parseRepeat(takeValue());
+    else if (flag == "--timeout")
+      options.timeout = parseTimeout(takeValue(), "--timeout");
+    else if (word == "--mpi")
+      options.usesMpi = true;
     else {
-      require(flag != "--mpi", "--mpi is not supported yet");
       require(!word.starts_with('-'), "unknown option '", word,
               "'; see --help");
       require(options.file.empty(), "two programs were given: '", options.file,
@@ -67,6 +75,9 @@ Options Options::parse(std::span<const char *const> words) {
       options.file = word;
     }
   }
+  if (const char *text = std::getenv("ATTN_TIMEOUT");
+      text && *text && !options.timeout)
+    options.timeout = getEnvironmentTimeout();
   require(!options.file.empty(), "no program was given; see --help");
   return options;
 }

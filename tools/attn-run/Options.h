@@ -3,6 +3,8 @@
 #ifndef ATTN_RUN_OPTIONS_H
 #define ATTN_RUN_OPTIONS_H
 
+#include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +23,8 @@ struct Options {
   std::vector<std::string> inputs, outputs;
   std::string statistics; ///< Empty if not given.
   int repeat = 1;
+  bool usesMpi = false;
+  std::optional<std::chrono::duration<double>> timeout;
 };
 
 } // namespace attn::run

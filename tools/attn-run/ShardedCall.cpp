@@ -11,7 +11,7 @@ namespace attn::run {
 /// Copies a part from the side `from` to the other. The whole tensor is what is
 /// held, and `local` is what is wanted.
 static void copyPart(Side from, const Tensor &whole, const attn_part_info &part,
-                     std::vector<std::byte> &local) {
+                     std::string &local) {
   size_t dimCount = whole.shape.size();
   std::vector<IndexSet> everything;
   for (int64_t extent : whole.shape)
@@ -24,15 +24,11 @@ static void copyPart(Side from, const Tensor &whole, const attn_part_info &part,
       .forEachCopy(from, views[from], to, views[to], &StridedCopy::runOnHost);
 }
 
-ShardedCall::ShardedCall(Team &team, const attn_function *function,
+ShardedCall::ShardedCall(Job &job, Team &team, const attn_function *function,
                          Inputs inputs)
-    : team(team), function(function),
+    : job(job), team(team), function(function),
       info(ask<attn_function_info>(attn_function_describe, function)),
       extents(inputs.extents), ranks(team.size()) {
-  auto getPart = [&](int64_t tensor, int64_t rank) {
-    return ask<attn_part_info>(attn_function_part, function, tensor,
-                               extents.data(), rank);
-  };
   int64_t tensorCount = info.argument_count + info.result_count;
   // Extents that do not suit the function are no particular rank's fault.
   if (tensorCount)
@@ -60,13 +56,25 @@ ShardedCall::ShardedCall(Team &team, const attn_function *function,
       overwritten.emplace_back(shared, std::move(inputs.arguments[shared]));
 }
 
+attn_part_info ShardedCall::getPart(int64_t tensor, int64_t rank) const {
+  return ask<attn_part_info>(attn_function_part, function, tensor,
+                             extents.data(), rank);
+}
+
 void ShardedCall::upload(int64_t rank, int64_t argument, const Tensor &whole) {
   const attn_part_info &part = ranks[rank].parts[argument];
-  std::vector<std::byte> local(part.bytes);
+  std::string local(part.bytes, 0);
   copyPart(Held, whole, part, local);
   check(attn_memory_upload(team.getContext(rank),
                            ranks[rank].buffers[argument].data, local.data(),
                            local.size()));
+}
+
+std::string ShardedCall::download(int64_t rank, int64_t tensor) const {
+  std::string local(ranks[rank].parts[tensor].bytes, 0);
+  check(attn_memory_download(team.getContext(rank), local.data(),
+                             ranks[rank].buffers[tensor].data, local.size()));
+  return local;
 }
 
 double ShardedCall::execute() {
@@ -77,7 +85,8 @@ double ShardedCall::execute() {
     });
 
   using Clock = std::chrono::steady_clock;
-  std::vector<Clock::time_point> starts(team.size()), ends(team.size());
+  std::vector starts(team.size(), Clock::time_point::max());
+  std::vector ends(team.size(), Clock::time_point::min());
   team.forEachRank([&](int64_t rank) {
     attn_context *context = team.getContext(rank);
     const attn_buffer *buffers = ranks[rank].buffers.data();
@@ -87,9 +96,7 @@ double ShardedCall::execute() {
     check(attn_context_synchronize(context));
     ends[rank] = Clock::now();
   });
-  return std::chrono::duration<double>(std::ranges::max(ends) -
-                                       std::ranges::min(starts))
-      .count();
+  return Seconds(std::ranges::max(ends) - std::ranges::min(starts)).count();
 }
 
 std::vector<Tensor> ShardedCall::joinResults() const {
@@ -97,19 +104,16 @@ std::vector<Tensor> ShardedCall::joinResults() const {
   for (int64_t result = 0; result < info.result_count; ++result) {
     int64_t tensor = info.argument_count + result;
     auto type = ask<attn_tensor_info>(attn_function_tensor, function, tensor);
-    const int64_t *shape = ranks[0].parts[tensor].whole_shape;
+    const int64_t *shape = ranks[job.getProcess()].parts[tensor].whole_shape;
     Tensor whole{type.element_type, type.element_bytes,
                  std::vector(shape, shape + type.dim_count)};
-    whole.data.resize(getDenseBytes(whole.shape, whole.elementBytes));
-    for (int64_t rank = 0; rank < team.size(); ++rank) {
-      const attn_part_info &part = ranks[rank].parts[tensor];
-      std::vector<std::byte> local(part.bytes);
-      check(attn_memory_download(team.getContext(rank), local.data(),
-                                 ranks[rank].buffers[tensor].data,
-                                 local.size()));
-      copyPart(Wanted, whole, part, local);
-    }
-    results.push_back(std::move(whole));
+    if (job.getProcess() == 0)
+      whole.data.resize(getDenseBytes(whole.shape, whole.elementBytes));
+    for (int64_t rank = 0; rank < team.size(); ++rank)
+      if (auto local = job.fetch(rank, [&] { return download(rank, tensor); }))
+        copyPart(Wanted, whole, getPart(tensor, rank), *local);
+    if (job.getProcess() == 0)
+      results.push_back(std::move(whole));
   }
   return results;
 }
@@ -117,8 +121,11 @@ std::vector<Tensor> ShardedCall::joinResults() const {
 std::vector<attn_statistics> ShardedCall::getStatistics() const {
   std::vector<attn_statistics> statistics;
   for (int64_t rank = 0; rank < team.size(); ++rank)
-    statistics.push_back(
-        ask<attn_statistics>(attn_context_statistics, team.getContext(rank)));
+    if (auto bytes = job.fetch(rank, [&] {
+          return toBytes(ask<attn_statistics>(attn_context_statistics,
+                                              team.getContext(rank)));
+        }))
+      statistics.push_back(fromBytes<attn_statistics>(*bytes));
   return statistics;
 }
 

@@ -5,6 +5,7 @@
 
 #include "Layout/View.h"
 #include "Support/Error.h"
+#include "Support/Hash.h"
 
 #include <memory>
 #include <vector>
@@ -28,15 +29,10 @@ Info ask(Query query, Arguments... arguments) {
   return info;
 }
 
-/// Runs `action`, and names `file` in front of its errors.
-template <typename Action>
-auto blame(const std::string &file, Action action) {
-  try {
-    return action();
-  } catch (...) {
-    Error error = Error::current();
-    throw Error(error.status, file, ": ", error.what());
-  }
+inline std::string nameChecksum(std::string_view bytes) {
+  Hash hash;
+  hash.add(bytes);
+  return concat("the checksum ", std::hex, hash.get());
 }
 
 using Library = std::shared_ptr<attn_library>;

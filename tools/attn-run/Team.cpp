@@ -1,4 +1,4 @@
-//===- Team.cpp - All ranks of a mesh in one process ----------------------===//
+//===- Team.cpp - The ranks of a mesh in this process ---------------------===//
 
 #include "Team.h"
 
@@ -10,7 +10,7 @@ namespace attn::run {
 
 static constexpr int64_t maxRanks = 4096;
 
-Team::Team(int64_t rankCount) {
+Team::Team(int64_t rankCount) : rankCount(rankCount) {
   require(rankCount <= maxRanks, "the mesh has ", rankCount,
           " ranks, beyond the limit of ", maxRanks, " for one process");
   members.resize(rankCount);
@@ -32,6 +32,24 @@ Team::Team(int64_t rankCount, const std::vector<int> &gpus,
   });
 }
 
+Team::Team(attn_device_kind device) : Team(int64_t(1)) {
+  Member &member = members.front();
+  check(attn_communicator_create_mpi(nullptr, device, ATTN_LOCAL_GPU,
+                                     &member.communicator));
+  listener.emplace([&member] { attn_communicator_abort(member.communicator); });
+  auto info = ask<attn_communicator_info>(attn_communicator_describe,
+                                          member.communicator);
+  rankCount = info.rank_count;
+  firstRank = info.rank;
+
+  attn_context_params params = {};
+  params.struct_size = sizeof(params);
+  params.device = device;
+  params.gpu = int(info.gpu);
+  params.communicator = member.communicator;
+  check(attn_context_create(&params, &member.context));
+}
+
 void Team::connect(const std::vector<int> &gpus) {
   if (size() > 1 && size() <= std::ssize(gpus)) {
     attn_nccl_id id;
@@ -49,6 +67,7 @@ void Team::connect(const std::vector<int> &gpus) {
 }
 
 Team::~Team() {
+  listener.reset();
   for (Member &member : members)
     attn_communicator_abort(member.communicator);
   for (Member &member : members)
@@ -56,8 +75,9 @@ Team::~Team() {
 }
 
 void Team::close() {
+  listener.reset();
   // NCCL may wait for the other ranks to destroy their communicators too.
-  runThreads([&](int64_t rank) { check(members[rank].release()); });
+  runThreads([&](int64_t rank) { check(getMember(rank).release()); });
 }
 
 attn_status Team::Member::release() {
@@ -72,7 +92,7 @@ attn_status Team::Member::release() {
 }
 
 void *Team::allocate(int64_t rank, size_t bytes) {
-  void *&data = members[rank].memory.emplace_back();
+  void *&data = getMember(rank).memory.emplace_back();
   check(attn_memory_allocate(getContext(rank), bytes, &data));
   return data;
 }
@@ -82,42 +102,43 @@ void Team::forEachRank(const std::function<void(int64_t)> &step) {
     try {
       step(rank);
     } catch (...) {
-      attn_communicator_abort(members[rank].communicator);
+      attn_communicator_abort(getCommunicator(rank));
       throw;
     }
   });
 }
 
 void Team::runThreads(const std::function<void(int64_t)> &step) {
-  std::vector<std::optional<Error>> errors(size());
+  int64_t count = std::ssize(members);
+  std::vector<std::optional<Error>> errors(count);
   {
     // No rank starts unless all can, since it would wait for the others.
     std::promise<bool> gate;
-    auto runRank = [&, allStarted = gate.get_future().share()](int64_t rank) {
+    auto runRank = [&, allStarted = gate.get_future().share()](int64_t index) {
       try {
         if (allStarted.get())
-          step(rank);
+          step(firstRank + index);
       } catch (...) {
-        errors[rank] = Error::current();
+        errors[index] = Error::current();
       }
     };
     std::vector<std::jthread> threads;
     try {
-      for (int64_t rank = 0; rank < size(); ++rank)
-        threads.emplace_back(runRank, rank);
+      for (int64_t index = 0; index < count; ++index)
+        threads.emplace_back(runRank, index);
     } catch (const std::exception &error) {
       errors[threads.size()].emplace(ATTN_OUT_OF_MEMORY,
                                      "cannot start a thread: ", error.what());
     }
-    gate.set_value(std::ssize(threads) == size());
+    gate.set_value(std::ssize(threads) == count);
   }
 
   for (bool acceptsAborted : {false, true})
-    for (int64_t rank = 0; rank < size(); ++rank)
-      if (auto &error = errors[rank];
+    for (int64_t index = 0; index < count; ++index)
+      if (auto &error = errors[index];
           error && (acceptsAborted || error->status != ATTN_ABORTED))
         throw Error(error->status,
-                    size() > 1 ? concat("rank ", rank, ": ") : "",
+                    count > 1 ? concat("rank ", index, ": ") : "",
                     error->what());
 }
 

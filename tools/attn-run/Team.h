@@ -1,11 +1,11 @@
-//===- Team.h - All ranks of a mesh in one process --------------*- C++ -*-===//
+//===- Team.h - The ranks of a mesh in this process -------------*- C++ -*-===//
 
 #ifndef ATTN_RUN_TEAM_H
 #define ATTN_RUN_TEAM_H
 
-#include "Support.h"
+#include "Ending.h"
 
-#include <functional>
+#include <optional>
 
 namespace attn::run {
 
@@ -16,17 +16,26 @@ public:
   /// All contexts start from `params`.
   Team(int64_t rankCount, const std::vector<int> &gpus,
        attn_context_params params = {});
+  /// This process's one rank, of the MPI job.
+  explicit Team(attn_device_kind device);
   Team(const Team &) = delete;
   ~Team();
 
-  int64_t size() const { return std::ssize(members); }
-  attn_context *getContext(int64_t rank) const { return members[rank].context; }
+  /// Counts the ranks of all processes.
+  int64_t size() const { return rankCount; }
+  attn_context *getContext(int64_t rank) const {
+    return members[rank - firstRank].context;
+  }
+
+  attn_communicator *getCommunicator(int64_t rank) const {
+    return members[rank - firstRank].communicator;
+  }
 
   /// Returns device memory that lasts as long as the team.
   void *allocate(int64_t rank, size_t bytes);
 
-  /// Runs `step` with a thread for each rank. A failure stops the other ranks,
-  /// and its cause is what is thrown.
+  /// Runs `step` with a thread for each rank of this process. A failure stops
+  /// the other ranks, and its cause is what is thrown.
   void forEachRank(const std::function<void(int64_t rank)> &step);
 
   /// Does the destructor's work, but reports errors.
@@ -46,7 +55,11 @@ private:
   void connect(const std::vector<int> &gpus);
   void runThreads(const std::function<void(int64_t rank)> &step);
 
+  Member &getMember(int64_t rank) { return members[rank - firstRank]; }
+
+  int64_t rankCount, firstRank = 0;
   std::vector<Member> members;
+  std::optional<TerminationListener> listener;
 };
 
 } // namespace attn::run

@@ -13,14 +13,16 @@
 using namespace attn::run;
 
 /// Returns what writes each result, and then the statistics.
-static std::vector<OutputFiles::Writer> execute(const LoadedProgram &program,
-                                                Inputs inputs, int repeat) {
-  auto info = ask<attn_program_info>(
-      attn_program_describe, attn_library_program(program.library.get()));
-  Team team(info.rank_count, program.gpus);
-  ShardedCall call(team, program.main, std::move(inputs));
+static std::vector<OutputFiles::Writer>
+execute(Job &job, const LoadedProgram &program, Inputs inputs, int repeat) {
+  Team team = job.usesMpi() ? Team(program.gpus.empty() ? ATTN_DEVICE_CPU
+                                                        : ATTN_DEVICE_CUDA)
+                            : Team(program.getRankCount(), program.gpus);
+  ShardedCall call(job, team, program.main, std::move(inputs));
   std::vector<double> seconds(repeat);
+  job.awaitAll("starting @main");
   std::ranges::generate(seconds, [&] { return call.execute(); });
+  job.keepLargest(seconds, "finishing @main");
 
   std::vector<OutputFiles::Writer> writers;
   for (Tensor &result : call.joinResults())
@@ -30,37 +32,55 @@ static std::vector<OutputFiles::Writer> execute(const LoadedProgram &program,
   writers.emplace_back([seconds, ranks = call.getStatistics()](auto &stream) {
     writeStatistics(stream, seconds, ranks);
   });
+  job.awaitAll("joining the results");
+  auto deadline = job.limit("waiting for all ranks to disconnect");
   team.close();
   return writers;
 }
 
-static void run(const Options &options) {
+static void run(Job &job, const Options &options) {
+  Seconds timeout =
+      options.timeout ? *options.timeout : getEnvironmentTimeout();
+  if (options.usesMpi)
+    job.join(timeout);
   std::vector<std::string> names = options.outputs;
   if (!options.statistics.empty())
     names.push_back(options.statistics);
+  if (job.getProcess() != 0)
+    names.clear();
   OutputFiles outputs(names);
-  LoadedProgram program = loadProgram(options);
+
+  job.requireSame(concat(options.repeat), "--repeat");
+  LoadedProgram program = loadProgram(job, options);
+  blame(options.file, [&] { job.checkRankCount(program.getRankCount()); });
   Inputs inputs = Inputs::read(program.main, options);
-  outputs.commit(blame(options.file, [&] {
-    return execute(program, std::move(inputs), options.repeat);
-  }));
+  inputs.compare(job, options);
+
+  // Threads on the CPU cannot get lost, but one may compute for very long.
+  bool mayWait = !options.timeout && !options.usesMpi && program.gpus.empty();
+  check(attn_communicator_set_timeout(nullptr, mayWait ? 0 : timeout.count()));
+  auto writers = blame(options.file, [&] {
+    return execute(job, program, std::move(inputs), options.repeat);
+  });
+  // No file is written while a rank may still fail.
+  job.finish();
+  outputs.commit(writers);
 }
 
-int main(int argc, char **argv) try {
+int main(int argc, char **argv) {
   // A failed write is then an error like any other, which cleans up.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  Options options = Options::parse({argv + 1, argv + argc});
-  if (options.wantsHelp)
-    std::cout << usage;
-  else
-    run(options);
-  return 0;
-} catch (...) {
-  // Messages quote files and drivers, but stay on one line.
-  std::string message = Error::current().what();
-  std::ranges::replace_if(
-      message, [](unsigned char byte) { return std::iscntrl(byte); }, ' ');
-  std::cerr << "attn-run: error: " << message << "\n";
-  return 1;
+  Job job;
+  try {
+    Options options = Options::parse({argv + 1, argv + argc});
+    if (options.wantsHelp)
+      std::cout << usage;
+    else
+      run(job, options);
+    return 0;
+  } catch (...) {
+    job.fail(Error::current().what());
+    return 1;
+  }
 }

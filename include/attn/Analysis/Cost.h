@@ -16,6 +16,14 @@
 namespace mlir::attn {
 
 struct RankCost {
+  /// Adds what comes later. Memory is a maximum, not a sum.
+  void append(const RankCost &later) {
+    bytesReceived += later.bytesReceived;
+    flops += later.flops;
+    peakBytes = std::max(peakBytes, later.peakBytes);
+    seconds += later.seconds;
+  }
+
   /// Exactly as the runtime counts them. Doubles hold sums that would overflow.
   double bytesReceived = 0;
   /// Of the matrix products, on the pairs that the mask allows. Under a mask
@@ -34,7 +42,7 @@ public:
   CostModel(const Mesh &mesh, Block &program, ArrayRef<Value> excluded);
   ~CostModel();
 
-  RankCost run(int64_t rank);
+  RankCost run(int64_t rank, int64_t microBatch = 0);
 
   /// How many ops all runs have executed.
   int64_t getEffort() const;

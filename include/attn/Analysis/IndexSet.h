@@ -37,6 +37,22 @@ struct IndexSet {
   static IndexSet getPart(SplitAttr split, int64_t parts, Int extent,
                           Int index);
 
+  /// What `rank` holds of an argument or a result: its parts of all
+  /// micro-batches, which are consecutive.
+  static IndexSet getHeld(const Mesh &mesh, SplitAttr split, Int extent,
+                          Int rank) {
+    ArrayRef<StringAttr> axes = split.getAxes();
+    Int index = mesh.getPartIndex(rank, axes);
+    IndexSet first = getPart(split, mesh.countParts(axes), extent, index);
+    if (!mesh.hasMicroAxis(axes))
+      return first;
+    IndexSet last = getPart(split, mesh.countParts(axes), extent,
+                            index + (mesh.countMicroBatches() - 1));
+    return getInterval(
+        first.start,
+        max(min(extent, last.start + last.count) - first.start, 0));
+  }
+
   /// The global position of a local index.
   Int getPosition(Int local) const {
     return start + local / block * stride + local % block;

@@ -23,11 +23,12 @@ def BindBuffersPass : Pass<"attn-bind-buffers", "ModuleOp"> {
   let description = [{
     Needs partitioned functions. Afterwards a function takes only its dynamic
     extents and returns nothing: each tensor argument is an `attn_rt.bind`, and
-    each result is materialized in one. `-attn-bufferize` comes next.
+    each result is materialized in one. Micro-batches become a loop over
+    subviews. `-attn-bufferize` comes next.
   }];
   let dependentDialects = [
     "arith::ArithDialect", "bufferization::BufferizationDialect",
-    "rt::AttnRtDialect"];
+    "memref::MemRefDialect", "rt::AttnRtDialect", "scf::SCFDialect"];
 }
 
 def BufferizePass : Pass<"attn-bufferize", "ModuleOp"> {

@@ -18,10 +18,12 @@ struct Signature {
     attn_element_type element;
     /// All `{}` without a sharding.
     SmallVector<SplitAttr, 4> splits;
+    /// Null if all stages hold it.
+    StageAttr stage = nullptr;
     /// The argument whose buffer a result may be.
     std::optional<int64_t> sharedArgument = {};
 
-    /// `[{dp}, {}, {cp} zigzag]`
+    /// `[{dp}, {}, {cp} zigzag] on {pp = 1}`
     std::string printSplits() const;
   };
 

@@ -78,6 +78,12 @@ struct attn_function {
   /* Since version 4. For each result, the argument whose buffer it may be, or
    * -1. NULL means all -1. */
   const int64_t *shared_arguments;
+  /* Since version 4. Whether it is a pipeline, in which the ranks of one stage
+   * start exchanges that those of the others know nothing of. */
+  int64_t has_stages;
+  /* Since version 4. A hash of what it computes and sends, which ranks compare.
+   * It does not depend on the target or on source locations. */
+  int64_t fingerprint;
 };
 
 typedef struct attn_rt_axis {

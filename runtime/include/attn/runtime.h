@@ -10,7 +10,8 @@
  * outlast the contexts that use it.
  *
  * Threads. One thread at a time may use a context and its communicator. The
- * rest is thread-safe. No function changes the current CUDA context.
+ * rest is thread-safe. No function changes the current CUDA context, and none
+ * ends the process.
  *
  * Stability. Functions and values are only ever added. Set a structure's
  * `struct_size` to its `sizeof` and the fields that you do not need to zero;
@@ -32,10 +33,11 @@ extern "C" {
 typedef enum attn_status {
   ATTN_OK = 0,
   ATTN_INVALID_ARGUMENT = 1,
-  /* The driver, NCCL, a GPU or code for the device is missing or too old. */
+  /* The driver, NCCL, MPI, a GPU or code for it is missing or too old. */
   ATTN_UNAVAILABLE = 2,
   ATTN_OUT_OF_MEMORY = 3,
   ATTN_DEVICE_ERROR = 4,
+  /* A transfer failed, or a wait for another rank timed out. */
   ATTN_COMMUNICATION_ERROR = 5,
   /* The communicator was aborted, because of an earlier failure on any rank. */
   ATTN_ABORTED = 6,
@@ -50,6 +52,11 @@ ATTN_EXPORT const char *attn_last_error(void);
 ATTN_EXPORT int64_t attn_runtime_abi_version(void);
 
 /*===-- GPUs --------------------------------------------------------------===*/
+
+typedef enum attn_device_kind {
+  ATTN_DEVICE_CPU = 0,
+  ATTN_DEVICE_CUDA = 1
+} attn_device_kind;
 
 /* Yields 0 where there is no CUDA driver or no GPU. */
 ATTN_EXPORT attn_status attn_gpu_count(int *count);
@@ -90,9 +97,23 @@ ATTN_EXPORT attn_status attn_communicator_create_nccl(
     const attn_nccl_id *id, int64_t rank_count, int64_t rank, int gpu,
     attn_communicator **communicator);
 
-/* Borrows an `ncclComm_t`, which the runtime never aborts or destroys. */
+/* Borrows an `ncclComm_t`, which the runtime never aborts or destroys. After a
+ * failure, abort it yourself before destroying the contexts that use it. */
 ATTN_EXPORT attn_status
 attn_communicator_wrap_nccl(void *nccl_comm, attn_communicator **communicator);
+
+/* The n-th rank on a host takes the n-th GPU that it sees, counting round. */
+#define ATTN_LOCAL_GPU (-1)
+
+/* Joins the processes of an MPI communicator, all of which call this.
+ * `mpi_comm` is the address of an `MPI_Comm`, or NULL for MPI_COMM_WORLD. The
+ * caller initialises and finalises MPI, which may be Open MPI or MPICH.
+ *
+ * On the CPU, MPI carries the data and is called by whichever thread uses the
+ * communicator. With CUDA it only helps to join the ranks by NCCL, on `gpu`. */
+ATTN_EXPORT attn_status
+attn_communicator_create_mpi(const void *mpi_comm, attn_device_kind device,
+                             int gpu, attn_communicator **communicator);
 
 /* Consecutive bytes of host memory, at least one, to or from another rank. */
 typedef struct attn_message {
@@ -116,13 +137,35 @@ typedef struct attn_transport {
   /* Called once for each start that succeeded, also after a failure elsewhere.
    * Once it returns, the messages' memory is the runtime's again. */
   const char *(*wait)(void *state, void *transfer);
+  /* If set, it takes the place of `wait`, and fails after `seconds` unless that
+   * is 0. Without it, the communicator's timeout has no effect. */
+  const char *(*wait_for)(void *state, void *transfer, double seconds);
 } attn_transport;
 
 ATTN_EXPORT attn_status attn_communicator_create_custom(
     const attn_transport *transport, attn_communicator **communicator);
 
+typedef struct attn_communicator_info {
+  size_t struct_size;
+  int64_t rank_count;
+  int64_t rank;
+  int64_t gpu; /* With NCCL, the one that contexts must use, and else -1. */
+  double timeout_seconds;
+} attn_communicator_info;
+
+ATTN_EXPORT attn_status attn_communicator_describe(
+    const attn_communicator *communicator, attn_communicator_info *info);
+
+/* Sets how long this rank waits for others in one collective before it aborts
+ * the communicator; 0 means for ever. With NULL it sets the default for those
+ * that are created later, which also limits the wait for the ranks to join.
+ * Until then, that is the environment variable ATTN_TIMEOUT, or else 300. */
+ATTN_EXPORT attn_status
+attn_communicator_set_timeout(attn_communicator *communicator, double seconds);
+
 /* Makes this rank's present and future calls fail with ATTN_ABORTED, and those
- * of its peers in this process unless it is wrapped. Any thread may call it. */
+ * of its peers in this process unless it is wrapped. MPI tells its peers when
+ * the communicator is next used or destroyed. Any thread may call it. */
 ATTN_EXPORT void attn_communicator_abort(attn_communicator *communicator);
 
 ATTN_EXPORT attn_status
@@ -133,11 +176,6 @@ attn_communicator_destroy(attn_communicator *communicator);
 /* A rank's device, stream and workspace. */
 typedef struct attn_context attn_context;
 
-typedef enum attn_device_kind {
-  ATTN_DEVICE_CPU = 0,
-  ATTN_DEVICE_CUDA = 1
-} attn_device_kind;
-
 typedef struct attn_context_params {
   size_t struct_size;
   attn_device_kind device;
@@ -146,7 +184,7 @@ typedef struct attn_context_params {
   /* CUDA: a CUstream or cudaStream_t. With NULL the context creates its own, so
    * pass CU_STREAM_LEGACY for the default stream. */
   void *stream;
-  /* CPU: 0 shares the cores equally among the ranks of this process. */
+  /* CPU: 0 shares the cores equally among the ranks that compete for them. */
   int64_t threads;
   /* NULL for a program with one rank. */
   attn_communicator *communicator;
@@ -261,7 +299,14 @@ ATTN_EXPORT attn_status attn_function_part(const attn_function *function,
  * in place. The data of an empty part may be NULL.
  *
  * On a GPU the work is only queued on the context's stream. Once a context has
- * made a call, repeating it neither allocates nor waits for the device. */
+ * made a call, repeating it neither allocates nor waits for the device. A lost
+ * peer then shows in attn_context_synchronize or in a later call. Such a repeat
+ * can be captured in a CUDA graph, if any peers use NCCL and capture theirs
+ * too. Destroy the graph before the context and the communicator.
+ *
+ * In a communicator's first call, all ranks wait for each other and compare the
+ * program, the mesh and the extents. Later, those that exchange data compare.
+ */
 ATTN_EXPORT attn_status attn_call(const attn_function *function,
                                   attn_context *context, const int64_t *extents,
                                   const attn_buffer *arguments,

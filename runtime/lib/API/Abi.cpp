@@ -187,8 +187,8 @@ attn_rt_transfer *attn_rt_transfer_start(attn_rt_call *call,
                                          int64_t size) {
   SendRecv *transfer = nullptr;
   serve(call, location, [&](Execution &execution) {
-    transfer = &execution.startSendRecv(std::span(sources, count), to, from,
-                                        dim, size);
+    transfer = &execution.startSendRecv(location, std::span(sources, count), to,
+                                        from, dim, size);
   });
   return transfer;
 }

@@ -79,8 +79,38 @@ attn_status attn_communicator_create_custom(const attn_transport *transport,
     attn_communicator *&result = ATTN_DEREF(communicator);
     attn_transport ours = readStruct(ATTN_DEREF(transport));
     checkRank(ours.rank, ours.rank_count);
-    require(ours.start && ours.wait, "a transport needs both start and wait");
+    require(ours.start && (ours.wait || ours.wait_for),
+            "a transport needs both start and wait");
     result = createCustomCommunicator(ours).release();
+  });
+}
+
+attn_status attn_communicator_create_mpi(const void *handle,
+                                         attn_device_kind device, int gpu,
+                                         attn_communicator **communicator) {
+  return guard([&] {
+    attn_communicator *&result = ATTN_DEREF(communicator);
+    result = createMpiCommunicator(handle, device, gpu).release();
+  });
+}
+
+attn_status attn_communicator_describe(const attn_communicator *communicator,
+                                       attn_communicator_info *info) {
+  return guard([&] {
+    auto &self = static_cast<const Communicator &>(ATTN_DEREF(communicator));
+    writeStruct(ATTN_DEREF(info), {0, self.rankCount, self.rank, self.getGpu(),
+                                   self.timeout.load().count()});
+  });
+}
+
+attn_status attn_communicator_set_timeout(attn_communicator *communicator,
+                                          double seconds) {
+  return guard([&] {
+    Seconds timeout = checkTimeout(seconds, "the timeout");
+    if (communicator)
+      static_cast<Communicator *>(communicator)->timeout = timeout;
+    else
+      setDefaultTimeout(timeout);
   });
 }
 

@@ -4,8 +4,10 @@
 #define ATTN_RUNTIME_COMMUNICATOR_COMMUNICATOR_H
 
 #include "Device/Device.h"
-#include "Support/Error.h"
+#include "Support/AbortSignal.h"
+#include "Support/Waiting.h"
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -21,6 +23,16 @@ struct Message {
   int64_t bytes;
 };
 
+/// Where a program communicates, for messages.
+struct Site {
+  const char *location = "start-up";
+  const char *collective = "comparing calls";
+};
+
+inline std::ostream &operator<<(std::ostream &stream, const Site &site) {
+  return stream << site.location << ": " << site.collective;
+}
+
 /// This rank's side of an exchange. Every rank starts the same exchanges in the
 /// same order, whether or not it has messages in them.
 struct Transfer {
@@ -31,7 +43,8 @@ struct Transfer {
     int64_t bytes;
   };
 
-  attn_rt_exchange_kind kind;
+  Site site;
+  attn_rt_exchange_kind kind = ATTN_RT_SEND_RECV;
   std::vector<int64_t> group; ///< In ascending order, with this rank.
   std::vector<Message> sends, receives;
   std::optional<Gather> gather;
@@ -47,10 +60,16 @@ public:
   virtual void wait() = 0;
 };
 
+/// The timeout that communicators start with.
+Seconds getDefaultTimeout();
+void setDefaultTimeout(Seconds timeout);
+
 class Communicator : public attn_communicator {
 public:
-  Communicator(int64_t rank, int64_t rankCount)
-      : rank(rank), rankCount(rankCount) {}
+  Communicator(
+      int64_t rank, int64_t rankCount,
+      std::shared_ptr<AbortSignal> aborted = std::make_shared<AbortSignal>())
+      : rank(rank), rankCount(rankCount), aborted(std::move(aborted)) {}
   Communicator(const Communicator &) = delete;
   virtual ~Communicator() = default;
 
@@ -61,19 +80,51 @@ public:
   virtual std::unique_ptr<PendingTransfer> start(Device &device,
                                                  const Transfer &transfer) = 0;
 
+  /// Moves host memory, whatever the device, and returns when it has arrived.
+  virtual void moveOnHost(Device &device, const Transfer &transfer);
+
+  /// Makes later transfers fail unless each of `peers` queues the same `hash`.
+  /// Returns false if the host has to compare instead.
+  virtual bool queueComparison(Device &device, uint64_t hash,
+                               std::span<const int64_t> peers) {
+    return false;
+  }
+
   /// Any thread may call this. The first reason is the one that is reported.
-  virtual void abort(const std::string &reason) = 0;
+  virtual void abort(const std::string &reason) { aborted->raise(reason); }
+
+  /// Whether all ranks learn of an abort, at the latest after `tellPeers`.
+  virtual bool sharesAborts() const { return false; }
+  virtual void tellPeers() {}
 
   /// Throws if the communicator has been aborted or has failed.
-  virtual void checkHealth() = 0;
+  virtual void checkHealth() { aborted->throwIfRaised(); }
 
   /// Returns once waiting for the device cannot mean waiting for a lost peer,
   /// and throws if one is lost.
   virtual void awaitPeers(Device &device) { checkHealth(); }
 
+  /// Whether its transfers can be part of a CUDA graph.
+  virtual bool isCapturable() const { return false; }
+
+  /// Returns how many ranks compete for this one's cores, as far as is known.
+  virtual int64_t getCoreSharers() const { return rankCount; }
+
+  /// Returns the GPU that the communicator is tied to, or -1.
+  virtual int getGpu() const { return -1; }
+
   const int64_t rank;
   const int64_t rankCount;
+  std::atomic<Seconds> timeout = getDefaultTimeout();
+  int64_t callCount = 0;
+
+protected:
+  const std::shared_ptr<AbortSignal> aborted;
 };
+
+/// Aborts the communicator for the exception that is being handled, and throws
+/// that or its cause.
+[[noreturn]] void abortAndRethrow(Communicator *communicator);
 
 /// Runs `action`. If that fails, any other ranks are told why and stop waiting
 /// for this one. `communicator` may be null.
@@ -82,10 +133,7 @@ void abortOnFailure(Communicator *communicator, Action action) {
   try {
     action();
   } catch (...) {
-    if (communicator && communicator->rankCount > 1)
-      communicator->abort(
-          concat("rank ", communicator->rank, ": ", Error::current().what()));
-    throw;
+    abortAndRethrow(communicator);
   }
 }
 
@@ -96,6 +144,11 @@ createInProcessCommunicators(int64_t rankCount);
 std::unique_ptr<Communicator>
 createCustomCommunicator(const attn_transport &transport);
 
+/// `handle` is the address of an `MPI_Comm`, or null for all processes.
+std::unique_ptr<Communicator>
+createMpiCommunicator(const void *handle, attn_device_kind device, int gpu);
+
+void loadNccl();
 attn_nccl_id createNcclId();
 std::unique_ptr<Communicator> createNcclCommunicator(const attn_nccl_id &id,
                                                      int rankCount, int rank,

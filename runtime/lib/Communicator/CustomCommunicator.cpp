@@ -1,6 +1,5 @@
 //===- CustomCommunicator.cpp - Ranks joined by a caller's functions ------===//
 
-#include "Communicator/AbortSignal.h"
 #include "Communicator/Communicator.h"
 
 #include <utility>
@@ -23,8 +22,9 @@ std::vector<attn_message> toPublic(const std::vector<Message> &messages) {
 
 class CustomTransfer final : public PendingTransfer {
 public:
-  CustomTransfer(const attn_transport &transport, const Transfer &transfer)
-      : transport(transport), sends(toPublic(transfer.sends)),
+  CustomTransfer(const attn_transport &transport, const Transfer &transfer,
+                 Seconds timeout)
+      : transport(transport), timeout(timeout), sends(toPublic(transfer.sends)),
         receives(toPublic(transfer.receives)),
         isOpen(!sends.empty() || !receives.empty()) {
     if (isOpen)
@@ -34,19 +34,25 @@ public:
   }
 
   // Only a call that has failed leaves a transfer open, so a second failure
-  // adds nothing.
-  ~CustomTransfer() override { close(); }
+  // adds nothing, and is not worth another timeout.
+  ~CustomTransfer() override {
+    timeout = std::chrono::milliseconds(100);
+    close();
+  }
 
   void wait() override { checkTransport(close()); }
 
 private:
   const char *close() {
-    return std::exchange(isOpen, false)
-               ? transport.wait(transport.state, handle)
-               : nullptr;
+    if (!std::exchange(isOpen, false))
+      return nullptr;
+    return transport.wait_for
+               ? transport.wait_for(transport.state, handle, timeout.count())
+               : transport.wait(transport.state, handle);
   }
 
   const attn_transport &transport;
+  Seconds timeout;
   std::vector<attn_message> sends, receives;
   bool isOpen;
   void *handle = nullptr;
@@ -67,15 +73,11 @@ public:
   std::unique_ptr<PendingTransfer> start(Device &device,
                                          const Transfer &transfer) override {
     checkHealth();
-    return std::make_unique<CustomTransfer>(transport, transfer);
+    return std::make_unique<CustomTransfer>(transport, transfer, timeout);
   }
-
-  void abort(const std::string &reason) override { aborted.raise(reason); }
-  void checkHealth() override { aborted.throwIfRaised(); }
 
 private:
   attn_transport transport;
-  AbortSignal aborted;
 };
 
 } // namespace

@@ -6,7 +6,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Communicator/AbortSignal.h"
 #include "Communicator/Communicator.h"
 
 #include <condition_variable>
@@ -47,8 +46,8 @@ struct Hub {
 /// One rank in one transfer.
 class Party final : public PendingTransfer {
 public:
-  Party(Hub &hub, int64_t rank, Device &device)
-      : hub(hub), rank(rank), device(device),
+  Party(Hub &hub, int64_t rank, Device &device, Seconds timeout)
+      : hub(hub), rank(rank), device(device), timeout(timeout),
         ready(device.signal(Queue::Compute)) {}
 
   ~Party() override {
@@ -77,10 +76,17 @@ public:
 
   void wait() override {
     std::unique_lock lock(hub.mutex);
-    hub.wakeUps[rank].wait(
-        lock, [&] { return openMessages == 0 || hub.aborted.isRaised(); });
-    if (openMessages)
+    for (Patience patience(timeout); openMessages;) {
       hub.aborted.throwIfRaised();
+      // A copy that a peer has begun will end, however long it takes.
+      if (openMessages == claimedMessages)
+        patience = Patience(timeout);
+      if (patience.isExhausted())
+        throw Error(ATTN_COMMUNICATION_ERROR, "waiting for ",
+                    nameRanks(findAbsentPeers()), ": ",
+                    patience.getError().what());
+      hub.wakeUps[rank].wait_for(lock, patience.getSlice());
+    }
     lock.unlock();
     followCopies();
   }
@@ -89,6 +95,15 @@ private:
   struct Match {
     MessageEnd send, receive;
   };
+
+  std::vector<int64_t> findAbsentPeers() const {
+    std::vector<int64_t> peers;
+    for (const auto &[pair, ends] : hub.unmatched)
+      for (const MessageEnd &end : ends)
+        if (end.party == this)
+          peers.push_back(end.message.peer);
+    return peers;
+  }
 
   /// Claims the ends that peers have left, and leaves the others for them.
   std::vector<Match> post(const Transfer &transfer) {
@@ -160,6 +175,7 @@ private:
   Hub &hub;
   int64_t rank;
   Device &device;
+  Seconds timeout;
   Fence ready; ///< Sends have been written and receives may be overwritten.
   std::vector<Fence> copies;
   int64_t openMessages = 0;    ///< Not yet copied.
@@ -169,7 +185,8 @@ private:
 class InProcessCommunicator final : public Communicator {
 public:
   InProcessCommunicator(std::shared_ptr<Hub> hub, int64_t rank)
-      : Communicator(rank, int64_t(hub->wakeUps.size())), hub(std::move(hub)) {}
+      : Communicator(rank, int64_t(hub->wakeUps.size()), {hub, &hub->aborted}),
+        hub(std::move(hub)) {}
 
   void attach(const Device &device) override {
     std::lock_guard lock(hub->mutex);
@@ -180,13 +197,13 @@ public:
 
   std::unique_ptr<PendingTransfer> start(Device &device,
                                          const Transfer &transfer) override {
-    auto party = std::make_unique<Party>(*hub, rank, device);
+    auto party = std::make_unique<Party>(*hub, rank, device, timeout);
     abortOnFailure(this, [&] { party->start(transfer); });
     return party;
   }
 
   void abort(const std::string &reason) override { hub->abort(reason); }
-  void checkHealth() override { hub->aborted.throwIfRaised(); }
+  bool sharesAborts() const override { return true; }
 
 private:
   std::shared_ptr<Hub> hub;

@@ -1,208 +1,249 @@
 //===- NcclCommunicator.cpp - Ranks with a GPU each -----------------------===//
 //
 // The runtime's own NCCL communicators are non-blocking, and it waits for them
-// by polling. A rank thus notices an abort wherever it is, and it is the only
-// thread to touch its communicators, as ncclCommAbort demands.
+// by polling, so a rank notices an abort wherever it is.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Communicator/AbortSignal.h"
-#include "Communicator/Communicator.h"
-#include "Communicator/Nccl.h"
-#include "Device/CudaDevice.h"
+#include "Communicator/Board.h"
+#include "Communicator/NcclHandles.h"
 #include "Support/SharedByKey.h"
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
+#include <condition_variable>
 #include <thread>
 
 namespace attn::runtime {
 namespace {
 
+using namespace std::chrono_literals;
+
 class NcclTransfer final : public PendingTransfer {
 public:
-  NcclTransfer(Device &device, Fence done)
-      : device(device), done(std::move(done)) {}
+  /// Without a board the wait is not watched.
+  NcclTransfer(CudaDevice &device, Board *board, const Site &site, Fence done)
+      : device(device), board(board), site(site), done(std::move(done)) {}
 
   void wait() override {
-    if (done)
+    if (done && board)
+      board->await(device, done, site);
+    else if (done)
       device.await(Queue::Compute, done);
   }
 
 private:
-  Device &device;
+  CudaDevice &device;
+  Board *board;
+  Site site;
   Fence done; ///< Null if this rank has no messages.
 };
 
 class NcclCommunicator final : public Communicator {
 public:
-  NcclCommunicator(const attn_nccl_id &id, int rankCount, int rank, int ordinal,
-                   std::shared_ptr<AbortSignal> aborted)
-      : Communicator(rank, rankCount), gpu(Gpu::get(ordinal)), ownsWorld(true),
-        aborted(std::move(aborted)) {
+  /// Borrows `world`, or needs `join` if that is null.
+  NcclCommunicator(ncclComm_t world, int rankCount, int rank, int ordinal,
+                   std::shared_ptr<AbortSignal> signal)
+      : Communicator(rank, rankCount, std::move(signal)),
+        gpu(Gpu::get(ordinal)), board(gpu, rank, rankCount),
+        handles(gpu, *aborted, world),
+        watchdog([this](const std::stop_token &stop) { watch(stop); }) {}
+
+  void join(const attn_nccl_id &id) {
     Gpu::Scope scope(*gpu);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    ATTN_NCCL(ncclCommInitRankConfig, &world, rankCount,
-              std::bit_cast<ncclUniqueId>(id), rank, &config);
-    awaitCalls(world);
+    handles.use([&] {
+      ATTN_NCCL(ncclCommInitRankConfig, &handles.world, int(rankCount),
+                std::bit_cast<ncclUniqueId>(id), int(rank), &config);
+    });
+    blame("waiting for all ranks to join", [&] { awaitCalls(handles.world); });
   }
-
-  NcclCommunicator(ncclComm_t world, int rankCount, int rank, int ordinal)
-      : Communicator(rank, rankCount), gpu(Gpu::get(ordinal)), world(world),
-        ownsWorld(false), aborted(std::make_shared<AbortSignal>()) {}
-
-  ~NcclCommunicator() override { release(); }
 
   void attach(const Device &device) override {
     require(device.getKind() == ATTN_DEVICE_CUDA &&
                 &static_cast<const CudaDevice &>(device).getGpu() == gpu.get(),
-            "the NCCL communicator is for GPU ", gpu->getProperties().ordinal,
-            ", not for ", device.describe());
+            "the NCCL communicator is for GPU ", getGpu(), ", not for ",
+            device.describe());
   }
+
+  bool isCapturable() const override { return true; }
+  int getGpu() const override { return gpu->getProperties().ordinal; }
 
   std::unique_ptr<PendingTransfer> start(Device &device,
                                          const Transfer &transfer) override {
+    auto &cuda = static_cast<CudaDevice &>(device);
     Gpu::Scope scope(*gpu);
-    awaitCalls(world);
+    awaitCalls(handles.world);
     // Every rank takes part in a split, also if its own group's parts are
     // uneven, for another group's may be even.
-    ncclComm_t group = transfer.kind == ATTN_RT_ALL_GATHER
-                           ? getGroup(transfer.group)
-                           : nullptr;
-    if (transfer.sends.empty() && transfer.receives.empty())
-      return std::make_unique<NcclTransfer>(device, nullptr);
-
-    device.await(Queue::Communication, device.signal(Queue::Compute));
-    CUstream stream =
-        static_cast<CudaDevice &>(device).getStream(Queue::Communication);
-    if (transfer.gather)
-      allGather(transfer, group, stream);
-    else
-      sendAndReceive(transfer, stream);
-    return std::make_unique<NcclTransfer>(device,
-                                          device.signal(Queue::Communication));
+    ncclComm_t &group = transfer.kind == ATTN_RT_ALL_GATHER
+                            ? getGroup(transfer.group)
+                            : handles.world;
+    Fence done;
+    if (!transfer.sends.empty() || !transfer.receives.empty()) {
+      device.await(Queue::Communication, device.signal(Queue::Compute));
+      if (transfer.gather)
+        allGather(cuda, transfer, group);
+      else
+        sendAndReceive(cuda, transfer);
+      done = device.signal(Queue::Communication);
+    }
+    return std::make_unique<NcclTransfer>(
+        cuda, timeout.load() > 0s ? &board : nullptr, transfer.site, done);
   }
 
-  void abort(const std::string &reason) override { aborted->raise(reason); }
+  void moveOnHost(Device &device, const Transfer &transfer) override {
+    Transfer staged = transfer;
+    std::vector<std::shared_ptr<void>> copies;
+    auto stage = [&](Message &message) {
+      message.data = toAddress(
+          copies.emplace_back(gpu->allocateShared(message.bytes)).get());
+    };
+    for (Message &message : staged.sends) {
+      const void *host = toPointer(message.data);
+      stage(message);
+      device.upload(toPointer(message.data), host, message.bytes);
+    }
+    std::ranges::for_each(staged.receives, stage);
+    // Freeing the copies waits for the GPU, which only an abort may release.
+    abortOnFailure(this, [&] {
+      blame(transfer.site, [&] { start(device, staged)->wait(); });
+      awaitPeers(device);
+    });
+    for (size_t index = 0; const Message &message : transfer.receives)
+      device.download(toPointer(message.data),
+                      toPointer(staged.receives[index++].data), message.bytes);
+    device.synchronize();
+  }
+
+  bool queueComparison(Device &device, uint64_t hash,
+                       std::span<const int64_t> peers) override {
+    auto &cuda = static_cast<CudaDevice &>(device);
+    Gpu::Scope scope(*gpu);
+    awaitCalls(handles.world);
+    // This brings the stream into a capture. A later transfer's wait joins it.
+    device.await(Queue::Communication, device.signal(Queue::Compute));
+    sendAndReceive(cuda, board.beginComparison(cuda, hash, peers));
+    board.endComparison(cuda, hash, std::ssize(peers));
+    return true;
+  }
 
   void checkHealth() override {
     try {
-      aborted->throwIfRaised();
-      getState(world);
-      for (auto &[offsets, group] : groups)
-        if (group)
-          getState(group);
+      board.throwIfMismatched();
+      handles.checkOwn();
     } catch (const Error &error) {
-      abort(error.what());
-      release();
-      throw;
+      abort(concat("rank ", rank, ": ", board.nameWait(), error.what()));
     }
+    aborted->throwIfRaised();
   }
 
   void awaitPeers(Device &device) override {
-    pollUntil([&] { return static_cast<CudaDevice &>(device).isIdle(); });
+    // The watchdog times each collective, so the sum of them has no limit.
+    pollUntil(0s, [&] { return static_cast<CudaDevice &>(device).isIdle(); });
+    // An abort empties the streams too.
+    checkHealth();
   }
 
 private:
-  /// Returns success or "in progress".
-  static ncclResult_t getState(ncclComm_t handle) {
-    ncclResult_t state = ncclSuccess;
-    ATTN_NCCL(ncclCommGetAsyncError, handle, &state);
-    Nccl::check(state, "an NCCL operation");
-    return state;
-  }
-
-  template <typename Condition>
-  void pollUntil(Condition condition) {
-    using namespace std::chrono_literals;
-    auto spinUntil = std::chrono::steady_clock::now() + 10ms;
-    for (checkHealth(); !condition(); checkHealth()) {
-      if (std::chrono::steady_clock::now() < spinUntil)
-        std::this_thread::yield();
-      else
-        std::this_thread::sleep_for(50us);
+  /// The caller may be blocked on its own stream, where nothing else would
+  /// notice that a peer is lost.
+  void watch(const std::stop_token &stop) {
+    std::mutex mutex;
+    std::condition_variable_any stopped;
+    std::unique_lock lock(mutex);
+    deferErrors([&] {
+      abortOnFailure(this, [&] {
+        while (!stopped.wait_for(lock, stop, 20ms,
+                                 [&] { return stop.stop_requested(); })) {
+          checkHealth();
+          board.throwIfOverdue(timeout);
+        }
+      });
+    });
+    if (aborted->isRaised()) {
+      board.stopComparing();
+      handles.release();
     }
   }
 
-  /// Waits until the calls on `handle` have queued their work.
-  void awaitCalls(ncclComm_t handle) {
-    pollUntil([&] { return getState(handle) == ncclSuccess; });
+  template <typename Condition>
+  void pollUntil(Seconds limit, Condition condition) {
+    for (Patience patience(limit); !condition(); patience.pause(10ms)) {
+      checkHealth();
+      patience.throwIfExhausted();
+    }
   }
 
-  ncclComm_t getGroup(const std::vector<int64_t> &members) {
+  /// Waits until the calls on `handle` have queued their work. The first ones
+  /// between two ranks have to connect them.
+  void awaitCalls(ncclComm_t &handle) {
+    pollUntil(timeout, [&] { return handles.isReady(handle); });
+  }
+
+  ncclComm_t &getGroup(const std::vector<int64_t> &members) {
     if (int64_t(members.size()) == rankCount)
-      return world;
+      return handles.world;
     // Groups are translates of each other, so all ranks have the same key.
     std::vector<int64_t> offsets = members;
     for (int64_t &offset : offsets)
       offset -= members.front();
-    ncclComm_t &group = groups[offsets];
-    if (group)
-      return group;
-    ATTN_NCCL(ncclCommSplit, world, /*color=*/int(members.front()),
-              /*key=*/int(rank), &group, /*config=*/nullptr);
-    // One of NCCL's threads may deliver the handle after the call returns.
-    awaitCalls(world);
-    pollUntil([&] { return std::atomic_ref(group).load() != nullptr; });
-    awaitCalls(group);
-    return group;
+    if (auto known = handles.groups.find(offsets);
+        known != handles.groups.end())
+      return known->second;
+    ncclComm_t *group = nullptr;
+    handles.use([&] {
+      group = &handles.groups[offsets];
+      ATTN_NCCL(ncclCommSplit, handles.world, /*color=*/int(members.front()),
+                /*key=*/int(rank), group, /*config=*/nullptr);
+    });
+    awaitCalls(handles.world);
+    awaitCalls(*group);
+    return *group;
   }
 
-  void allGather(const Transfer &transfer, ncclComm_t group, CUstream stream) {
+  void allGather(CudaDevice &device, const Transfer &transfer,
+                 ncclComm_t &group) {
     auto [data, bytes] = *transfer.gather;
     int64_t index =
         std::ranges::find(transfer.group, rank) - transfer.group.begin();
-    ATTN_NCCL(ncclAllGather, toPointer(data + index * bytes), toPointer(data),
-              bytes, ncclInt8, group, stream);
+    handles.use([&] {
+      ATTN_NCCL(ncclAllGather, toPointer(data + index * bytes), toPointer(data),
+                bytes, ncclInt8, group, device.getStream(Queue::Communication));
+    });
     awaitCalls(group);
   }
 
-  void sendAndReceive(const Transfer &transfer, CUstream stream) {
-    ATTN_NCCL(ncclGroupStart);
-    try {
-      for (auto [peer, data, bytes] : transfer.sends)
-        ATTN_NCCL(ncclSend, toPointer(data), bytes, ncclInt8, int(peer), world,
-                  stream);
-      for (auto [peer, data, bytes] : transfer.receives)
-        ATTN_NCCL(ncclRecv, toPointer(data), bytes, ncclInt8, int(peer), world,
-                  stream);
-    } catch (...) {
-      deferErrors([] { ATTN_NCCL(ncclGroupEnd); });
-      throw;
-    }
-    ATTN_NCCL(ncclGroupEnd);
-    awaitCalls(world);
-  }
-
-  /// Gives the communicators back. After an abort, that also ends the kernels
-  /// which wait for a peer.
-  void release() {
-    auto releaseOne = [&](ncclComm_t &handle) {
-      deferErrors([&] {
-        Gpu::Scope scope(*gpu);
-        if (handle && aborted->isRaised())
-          ATTN_NCCL(ncclCommAbort, std::exchange(handle, nullptr));
-        else if (handle)
-          ATTN_NCCL(ncclCommDestroy, std::exchange(handle, nullptr));
-      });
-    };
-    for (auto &[offsets, group] : groups)
-      releaseOne(group);
-    if (ownsWorld)
-      releaseOne(world);
+  void sendAndReceive(CudaDevice &device, const Transfer &transfer) {
+    CUstream stream = device.getStream(Queue::Communication);
+    handles.use([&] {
+      ATTN_NCCL(ncclGroupStart);
+      try {
+        for (auto [peer, data, bytes] : transfer.sends)
+          ATTN_NCCL(ncclSend, toPointer(data), bytes, ncclInt8, int(peer),
+                    handles.world, stream);
+        for (auto [peer, data, bytes] : transfer.receives)
+          ATTN_NCCL(ncclRecv, toPointer(data), bytes, ncclInt8, int(peer),
+                    handles.world, stream);
+      } catch (...) {
+        deferErrors([] { ATTN_NCCL(ncclGroupEnd); });
+        throw;
+      }
+      ATTN_NCCL(ncclGroupEnd);
+    });
+    awaitCalls(handles.world);
   }
 
   std::shared_ptr<Gpu> gpu;
-  ncclComm_t world = nullptr;
-  bool ownsWorld;
-  std::shared_ptr<AbortSignal> aborted;
-  /// By the distances of the members from the first.
-  std::map<std::vector<int64_t>, ncclComm_t> groups;
+  Board board;
+  NcclHandles handles;
+  std::jthread watchdog; ///< Last, so that it stops first.
 };
 
 } // namespace
+
+void loadNccl() { Nccl::get(); }
 
 attn_nccl_id createNcclId() {
   ncclUniqueId id;
@@ -215,8 +256,10 @@ std::unique_ptr<Communicator> createNcclCommunicator(const attn_nccl_id &id,
                                                      int gpu) {
   auto aborted = getSharedByKey<AbortSignal>(std::to_array(id.bytes));
   try {
-    return std::make_unique<NcclCommunicator>(id, rankCount, rank, gpu,
-                                              aborted);
+    auto communicator = std::make_unique<NcclCommunicator>(nullptr, rankCount,
+                                                           rank, gpu, aborted);
+    abortOnFailure(communicator.get(), [&] { communicator->join(id); });
+    return communicator;
   } catch (const Error &error) {
     aborted->raise(concat("rank ", rank, ": ", error.what()));
     // The signal has to outlast this rank for peers that have yet to come.
@@ -234,7 +277,8 @@ std::unique_ptr<Communicator> wrapNcclCommunicator(void *handle) {
   ATTN_NCCL(ncclCommCount, world, &rankCount);
   ATTN_NCCL(ncclCommUserRank, world, &rank);
   ATTN_NCCL(ncclCommCuDevice, world, &gpu);
-  return std::make_unique<NcclCommunicator>(world, rankCount, rank, gpu);
+  return std::make_unique<NcclCommunicator>(world, rankCount, rank, gpu,
+                                            std::make_shared<AbortSignal>());
 }
 
 } // namespace attn::runtime

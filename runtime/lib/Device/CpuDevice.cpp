@@ -107,6 +107,12 @@ int64_t getCoreCount() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+std::string describeCores() {
+  cpu_set_t cores = {};
+  sched_getaffinity(0, sizeof(cores), &cores);
+  return {reinterpret_cast<const char *>(&cores), sizeof(cores)};
+}
+
 std::unique_ptr<Device> createCpuDevice(int64_t threadCount) {
   return std::make_unique<CpuDevice>(threadCount);
 }

@@ -10,6 +10,9 @@ namespace attn::runtime {
 /// Returns how many cores this thread may run on.
 int64_t getCoreCount();
 
+/// Returns bytes that are equal for threads that may run on the same cores.
+std::string describeCores();
+
 std::unique_ptr<Device> createCpuDevice(int64_t threadCount);
 
 } // namespace attn::runtime

@@ -29,9 +29,12 @@ struct CublasLibrary {
 } // namespace
 
 static void check(int status, const char *function) {
+  constexpr int allocationFailed = 3;
   if (status != 0)
-    throw Error(ATTN_DEVICE_ERROR, function, " failed: ",
-                CublasLibrary::get().cublasGetStatusString(status));
+    throw Error(
+        status == allocationFailed ? ATTN_OUT_OF_MEMORY : ATTN_DEVICE_ERROR,
+        function,
+        " failed: ", CublasLibrary::get().cublasGetStatusString(status));
 }
 
 #define ATTN_CUBLAS(function, ...)                                             \

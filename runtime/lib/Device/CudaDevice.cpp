@@ -16,13 +16,6 @@ static constexpr char sumKernelPtx[] =
 #include "SumKernel.ptx.inc"
     ;
 
-template <const char *Ptx>
-static attn_rt_kernel getEmbeddedKernel(const char *name) {
-  static const attn_rt_image image{int64_t(std::hash<std::string_view>()(Ptx)),
-                                   Ptx, nullptr};
-  return {name, nullptr, &image, /*threads=*/256, /*scratch_bytes=*/0};
-}
-
 static attn_rt_kernel getCopyKernel() {
   return getEmbeddedKernel<copyKernelPtx>("attn_strided_copy");
 }
@@ -124,13 +117,13 @@ void CudaDevice::multiply(const Gemm &gemm) {
 }
 
 void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
-                            void **parameters) {
+                            void **parameters, Queue queue) {
   constexpr int64_t maxBlocks = std::numeric_limits<int32_t>::max();
   require(blocks <= maxBlocks, kernel.name, " needs ", blocks,
           " blocks, beyond the limit of ", maxBlocks);
   Gpu::Scope scope(*gpu);
   ATTN_CUDA(cuLaunchKernel, gpu->getFunction(kernel), blocks, 1, 1,
-            kernel.threads, 1, 1, kernel.scratch_bytes, getComputeStream(),
+            kernel.threads, 1, 1, kernel.scratch_bytes, getStream(queue),
             parameters, nullptr);
 }
 
@@ -213,6 +206,13 @@ void CudaDevice::await(Queue queue, const Fence &fence) {
   Gpu::Scope scope(*gpu);
   ATTN_CUDA(cuStreamWaitEvent, getStream(queue),
             static_cast<CUevent>(fence.get()), CU_EVENT_WAIT_DEFAULT);
+}
+
+bool CudaDevice::isCapturing() const {
+  Gpu::Scope scope(*gpu);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  ATTN_CUDA(cuStreamIsCapturing, getComputeStream(), &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 bool CudaDevice::isIdle() const {

@@ -11,6 +11,14 @@
 
 namespace attn::runtime {
 
+/// Returns a kernel of the runtime's own.
+template <const char *Ptx>
+attn_rt_kernel getEmbeddedKernel(const char *name, int64_t threads = 256) {
+  static const attn_rt_image image{int64_t(std::hash<std::string_view>()(Ptx)),
+                                   Ptx, nullptr};
+  return {name, nullptr, &image, threads, /*scratch_bytes=*/0};
+}
+
 /// Each queue is a stream, and a fence is an event.
 class CudaDevice final : public Device {
 public:
@@ -28,6 +36,9 @@ public:
                         std::span<const attn_rt_tensor_map> maps,
                         std::span<const View> views, Address counter,
                         std::span<int64_t> words);
+
+  void launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
+                  void **parameters, Queue queue = Queue::Compute);
 
   attn_device_kind getKind() const override { return ATTN_DEVICE_CUDA; }
   std::string describe() const override;
@@ -49,14 +60,13 @@ public:
   Fence signal(Queue queue) override;
   void await(Queue queue, const Fence &fence) override;
   void synchronize() override;
+  bool isCapturing() const override;
 
 private:
   using Stream = std::shared_ptr<CUstream_st>;
 
   Stream createStream(int priority) const;
   CUstream getComputeStream() const;
-  void launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
-                  void **parameters);
 
   std::shared_ptr<Gpu> gpu;
   Stream compute, communication;

@@ -23,11 +23,24 @@ int CudaDriver::getSupportedVersion() const {
   return found;
 }
 
+static attn_status getStatus(CUresult result) {
+  switch (result) {
+  case CUDA_ERROR_OUT_OF_MEMORY:
+    return ATTN_OUT_OF_MEMORY;
+  case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+  case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+  case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+  case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+    return ATTN_UNAVAILABLE;
+  default:
+    return ATTN_DEVICE_ERROR;
+  }
+}
+
 void CudaDriver::check(CUresult result, const char *function) {
   if (result == CUDA_SUCCESS)
     return;
-  attn_status status = result == CUDA_ERROR_OUT_OF_MEMORY ? ATTN_OUT_OF_MEMORY
-                                                          : ATTN_DEVICE_ERROR;
+  attn_status status = getStatus(result);
   const char *name = nullptr, *description = nullptr;
   if (get().cuGetErrorName(result, &name) != CUDA_SUCCESS ||
       get().cuGetErrorString(result, &description) != CUDA_SUCCESS)

@@ -43,6 +43,9 @@ struct CudaDriver {
   ATTN_IMPORT(cuLaunchKernel);
   ATTN_IMPORT(cuMemAlloc);
   ATTN_IMPORT(cuMemFree);
+  ATTN_IMPORT(cuMemFreeHost);
+  ATTN_IMPORT(cuMemHostAlloc);
+  ATTN_IMPORT(cuMemHostGetDevicePointer);
   ATTN_IMPORT(cuMemcpyDtoDAsync);
   ATTN_IMPORT(cuMemcpyDtoHAsync);
   ATTN_IMPORT(cuMemcpyHtoDAsync);
@@ -54,6 +57,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuModuleUnload);
   ATTN_IMPORT(cuStreamCreateWithPriority);
   ATTN_IMPORT(cuStreamDestroy);
+  ATTN_IMPORT(cuStreamIsCapturing);
   ATTN_IMPORT(cuStreamQuery);
   ATTN_IMPORT(cuStreamSynchronize);
   ATTN_IMPORT(cuStreamWaitEvent);

@@ -68,6 +68,10 @@ public:
   /// Blocks until both queues are empty.
   virtual void synchronize() {}
 
+  /// Whether the compute queue records its work in a graph instead of running
+  /// it.
+  virtual bool isCapturing() const { return false; }
+
   /// While it lives, a caller's stream is the compute queue, unless it is null.
   class StreamLoan {
   public:

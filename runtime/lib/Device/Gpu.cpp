@@ -45,6 +45,16 @@ GpuProperties::GpuProperties(int ordinal) : ordinal(ordinal) {
   memoryBytes = int64_t(bytes);
 }
 
+std::vector<int> findUsableGpus() {
+  std::vector<int> gpus;
+  for (int gpu = 0; gpu < getGpuCount(); ++gpu)
+    if (GpuProperties(gpu).capability >= 80)
+      gpus.push_back(gpu);
+  if (gpus.empty())
+    throw Error(ATTN_UNAVAILABLE, "found no GPU of sm_80 or later");
+  return gpus;
+}
+
 std::shared_ptr<Gpu> Gpu::get(int ordinal) {
   return getSharedByKey<Gpu>(ordinal, ordinal);
 }
@@ -69,6 +79,19 @@ Gpu::Scope::Scope(const Gpu &gpu) { ATTN_CUDA(cuCtxPushCurrent, gpu.context); }
 Gpu::Scope::~Scope() {
   CUcontext popped = nullptr;
   deferErrors([&] { ATTN_CUDA(cuCtxPopCurrent, &popped); });
+}
+
+std::shared_ptr<void> Gpu::allocateShared(size_t bytes) {
+  Scope scope(*this);
+  CUdeviceptr data = 0;
+  ATTN_CUDA(cuMemAlloc, &data, bytes);
+  return {reinterpret_cast<void *>(data),
+          [gpu = shared_from_this(), data](void *) {
+            deferErrors([&] {
+              Scope scope(*gpu);
+              ATTN_CUDA(cuMemFree, data);
+            });
+          }};
 }
 
 static CUmodule loadModule(const attn_rt_image &image) {

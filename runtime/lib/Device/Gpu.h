@@ -16,6 +16,9 @@ namespace attn::runtime {
 /// Returns 0 without a driver or a device.
 int getGpuCount();
 
+/// Returns those of sm_80 or later, and throws if there is none.
+std::vector<int> findUsableGpus();
+
 /// Facts that the driver gives without creating a context.
 struct GpuProperties {
   explicit GpuProperties(int ordinal);
@@ -48,6 +51,9 @@ public:
 
   const GpuProperties &getProperties() const { return properties; }
   CUcontext getContext() const { return context; }
+
+  /// Returns device memory for the runtime's own few bytes.
+  std::shared_ptr<void> allocateShared(size_t bytes);
 
   /// Makes the kernel ready, and returns whether that took loading its module.
   bool load(const attn_rt_kernel &kernel);

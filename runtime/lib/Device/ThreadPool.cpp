@@ -1,13 +1,17 @@
 //===- ThreadPool.cpp - Threads that share a kernel's blocks --------------===//
 
 #include "Device/ThreadPool.h"
+#include "Support/Error.h"
 
 namespace attn::runtime {
 
-ThreadPool::ThreadPool(int64_t threadCount) {
+ThreadPool::ThreadPool(int64_t threadCount) try {
   for (int64_t thread = 1; thread < threadCount; ++thread)
     workers.emplace_back(
         [this, thread](const std::stop_token &stop) { work(stop, thread); });
+} catch (const std::system_error &error) {
+  throw Error(ATTN_OUT_OF_MEMORY, "cannot start ", threadCount,
+              " threads: ", error.what());
 }
 
 void ThreadPool::run(int64_t blocks, const Task &newTask) {

@@ -76,6 +76,8 @@ void AllReduce::scatterAndGather() {
                   slice(terms, all), ownSums, types);
   gather.emplace(execution, location, ATTN_RT_ALL_GATHER, ownSums,
                  slice(sums, all));
+  scatter->reportAs(ATTN_RT_ALL_REDUCE);
+  gather->reportAs(ATTN_RT_ALL_REDUCE);
   for (size_t member = 0; member < transfer.group.size(); ++member) {
     IndexSet share = getShare(member);
     scatter->addMember(transfer.group[member], &all, &share);

@@ -3,7 +3,10 @@
 #include "Execution/Context.h"
 #include "Device/CpuDevice.h"
 #include "Device/CudaDevice.h"
+#include "Execution/Agreement.h"
 #include "Execution/Program.h"
+
+#include <algorithm>
 
 namespace attn::runtime {
 
@@ -22,8 +25,8 @@ Context::Context(const attn_context_params &params)
             params.device);
     require(params.threads >= 0 && params.threads <= maxThreads, "threads is ",
             params.threads, ", outside the limits of 0 and ", maxThreads);
-    int64_t share =
-        ceilDiv(getCoreCount(), communicator ? communicator->rankCount : 1);
+    int64_t share = ceilDiv(getCoreCount(),
+                            communicator ? communicator->getCoreSharers() : 1);
     device = createCpuDevice(params.threads ? params.threads : share);
   }
   if (communicator)
@@ -33,6 +36,8 @@ Context::Context(const attn_context_params &params)
 Context::~Context() {
   deferErrors([&] { drain(); });
   deferErrors([&] { release(workspace); });
+  for (void *old : outgrownWorkspaces)
+    deferErrors([&] { release(old); });
   for (auto [id, copy] : constants)
     deferErrors([&] { release(copy); });
 }
@@ -68,6 +73,11 @@ static Workspace borrowWorkspace(const attn_call_options &options,
 
 Workspace Context::reserveWorkspace(int64_t bytes) {
   if (bytes > workspaceBytes) {
+    if (isWorkspaceCaptured) {
+      outgrownWorkspaces.push_back(workspace);
+      workspace = nullptr;
+      isWorkspaceCaptured = false;
+    }
     workspaceBytes = 0;
     deallocate(std::exchange(workspace, nullptr));
     workspace = allocate(bytes);
@@ -76,22 +86,69 @@ Workspace Context::reserveWorkspace(int64_t bytes) {
   return {toAddress(workspace), workspaceBytes};
 }
 
-void Context::run(Call call, const std::optional<attn_call_options> &options) {
-  if (communicator)
-    communicator->checkHealth();
-  complete(call);
-  Needs needs = Execution::measure(call);
-  int64_t earlierAllocations = allocations;
+int64_t Context::prepare(const Needs &needs) {
   int64_t modulesLoaded = device->prepare(needs.kernels);
   if (needs.hasProducts)
     device->prepareProducts();
+  hasPreparedProducts |= needs.hasProducts;
   if (device->getKind() != ATTN_DEVICE_CPU)
     for (const Constant &constant : needs.constants)
       keepCopy(constant);
-  Workspace memory = options ? borrowWorkspace(*options, needs.workspaceBytes)
-                             : reserveWorkspace(needs.workspaceBytes);
+  return modulesLoaded;
+}
 
-  Device::StreamLoan loan(*device, options ? options->stream : nullptr);
+static bool isCapturing(Device &device, void *lentStream) {
+  Device::StreamLoan loan(device, lentStream);
+  return device.isCapturing();
+}
+
+void Context::checkCapturable(const Needs &needs, bool hasLentWorkspace) const {
+  require(needs.peers.empty() || communicator->isCapturable(), needs.firstSite,
+          ": only NCCL's transfers can be captured in a CUDA graph");
+  bool isWarm =
+      (hasLentWorkspace || needs.workspaceBytes <= workspaceBytes) &&
+      (hasPreparedProducts || !needs.hasProducts) &&
+      std::ranges::all_of(needs.constants, [&](const Constant &constant) {
+        return constants.contains(constant.id);
+      });
+  require(isWarm, "the call has to allocate memory; make it once before "
+                  "capturing it in a CUDA graph");
+}
+
+void Context::run(Call call, const std::optional<attn_call_options> &options) {
+  if (communicator)
+    communicator->checkHealth();
+  void *stream = options ? options->stream : nullptr;
+  bool isCaptured = isCapturing(*device, stream);
+  std::optional<Agreement> agreement;
+  if (communicator && communicator->rankCount > 1) {
+    require(!isCaptured || communicator->callCount > 0,
+            "the ranks meet in their first call; make it once before "
+            "capturing it in a CUDA graph");
+    agreement.emplace(*communicator, *device, call);
+  }
+
+  int64_t earlierAllocations = allocations, modulesLoaded = 0;
+  Needs needs;
+  Workspace memory(0, 0);
+  try {
+    complete(call);
+    needs = Execution::measure(call);
+    if (isCaptured)
+      checkCapturable(needs, options.has_value());
+    modulesLoaded = prepare(needs);
+    memory = options ? borrowWorkspace(*options, needs.workspaceBytes)
+                     : reserveWorkspace(needs.workspaceBytes);
+  } catch (...) {
+    if (agreement)
+      agreement->decline(Error::current().what());
+    throw;
+  }
+
+  isWorkspaceCaptured |= isCaptured && !options;
+  Device::StreamLoan loan(*device, stream);
+  if (agreement)
+    agreement->reach(needs);
   statistics = Execution::run(call, *device, communicator, memory, constants);
   statistics.allocations = allocations - earlierAllocations;
   statistics.modules_loaded = modulesLoaded;

@@ -38,6 +38,10 @@ private:
   /// Waits until the device has let go of all memory, even after an abort.
   void drain();
 
+  /// Loads code and constants, and returns the number of modules among them.
+  int64_t prepare(const Needs &needs);
+  /// Refuses a call that would allocate or wait, which a graph cannot record.
+  void checkCapturable(const Needs &needs, bool hasLentWorkspace) const;
   Workspace reserveWorkspace(int64_t bytes);
   void release(void *data);
   void keepCopy(const Constant &constant);
@@ -47,7 +51,11 @@ private:
   std::unique_ptr<Device> device;
   void *workspace = nullptr;
   int64_t workspaceBytes = 0;
+  /// A graph may use the workspace for as long as the context lives.
+  bool isWorkspaceCaptured = false;
+  std::vector<void *> outgrownWorkspaces;
   ConstantCopies constants;
+  bool hasPreparedProducts = false;
   int64_t allocations = 0;
   attn_statistics statistics = {};
 };

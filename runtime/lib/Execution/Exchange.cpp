@@ -15,6 +15,13 @@ Exchange::Exchange(Execution &execution, const char *location,
   requireOfLibrary(source.dim_count == destination.dim_count,
                    "an exchange changes its tensor's number of dimensions");
   transfer.kind = kind;
+  reportAs(kind);
+}
+
+void Exchange::reportAs(attn_rt_exchange_kind kind) {
+  constexpr const char *names[] = {"send_recv", "all_gather", "all_to_all",
+                                   "reduce_scatter", "all_reduce"};
+  transfer.site = {location, names[kind]};
 }
 
 void Exchange::addMember(int64_t rank, const IndexSet *held,
@@ -59,7 +66,7 @@ void Exchange::start() {
 
 void Exchange::wait() {
   if (pending)
-    pending->wait();
+    blame(transfer.site.collective, [&] { pending->wait(); });
   finish();
   for (Address address : staging)
     execution.getWorkspace().free(address);

@@ -20,6 +20,9 @@ public:
   Exchange(const Exchange &) = delete;
   virtual ~Exchange() = default;
 
+  /// Sets the collective that errors name.
+  void reportAs(attn_rt_exchange_kind kind);
+
   void addMember(int64_t rank, const IndexSet *held, const IndexSet *wanted);
   void start();
   void wait();

@@ -26,8 +26,12 @@ std::vector<attn_part_info> Execution::describe(const Call &call) {
 Needs Execution::measure(const Call &call) {
   Execution execution(call);
   execution.runBody();
-  execution.needs.workspaceBytes = execution.workspace.getHighWater();
-  return std::move(execution.needs);
+  Needs &needs = execution.needs;
+  needs.workspaceBytes = execution.workspace.getHighWater();
+  std::ranges::sort(needs.peers);
+  needs.peers.erase(std::unique(needs.peers.begin(), needs.peers.end()),
+                    needs.peers.end());
+  return std::move(needs);
 }
 
 attn_statistics Execution::run(const Call &call, Device &device,
@@ -243,10 +247,11 @@ void Execution::finishExchange(Exchange &exchange) {
                 [&](auto &other) { return other.get() == &exchange; });
 }
 
-SendRecv &Execution::startSendRecv(std::span<const View *const> sources,
+SendRecv &Execution::startSendRecv(const char *location,
+                                   std::span<const View *const> sources,
                                    int64_t to, int64_t from, int64_t dim,
                                    int64_t size) {
-  SendRecv &transfer = sendRecvs.emplace_back(*this);
+  SendRecv &transfer = sendRecvs.emplace_back(*this, location);
   transfer.start(sources, to, from, dim, size);
   transfer.count(statistics);
   return transfer;
@@ -279,7 +284,29 @@ std::unique_ptr<PendingTransfer> Execution::start(const Transfer &transfer) {
                        transfer.group.back() <
                            getRankCount(*call.function.program),
                    "a group has a member outside the mesh");
-  return device ? communicator->start(*device, transfer) : nullptr;
+  if (!device) {
+    notePeers(transfer);
+    return nullptr;
+  }
+  return blame(transfer.site.collective, [&] {
+    if (transfer.kind != ATTN_RT_ALL_GATHER || !hasStages(call.function))
+      return communicator->start(*device, transfer);
+    // To gather within a group, NCCL would need all ranks to split themselves.
+    Transfer messages = transfer;
+    messages.kind = ATTN_RT_SEND_RECV;
+    messages.gather.reset();
+    return communicator->start(*device, messages);
+  });
+}
+
+void Execution::notePeers(const Transfer &transfer) {
+  for (const auto *messages : {&transfer.sends, &transfer.receives}) {
+    for (const Message &message : *messages) {
+      if (needs.peers.empty())
+        needs.firstSite = transfer.site;
+      needs.peers.push_back(message.peer);
+    }
+  }
 }
 
 } // namespace attn::runtime

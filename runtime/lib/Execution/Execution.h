@@ -52,6 +52,9 @@ struct Needs {
   std::vector<attn_rt_kernel> kernels;
   std::vector<Constant> constants;
   bool hasProducts = false;
+  /// The ranks that this one has messages with, in ascending order.
+  std::vector<int64_t> peers;
+  Site firstSite;
 };
 
 /// Serves the requests of a body. A dry run takes the same decisions as a real
@@ -92,7 +95,8 @@ public:
   /// Waits for the exchange and destroys it.
   void finishExchange(Exchange &exchange);
 
-  SendRecv &startSendRecv(std::span<const View *const> sources, int64_t to,
+  SendRecv &startSendRecv(const char *location,
+                          std::span<const View *const> sources, int64_t to,
                           int64_t from, int64_t dim, int64_t size);
   /// Waits for the transfer and destroys it.
   void finishSendRecv(const attn_rt_transfer *handle, std::span<View> received);
@@ -110,6 +114,7 @@ private:
   explicit Execution(const Call &call);
   Execution(const Execution &) = delete;
   void runBody();
+  void notePeers(const Transfer &transfer);
   void launchOnViews(const Launch &launch, std::span<const View> views);
 
   const Call &call;

@@ -22,6 +22,14 @@ inline int64_t getTensorCount(const attn_function &function) {
 /// Returns the argument whose buffer the tensor may be, or -1.
 int64_t getSharedArgument(const attn_function &function, int64_t tensor);
 
+inline bool hasStages(const attn_function &function) {
+  return function.program->abi_version >= 4 && function.has_stages;
+}
+
+inline int64_t getFingerprint(const attn_function &function) {
+  return function.program->abi_version >= 4 ? function.fingerprint : 0;
+}
+
 /// Returns "argument 1" or "result 0".
 std::string nameTensor(const attn_function &function, int64_t tensor);
 

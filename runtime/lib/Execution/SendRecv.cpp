@@ -38,7 +38,6 @@ void SendRecv::start(std::span<const View *const> sources, int64_t to,
   if (transfer.sends.empty() && transfer.receives.empty())
     return;
   std::set group{self, to, from};
-  transfer.kind = ATTN_RT_SEND_RECV;
   transfer.group.assign(group.begin(), group.end());
   pending = execution.start(transfer);
 }
@@ -60,7 +59,7 @@ bool SendRecv::adopt(Address piece) {
 
 std::span<const View> SendRecv::wait() {
   if (pending)
-    pending->wait();
+    blame(transfer.site, [&] { pending->wait(); });
   transfer.sends.clear();
   // Another transfer may be sending the same piece.
   for (Address piece : toFree)

@@ -15,7 +15,9 @@ class Execution;
 /// exchange, it takes the same time to plan in a group of any size.
 class SendRecv : public attn_rt_transfer {
 public:
-  explicit SendRecv(Execution &execution) : execution(execution) {}
+  SendRecv(Execution &execution, const char *location) : execution(execution) {
+    transfer.site = {location, "send_recv"};
+  }
 
   /// See `attn_rt_transfer_start`.
   void start(std::span<const View *const> sources, int64_t to, int64_t from,

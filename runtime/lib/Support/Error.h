@@ -65,6 +65,17 @@ void requireOfLibrary(bool condition, const Parts &...parts) {
                 "the compiled library is faulty: ", parts...);
 }
 
+/// Runs `action`, and names `subject` in front of its errors.
+template <typename Subject, typename Action>
+auto blame(const Subject &subject, Action action) {
+  try {
+    return action();
+  } catch (...) {
+    Error error = Error::current();
+    throw Error(error.status, subject, ": ", error.what());
+  }
+}
+
 /// The first failure of a destructor, which the enclosing API call reports.
 inline thread_local std::exception_ptr deferredError;
 

@@ -83,7 +83,26 @@ CUstream Driver::getStream(CUstream handle) {
   return handle;
 }
 
-TaskRef Driver::enqueue(CUstream stream, std::function<void()> work) {
+void Driver::enqueue(CUstream stream, std::function<void()> work) {
+  if (stream->captured.capture)
+    stream->captured.append(stream->context,
+                            [this, work](CUstream on) { submit(on, work); });
+  else
+    submit(stream, std::move(work));
+}
+
+void Driver::checkIsNotCapturing() const {
+  for (const auto &[stream, owner] : streams) {
+    Capture *capture = stream->captured.capture.get();
+    if (capture && (capture->thread == std::this_thread::get_id()
+                        ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                        : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL))
+      capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                          "not allowed during a capture");
+  }
+}
+
+TaskRef Driver::submit(CUstream stream, std::function<void()> work) {
   CUcontext context = stream->context;
   Task task{context, [context, work = std::move(work)] {
               if (!context->stickyError)
@@ -104,12 +123,15 @@ TaskRef Driver::enqueue(CUstream stream, std::function<void()> work) {
 
 void Driver::synchronize(CUstream handle) {
   CUstream stream = getStream(handle);
+  stream->captured.forbidHostWait();
+  checkIsNotCapturing();
   CUcontext context = stream->context;
   scheduler.wait(mark(stream));
   check(context);
 }
 
 void Driver::drain(CUcontext context) {
+  checkIsNotCapturing();
   std::vector<TaskRef> tasks = scheduler.getPendingTasks(context);
   for (const TaskRef &task : tasks)
     scheduler.require(task);

@@ -8,6 +8,7 @@
 #ifndef ATTN_SIM_DRIVER_DRIVER_H
 #define ATTN_SIM_DRIVER_DRIVER_H
 
+#include "Driver/Capture.h"
 #include "Driver/Scheduler.h"
 #include "Machine/GlobalMemory.h"
 #include "Support/Journal.h"
@@ -20,6 +21,7 @@ struct CUstream_st {
   /// Whether it is ordered with the default stream.
   bool isBlocking;
   attn::sim::TaskRef last = nullptr;
+  attn::sim::CapturePoint captured = {};
 };
 
 /// A device and its primary context, which is the only kind.
@@ -99,12 +101,14 @@ public:
   /// Resolves the default stream, and checks the context.
   CUstream getStream(CUstream handle);
 
-  /// The work is skipped once the context has an error.
-  TaskRef enqueue(CUstream stream, std::function<void()> work);
+  /// Queues or captures work. It is skipped once the context has an error.
+  void enqueue(CUstream stream, std::function<void()> work);
   /// Returns a task that is done when all that the stream now holds is.
   TaskRef mark(CUstream stream) {
-    return enqueue(stream, [] {});
+    return submit(stream, [] {});
   }
+  /// Refuses an allocation or a wait while a capture's mode forbids that.
+  void checkIsNotCapturing() const;
   /// Waits for the stream, and throws if its context is then unhealthy.
   void synchronize(CUstream handle);
   /// Runs all of a context's work, healthy or not.
@@ -123,6 +127,7 @@ public:
 
 private:
   explicit Driver(Settings settings);
+  TaskRef submit(CUstream stream, std::function<void()> work);
 
   std::vector<CUctx_st> contexts;
 };

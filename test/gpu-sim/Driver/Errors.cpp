@@ -24,6 +24,7 @@ static constexpr Status statuses[] = {
     STATUS(CUDA_ERROR_INVALID_PTX, "the PTX was refused"),
     STATUS(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the PTX is too new"),
     STATUS(CUDA_ERROR_INVALID_HANDLE, "invalid handle"),
+    STATUS(CUDA_ERROR_ILLEGAL_STATE, "the object is in the wrong state"),
     STATUS(CUDA_ERROR_NOT_FOUND, "no such symbol"),
     STATUS(CUDA_ERROR_NOT_READY, "the work is not finished"),
     STATUS(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel used an illegal address"),
@@ -32,6 +33,13 @@ static constexpr Status statuses[] = {
     STATUS(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a kernel misused an instruction"),
     STATUS(CUDA_ERROR_MISALIGNED_ADDRESS, "a kernel used a misaligned address"),
     STATUS(CUDA_ERROR_LAUNCH_FAILED, "a kernel failed"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "not allowed in a capture"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the capture has failed"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_MERGE, "two captures would merge"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "no capture began there"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a fork was not joined"),
+    STATUS(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a wait leaves the capture"),
+    STATUS(CUDA_ERROR_CAPTURED_EVENT, "the event is of a capture"),
     STATUS(CUDA_ERROR_NOT_SUPPORTED, "not supported by the simulator")};
 
 static CUresult describe(CUresult value, const char *Status::*field,

@@ -1,7 +1,7 @@
 //===- Memory.cpp - CUDA's allocations and copies -------------------------===//
 //
-// All host memory counts as pageable. A copy from it is staged at once and
-// arrives later, and a copy to it returns when it is complete.
+// For copies, all host memory counts as pageable. A copy from it is staged at
+// once and arrives later, and a copy to it returns when it is complete.
 //
 //===----------------------------------------------------------------------===//
 
@@ -32,6 +32,8 @@ static void enqueueOnRange(Driver &driver, CUstream stream, CUdeviceptr address,
 static void upload(Driver &driver, CUdeviceptr to, const void *from,
                    size_t size, CUstream stream) {
   checkHostPointer(from);
+  if (driver.getStream(stream)->captured.capture)
+    fail(CUDA_ERROR_NOT_SUPPORTED, "a copy from the host cannot be captured");
   const auto *first = static_cast<const std::byte *>(from);
   enqueueOnRange(driver, driver.getStream(stream), to, size,
                  [staged = std::vector(first, first + size)](std::byte *bytes) {
@@ -73,6 +75,7 @@ static void fill(Driver &driver, CUdeviceptr to, T value, size_t count,
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   return callDriver(__func__, [&](Driver &driver) {
+    driver.checkIsNotCapturing();
     if (size == 0)
       fail(CUDA_ERROR_INVALID_VALUE, "cannot allocate 0 bytes");
     *address = driver.memory.allocate(driver.getCurrentContext()->device, size);
@@ -86,6 +89,40 @@ CUresult cuMemFree(CUdeviceptr address) {
     driver.drain(driver.getCurrentContext());
     if (address)
       driver.memory.free(address);
+  });
+}
+
+/// By host address. Only the device that was current can reach the memory.
+static std::map<void *, CUdeviceptr> &getMappedMemory() {
+  return getGlobal<std::map<void *, CUdeviceptr>>();
+}
+
+static CUdeviceptr findMapped(void *host) {
+  auto found = getMappedMemory().find(host);
+  if (found == getMappedMemory().end())
+    fail(CUDA_ERROR_INVALID_VALUE, host, " is not from cuMemHostAlloc");
+  return found->second;
+}
+
+CUresult cuMemHostAlloc(void **host, size_t size, unsigned) {
+  CUdeviceptr address = 0;
+  if (CUresult status = cuMemAlloc(&address, size))
+    return status;
+  return callDriver(__func__, [&](Driver &driver) {
+    *host = driver.memory.translate(address, size);
+    getMappedMemory()[*host] = address;
+  });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned) {
+  return callDriver(__func__, [&](Driver &) { *address = findMapped(host); });
+}
+
+CUresult cuMemFreeHost(void *host) {
+  return callDriver(__func__, [&](Driver &driver) {
+    driver.drain(driver.getCurrentContext());
+    driver.memory.free(findMapped(host));
+    getMappedMemory().erase(host);
   });
 }
 

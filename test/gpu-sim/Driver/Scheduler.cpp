@@ -6,6 +6,9 @@
 
 namespace attn::sim {
 
+/// Ranks in other processes wake nobody.
+static constexpr std::chrono::milliseconds pollingInterval(10);
+
 bool Task::isReady() const {
   return !isDone && std::ranges::all_of(dependencies, [](const TaskRef &task) {
     return !task || task->isDone;
@@ -95,14 +98,14 @@ bool Scheduler::poll(const TaskRef &task) {
 
 void Scheduler::wait(const TaskRef &task) {
   while (!poll(task))
-    waitUntil([this, seen = activityCount] { return activityCount != seen; });
+    activity.wait_for(mutex, pollingInterval);
 }
 
 bool Scheduler::waitUntil(const std::function<bool()> &condition) {
   while (!condition()) {
     if (hasStalled())
       return false;
-    activity.wait_until(mutex, lastActivity + patience);
+    activity.wait_for(mutex, pollingInterval);
   }
   return true;
 }

@@ -8,6 +8,7 @@ struct CUevent_st {
   CUcontext context;
   /// Null until it is recorded.
   TaskRef task = nullptr;
+  CapturePoint captured = {};
 };
 
 static Handles<CUevent_st> &getEvents() {
@@ -15,6 +16,7 @@ static Handles<CUevent_st> &getEvents() {
 }
 
 static void query(Driver &driver, CUcontext context, const TaskRef &task) {
+  driver.checkIsNotCapturing();
   bool isDone = driver.scheduler.poll(task);
   driver.check(context);
   if (!isDone)
@@ -49,14 +51,19 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuStreamQuery(CUstream handle) {
   return callDriver(__func__, [&](Driver &driver) {
     CUstream stream = driver.getStream(handle);
+    stream->captured.forbidHostWait();
     query(driver, stream->context, stream->last);
   });
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned) {
   return callDriver(__func__, [&](Driver &driver) {
-    TaskRef recorded = getEvents().get(event)->task;
-    driver.mark(driver.getStream(stream))->dependencies.push_back(recorded);
+    const CUevent_st &recorded = *getEvents().get(event);
+    CUstream stream = driver.getStream(handle);
+    if (stream->captured.capture || recorded.captured.capture)
+      stream->captured.follow(recorded.captured);
+    else
+      driver.mark(stream)->dependencies.push_back(recorded.task);
   });
 }
 
@@ -76,13 +83,16 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
     if (getEvents().get(event)->context != stream->context)
       fail(CUDA_ERROR_INVALID_HANDLE,
            "the event and the stream are on different devices");
-    event->task = driver.mark(stream);
+    event->captured = stream->captured;
+    event->task = stream->captured.capture ? nullptr : driver.mark(stream);
   });
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
   return callDriver(__func__, [&](Driver &driver) {
     CUevent_st event = *getEvents().get(handle);
+    event.captured.forbidHostWait();
+    driver.checkIsNotCapturing();
     driver.scheduler.wait(event.task);
     driver.check(event.context);
   });
@@ -91,6 +101,7 @@ CUresult cuEventSynchronize(CUevent handle) {
 CUresult cuEventQuery(CUevent handle) {
   return callDriver(__func__, [&](Driver &driver) {
     const CUevent_st &event = *getEvents().get(handle);
+    event.captured.forbidHostWait();
     query(driver, event.context, event.task);
   });
 }

@@ -3,21 +3,64 @@
 #include "NCCL/Communicator.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cstdio>
+#include <random>
 
 using namespace attn::sim;
 
 namespace {
 struct Registry {
-  uint64_t lastId = 0;
-  std::map<uint64_t, std::shared_ptr<Clique>> cliques;
+  /// By the ids that this process has made.
+  std::map<std::string, std::shared_ptr<Clique>> cliques;
   std::string lastError;
 };
 } // namespace
 
-bool ncclComm::isConnected() const {
-  return clique && !isSplitting &&
-         std::ranges::count(clique->contexts, nullptr) == 0;
+static bool isComplete(const Clique &clique) {
+  return std::ranges::count(clique.contexts, nullptr) == 0;
+}
+
+bool ncclComm::isConnected() {
+  if (meet && meet())
+    meet = nullptr;
+  return !meet && (remote || (clique && !isSplitting && isComplete(*clique)));
+}
+
+/// The process that made the id learns only from the others that they exist.
+static void meetOtherProcesses(ncclComm &comm, const std::string &name,
+                               int size, bool madeId) {
+  auto remote = std::make_shared<Remote>(name, comm.rank, size);
+  comm.meet = [&comm, remote, madeId] {
+    if (!comm.remote && (!madeId || remote->isAwaited())) {
+      comm.remote = remote;
+      remote->beginMeeting("");
+    }
+    return comm.remote ? remote->endMeeting().has_value()
+                       : isComplete(*comm.clique);
+  };
+  comm.isConnected();
+}
+
+static void splitAmongProcesses(const Clique::SplitRequest &request) {
+  std::shared_ptr<Remote> parent = request.parent->remote;
+  parent->beginMeeting(concat(request.color, ' ', request.key));
+  request.parent->meet = [parent, child = request.child, own = request.color] {
+    std::optional<std::vector<std::string>> words = parent->endMeeting();
+    if (!words || !child)
+      return words.has_value();
+    std::vector<std::pair<int, int>> members;
+    for (int rank = 0, color, key; rank < parent->size; ++rank)
+      if (std::istringstream((*words)[rank]) >> color >> key; color == own)
+        members.emplace_back(key, rank);
+    std::ranges::sort(members);
+    child->rank =
+        std::ranges::find(members, parent->rank, &std::pair<int, int>::second) -
+        members.begin();
+    child->remote = std::make_shared<Remote>(
+        concat(parent->name, '.', parent->meetings, '.', own), child->rank,
+        members.size());
+    return true;
+  };
 }
 
 ncclResult_t
@@ -93,10 +136,11 @@ ncclResult_t ncclGetVersion(int *version) {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
   return callNccl(__func__, [&](Driver &) {
-    Registry &registry = getGlobal<Registry>();
-    registry.cliques[++registry.lastId] = std::make_shared<Clique>();
+    std::random_device random;
     *id = {};
-    std::memcpy(id->internal, &registry.lastId, sizeof(registry.lastId));
+    std::snprintf(id->internal, sizeof(id->internal), "id%08x%08x", random(),
+                  random());
+    getGlobal<Registry>().cliques[id->internal] = std::make_shared<Clique>();
     return ncclSuccess;
   });
 }
@@ -104,22 +148,24 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
                                     int rank, ncclConfig_t *config) {
   return callNccl(__func__, [&](Driver &driver) {
-    uint64_t number;
-    std::memcpy(&number, id.internal, sizeof(number));
+    std::string name(id.internal, 18);
+    if (!name.starts_with("id"))
+      failInNccl(ncclInvalidArgument, "the id is not from ncclGetUniqueId");
     auto &cliques = getGlobal<Registry>().cliques;
-    if (!cliques.contains(number))
-      failInNccl(ncclInvalidArgument, "the id was not made in this process");
+    bool madeId = cliques.contains(name);
+    auto clique = madeId ? cliques[name] : std::make_shared<Clique>();
     if (rank < 0 || rank >= size)
       failInNccl(ncclInvalidArgument, "there is no rank ", rank, " among ",
                  size);
-    std::vector<CUcontext> &contexts = cliques[number]->contexts;
+    std::vector<CUcontext> &contexts = clique->contexts;
     if (!contexts.empty() && std::ssize(contexts) != size)
       failInNccl(ncclInvalidUsage,
                  "ranks disagree on their number: ", contexts.size(), " and ",
                  size);
     contexts.resize(size);
-    *comm = join(driver, cliques[number], rank, driver.getCurrentContext(),
+    *comm = join(driver, clique, rank, driver.getCurrentContext(),
                  isBlocking(config, true));
+    meetOtherProcesses(**comm, name, size, madeId);
     Group::get().connecting.push_back(getCommunicators().get(*comm));
     return Group::get().launchIfClosed(driver);
   });
@@ -158,11 +204,15 @@ ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key,
           {parent.context, isBlocking(config, parent.isBlocking)});
       request.child = getCommunicators().get(*result);
     }
-    parent.isSplitting = true;
-    std::vector<Clique::SplitRequest> &requests = parent.clique->splitRequests;
-    requests.push_back(request);
-    if (std::ssize(requests) == parent.getSize())
-      completeSplit(std::exchange(requests, {}));
+    if (parent.remote) {
+      splitAmongProcesses(request);
+    } else {
+      parent.isSplitting = true;
+      auto &requests = parent.clique->splitRequests;
+      requests.push_back(request);
+      if (std::ssize(requests) == parent.getSize())
+        completeSplit(std::exchange(requests, {}));
+    }
     driver.scheduler.noteActivity();
     Group::get().connecting.push_back(request.parent);
     return Group::get().launchIfClosed(driver);
@@ -186,6 +236,9 @@ static ncclResult_t release(const char *function, ncclComm_t handle,
     if (!handle)
       return ncclSuccess;
     std::shared_ptr<ncclComm> comm = getCommunicators().get(handle);
+    if (!aborts && comm->graphToken.use_count() > 1)
+      failInNccl(ncclInvalidUsage,
+                 "deadlock: a graph that has captured a call still exists");
     if (!aborts && !comm->error)
       getReadyCommunicator(handle);
     comm->isAborted = aborts;

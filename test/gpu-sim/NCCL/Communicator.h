@@ -1,4 +1,4 @@
-//===- Communicator.h - Ranks within one process ----------------*- C++ -*-===//
+//===- Communicator.h - The ranks of NCCL's communicators -------*- C++ -*-===//
 //
 // A non-blocking communicator does nothing in the background: its calls reach
 // their stream only when the host asks for its state.
@@ -8,7 +8,7 @@
 #ifndef ATTN_SIM_NCCL_COMMUNICATOR_H
 #define ATTN_SIM_NCCL_COMMUNICATOR_H
 
-#include "Driver/Driver.h"
+#include "NCCL/Remote.h"
 
 #include <nccl.h>
 
@@ -31,6 +31,9 @@ struct Call {
 
   bool isCollective() const { return kind >= AllGather; }
 };
+
+size_t getBytes(const Call &call);
+std::string describe(const Call &call);
 
 struct Transfer;
 
@@ -65,9 +68,18 @@ struct ncclComm {
   std::map<std::pair<bool, int>, uint64_t> callCounts = {};
   std::vector<attn::sim::Call> deferredCalls = {};
   std::vector<attn::sim::TaskRef> tasks = {};
+  /// Each graph that has captured a call holds a copy.
+  std::shared_ptr<void> graphToken = std::make_shared<char>();
 
-  bool isConnected() const;
-  int getSize() const { return clique->contexts.size(); }
+  /// Set if the other ranks are in other processes.
+  std::shared_ptr<attn::sim::Remote> remote = nullptr;
+  /// Until it returns true, this waits for other processes.
+  std::function<bool()> meet = nullptr;
+
+  bool isConnected();
+  int getSize() const {
+    return remote ? remote->size : clique->contexts.size();
+  }
 };
 
 namespace attn::sim {

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 
 namespace attn::sim {
 
@@ -47,7 +48,7 @@ static size_t getElementBytes(ncclDataType_t type) {
   }
 }
 
-static size_t getBytes(const Call &call) {
+size_t getBytes(const Call &call) {
   return call.count * getElementBytes(call.type);
 }
 
@@ -66,7 +67,7 @@ static size_t getDestinationBytes(const Call &call) {
                    (call.kind == Call::AllGather ? call.comm->getSize() : 1);
 }
 
-static std::string describe(const Call &call) {
+std::string describe(const Call &call) {
   static constexpr const char *names[] = {"ncclSend", "ncclRecv",
                                           "ncclAllGather", "ncclAllReduce",
                                           "ncclReduceScatter"};
@@ -216,33 +217,54 @@ static std::shared_ptr<Transfer> match(const Call &call, const TaskRef &task) {
         return part.comm != nullptr;
       }))
     unmatched.erase(key);
-
-  std::erase_if(comm->tasks,
-                [&](const TaskRef &old) { return old->isDone || old == task; });
-  comm->tasks.push_back(task);
   return transfer;
 }
 
 static void enqueueOnStream(Driver &driver, CUstream stream,
                             const std::vector<Call> &calls) {
   TaskRef task = driver.mark(stream);
-  std::vector<std::pair<Call, std::shared_ptr<Transfer>>> work;
-  for (const Call &call : calls)
-    work.emplace_back(call, match(call, task));
+  struct Item {
+    Call call;
+    std::shared_ptr<ncclComm> comm;
+    /// Returns whether the call is done.
+    std::function<bool()> advance;
+  };
+  auto work = std::make_shared<std::list<Item>>();
+  for (const Call &call : calls) {
+    Item &item = work->emplace_back(call, getCommunicators().get(call.comm));
+    std::erase_if(item.comm->tasks, [&](const TaskRef &old) {
+      return old->isDone || old == task;
+    });
+    item.comm->tasks.push_back(task);
+    if (item.comm->remote)
+      item.advance = item.comm->remote->start(driver, call);
+    else
+      item.advance = [&driver, transfer = match(call, task)] {
+        if (!transfer->isDone)
+          advance(driver, *transfer);
+        return transfer->isDone;
+      };
+  }
 
-  auto isOver = [](const auto &item) {
-    return item.second->isDone || item.first.comm->isAborted;
+  task->attempt = [work] {
+    work->remove_if(
+        [](Item &item) { return item.comm->isAborted || item.advance(); });
+    return work->empty();
   };
-  task->attempt = [&driver, work, isOver] {
-    for (const auto &item : work)
-      if (!isOver(item))
-        advance(driver, *item.second);
-    return std::ranges::all_of(work, isOver);
+  task->describeWait = [work] {
+    return describe(work->front().call) + " is never matched";
   };
-  task->describeWait = [work, isOver] {
-    return describe(std::ranges::find_if_not(work, isOver)->first) +
-           " is never matched";
-  };
+}
+
+static void captureOnStream(Driver &driver, CUstream stream,
+                            const std::vector<Call> &calls) {
+  std::vector<std::shared_ptr<void>> tokens;
+  for (const Call &call : calls)
+    tokens.push_back(getCommunicators().get(call.comm)->graphToken);
+  stream->captured.append(stream->context,
+                          [&driver, calls, tokens](CUstream on) {
+                            enqueueOnStream(driver, on, calls);
+                          });
 }
 
 void enqueueCalls(Driver &driver, const std::vector<Call> &calls) {
@@ -253,7 +275,10 @@ void enqueueCalls(Driver &driver, const std::vector<Call> &calls) {
   for (CUstream stream : streams) {
     std::vector<Call> own = calls;
     std::erase_if(own, [&](const Call &call) { return call.stream != stream; });
-    enqueueOnStream(driver, stream, own);
+    if (stream->captured.capture)
+      captureOnStream(driver, stream, own);
+    else
+      enqueueOnStream(driver, stream, own);
   }
 }
 

@@ -6,8 +6,8 @@ attn.mesh @mesh <a = 2>
 
 // Only the dynamic extent is left of the signature.
 // CHECK: func.func @main(%[[N:[^:]*]]: index) {
-// CHECK-DAG: %[[ROWS:.*]] = attn.part @mesh {a} zigzag of %c8 on %rank
-// CHECK-DAG: %[[COLUMNS:.*]] = attn.range %[[N]]
+// CHECK: %[[ROWS:.*]] = attn.run start %{{.*}} block %c2 stride
+// CHECK: %[[COLUMNS:.*]] = attn.run start %c0 block %c1 stride %c1 count %[[N]]
 // CHECK: %[[IN:.*]] = attn_rt.bind 0 extents [%c8, %[[N]]] part [%[[ROWS]], %[[COLUMNS]]]
 // CHECK-SAME: memref<4x?xf32, strided<[?, ?]>, #gpu.address_space<global>>
 // CHECK: %[[X:.*]] = bufferization.to_tensor %[[IN]] restrict :

@@ -2,13 +2,13 @@
 
 // Attention inside a region is not overlooked.
 !t = tensor<1x2x8x16xf16>
-func.func @f(%x: !t) {
-  scf.execute_region {
+func.func @f(%x: !t) -> !t {
+  %y = scf.execute_region -> !t {
     // expected-error @below {{cannot be partitioned inside 'scf.execute_region'; only scf.for is supported}}
     %0:2 = attn.sdpa %x, %x, %x : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
-    scf.yield
+    scf.yield %0#0 : !t
   }
-  return
+  return %y : !t
 }
 
 // -----

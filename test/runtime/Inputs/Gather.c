@@ -40,8 +40,8 @@ static const attn_rt_tensor tensors[] = {
 static const attn_rt_variant variants[] = {
     {"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0, body},
     {"sm_80", ATTN_RT_CUDA, 80, 0, body}};
-static const attn_function function = {&program, "main", 1,        1,
-                                       tensors,  2,      variants, NULL};
+static const attn_function function = {&program, "main",   1,    1, tensors,
+                                       2,        variants, NULL, 0, 0};
 static const attn_function *const functions[] = {&function};
 static const attn_rt_axis axis = {"cp", RANKS};
 

@@ -91,8 +91,11 @@ LogicalResult SplitAttr::verify(EmitErrorFn emitError,
 }
 
 LogicalResult ShardingAttr::verify(EmitErrorFn emitError, FlatSymbolRefAttr,
-                                   ArrayRef<SplitAttr> splits) {
+                                   ArrayRef<SplitAttr> splits,
+                                   StageAttr stage) {
   SmallVector<StringAttr> axes;
+  if (stage)
+    axes.push_back(stage.getAxis());
   for (SplitAttr split : splits)
     llvm::append_range(axes, split.getAxes());
   return verifyDistinctAxes(emitError, axes);

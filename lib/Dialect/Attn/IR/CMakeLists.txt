@@ -1,4 +1,5 @@
 attn_add_library(AttnDialect
+  Annotations.cpp
   AttentionOps.cpp
   AttentionSharding.cpp
   AttnAttrs.cpp
@@ -6,6 +7,7 @@ attn_add_library(AttnDialect
   Bytecode.cpp
   ClauseSyntax.cpp
   Clauses.cpp
+  InferenceOps.cpp
   LocalOps.cpp
   Mesh.cpp
   MeshOps.cpp

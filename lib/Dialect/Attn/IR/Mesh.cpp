@@ -2,6 +2,8 @@
 
 #include "attn/Dialect/Attn/IR/Mesh.h"
 
+#include "attn/Dialect/Attn/IR/Limits.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -36,13 +38,19 @@ Mesh Mesh::of(Operation *op) {
     stride /= size;
     mesh.axes.push_back({name, size, stride});
   }
+  if (auto turns = getAmount(mesh.getFigure(AttnDialect::kMicroBatches));
+      turns && *turns >= 1 && *turns <= kMaxMicroBatches)
+    mesh.micro = {StringAttr::get(op->getContext(), AttnDialect::kMicroAxis),
+                  static_cast<int64_t>(*turns), mesh.countRanks()};
   return mesh;
 }
 
 const Mesh::Axis *Mesh::findAxis(StringAttr name) const {
   const Axis *found =
       llvm::find_if(axes, [&](const Axis &axis) { return axis.name == name; });
-  return found == axes.end() ? nullptr : found;
+  if (found != axes.end())
+    return found;
+  return micro && micro->name == name ? &*micro : nullptr;
 }
 
 bool Mesh::hasLinks() const {

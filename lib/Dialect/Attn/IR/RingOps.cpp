@@ -10,7 +10,8 @@ using namespace mlir::attn;
 
 bool attn::readsDestination(Operation *op) {
   auto partial = dyn_cast<LocalSdpaPartialOp>(op);
-  return isa<PutOp, PlaceOp>(op) || (partial && partial.getAccumulate());
+  return isa<PutOp, PlaceOp, LocalUpdateCacheOp>(op) ||
+         (partial && partial.getAccumulate());
 }
 
 /// `model` has the batch size, the heads and the rows, and `values` the head

@@ -127,10 +127,52 @@ void SplitAttr::print(AsmPrinter &printer) const {
   printer << '>';
 }
 
+/// `pp = 1`
+static ParseResult parseBareStage(AsmParser &parser, StageAttr &stage) {
+  SmallVector<StringAttr> axis;
+  int64_t index = 0;
+  if (parseAxis(parser, axis) || parser.parseEqual() ||
+      parser.parseInteger(index))
+    return failure();
+  stage = StageAttr::get(parser.getContext(), axis.front(), index);
+  return success();
+}
+
+static void printBareStage(AsmPrinter &printer, StageAttr stage) {
+  printer.printKeywordOrString(stage.getAxis());
+  printer << " = " << stage.getIndex();
+}
+
+ParseResult attn::parseStage(AsmParser &parser, StageAttr &stage) {
+  return failure(parser.parseLBrace() || parseBareStage(parser, stage) ||
+                 parser.parseRBrace());
+}
+
+void attn::printStage(AsmPrinter &printer, Operation *, StageAttr stage) {
+  printer << '{';
+  printBareStage(printer, stage);
+  printer << '}';
+}
+
+Attribute StageAttr::parse(AsmParser &parser, Type) {
+  StageAttr stage;
+  if (parser.parseLess() || parseBareStage(parser, stage) ||
+      parser.parseGreater())
+    return {};
+  return stage;
+}
+
+void StageAttr::print(AsmPrinter &printer) const {
+  printer << '<';
+  printBareStage(printer, *this);
+  printer << '>';
+}
+
 Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   SMLoc start = parser.getCurrentLocation();
   StringAttr mesh;
   SmallVector<SplitAttr> splits;
+  StageAttr stage;
   auto parseEntry = [&]() -> ParseResult {
     if (parseSplit(parser, splits.emplace_back()))
       return failure();
@@ -145,11 +187,13 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   if (parser.parseLess() || parser.parseSymbolName(mesh) ||
       parser.parseComma() ||
       parser.parseCommaSeparatedList(Delimiter::Square, parseEntry) ||
+      (succeeded(parser.parseOptionalKeyword("on")) &&
+       parseStage(parser, stage)) ||
       parser.parseGreater())
     return {};
   return parser.getChecked<ShardingAttr>(start, parser.getContext(),
                                          FlatSymbolRefAttr::get(mesh),
-                                         ArrayRef<SplitAttr>(splits));
+                                         ArrayRef<SplitAttr>(splits), stage);
 }
 
 void ShardingAttr::print(AsmPrinter &printer) const {
@@ -157,7 +201,12 @@ void ShardingAttr::print(AsmPrinter &printer) const {
   llvm::interleaveComma(getSplits(), printer, [&](SplitAttr split) {
     printBareSplit(printer, split);
   });
-  printer << "]>";
+  printer << ']';
+  if (getStage()) {
+    printer << " on ";
+    printStage(printer, /*op=*/nullptr, getStage());
+  }
+  printer << '>';
 }
 
 //===----------------------------------------------------------------------===//

@@ -8,6 +8,9 @@
 namespace mlir::attn {
 
 /// `{cp} zigzag`
+ParseResult parseStage(AsmParser &parser, StageAttr &stage);
+void printStage(AsmPrinter &printer, Operation *op, StageAttr stage);
+
 ParseResult parseSplit(AsmParser &parser, SplitAttr &split);
 void printSplit(AsmPrinter &printer, Operation *, SplitAttr split);
 

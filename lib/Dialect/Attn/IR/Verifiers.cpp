@@ -61,6 +61,24 @@ LogicalResult attn::verifySplit(EmitErrorFn emitError, Operation *user,
   return success();
 }
 
+LogicalResult attn::verifyStage(EmitErrorFn emitError, Operation *user,
+                                StageAttr stage) {
+  if (!stage)
+    return success();
+  if (failed(verifyMeshAxes(emitError, user, nullptr, stage.getAxis())))
+    return failure();
+  Mesh mesh = Mesh::of(user);
+  StringRef axis = stage.getAxis();
+  if (!llvm::is_contained(llvm::make_pointer_range(mesh.getAxes()),
+                          mesh.findAxis(stage.getAxis())))
+    return emitError() << "a micro-batch cannot be a stage";
+  int64_t size = mesh.countParts(stage.getAxis());
+  if (stage.getIndex() < 0 || stage.getIndex() >= size)
+    return emitError() << "there is no stage " << stage.getIndex()
+                       << " among the " << size << " of axis '" << axis << "'";
+  return success();
+}
+
 LogicalResult attn::verifySharding(EmitErrorFn emitError, Operation *user,
                                    Attribute attribute, Type type) {
   auto sharding = dyn_cast<ShardingAttr>(attribute);
@@ -75,7 +93,8 @@ LogicalResult attn::verifySharding(EmitErrorFn emitError, Operation *user,
     return emitError() << "the sharding has " << sharding.getSplits().size()
                        << " dimensions, but " << type << " has "
                        << tensor.getRank();
-  if (failed(verifyMeshAxes(emitError, user, sharding.getMesh(), {})))
+  if (failed(verifyMeshAxes(emitError, user, sharding.getMesh(), {})) ||
+      failed(verifyStage(emitError, user, sharding.getStage())))
     return failure();
   return success(llvm::all_of(sharding.getSplits(), [&](SplitAttr split) {
     return succeeded(verifySplit(emitError, user, sharding.getMesh(), split));

@@ -24,7 +24,11 @@ LogicalResult verifyMeshAxes(EmitErrorFn emitError, Operation *user,
 LogicalResult verifySplit(EmitErrorFn emitError, Operation *user,
                           FlatSymbolRefAttr mesh, SplitAttr split);
 
-/// Rules S1, S3 and S6 for a sharding of a value of `type`.
+/// Rule S7. `stage` may be null.
+LogicalResult verifyStage(EmitErrorFn emitError, Operation *user,
+                          StageAttr stage);
+
+/// Rules S1, S3, S6 and S7 for a sharding of a value of `type`.
 LogicalResult verifySharding(EmitErrorFn emitError, Operation *user,
                              Attribute sharding, Type type);
 

@@ -2,7 +2,7 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "attn/Dialect/Attn/IR/Mesh.h"
+#include "Annotations.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/GlobPattern.h"
@@ -21,20 +21,27 @@ static LogicalResult addMesh(ModuleOp module, StringRef axes) {
   };
   if (Mesh::of(module).getSymbol())
     return error() << "is given, but the module has one";
+  OpBuilder builder(module.getContext());
   SmallVector<StringRef> names;
   SmallVector<int64_t> sizes;
+  IntegerAttr microBatches;
   for (StringRef axis : llvm::split(axes, ',')) {
-    auto [name, size] = axis.split('=');
-    names.push_back(name.trim());
-    if (name.trim().empty() ||
-        size.trim().getAsInteger(10, sizes.emplace_back()))
+    auto [name, text] = axis.split('=');
+    int64_t size = 0;
+    if (name.trim().empty() || text.trim().getAsInteger(10, size))
       return error() << "is not like dp=2,tp=4";
+    if (name.trim() == AttnDialect::kMicroAxis && !microBatches) {
+      microBatches = builder.getI64IntegerAttr(size);
+      continue;
+    }
+    names.push_back(name.trim());
+    sizes.push_back(size);
   }
-  OpBuilder builder(module.getContext());
-  SymbolTable(module).insert(MeshOp::create(builder, module.getLoc(), "mesh",
-                                            builder.getStrArrayAttr(names),
-                                            sizes),
-                             module.getBody()->begin());
+  auto mesh = MeshOp::create(builder, module.getLoc(), "mesh",
+                             builder.getStrArrayAttr(names), sizes);
+  if (microBatches)
+    mesh->setAttr(AttnDialect::kMicroBatches, microBatches);
+  SymbolTable(module).insert(mesh, module.getBody()->begin());
   return success();
 }
 
@@ -63,9 +70,17 @@ static LogicalResult addSharding(ModuleOp module, StringRef entry) {
     return error() << "has invalid names: "
                    << llvm::toString(names.takeError());
   std::string problem;
-  Attribute sharding = parseSplits(mesh, splits, problem);
-  if (!sharding)
+  bool isOnlyStage = splits.ltrim().starts_with("on");
+  auto given = cast_if_present<ShardingAttr>(
+      parseSplits(mesh, ((isOnlyStage ? "[] " : "") + splits).str(), problem));
+  if (!given)
     return error() << "is not like arg0=[{dp}, ?]: " << problem;
+  auto combine = [&](ArrayRef<SplitAttr> oldSplits, StageAttr oldStage) {
+    return ShardingAttr::getChecked(error, module.getContext(), mesh,
+                                    isOnlyStage ? oldSplits : given.getSplits(),
+                                    given.getStage() ? given.getStage()
+                                                     : oldStage);
+  };
 
   bool isUsed = false;
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -76,6 +91,10 @@ static LogicalResult addSharding(ModuleOp module, StringRef entry) {
       if (!names->match("arg" + std::to_string(argument.getArgNumber())) &&
           !(named && names->match(named.getName())))
         continue;
+      ShardingAttr sharding =
+          combine(readSplits(argument), readStage(argument));
+      if (!sharding)
+        return failure();
       function.setArgAttr(argument.getArgNumber(), AttnDialect::kSharding,
                           sharding);
       isUsed = true;
@@ -83,6 +102,10 @@ static LogicalResult addSharding(ModuleOp module, StringRef entry) {
     for (unsigned index : llvm::seq(function.getNumResults())) {
       if (!names->match("result" + std::to_string(index)))
         continue;
+      ShardingAttr sharding = combine(readResultSplits(function, index),
+                                      readResultStage(function, index));
+      if (!sharding)
+        return failure();
       function.setResultAttr(index, AttnDialect::kSharding, sharding);
       isUsed = true;
     }

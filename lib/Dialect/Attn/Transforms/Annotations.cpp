@@ -3,6 +3,7 @@
 #include "Annotations.h"
 
 #include "attn/Analysis/Structured.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -17,7 +18,11 @@ static Splits getSplitsOrOpen(Attribute sharding, Type type) {
 
 static Attribute findSharding(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
-    auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+    Operation *owner = argument.getOwner()->getParentOp();
+    if (auto loop = dyn_cast<scf::ForOp>(owner);
+        loop && argument != loop.getInductionVar())
+      return findSharding(loop.getTiedLoopResult(argument));
+    auto function = dyn_cast<func::FuncOp>(owner);
     if (!function || !argument.getOwner()->isEntryBlock())
       return nullptr;
     return function.getArgAttr(argument.getArgNumber(), AttnDialect::kSharding);
@@ -37,6 +42,110 @@ Splits attn::readSplits(Value value) {
 Splits attn::readResultSplits(func::FuncOp function, unsigned index) {
   return getSplitsOrOpen(function.getResultAttr(index, AttnDialect::kSharding),
                          function.getResultTypes()[index]);
+}
+
+Splits attn::getDestinationSplits(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return readSplits(loop.getTiedLoopResult(&use));
+  if (auto function = dyn_cast<func::FuncOp>(op->getParentOp()))
+    return readResultSplits(function, use.getOperandNumber());
+  return readSplits(op->getParentOp()->getResult(use.getOperandNumber()));
+}
+
+static StageAttr getStageOrNull(Attribute sharding) {
+  auto written = dyn_cast_if_present<ShardingAttr>(sharding);
+  return written ? written.getStage() : nullptr;
+}
+
+StageAttr attn::readStage(Value value) {
+  return getStageOrNull(findSharding(value));
+}
+
+StageAttr attn::readStage(Operation *op) {
+  if (!isa<scf::ForOp>(op))
+    for (Value result : op->getResults())
+      if (StageAttr stage = readStage(result))
+        return stage;
+  return nullptr;
+}
+
+StageAttr attn::readResultStage(func::FuncOp function, unsigned index) {
+  return getStageOrNull(function.getResultAttr(index, AttnDialect::kSharding));
+}
+
+void attn::writeStage(const Mesh &mesh, Value value, StageAttr stage) {
+  auto getSharding = [&](Value each) -> Attribute {
+    if (!isa<RankedTensorType>(each.getType()))
+      return UnitAttr::get(each.getContext());
+    return ShardingAttr::get(each.getContext(), mesh.getSymbol(),
+                             readSplits(each),
+                             each == value ? stage : readStage(each));
+  };
+  if (Operation *op = value.getDefiningOp())
+    return writeShardings(op,
+                          llvm::map_to_vector(op->getResults(), getSharding));
+  auto argument = cast<BlockArgument>(value);
+  cast<func::FuncOp>(argument.getOwner()->getParentOp())
+      .setArgAttr(argument.getArgNumber(), AttnDialect::kSharding,
+                  getSharding(value));
+}
+
+void attn::forEachSharding(func::FuncOp function,
+                           function_ref<void(ShardingAttr, Location)> visit) {
+  auto offer = [&](Attribute sharding, Location loc) {
+    if (auto written = dyn_cast_if_present<ShardingAttr>(sharding))
+      visit(written, loc);
+  };
+  for (Value argument : function.getArguments())
+    offer(findSharding(argument), argument.getLoc());
+  for (unsigned index : llvm::seq(function.getNumResults()))
+    offer(function.getResultAttr(index, AttnDialect::kSharding),
+          function.getLoc());
+  function.walk([&](Operation *op) {
+    for (Value result : op->getResults())
+      offer(findSharding(result), op->getLoc());
+  });
+}
+
+/// Null if they contradict each other.
+static ShardingAttr unify(ShardingAttr lhs, ShardingAttr rhs) {
+  if (!lhs || !rhs)
+    return lhs ? lhs : rhs;
+  Splits splits;
+  for (auto [one, other] : llvm::zip_equal(lhs.getSplits(), rhs.getSplits())) {
+    SplitAttr split = one.isOpen() ? other : one;
+    if ((split != other && !other.isOpen()) || usesAxisOf(splits, split))
+      return nullptr;
+    splits.push_back(split);
+  }
+  if (lhs.getStage() != rhs.getStage())
+    return nullptr;
+  return ShardingAttr::get(lhs.getContext(), lhs.getMesh(), splits,
+                           lhs.getStage());
+}
+
+LogicalResult attn::unifyAliases(func::FuncOp function) {
+  for (BlockArgument argument : function.getArguments()) {
+    unsigned index = argument.getArgNumber();
+    std::optional<unsigned> result = getAliasedResult(function, index);
+    if (!result)
+      continue;
+    auto own = function.getArgAttrOfType<ShardingAttr>(index,
+                                                       AttnDialect::kSharding),
+         other = function.getResultAttrOfType<ShardingAttr>(
+             *result, AttnDialect::kSharding);
+    if (!own && !other)
+      continue;
+    ShardingAttr both = unify(own, other);
+    if (!both)
+      return emitError(argument.getLoc(), "argument ")
+             << index << " shares its buffer with result " << *result
+             << ", but " << own << " differs from " << other;
+    function.setArgAttr(index, AttnDialect::kSharding, both);
+    function.setResultAttr(*result, AttnDialect::kSharding, both);
+  }
+  return success();
 }
 
 void attn::writeShardings(Operation *op, ArrayRef<Attribute> shardings) {

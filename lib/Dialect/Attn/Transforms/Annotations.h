@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_ANNOTATIONS_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_ANNOTATIONS_H
 
-#include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/Dialect/Attn/IR/Mesh.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::attn {
@@ -14,6 +14,24 @@ using Splits = SmallVector<SplitAttr, 4>;
 /// are, and empty for anything but a ranked tensor.
 Splits readSplits(Value value);
 Splits readResultSplits(func::FuncOp function, unsigned index);
+
+/// The splits with which a return, a loop or a yield hands on an operand.
+Splits getDestinationSplits(OpOperand &use);
+
+/// These are null for all stages. An op is on the stage of its results, but a
+/// loop is on all.
+StageAttr readStage(Value value);
+StageAttr readStage(Operation *op);
+StageAttr readResultStage(func::FuncOp function, unsigned index);
+/// Keeps the splits of an argument or of an op's result.
+void writeStage(const Mesh &mesh, Value value, StageAttr stage);
+
+void forEachSharding(func::FuncOp function,
+                     function_ref<void(ShardingAttr, Location)> visit);
+
+/// Gives an argument and the result that has its buffer one annotation. Fails,
+/// with an error, if theirs contradict each other.
+LogicalResult unifyAliases(func::FuncOp function);
 
 /// One for each result, and a unit for one that is no tensor.
 void writeShardings(Operation *op, ArrayRef<Attribute> shardings);

@@ -6,6 +6,7 @@ attn_add_library(AttnTransforms
   BufferizationModels.cpp
   Calls.cpp
   Decompose/Backward.cpp
+  Decompose/Cache.cpp
   Decompose/Decompose.cpp
   Decompose/Forward.cpp
   Decompose/Pairs.cpp
@@ -15,6 +16,7 @@ attn_add_library(AttnTransforms
   GeneralizeCollectives.cpp
   LocalBuilder.cpp
   LocalClauses.cpp
+  MicroBatches.cpp
   OpPartitioner.cpp
   Partition.cpp
   PendingSums.cpp
@@ -30,6 +32,10 @@ attn_add_library(AttnTransforms
   Ring.cpp
   Rules.cpp
   Selection.cpp
+  Stages/HandOvers.cpp
+  Stages/Inference.cpp
+  Stages/SeparateStages.cpp
+  Stages/Timeline.cpp
   StepwiseBackward.cpp
   StepwiseForward.cpp
   Strategies.cpp

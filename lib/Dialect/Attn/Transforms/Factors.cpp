@@ -18,10 +18,10 @@ attn::getPrecedence(const ShardingRule &rule, size_t operandCount) {
     ArrayRef<FactorDim> uses = rule.tensors[entry.first];
     int priority = rule.factors[uses[entry.second].factor].priority;
     return std::tuple(-priority, entry.first >= operandCount,
-                      priority ? uses.size() : 0);
+                      priority ? uses.size() : 0, entry);
   };
-  llvm::stable_sort(
-      order, [&](auto lhs, auto rhs) { return getKey(lhs) < getKey(rhs); });
+  llvm::sort(order,
+             [&](auto lhs, auto rhs) { return getKey(lhs) < getKey(rhs); });
   return order;
 }
 

@@ -37,6 +37,9 @@ static int64_t getUsualExtent(size_t dim) {
 Footprint::Footprint(const Mesh &mesh, func::FuncOp function,
                      const DenseMap<Value, Shard> &shards)
     : mesh(mesh), function(function), shards(shards) {
+  for (unsigned argument : llvm::seq(function.getNumArguments()))
+    if (std::optional<unsigned> result = getAliasedResult(function, argument))
+      aliasedResults.insert(*result);
   for (BlockArgument argument : function.getArguments())
     if (auto shape = function.getArgAttrOfType<DenseI64ArrayAttr>(
             argument.getArgNumber(), AttnDialect::kTypicalShape))
@@ -106,46 +109,64 @@ bool Footprint::isReturned(Value tensor, ArrayRef<Placement> placements) const {
   });
 }
 
+double Footprint::countBytes(Value tensor, ArrayRef<int64_t> shape,
+                             ArrayRef<Placement> placements, int64_t rank,
+                             bool isCallers) const {
+  double bytes = getByteWidth(getElementTypeOrSelf(tensor));
+  for (auto [extent, placement] : llvm::zip_equal(shape, placements)) {
+    SplitAttr split = placement.split;
+    bytes *= (isCallers ? IndexSet<int64_t>::getHeld(mesh, split, extent, rank)
+                        : IndexSet<int64_t>::getPart(
+                              split, mesh.countParts(split.getAxes()), extent,
+                              mesh.getPartIndex(rank, split.getAxes())))
+                 .count;
+  }
+  return bytes;
+}
+
+double Footprint::countResultBytes(int64_t rank) const {
+  func::FuncOp owner = function;
+  double bytes = 0;
+  for (auto [index, result] :
+       llvm::enumerate(owner.front().getTerminator()->getOperands()))
+    if (!aliasedResults.contains(index) &&
+        mesh.isOnStage(rank, readResultStage(owner, index)))
+      bytes +=
+          countBytes(result, predictShape(result),
+                     getStoredPlacements(mesh, readResultSplits(owner, index)),
+                     rank, /*isCallers=*/true);
+  return bytes;
+}
+
 double Footprint::getStandingBytes(int64_t rank) {
-  auto countBytes = [&](Value tensor, ArrayRef<int64_t> shape,
-                        ArrayRef<Placement> placements) {
-    double bytes = getByteWidth(getElementTypeOrSelf(tensor));
-    for (auto [extent, placement] : llvm::zip_equal(shape, placements)) {
-      ArrayRef<StringAttr> axes = placement.split.getAxes();
-      bytes *=
-          IndexSet<int64_t>::getPart(placement.split, mesh.countParts(axes),
-                                     extent, mesh.getPartIndex(rank, axes))
-              .count;
-    }
-    return bytes;
-  };
   // The static arguments of a large model are too many to add up for each op.
   auto [known, isNew] = staticArgumentBytes.try_emplace(rank);
   double bytes = 0;
   for (const auto &[value, shard] : shards) {
     bool isArgument = isa<BlockArgument>(value);
-    bool isKnown = isArgument && shard.wholeType.hasStaticShape() &&
-                   cast<BlockArgument>(value).getOwner() == &function.front();
+    bool isCallers = isArgument &&
+                     cast<BlockArgument>(value).getOwner() == &function.front();
+    bool isKnown = isCallers && shard.wholeType.hasStaticShape();
     auto count = [&](ArrayRef<Placement> placements) {
-      return countBytes(value, getTypicalShape(shard), placements);
+      return mesh.isOnStage(rank, readStage(value))
+                 ? countBytes(value, getTypicalShape(shard), placements, rank,
+                              isCallers)
+                 : 0;
     };
+    // It is its source's memory.
+    auto handOver = value.getDefiningOp<HandOverOp>();
+    bool isAlias = handOver && mesh.isOnStage(rank, handOver.getFromAttr());
     if (isKnown && isNew)
       known->second += count(shard.placements);
-    bool isTemporary = !isArgument && !shard.recipe && !value.use_empty() &&
+    bool isTemporary = !isArgument && !isAlias && !shard.recipe &&
+                       !value.use_empty() &&
                        !isReturned(value, shard.placements);
     if (isTemporary || (isArgument && !isKnown))
       bytes += count(shard.placements);
     for (const Placements &copy : llvm::make_first_range(shard.copies))
       bytes += count(copy);
   }
-  bytes += known->second;
-  func::FuncOp owner = function;
-  for (auto [index, result] :
-       llvm::enumerate(owner.front().getTerminator()->getOperands()))
-    bytes +=
-        countBytes(result, predictShape(result),
-                   getStoredPlacements(mesh, readResultSplits(owner, index)));
-  return bytes;
+  return bytes + known->second + countResultBytes(rank);
 }
 
 SmallVector<int64_t> Footprint::predictShape(Value tensor) const {

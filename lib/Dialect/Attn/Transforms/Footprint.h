@@ -25,12 +25,18 @@ public:
   double getStandingBytes(int64_t rank);
 
 private:
+  /// A caller's buffer holds all micro-batches.
+  double countBytes(Value tensor, ArrayRef<int64_t> shape,
+                    ArrayRef<Placement> placements, int64_t rank,
+                    bool isCallers) const;
+  double countResultBytes(int64_t rank) const;
   /// Also of a tensor that is yet to be partitioned.
   SmallVector<int64_t> predictShape(Value tensor) const;
 
   const Mesh &mesh;
   func::FuncOp function;
   const DenseMap<Value, Shard> &shards;
+  DenseSet<unsigned> aliasedResults;
   /// Of the extents that are not constants.
   DenseMap<Value, int64_t> typical;
   /// By rank.

@@ -3,6 +3,7 @@
 #include "LocalBuilder.h"
 
 #include "attn/Analysis/IndexSet.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -10,6 +11,16 @@
 
 using namespace mlir;
 using namespace mlir::attn;
+
+void attn::eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (isOpTriviallyDead(&op))
+      op.erase();
+    else if (isa<scf::ForOp>(op) || op.hasAttr(AttnDialect::kStages))
+      for (Region &region : op.getRegions())
+        eraseDeadOps(region.front());
+  }
+}
 
 LocalBuilder::LocalBuilder(const Mesh &mesh, Location loc, Block *body)
     : ImplicitLocOpBuilder(loc, loc.getContext()), mesh(mesh) {
@@ -55,9 +66,13 @@ Value LocalBuilder::createPositions(Placement placement, Value extent,
                                     Value rank) {
   if (placement.isWhole())
     return RangeOp::create(*this, extent);
-  if (!placement.overlaps())
+  if (!placement.overlaps()) {
+    if (mesh.hasMicroAxis(placement.split.getAxes()))
+      rank = Expr(*this, rank) +
+             Expr(*this, MicroBatchOp::create(*this)) * mesh.countRanks();
     return PartOp::create(*this, mesh.getSymbol(), placement.split, extent,
                           rank);
+  }
   Value memberCount =
       getConstant(*getConstantIntValue(extent) * placement.groupSize);
   Value members = createPositions({placement.split}, memberCount, rank);

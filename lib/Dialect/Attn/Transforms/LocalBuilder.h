@@ -40,6 +40,9 @@ struct Shard {
   SmallVector<std::pair<Placements, Value>, 0> copies = {};
 };
 
+/// Also inside loops and the cases of a switch.
+void eraseDeadOps(Block &block);
+
 /// Appends to the body of one rank's function.
 class LocalBuilder : public ImplicitLocOpBuilder {
 public:

@@ -61,6 +61,12 @@ void OpPartitioner::unifyExtents() {
 void OpPartitioner::chooseFactorSplits() {
   factorSplits.assign(rule.factors.size(),
                       SplitAttr::getWhole(op->getContext()));
+  if (rule.updatesFirstOperand) {
+    for (auto [use, placement] : llvm::zip_equal(
+             rule.tensors[operandCount], stored[operandCount].placements))
+      factorSplits[use.factor] = placement.split;
+    return;
+  }
   for (auto [tensor, dim] : getPrecedence(rule, operandCount)) {
     unsigned factor = rule.tensors[tensor][dim].factor;
     Placement placement = stored[tensor].placements[dim];
@@ -195,7 +201,8 @@ FailureOr<SmallVector<Shard>> OpPartitioner::build() {
   for (auto [tensor, shard] : llvm::enumerate(stored)) {
     shards.push_back(isOperand(tensor) ? fetchOperand(tensor)
                                        : getResultLayout(tensor));
-    if (!isOperand(tensor) && isWanted(tensor))
+    if (!isOperand(tensor) && isWanted(tensor) &&
+        !(rule.updatesFirstOperand && tensor == operandCount))
       shards.back() = builder.createEmpty(shards.back());
     for (Placement placement : shard.placements)
       storedSplits[tensor].push_back(placement.split);

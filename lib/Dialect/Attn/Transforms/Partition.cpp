@@ -4,6 +4,8 @@
 
 #include "BlockPartitioner.h"
 #include "Calls.h"
+#include "MicroBatches.h"
+#include "Stages/Stages.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -74,6 +76,19 @@ static DenseMap<Value, Shard> addArguments(LocalBuilder &builder,
   return shards;
 }
 
+static void checkAliasedExtents(LocalBuilder &builder, func::FuncOp function,
+                                const DenseMap<Value, Shard> &arguments,
+                                ArrayRef<Shard> results) {
+  for (BlockArgument argument : function.getArguments())
+    if (auto result = getAliasedResult(function, argument.getArgNumber()))
+      for (auto [extent, own] : llvm::zip_equal(results[*result].extents,
+                                                arguments.at(argument).extents))
+        if (extent != own)
+          CheckOp::create(builder,
+                          "an extent of a result in an argument's buffer",
+                          extent, own, own);
+}
+
 static void addReturn(LocalBuilder &builder, ArrayRef<Shard> results) {
   SmallVector<Value> tensors, extents;
   for (const Shard &shard : results) {
@@ -102,39 +117,35 @@ static void updateSignature(func::FuncOp function) {
                     UnitAttr::get(function.getContext()));
 }
 
-static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (isOpTriviallyDead(&op))
-      op.erase();
-    else if (isa<scf::ForOp>(op))
-      eraseDeadOps(op.getRegion(0).front());
-  }
-}
-
 static LogicalResult partition(const Mesh &mesh, func::FuncOp function,
                                Explanation *explanation) {
-  if (failed(checkPartitionable(function)))
+  if (failed(checkPartitionable(function)) || failed(unifyAliases(function)))
     return failure();
 
   // A result counts as unused even if dead ops use it.
   eraseDeadOps(function.front());
+  if (failed(insertHandOvers(mesh, function)))
+    return failure();
 
   Region local;
   Block &body = local.emplaceBlock();
   LocalBuilder builder(mesh, function.getLoc(), &body);
-  BlockPartitioner partitioner(builder, mesh, function,
-                               addArguments(builder, mesh, function, body),
-                               explanation);
+  DenseMap<Value, Shard> arguments =
+      addArguments(builder, mesh, function, body);
+  BlockPartitioner partitioner(builder, mesh, function, arguments, explanation);
   if (failed(partitioner.visit(function.front())))
     return failure();
   FailureOr<SmallVector<Shard>> results =
       partitioner.partition(function.front().getTerminator());
   if (failed(results))
     return failure();
+  checkAliasedExtents(builder, function, arguments, *results);
   addReturn(builder, *results);
 
   // Ops are offered positions and empty results that they may not use.
   eraseDeadOps(body);
+  if (failed(checkMicroBatches(mesh, function, body)))
+    return failure();
   function.getBody().takeBody(local);
   updateSignature(function);
   return success();

@@ -3,9 +3,12 @@
 #include "Planner.h"
 
 #include "AttentionPartitioner.h"
+#include "MicroBatches.h"
+#include "Stages/Stages.h"
 #include "Trial.h"
 #include "UpstreamPartitioner.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -24,16 +27,15 @@ bool attn::onlyPasses(Operation *op) {
   return isa<func::ReturnOp, scf::ForOp, scf::YieldOp>(op);
 }
 
-/// The splits that such an op hands its tensors on with.
-static SmallVector<Splits> getDestinations(Operation *op) {
-  if (!isa<func::ReturnOp>(op))
-    return llvm::map_to_vector(
-        getTensorResults(isa<scf::ForOp>(op) ? op : op->getParentOp()),
-        readSplits);
-  return llvm::map_to_vector(
-      llvm::seq(op->getNumOperands()), [&](unsigned index) {
-        return readResultSplits(cast<func::FuncOp>(op->getParentOp()), index);
-      });
+static Shard handOver(LocalBuilder &builder, HandOverOp op, Shard shard) {
+  auto model =
+      builder.createEmpty(shard).value.getDefiningOp<tensor::EmptyOp>();
+  shard.value =
+      HandOverOp::create(builder, shard.value, model.getDynamicSizes(),
+                         op.getFromAttr(), op.getToAttr());
+  model.erase();
+  shard.copies.clear();
+  return shard;
 }
 
 FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
@@ -42,11 +44,15 @@ FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
                                                 StrategyAttr strategy) {
   if (onlyPasses(op)) {
     SmallVector<Shard> results;
-    for (auto [shard, splits] : llvm::zip(operands, getDestinations(op)))
-      results.push_back(
-          builder.reshard(shard, getStoredPlacements(mesh, splits)));
+    for (OpOperand &use : op->getOpOperands())
+      if (isa<TensorType>(use.get().getType()))
+        results.push_back(builder.reshard(
+            operands[results.size()],
+            getStoredPlacements(mesh, getDestinationSplits(use))));
     return results;
   }
+  if (auto change = dyn_cast<HandOverOp>(op))
+    return SmallVector<Shard>{handOver(builder, change, operands.front())};
   if (!isa<ShardableOpInterface>(op))
     return partitionUpstream(builder, mesh, op, operands);
   OpPartitioner partitioner(builder, mesh, op, operands);
@@ -61,7 +67,8 @@ Planner::Planner(const Mesh &mesh, func::FuncOp function,
                  const DenseMap<Value, Shard> &shards, Explanation *explanation)
     : mesh(mesh), function(function), footprint(mesh, function, shards),
       explanation(explanation),
-      memoryLimit(getAmount(mesh.getFigure(AttnDialect::kMemoryLimit))) {}
+      memoryLimit(getAmount(mesh.getFigure(AttnDialect::kMemoryLimit))),
+      microBatches(countMicroBatches(mesh, function)) {}
 
 SmallVector<Planner::Candidate>
 Planner::listCandidates(Operation *op, ArrayRef<Shard> operands) {
@@ -109,15 +116,19 @@ Planner::listCandidates(Operation *op, ArrayRef<Shard> operands) {
 }
 
 /// Evenly spread ranks, the first and the last among them, and as many as
-/// `effort` allows after a look at the last.
+/// `effort` allows after a look at the last. With a `stage`, they are moved to
+/// it.
 SmallVector<std::pair<int64_t, RankCost>, 0>
-Planner::sampleRanks(Trial &trial, int64_t effort, int64_t most) const {
+Planner::sampleRanks(Trial &trial, int64_t effort, int64_t most,
+                     StageAttr stage) const {
   int64_t ranks = mesh.countRanks();
   int64_t count = std::min(
       ranks, std::clamp(effort / trial.measureEffort(), kFewestSamples, most));
   SmallVector<std::pair<int64_t, RankCost>, 0> costs;
   for (int64_t sample : llvm::seq(count)) {
     int64_t rank = sample * (ranks - 1) / std::max<int64_t>(count - 1, 1);
+    if (stage)
+      rank = mesh.getGroupMember(rank, stage.getAxis(), stage.getIndex());
     costs.emplace_back(rank, trial.getCost(rank));
   }
   return costs;
@@ -128,7 +139,7 @@ LogicalResult Planner::assess(Candidate &candidate, Operation *op,
   Trial trial(*this, op, operands);
   if (failed(trial.partition(candidate.strategy)))
     return failure();
-  auto samples = sampleRanks(trial, kChoiceEffort, kMostSamples);
+  auto samples = sampleRanks(trial, kChoiceEffort, kMostSamples, readStage(op));
   for (auto [rank, cost] : samples) {
     for (double RankCost::*figure : {&RankCost::bytesReceived, &RankCost::flops,
                                      &RankCost::peakBytes, &RankCost::seconds})
@@ -186,6 +197,13 @@ LogicalResult Planner::explain(Operation *op, ArrayRef<Shard> operands,
     return failure();
   entry.ranks =
       sampleRanks(trial, kReportEffort, mesh.countRanks() + kFewestSamples);
+  entry.stage = readStage(op);
+  if (auto change = dyn_cast<HandOverOp>(op))
+    entry.sourceStage = change.getFromAttr();
+  seconds[op] = candidates.front().worst.seconds / microBatches;
+  if (isa<func::ReturnOp>(op) && findStageAxis(function))
+    explanation->pipelines.push_back(
+        modelPipeline(mesh, function, microBatches, seconds));
   // A loop with dynamic bounds counts once.
   for (auto loop = op->getParentOfType<scf::ForOp>(); loop;
        loop = loop->getParentOfType<scf::ForOp>())

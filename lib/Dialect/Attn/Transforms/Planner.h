@@ -53,7 +53,8 @@ private:
   SmallVector<Candidate> listCandidates(Operation *op,
                                         ArrayRef<Shard> operands);
   SmallVector<std::pair<int64_t, RankCost>, 0>
-  sampleRanks(Trial &trial, int64_t effort, int64_t most) const;
+  sampleRanks(Trial &trial, int64_t effort, int64_t most,
+              StageAttr stage = nullptr) const;
   LogicalResult assess(Candidate &candidate, Operation *op,
                        ArrayRef<Shard> operands);
   std::array<double, 5> getDemerits(const Candidate &candidate) const;
@@ -65,6 +66,9 @@ private:
   Footprint footprint;
   Explanation *explanation;
   std::optional<double> memoryLimit;
+  int64_t microBatches;
+  /// For a report: what the slowest rank takes for an op, once.
+  DenseMap<Operation *, double> seconds;
   /// The layers of a model repeat the same few programs.
   llvm::StringMap<Findings> findings;
 };

@@ -5,6 +5,7 @@
 #include "Calls.h"
 #include "Factors.h"
 #include "Rules.h"
+#include "Stages/Stages.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <deque>
@@ -52,7 +53,7 @@ private:
                      size_t dim) const;
   Splits chooseFactorSplits(const Constraint &constraint) const;
   void apply(const Constraint &constraint, int lowestPriority);
-  ShardingAttr close(const Tensor &tensor) const;
+  ShardingAttr close(const Tensor &tensor, StageAttr stage) const;
 
   const Mesh &mesh;
   func::FuncOp function;
@@ -71,6 +72,9 @@ Propagator::Propagator(const Mesh &mesh, func::FuncOp function)
     : mesh(mesh), function(function) {
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     results.push_back(addTensor(type, readResultSplits(function, index)));
+  for (BlockArgument argument : function.getArguments())
+    if (auto result = getAliasedResult(function, argument.getArgNumber()))
+      values[argument] = results[*result];
 
   for (Block &block : function.getBody())
     addConstraints(block);
@@ -97,6 +101,12 @@ void Propagator::addConstraints(Block &block) {
                rule &&
                !(op.getNumResults() == 1 && isSourceless(op.getResult(0)))) {
       ops.push_back(&op);
+      if (rule->updatesFirstOperand && !isSourceless(op.getOperand(0)) &&
+          llvm::all_of(readSplits(op.getResult(0)),
+                       std::mem_fn(&SplitAttr::isOpen))) {
+        Tensor *updated = getTensor(op.getOperand(0));
+        values[op.getResult(0)] = updated;
+      }
       addConstraint(
           {std::move(*rule),
            llvm::map_to_vector(getTensors(&op),
@@ -221,31 +231,33 @@ void Propagator::solve() {
   }
 }
 
-ShardingAttr Propagator::close(const Tensor &tensor) const {
+ShardingAttr Propagator::close(const Tensor &tensor, StageAttr stage) const {
   MLIRContext *context = tensor.type.getContext();
   Splits splits = tensor.splits;
   llvm::replace(splits, SplitAttr::getOpen(context),
                 SplitAttr::getWhole(context));
-  return ShardingAttr::get(context, mesh.getSymbol(), splits);
+  return ShardingAttr::get(context, mesh.getSymbol(), splits, stage);
 }
 
 void Propagator::annotate() {
   for (BlockArgument argument : function.getArguments())
     if (isa<RankedTensorType>(argument.getType()))
       function.setArgAttr(argument.getArgNumber(), AttnDialect::kSharding,
-                          close(*getTensor(argument)));
+                          close(*getTensor(argument), readStage(argument)));
   for (auto [index, result] : llvm::enumerate(results))
     if (isa<RankedTensorType>(result->type))
-      function.setResultAttr(index, AttnDialect::kSharding, close(*result));
+      function.setResultAttr(index, AttnDialect::kSharding,
+                             close(*result, readResultStage(function, index)));
 
   for (Operation *op : ops)
     if (!getTensorResults(op).empty())
-      writeShardings(op, llvm::map_to_vector(
-                             op->getResults(), [&](Value value) -> Attribute {
-                               if (!isa<RankedTensorType>(value.getType()))
-                                 return UnitAttr::get(op->getContext());
-                               return close(*getTensor(value));
-                             }));
+      writeShardings(
+          op,
+          llvm::map_to_vector(op->getResults(), [&](Value value) -> Attribute {
+            if (!isa<RankedTensorType>(value.getType()))
+              return UnitAttr::get(op->getContext());
+            return close(*getTensor(value), readStage(value));
+          }));
 }
 
 namespace {
@@ -257,10 +269,13 @@ struct PropagateShardingPass
                 [](ModuleOp module) { return WalkResult(inlineCalls(module)); })
             .wasInterrupted())
       return signalPassFailure();
-    getOperation().walk([](func::FuncOp function) {
+    getOperation().walk([&](func::FuncOp function) {
       Mesh mesh = Mesh::of(function);
       if (!mesh.getSymbol() || !needsPartitioning(function))
         return;
+      if (failed(unifyAliases(function)))
+        return signalPassFailure();
+      inferStages(mesh, function);
       Propagator propagator(mesh, function);
       propagator.solve();
       propagator.annotate();

@@ -193,6 +193,11 @@ static void joinWindows(ShardingRule &rule, ArrayRef<FactorDim *> dims,
     join(rule, dims, {.name = kExtent, .period = period});
 }
 
+static Value skipHandOvers(Value tensor) {
+  auto op = tensor.getDefiningOp<HandOverOp>();
+  return op ? skipHandOvers(op.getSource()) : tensor;
+}
+
 template <typename SliceOp>
 static ShardingRule getSliceRule(SliceOp op, size_t part,
                                  ArrayRef<size_t> wholes) {
@@ -214,7 +219,7 @@ static ShardingRule getSliceRule(SliceOp op, size_t part,
     if (op.isDynamicSize(dim)) {
       auto query =
           op.getDynamicSize(dim).template getDefiningOp<tensor::DimOp>();
-      isAll = query && query.getSource() == whole &&
+      isAll = query && query.getSource() == skipHandOvers(whole) &&
               query.getConstantIndex() == static_cast<int64_t>(dim);
     }
     if (isAll && offset == 0)
@@ -254,7 +259,8 @@ std::optional<ShardingRule> attn::findRule(Operation *op) {
         return isa<RankedTensorType>(tensor.getType());
       }))
     return std::nullopt;
-  if (op->hasTrait<OpTrait::Elementwise>() || isa<tensor::CastOp>(op))
+  if (op->hasTrait<OpTrait::Elementwise>() ||
+      isa<tensor::CastOp, HandOverOp>(op))
     return getAlignedRule(op, [](size_t) { return true; });
   return TypeSwitch<Operation *, std::optional<ShardingRule>>(op)
       .Case<linalg::LinalgOp, tensor::ConcatOp>(

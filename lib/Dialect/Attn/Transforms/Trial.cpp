@@ -74,20 +74,30 @@ LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
   return success();
 }
 
+RankCost Planner::Trial::runMicroBatches(int64_t rank) {
+  RankCost total;
+  for (int64_t microBatch : llvm::seq(planner.microBatches))
+    total.append(model->run(rank, microBatch));
+  return total;
+}
+
 int64_t Planner::Trial::measureEffort() {
   if (findings->effort == 0) {
     int64_t last = planner.mesh.countRanks() - 1, before = model->getEffort();
-    findings->costs[last] = model->run(last);
+    findings->costs[last] = runMicroBatches(last);
     findings->effort = model->getEffort() - before;
   }
   return findings->effort;
 }
 
 RankCost Planner::Trial::getCost(int64_t rank) {
-  auto [known, isNew] = findings->costs.try_emplace(rank);
-  if (isNew)
-    known->second = model->run(rank);
-  RankCost cost = known->second;
+  RankCost cost;
+  if (planner.mesh.isOnStage(rank, readStage(op))) {
+    auto [known, isNew] = findings->costs.try_emplace(rank);
+    if (isNew)
+      known->second = runMicroBatches(rank);
+    cost = known->second;
+  }
   // Otherwise nothing looks at the memory.
   if (planner.memoryLimit || planner.explanation)
     cost.peakBytes += planner.footprint.getStandingBytes(rank);

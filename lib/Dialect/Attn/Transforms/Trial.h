@@ -26,6 +26,8 @@ public:
   /// @}
 
 private:
+  RankCost runMicroBatches(int64_t rank);
+
   Planner &planner;
   Operation *op;
   Region region;

@@ -160,6 +160,9 @@ Value UpstreamPartitioner::computeExtent(size_t dim) {
   }
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
     return builder.getScalar(cast<Value>(expand.getMixedOutputShape()[dim]));
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+    return builder.getScalar(
+        slice.getSizes()[slice.getType().getDynamicDimIndex(dim)]);
   if (!isa<tensor::ConcatOp>(op))
     return nullptr;
   Expr sum(builder, builder.getConstant(0));

@@ -82,6 +82,10 @@ inline int64_t getPartialColumns(int64_t valueSize) {
 /// Whether a local op keeps what its destination holds, in part or as a term.
 bool readsDestination(Operation *op);
 
+/// The result that may have the buffer of a function's argument.
+std::optional<unsigned> getAliasedResult(Operation *function,
+                                         unsigned argument);
+
 /// Of `attn.sdpa` or `attn.sdpa_backward`.
 template <typename AttentionOp>
 int64_t getGroupSize(AttentionOp op) {

@@ -87,16 +87,33 @@ def Attn_SplitAttr : Attn_Attr<"Split", "split"> {
   }];
 }
 
+def Attn_StageAttr : Attn_Attr<"Stage", "stage"> {
+  let summary = "One index of a mesh axis, as a stage of a pipeline";
+  let description = [{
+    In a sharding it is written `on {pp = 1}`.
+  }];
+  let parameters = (ins "StringAttr":$axis, "int64_t":$index);
+  let hasCustomAssemblyFormat = 1;
+}
+
 def Attn_ShardingAttr : Attn_Attr<"Sharding", "sharding"> {
   let summary = "How each dimension of a tensor is split over a mesh";
   let description = [{
     `#attn.sharding<@mesh, [{dp}, {tp}, {cp} zigzag, {} ]>` has one split for
     each dimension. An axis may be named once; the tensor is replicated over
     the axes that are not named.
+
+    With `on {pp = 1}` after the splits, only the ranks at that index of the
+    axis hold the tensor.
   }];
   let parameters = (ins
     "FlatSymbolRefAttr":$mesh,
-    ArrayRefParameter<"SplitAttr">:$splits);
+    ArrayRefParameter<"SplitAttr">:$splits,
+    OptionalParameter<"StageAttr">:$stage);
+  let builders = [
+    AttrBuilder<(ins "FlatSymbolRefAttr":$mesh, "ArrayRef<SplitAttr>":$splits), [{
+      return $_get($_ctxt, mesh, splits, StageAttr());
+    }]>];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
 }

@@ -32,6 +32,15 @@ def Attn_Dialect : Dialect {
     /// On an argument or result of such a function: its type before that.
     static constexpr StringLiteral kWholeType = "attn.whole_type";
 
+    /// On an argument: the number of the result that may have its buffer.
+    static constexpr StringLiteral kAliasesResult = "attn.aliases_result";
+    /// On the `scf.index_switch` whose cases are the stages of a pipeline.
+    static constexpr StringLiteral kStages = "attn.stages";
+    /// On a mesh: the size of a further axis, whose indices a rank computes one
+    /// after the other.
+    static constexpr StringLiteral kMicroBatches = "attn.micro_batches";
+    static constexpr StringLiteral kMicroAxis = "micro";
+
     /// On an argument: an `array<i64>` of the extents that it usually has.
     static constexpr StringLiteral kTypicalShape = "attn.typical_shape";
     /// On a mesh: a dictionary from some of its axes to their `#attn.link`s.

@@ -18,7 +18,8 @@ def Attn_ShardableOpInterface : OpInterface<"ShardableOpInterface"> {
         Builds one rank's share of the op and returns its local results. The
         operands already hold what the rule asks for, and each of `results` is
         an empty tensor of the right local shape. Under a rule with optional
-        results, an unused one is null there and in the returned list. A result that is summed
+        results, an unused one is null there and in the returned list. A result
+        that updates the first operand is null there too. One that is summed
         across ranks afterwards has f32 in place of narrower elements.
       }],
       "::mlir::FailureOr<::llvm::SmallVector<::mlir::Value>>", "buildLocal",

@@ -8,5 +8,6 @@ include "attn/Dialect/Attn/IR/VariantOps.td"
 include "attn/Dialect/Attn/IR/WholeOps.td"
 include "attn/Dialect/Attn/IR/IndexSetOps.td"
 include "attn/Dialect/Attn/IR/LocalOps.td"
+include "attn/Dialect/Attn/IR/InferenceOps.td"
 
 #endif // ATTN_DIALECT_ATTN_IR_ATTNOPS_TD

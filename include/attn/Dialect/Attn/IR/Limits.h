@@ -8,6 +8,7 @@
 namespace mlir::attn {
 
 constexpr int64_t kMaxRanks = 65536;
+constexpr int64_t kMaxMicroBatches = 1024;
 constexpr int64_t kMaxHeads = int64_t{1} << 24;
 constexpr int64_t kMaxHeadSize = 256;
 constexpr int64_t kMaxBranches = 64;

@@ -30,7 +30,13 @@ public:
   Attribute getFigure(StringRef name) const {
     return figures ? figures.get(name) : nullptr;
   }
+  /// Also finds `micro`, which is not among `getAxes`.
   const Axis *findAxis(StringAttr name) const;
+
+  int64_t countMicroBatches() const { return micro ? micro->size : 1; }
+  bool hasMicroAxis(ArrayRef<StringAttr> names) const {
+    return countMicroBatches() > 1 && llvm::is_contained(names, micro->name);
+  }
 
   /// Whether any axis states its link.
   bool hasLinks() const;
@@ -53,6 +59,11 @@ public:
       part = part * axis.size + rank / axis.stride % axis.size;
     }
     return part;
+  }
+
+  /// Whether `rank` belongs to `stage`. Every rank does to a null one.
+  bool isOnStage(int64_t rank, StageAttr stage) const {
+    return !stage || getPartIndex(rank, stage.getAxis()) == stage.getIndex();
   }
 
   /// The `member`-th lowest rank that differs from `rank` only along `names`.
@@ -86,6 +97,7 @@ public:
 private:
   FlatSymbolRefAttr symbol;
   SmallVector<Axis> axes;
+  std::optional<Axis> micro;
   DictionaryAttr figures;
 };
 

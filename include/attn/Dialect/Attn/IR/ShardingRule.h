@@ -73,6 +73,9 @@ struct ShardingRule {
   /// Results that are no sum along a factor which they lack, because each rank
   /// along it computes the same: the number of the tensor, and the factor.
   SmallVector<std::pair<size_t, unsigned>, 0> repeatedAlong = {};
+  /// Whether the first result is the first operand with some elements changed.
+  /// It then keeps that one's sharding, and the other operands follow it.
+  bool updatesFirstOperand = false;
 };
 
 /// A rank's part of a tensor. Each list has one entry per dimension.

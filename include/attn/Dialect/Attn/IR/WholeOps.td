@@ -24,6 +24,9 @@ def Attn_MeshOp : Attn_Op<"mesh", [Symbol, HasParent<"ModuleOp">]> {
     - (M2) Each axis has one size and a name of its own.
     - (M3) Sizes are positive.
     - (M4) There are at most 65,536 ranks.
+    - (M5) `attn.micro_batches` is from 1 to 1,024. It adds the axis `micro`,
+      along which there are no further ranks: each computes all its indices, in
+      turn.
 
     The attributes `attn.links`, `attn.flops` and `attn.memory_limit` describe
     the machine to the cost model.
@@ -60,6 +63,10 @@ def Attn_ShardOp : Attn_Op<"shard", [
     - (S5) A stripe has from 1 to 2^31 - 1 positions.
     - (S6) There is one weight for each part. None is negative, and their sum is
       from 1 to 2^31 - 1.
+    - (S7) A stage is an index of an axis other than `micro`. An argument or a
+      result needs a dimension to have one.
+
+    Without a stage, this op leaves that to propagation.
   }];
   let arguments = (ins AnyRankedTensor:$input, Attn_ShardingAttr:$sharding);
   let results = (outs AnyRankedTensor:$result);

@@ -59,11 +59,27 @@ struct OpExplanation {
   SmallVector<std::pair<int64_t, RankCost>, 0> ranks = {};
   /// Of attention's last operands.
   SmallVector<Clause> clauses = {};
+  /// Where it runs; null for everywhere. `attn.hand_over` has a source too.
+  StageAttr stage = nullptr, sourceStage = nullptr;
+};
+
+/// The modelled course of a function that has stages.
+struct PipelineExplanation {
+  /// Of the whole call, the share in which a stage waits or hands over.
+  double getIdleShare(size_t stage) const {
+    return seconds > 0 ? std::max(0.0, 1 - busySeconds[stage] / seconds) : 0;
+  }
+
+  StringAttr function, axis;
+  int64_t microBatches;
+  SmallVector<double> busySeconds;
+  double seconds;
 };
 
 struct Explanation {
   Mesh mesh;
   SmallVector<OpExplanation, 0> ops;
+  SmallVector<PipelineExplanation, 0> pipelines = {};
 };
 
 /// `-attn-partition`, which also fills `explanation`.

@@ -11,8 +11,9 @@ def AnnotatePass : Pass<"attn-annotate", "ModuleOp"> {
     Each of `shard` is `NAMES=SPLITS`, such as `arg5=[{tp}, ?]`. `NAMES` is a
     glob over the arguments and results of public functions, which are called
     `arg0`, `result0` and so on. An argument also has the name of its location.
-    A later entry overrides an earlier one, and one that matches nothing is an
-    error.
+    `SPLITS` may end in a stage, or be only one, such as `on {pp = 1}`. A later
+    entry overrides what it gives of an earlier one, and one that matches nothing
+    is an error. An axis `micro` gives the number of micro-batches.
   }];
   let options = [
     Option<"meshAxes", "mesh", "std::string", [{""}],
@@ -39,7 +40,8 @@ def DecomposePass : Pass<"attn-decompose", "ModuleOp"> {
   let summary = "Spells attention in linalg";
   let description = [{
     Replaces attention on tensors, whole or local, and its gradients with
-    `linalg.generic` ops that hold all scores at once.
+    `linalg.generic` ops that hold all scores at once. Updates of a cache become
+    such ops too.
   }];
   let dependentDialects = [
     "arith::ArithDialect", "linalg::LinalgDialect", "math::MathDialect",
@@ -53,6 +55,10 @@ def PropagateShardingPass : Pass<"attn-propagate-sharding", "ModuleOp"> {
     backward, until nothing changes. A written split is never changed, and `?`
     or a missing annotation that nothing reaches becomes `{}`. K/V heads follow
     query heads only where no head group is cut.
+
+    If some tensors have a stage, an op goes to that of its weight, or else of
+    its latest operand, and the ops between two stages are divided where the
+    fewest bytes cross. An argument without an annotation joins its users.
 
     Leaves `attn.sharding` on every tensor argument and result, and
     `attn.shardings` on every op with a rule and on `scf.for`. Calls are inlined
@@ -80,6 +86,8 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
     argument with the global extent, and each `?` of a whole result type adds
     such a result.
 
+    A tensor that is needed on another stage passes an `attn.hand_over`.
+
     A function that has other ops than `func.return` but nothing of this dialect
     is left alone. Elsewhere, an op without a sharding rule runs on whole
     tensors on every rank, with a remark.
@@ -91,6 +99,19 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
   let dependentDialects = [
     "arith::ArithDialect", "attn::AttnDialect", "linalg::LinalgDialect",
     "scf::SCFDialect", "tensor::TensorDialect"];
+}
+
+def SeparateStagesPass : Pass<"attn-separate-stages", "ModuleOp"> {
+  let summary = "Gives each stage of a pipeline its own program";
+  let description = [{
+    The body of a partitioned function with stages becomes an `scf.index_switch`
+    on the rank's stage, marked `attn.stages`. A case has the ops whose operands
+    exist there, and an `attn.start` and an `attn.wait` for each
+    `attn.hand_over` that it takes part in. It never reads an argument of another
+    stage, and yields a `tensor.empty` for such a result.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "scf::SCFDialect", "tensor::TensorDialect"];
 }
 
 def GeneralizeCollectivesPass

@@ -40,7 +40,8 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
       return TypeSwitch<Operation *, LogicalResult>(op)
           .Case<SdpaOp, SdpaBackwardOp, LocalSdpaOp, LocalSdpaPartialOp,
                 MergeOp, LocalSdpaBackwardOp, LocalBiasBackwardOp,
-                LocalRowBackwardOp>([](auto typed) { return replace(typed); })
+                LocalRowBackwardOp, UpdateCacheOp, LocalUpdateCacheOp>(
+              [](auto typed) { return replace(typed); })
           .Default(success());
     });
     if (result.wasInterrupted())

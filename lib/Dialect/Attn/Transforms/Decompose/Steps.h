@@ -22,6 +22,9 @@ SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalBiasBackwardOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalRowBackwardOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, UpdateCacheOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
+                             LocalUpdateCacheOp op);
 
 } // namespace mlir::attn
 

@@ -1,7 +1,7 @@
 //===- AbortSignal.h - Telling ranks to give up -----------------*- C++ -*-===//
 
-#ifndef ATTN_RUNTIME_COMMUNICATOR_ABORTSIGNAL_H
-#define ATTN_RUNTIME_COMMUNICATOR_ABORTSIGNAL_H
+#ifndef ATTN_RUNTIME_SUPPORT_ABORTSIGNAL_H
+#define ATTN_RUNTIME_SUPPORT_ABORTSIGNAL_H
 
 #include "Support/Error.h"
 
@@ -24,6 +24,11 @@ public:
     return reason.has_value();
   }
 
+  std::optional<std::string> getReason() const {
+    std::lock_guard lock(mutex);
+    return reason;
+  }
+
   void throwIfRaised() const {
     if (isRaised())
       throw Error(ATTN_ABORTED, "the communicator was aborted: ", *reason);
@@ -36,4 +41,4 @@ private:
 
 } // namespace attn::runtime
 
-#endif // ATTN_RUNTIME_COMMUNICATOR_ABORTSIGNAL_H
+#endif // ATTN_RUNTIME_SUPPORT_ABORTSIGNAL_H

@@ -1,0 +1,95 @@
+//===- InferenceOps.td - Caches and pipelines --------------*- tablegen -*-===//
+
+#ifndef ATTN_DIALECT_ATTN_IR_INFERENCEOPS_TD
+#define ATTN_DIALECT_ATTN_IR_INFERENCEOPS_TD
+
+include "attn/Dialect/Attn/IR/AttnInterfaces.td"
+include "attn/Dialect/Attn/IR/IndexSetOps.td"
+include "attn/Dialect/Attn/IR/LocalOps.td"
+
+def Attn_UpdateCacheOp : Attn_Op<"update_cache", [
+    Pure, AllTypesMatch<["cache", "result"]>,
+    DeclareOpInterfaceMethods<Attn_ShardableOpInterface>]> {
+  let summary = "Writes new rows into a K/V cache";
+  let description = [{
+    ```mlir
+    %new = attn.update_cache %cache, %rows at %starts
+        : tensor<2x8x4096x128xbf16>, tensor<2x8x1x128xbf16>, tensor<2xi32>
+    ```
+
+    The result is `cache`, but with row `s` of batch entry `b` of `rows` at the
+    position `starts[b] + s`. A row whose position is outside the cache is
+    dropped. The cache keeps its sharding, and no row of it travels.
+
+    - (U1) `cache` is `[B, G, C, D]`, `rows` `[B, G, S, D]` and `starts` `[B]`.
+    - (U2) `cache` and `rows` have one element type, and `starts` has i32 or i64.
+  }];
+  let arguments = (ins
+    AnyRankedTensor:$cache, AnyRankedTensor:$rows, AnyRankedTensor:$starts);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $cache `,` $rows `at` $starts attr-dict
+    `:` type($cache) `,` type($rows) `,` type($starts)
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_LocalUpdateCacheOp : Attn_LocalOp<"local_update_cache"> {
+  let summary = "Writes the new rows that belong to a part of a cache";
+  let description = [{
+    Like `attn.update_cache`, for a `cache` that holds only the rows at
+    `positions`.
+  }];
+  let arguments = (ins
+    Attn_IndexSetType:$positions, Attn_Local:$rows, Attn_Local:$starts,
+    Attn_Local:$cache);
+  let assemblyFormat = [{
+    `at` $positions `ins` `(` $rows `,` $starts `:` type($rows) `,` type($starts) `)`
+    `outs` `(` $cache `:` type($cache) `)` attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getCacheMutable(); }
+  }];
+}
+
+def Attn_HandOverOp : Attn_Op<"hand_over", [
+    Pure, AllTypesMatch<["source", "result"]>,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Passes a tensor from one pipeline stage to another";
+  let description = [{
+    ```mlir
+    %y = attn.hand_over %x(%rows) from {pp = 0} to {pp = 1} : tensor<?x768xf32>
+    ```
+
+    `-attn-partition` creates it, and `-attn-separate-stages` replaces it. In
+    between, a tensor exists only on its stage, and an op runs where all its
+    operands exist. Without `from` or `to`, that side is every stage. Each rank
+    gets the part of the rank that differs from it only in the stage. `sizes` are
+    the dynamic extents of that part.
+
+    - (H1) It names a stage, and two stages differ only in their index.
+    - (H2) There is one size for each dynamic dimension.
+  }];
+  let arguments = (ins
+    AnyRankedTensor:$source, Variadic<Index>:$sizes,
+    OptionalAttr<Attn_StageAttr>:$from, OptionalAttr<Attn_StageAttr>:$to);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $source (`(` $sizes^ `)`)? (`from` custom<Stage>($from)^)?
+    (`to` custom<Stage>($to)^)? attr-dict `:` type($source)
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_MicroBatchOp : Attn_NamedResultOp<"micro_batch", Index> {
+  let summary = "The number of the micro-batch that is being computed";
+  let description = [{
+    A partitioned function with an argument or a result that is split along
+    `micro` runs once for each micro-batch, in ascending order, on that one's
+    parts. For `attn.part`, that axis is the most major one: a rank's number
+    there is its own plus this number times the count of ranks.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+#endif // ATTN_DIALECT_ATTN_IR_INFERENCEOPS_TD

@@ -1,0 +1,20 @@
+//===- InPlace.h - Giving tensors new values where they are -----*- C++ -*-===//
+
+#ifndef ATTN_LIB_CONVERSION_INPLACE_H
+#define ATTN_LIB_CONVERSION_INPLACE_H
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::attn {
+
+/// Makes each of `values` end up in the buffer of its destination, all at once.
+/// Returns them as they are there.
+SmallVector<Value> overwrite(ImplicitLocOpBuilder &builder, ValueRange values,
+                             ValueRange destinations);
+
+/// Makes a loop yield the buffers that it was given, as bufferization demands.
+void yieldInPlace(scf::ForOp loop);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_CONVERSION_INPLACE_H

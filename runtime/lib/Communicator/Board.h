@@ -1,0 +1,70 @@
+//===- Board.h - Watching queued work from the host -------------*- C++ -*-===//
+
+#ifndef ATTN_RUNTIME_COMMUNICATOR_BOARD_H
+#define ATTN_RUNTIME_COMMUNICATOR_BOARD_H
+
+#include "Communicator/Communicator.h"
+#include "Device/CudaDevice.h"
+
+namespace attn::runtime {
+
+/// Host memory in which a GPU notes which collective it waits for, and whether
+/// it has met a peer in another call. Unlike events, the notes also come from
+/// the replays of a CUDA graph, and reading them disturbs no capture.
+class Board {
+public:
+  Board(std::shared_ptr<Gpu> gpu, int64_t rank, int64_t rankCount);
+
+  /// Makes the computation follow `fence`, with a note for as long as it waits.
+  void await(CudaDevice &device, const Fence &fence, const Site &site);
+
+  /// Queues the writing of this rank's word, and returns the messages that swap
+  /// it for those of `peers`.
+  Transfer beginComparison(CudaDevice &device, uint64_t hash,
+                           std::span<const int64_t> peers);
+  void endComparison(CudaDevice &device, uint64_t hash, int64_t peerCount);
+
+  /// Returns "LOCATION: COLLECTIVE: " if the GPU is waiting, or else nothing.
+  std::string nameWait();
+
+  /// Must precede an abort of NCCL, after which receives yield any data.
+  void stopComparing();
+
+  /// Any thread may call these two. The second has to be called regularly.
+  void throwIfMismatched() const;
+  void throwIfOverdue(Seconds timeout);
+
+private:
+  static constexpr size_t slotCount = 1024;
+  enum State : uint64_t { Idle, Waiting, SeenWaiting };
+
+  struct Notes {
+    uint64_t foreignWord, isAborted;
+    uint64_t waits[slotCount];
+  };
+
+  /// What the host knows about one entry of `waits`.
+  struct Slot {
+    std::string name;
+    Patience patience{Seconds(0)};
+  };
+
+  size_t getSlot(const Site &site);
+  uint64_t getWord(uint64_t hash) const;
+  void store(CudaDevice &device, Queue queue, Address address, uint64_t value);
+
+  std::shared_ptr<Gpu> gpu;
+  int64_t rank;
+  std::shared_ptr<Notes> notes;
+  Address notesOnGpu = 0;
+  /// In device memory: this rank's word, then those of its peers.
+  std::shared_ptr<void> words;
+
+  std::mutex mutex;
+  std::vector<Slot> slots;
+  std::map<uint64_t, size_t> slotsByHash;
+};
+
+} // namespace attn::runtime
+
+#endif // ATTN_RUNTIME_COMMUNICATOR_BOARD_H

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Builds the runtime and attn-run with sanitizers, in folders of their own inside
+# the build folder, and runs their tests. It needs that build's attn-gpu-sim.
+
+source "$(dirname "$0")/common.sh"
+
+simulator=$ATTN_BUILD_DIR/bin/attn-gpu-sim
+export UBSAN_OPTIONS=print_stacktrace=1
+# Tests ask for more memory than there is, and check the error.
+export ASAN_OPTIONS=allocator_may_return_null=1
+export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
+
+sanitize() {
+  local folder=$ATTN_BUILD_DIR/sanitize-${1%%,*}
+  # One unoptimised file for each target takes a fraction of the time.
+  ATTN_BUILD_DIR=$folder scripts/build.sh attn-runtime-tests attn-runtime-cuda-tests -- \
+    -DATTN_BUILD_COMPILER=OFF -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+    -DCMAKE_{C,CXX}_FLAGS="-fsanitize=$1 -fno-sanitize-recover=all -gline-tables-only"
+  timeout 600 "$folder/bin/attn-runtime-tests" --gtest_brief=1
+  timeout 600 "$simulator" --devices=4 -- "$folder/bin/attn-runtime-cuda-tests" --gtest_brief=1
+}
+
+(($#)) || set -- address,undefined thread
+for sanitizers; do
+  sanitize "$sanitizers"
+done
