@@ -22,6 +22,7 @@ def pytest_addoption(parser):
         help="run only the GPU tests, on this machine's GPUs, compiled for cuda, sm_80, ...",
     )
     add("--launcher", default="", help="with --gpu, a command that wraps each execution")
+    add("--slow", action="store_true", help="also run the tests that build the compiler anew")
     add("--property-cases", type=int, default=20, help="how many random cases to draw")
     add("--property-seed", type=int, default=0, help="the seed of the first random case")
 
@@ -62,6 +63,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("pytorch")
 
     def is_wanted(item):
+        if item.get_closest_marker("slow"):
+            return config.getoption("slow")
         if not config.getoption("gpu"):
             return not item.get_closest_marker("processes")
         device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
