@@ -2,9 +2,11 @@
 
 import pytest
 import torch
-import transformers
 
-import attnc.transformers  # noqa: F401
+# A GPU machine need not have it.
+transformers = pytest.importorskip("transformers")
+pytest.importorskip("attnc.transformers")
+
 
 SIZES = {
     "vocab_size": 50,
