@@ -13,6 +13,15 @@ tidy_with_own_flags() {
   mkdir -p "$headers"
   "$ATTN_BUILD_DIR/bin/attn-compile" test/c/model.mlir --target=cpu -o "$headers/libmodel.so"
   "${tidy[@]}" test/c/*.c -- -std=c11 -Iruntime/include -I"$headers"
+
+  local includes=(-Iinclude -I"$llvm_prefix/include") kind
+  for kind in dialect-decls:Dialect.h dialect-defs:Dialect.cpp op-decls:Ops.h op-defs:Ops.cpp; do
+    "$(llvm_tool mlir-tblgen)" "${includes[@]}" -gen-${kind%:*} examples/embedding/Toy.td \
+      -o "$headers/Toy${kind#*:}.inc"
+  done
+  includes+=(-isystem "$ATTN_BUILD_DIR/include" -isystem "$headers")
+  "${tidy[@]}" examples/embedding/*.cpp -- -std=c++20 "${includes[@]}"
+  "${tidy[@]}" examples/embedding/*.c -- -std=c11 "${includes[@]}" -DRUNTIME='""'
 }
 
 echo clang-format
