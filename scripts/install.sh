@@ -60,7 +60,7 @@ find_missing() {
 }
 
 install_packages() {
-  local sudo=() list
+  local sudo=() list mirror
   list=$(printf '\n  %s' "${descriptions[@]}")
   if ! is_debian_12; then
     fail "install these, then run this again:$list"
@@ -70,6 +70,14 @@ install_packages() {
   fi
   echo "Installing:$list"
   "${sudo[@]}" apt-get update -qq
+  # LLVM 22 is among the security updates, which debootstrap leaves out.
+  if [[ ${packages[*]} == *-22* ]] && ! apt-cache show clang-22 &>/dev/null; then
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | sed -n 1p)
+    echo "Adding Debian's security updates to the sources of apt:"
+    echo "deb ${mirror%/}-security bookworm-security main" |
+      "${sudo[@]}" tee /etc/apt/sources.list.d/bookworm-security.list
+    "${sudo[@]}" apt-get update -qq
+  fi
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${packages[@]}"
 }
