@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from examples.gpt2.model import Generator, Layout, generate_with_transformers
+from examples.gpt2.model import Generator, Layout, Weights, generate_with_transformers
 
 from . import BenchmarkError
 from .tables import format_table
@@ -21,7 +21,7 @@ BATCHES = [(16,), (4, 16, 40, 64), (512,), (32,) * 16]
 def run() -> None:
     model: Any = AutoModelForCausalLM.from_pretrained(MODEL)
     generators = {
-        "attnc": Generator(model, Layout(), "cpu").generate,
+        "attnc": Generator(Weights(model), Layout(), "cpu").generate,
         "Hugging Face": partial(generate_with_transformers, model),
     }
     torch.manual_seed(0)

@@ -15,7 +15,7 @@ sys.path[:0] = [str(ROOT), str(ROOT / "python")]
 from transformers import AutoModelForCausalLM, AutoTokenizer  # noqa: E402
 
 import attnc  # noqa: E402
-from examples.gpt2.model import Generator, Layout, generate_with_transformers  # noqa: E402
+from examples.gpt2.model import Generator, Layout, Weights, generate_with_transformers  # noqa: E402
 
 MODEL = "openai-community/gpt2"
 PROMPTS = [
@@ -69,7 +69,7 @@ def main() -> None:
     prompts = tokenizer(options.prompts).input_ids
     expected = None
     for title, layout in layouts.items():
-        generator = Generator(model, layout, options.target)
+        generator = Generator(Weights(model), layout, options.target)
         tokens = generator.generate(prompts, options.tokens)
         received = max(rank.bytes_received for rank in generator.function.statistics)
         print(f"{title}; in the last step a rank received up to {received} bytes")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,25 @@ def read_layer(block: Any, heads: int) -> list[Argument]:
     ]
 
 
+class Weights:
+    """Those of Hugging Face's model, as NumPy arrays."""
+
+    def __init__(self, model: Any) -> None:
+        self.config, body = SimpleNamespace(**model.config.to_dict()), model.transformer
+        self.layers = [read_layer(block, self.config.n_head) for block in body.h]
+        # The words come twice, since the first stage and the last each need them.
+        self.others: list[Argument] = [
+            (name, alias, tensor.detach().numpy())
+            for name, alias, tensor in [
+                ("words", "words", body.wte.weight),
+                ("places", "places", body.wpe.weight),
+                ("gain", "e", body.ln_f.weight),
+                ("bias", "e", body.ln_f.bias),
+                ("head", "words", model.lm_head.weight),
+            ]
+        ]
+
+
 def write_types(config: Any) -> str:
     e, h = config.n_embd, config.n_head
     d, f = e // h, config.n_inner or 4 * e
@@ -96,22 +116,11 @@ def write_types(config: Any) -> str:
 class Generator:
     """Compiles one function for the prefill and for the steps, at any batch size and length."""
 
-    def __init__(self, model: Any, layout: Layout, target: str | None = None) -> None:
-        self.config, self.layout, body = model.config, layout, model.transformer
+    def __init__(self, model: Weights, layout: Layout, target: str | None = None) -> None:
+        self.config, self.layers, self.others = model.config, model.layers, model.others
+        self.layout = layout
         if layout.stages and sum(layout.stages) != self.config.n_layer:
             raise ValueError(f"the stages {layout.stages} are not {self.config.n_layer} layers")
-        self.layers = [read_layer(block, self.config.n_head) for block in body.h]
-        # The words come twice, since the first stage and the last each need them.
-        self.others: list[Argument] = [
-            (name, alias, tensor.detach().numpy())
-            for name, alias, tensor in [
-                ("words", "words", body.wte.weight),
-                ("places", "places", body.wpe.weight),
-                ("gain", "e", body.ln_f.weight),
-                ("bias", "e", body.ln_f.bias),
-                ("head", "words", model.lm_head.weight),
-            ]
-        ]
         self.ir = self.write_ir()
         self.function = attnc.compile(self.ir, target=target).functions["main"]
         self.weights: Sequence[Any] = [

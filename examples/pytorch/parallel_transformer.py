@@ -63,18 +63,18 @@ def make_plan(kind: str) -> dict[str, ParallelStyle]:
     """`tensor` splits the heads, `sequence` also the norms' rows, and `context` attention's."""
     between = Replicate() if kind == "tensor" else Shard(1)
     attended = Shard(1) if kind == "context" else Shard(2)
-    dtensor: dict[str, Any] = {"use_local_output": False}
+    widen: dict[str, Any] = {"input_layouts": between, "use_local_output": False}
     stream: dict[str, Any] = {"output_layouts": between, "use_local_output": kind == "tensor"}
     plan: dict[str, ParallelStyle] = {
         "0": RowwiseParallel(input_layouts=Replicate(), **stream),
-        "3": ColwiseParallel(output_layouts=Replicate()),
+        "3": ColwiseParallel(input_layouts=between, output_layouts=Replicate()),
     }
     for layer in "12":
-        plan[f"{layer}.up"] = ColwiseParallel(**dtensor)
+        plan[f"{layer}.up"] = ColwiseParallel(**widen)
         for name in "qkv":
-            plan[f"{layer}.{name}"] = ColwiseParallel(output_layouts=attended, **dtensor)
-        for name in "o", "down":
-            plan[f"{layer}.{name}"] = RowwiseParallel(**stream)
+            plan[f"{layer}.{name}"] = ColwiseParallel(output_layouts=attended, **widen)
+        plan[f"{layer}.o"] = RowwiseParallel(input_layouts=attended, **stream)
+        plan[f"{layer}.down"] = RowwiseParallel(**stream)
         if kind != "tensor":
             plan[f"{layer}.norm1"] = plan[f"{layer}.norm2"] = SequenceParallel()
     return plan

@@ -30,6 +30,8 @@ static StringRef getKeyword(Reason reason) {
     return "requested";
   case Reason::Memory:
     return "memory";
+  case Reason::Cache:
+    return "cache";
   case Reason::Time:
     return "time";
   case Reason::Bytes:

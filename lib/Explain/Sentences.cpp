@@ -46,6 +46,8 @@ std::string attn::describeReason(const Mesh &mesh, const OpExplanation &op) {
         "Only it fits the memory limit of " +
             spellBytes(*getAmount(mesh.getFigure(AttnDialect::kMemoryLimit))),
         spellBytes, best.worst.peakBytes, next.worst.peakBytes);
+  case Reason::Cache:
+    return "The keys are a cache, and it leaves their rows where they are.";
   case Reason::Time:
     return compare("Its slowest rank has the shortest modelled time",
                    spellSeconds, best.worst.seconds, next.worst.seconds);

@@ -2,11 +2,15 @@
 
 import json
 import os
+import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from e2e_tools import CPU, ROOT, SM_86, succeed
+
+from examples.gpt2.model import Generator, Layout, Weights, generate_with_transformers
 
 pytestmark = pytest.mark.devices(CPU, SM_86)
 
@@ -19,20 +23,27 @@ LAYOUTS = {
 }
 
 
-def generate(target, layout):
-    """Runs in a process of its own, which a simulator may have started."""
+@pytest.fixture(scope="module")
+def small_model():
+    """Returns its pickled weights, and Hugging Face's tokens."""
     import torch
-    from transformers import GPT2Config, GPT2LMHeadModel
 
-    from examples.gpt2.model import Generator, Layout, generate_with_transformers
-
+    transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)
     sizes = {"vocab_size": 50, "n_positions": 512, "n_embd": 32, "n_layer": 4, "n_head": 4}
-    model = GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)).eval()
+    config = transformers.GPT2Config(
+        **sizes, bos_token_id=0, eos_token_id=0, tie_word_embeddings=False
+    )
+    model = transformers.GPT2LMHeadModel(config).eval()
     with torch.no_grad():
         for weight in model.parameters():
-            weight.normal_(std=0.5)
-    generator = Generator(model, Layout(**layout), target)
+            weight += torch.randn_like(weight) * 0.2
+    return pickle.dumps(Weights(model)), generate_with_transformers(model, PROMPTS, TOKENS)
+
+
+def generate(weights, target, layout):
+    """Runs in a process without PyTorch, whose cuBLAS would displace the simulator's."""
+    generator = Generator(weights, Layout(**layout), target)
     tokens = generator.generate(PROMPTS, TOKENS)
 
     def count_a_step(length, capacity):
@@ -48,19 +59,20 @@ def generate(target, layout):
 
     return {
         "tokens": tokens,
-        "expected": generate_with_transformers(model, PROMPTS, TOKENS),
         "short": count_a_step(8, 16),
         "long": count_a_step(100, 128),
     }
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_a_small_model(device, name, tmp_path):
-    command = sys.executable, __file__, device.target, name
+def test_a_small_model(device, name, small_model, tmp_path):
+    weights, expected = small_model
+    (tmp_path / "weights").write_bytes(weights)
+    command = sys.executable, __file__, tmp_path / "weights", device.target, name
     environment = {"PYTHONPATH": f"{ROOT}:{ROOT / 'python'}", "ATTN_CACHE_DIR": str(tmp_path)}
     done = succeed(*device.launcher, *command, env=os.environ | environment)
     found = json.loads(done.stdout)
-    assert found["tokens"] == found["expected"]
+    assert found["tokens"] == expected
     assert len({token for row in found["tokens"] for token in row}) > 3
 
     for short, long in zip(found["short"], found["long"], strict=True):
@@ -83,4 +95,5 @@ def test_gpt2():
 
 
 if __name__ == "__main__":
-    json.dump(generate(sys.argv[1], LAYOUTS[sys.argv[2]]), sys.stdout)
+    _, path, target, name = sys.argv
+    json.dump(generate(pickle.loads(Path(path).read_bytes()), target, LAYOUTS[name]), sys.stdout)

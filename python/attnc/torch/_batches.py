@@ -51,7 +51,7 @@ def restore_sequence(
     sources = torch.empty(seq_len, dtype=torch.int64)
     for rank, own in enumerate(positions):
         sources[own] = rank * longest + torch.arange(len(own))
-    rows = part.movedim(dim, 0)
+    rows = (part.as_subclass(Tensor) if isinstance(part, SplitPadding) else part).movedim(dim, 0)
     rows = torch.cat([rows, rows.new_zeros(longest - len(rows), *rows.shape[1:])]).contiguous()
     gathered = DTensor.from_local(rows, mesh, [Shard(0)] * mesh.ndim).full_tensor().to(part.device)
     return gathered.movedim(0, dim).index_select(dim, sources.to(part.device))

@@ -70,6 +70,17 @@ Planner::Planner(const Mesh &mesh, func::FuncOp function,
       memoryLimit(getAmount(mesh.getFigure(AttnDialect::kMemoryLimit))),
       microBatches(countMicroBatches(mesh, function)) {}
 
+/// Whether `tensor` is a cache, before or after its update.
+static bool isCache(Value tensor) {
+  while (isa_and_present<ShardOp, HandOverOp>(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor.getDefiningOp<UpdateCacheOp>() ||
+         llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+           auto update = dyn_cast<UpdateCacheOp>(user);
+           return update && update.getCache() == tensor;
+         });
+}
+
 SmallVector<Planner::Candidate>
 Planner::listCandidates(Operation *op, ArrayRef<Shard> operands) {
   if (!isAttention(op))
@@ -112,6 +123,14 @@ Planner::listCandidates(Operation *op, ArrayRef<Shard> operands) {
       for (size_t code : llvm::seq(size_t{1} << 2 * digits))
         add([&](size_t axis) { return kAll[code >> 2 * (axis % digits) & 3]; },
             obeys);
+  // One function serves the prefill and the steps, so its typical extents say
+  // little about a step.
+  if (auto forward = dyn_cast<SdpaOp>(op); forward && isCache(forward.getKey()))
+    for (Candidate &candidate : candidates)
+      for (StringAttr axis : axes)
+        candidate.movesCache |=
+            resolve(axis, Strategy::SplitKV) == Strategy::SplitKV &&
+            candidate.strategy.getStrategyOn(axis) != Strategy::SplitKV;
   return candidates;
 }
 
@@ -153,13 +172,16 @@ LogicalResult Planner::assess(Candidate &candidate, Operation *op,
 
 /// The first of these in which two candidates differ decides.
 static constexpr Reason kCriteria[] = {Reason::Requested, Reason::Memory,
-                                       Reason::Time, Reason::Bytes,
-                                       Reason::MeanBytes};
+                                       Reason::Cache,     Reason::Time,
+                                       Reason::Bytes,     Reason::MeanBytes};
 
-std::array<double, 5> Planner::getDemerits(const Candidate &candidate) const {
-  return {candidate.isAllowed ? 0.0 : 1.0, candidate.fits ? 0.0 : 1.0,
+std::array<double, 6> Planner::getDemerits(const Candidate &candidate) const {
+  return {candidate.isAllowed ? 0.0 : 1.0,
+          candidate.fits ? 0.0 : 1.0,
+          candidate.movesCache ? 1.0 : 0.0,
           mesh.hasLinks() ? candidate.worst.seconds : 0,
-          candidate.worst.bytesReceived, candidate.meanBytesReceived};
+          candidate.worst.bytesReceived,
+          candidate.meanBytesReceived};
 }
 
 static LogicalResult
@@ -187,7 +209,7 @@ LogicalResult Planner::explain(Operation *op, ArrayRef<Shard> operands,
   OpExplanation entry{op->getLoc(), function.getSymNameAttr(), op->getName()};
   entry.candidates.assign(candidates);
   if (candidates.size() > 1) {
-    std::array<double, 5> best = getDemerits(candidates[0]),
+    std::array<double, 6> best = getDemerits(candidates[0]),
                           next = getDemerits(candidates[1]);
     size_t criterion = std::ranges::mismatch(best, next).in1 - best.begin();
     entry.reason = criterion < best.size() ? kCriteria[criterion] : Reason::Tie;

@@ -57,7 +57,7 @@ private:
               StageAttr stage = nullptr) const;
   LogicalResult assess(Candidate &candidate, Operation *op,
                        ArrayRef<Shard> operands);
-  std::array<double, 5> getDemerits(const Candidate &candidate) const;
+  std::array<double, 6> getDemerits(const Candidate &candidate) const;
   LogicalResult explain(Operation *op, ArrayRef<Shard> operands,
                         ArrayRef<Candidate> candidates);
 

@@ -32,6 +32,8 @@ struct OpExplanation {
     double meanBytesReceived = 0;
     /// Whether it agrees with the op's `strategy`, and with the memory limit.
     bool isAllowed = true, fits = true;
+    /// Whether it sends rows of a K/V cache.
+    bool movesCache = false;
   };
 
   /// What set the chosen candidate above the next best that is allowed.
@@ -42,7 +44,8 @@ struct OpExplanation {
     Time,
     Bytes,
     MeanBytes,
-    Tie
+    Tie,
+    Cache
   };
 
   Location loc;
