@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import torch
 from torch.utils import checkpoint
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_checks import assert_near, assert_same_function, check_against_plain, draw, draw_qkv
 
 from attnc.torch import FlashAttention
@@ -156,3 +157,20 @@ def test_both_passes_in_a_cuda_graph(gpu):
         x.data.copy_(other.detach())
     graph.replay()
     assert all(map(torch.equal, results, step(*others)))
+
+
+def test_modes_and_profilers_see_a_repeated_call(torch_device):
+    x, seen = torch.randn(1, 2, 5, 16, device=torch_device), []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+            seen.append(op)
+            return op(*arguments, **(keywords or {}))
+
+    direct = attention(x, x, x)
+    with Watch():
+        assert torch.equal(attention(x, x, x), direct)
+    assert torch.ops.attnc.attention.default in seen
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        attention(x, x, x)
+    assert "attnc::attention" in [event.name for event in profile.events()]

@@ -10,6 +10,7 @@ from ._attend import Dilation, Documents, Variant, Window, attend
 from ._distributed import Lengths, Parallel, pair
 from ._operands import Operands
 from ._sharding import Strategy
+from ._shortcut import try_shortcut
 
 
 class _Keywords(TypedDict, total=False):
@@ -98,6 +99,12 @@ def scaled_dot_product_attention(
         seq_len: the length of the whole sequence, or those of the queries and the keys.
         return_lse: also returns the logarithm of the softmax denominator, which is differentiable.
     """
+    is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
+    is_plain = window is documents is dilation is softcap is sinks is None
+    if is_alone and is_plain and not bottom_right and not dropout_p:
+        results = try_shortcut(query, key, value, attn_mask, enable_gqa, is_causal, scale)
+        if results is not None:
+            return results if return_lse else results[0]
     if attn_mask is not None and isinstance(attn_mask, CausalBias):
         if is_causal:
             raise ValueError("a CausalBias and is_causal exclude each other")
@@ -105,7 +112,6 @@ def scaled_dot_product_attention(
         attn_mask, is_causal = None, True
     operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
     variant = Variant(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
-    is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
     parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
     out, lse = attend(operands, enable_gqa, variant, parallel)
     return (out, lse) if return_lse else out

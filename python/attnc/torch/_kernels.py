@@ -9,7 +9,7 @@ from torch import Tensor
 from ._ir import lse_dtype
 from ._launch import launch
 from ._peers import find_peers
-from ._plan import make_plan
+from ._plan import Plan, make_plan
 
 GRADIENTS = "dq", "dk", "dv", "dbias", "dsinks"
 
@@ -53,7 +53,7 @@ def differentiable(inputs: Sequence[Any]) -> list[Any]:
 DIFFERENTIABLE = 0, 1, 2, 5, 6
 
 
-def _run(
+def prepare(
     results: dict[str, Tensor],
     saved: dict[str, Tensor],
     q: Tensor,
@@ -73,7 +73,8 @@ def _run(
     dropout: float = 0.0,
     sharding: str = "",
     whole: Sequence[int] = (),
-) -> None:
+) -> tuple[Plan, list[Tensor]]:
+    """Returns what to launch, and on which tensors."""
     tensors = {"q": q, "k": k, "v": v, **saved}
     if mask is not None:
         if not sharding and "dbias" not in results:
@@ -99,12 +100,12 @@ def _run(
     if seed is not None and plan.mesh is not None:
         # Two ranks may compute the same pair, one in each pass, and their generators may differ.
         tensors["seed"] = find_peers(plan.mesh).from_first_rank(seed)
-    launch(plan, [*tensors.values(), *results.values()])
+    return plan, [*tensors.values(), *results.values()]
 
 
 def forward(*inputs: Any) -> tuple[Tensor, Tensor]:
     out, lse = allocate_results(*inputs)
-    _run({"out": out, "lse": lse}, {}, *inputs)
+    launch(*prepare({"out": out, "lse": lse}, {}, *inputs))
     return out, lse
 
 
@@ -119,5 +120,5 @@ def backward(
     gradients = allocate_gradients(wanted, dout, dlse, out, lse, *inputs)
     names = [name for name, is_wanted in zip(GRADIENTS, wanted, strict=True) if is_wanted]
     saved = {"out": out, "lse": lse, "dout": dout} | ({} if dlse is None else {"dlse": dlse})
-    _run(dict(zip(names, gradients, strict=True)), saved, *inputs)
+    launch(*prepare(dict(zip(names, gradients, strict=True)), saved, *inputs))
     return gradients

@@ -35,20 +35,27 @@ def _own_context(gpu: int) -> Context:
     return known[1]
 
 
+def list_strides(tensors: Sequence[torch.Tensor]) -> list[int]:
+    return [stride for tensor in tensors for stride in tensor.stride()]
+
+
 def launch(plan: Plan, tensors: Sequence[torch.Tensor]) -> None:
     """`tensors` are the arguments, then the results."""
     if plan.mesh is None:
-        _call(_own_context(tensors[0].get_device()), plan, tensors)
+        launch_alone(plan, tensors, list_strides(tensors))
         return
     peers = find_peers(plan.mesh)
     with peers.lock:
-        _call(peers.context(tensors[0].device), plan, tensors)
+        _call(peers.context(tensors[0].device), plan, tensors, list_strides(tensors))
 
 
-def _call(context: Context, plan: Plan, tensors: Sequence[torch.Tensor]) -> None:
-    strides: list[int] = []
-    for tensor in tensors:
-        strides += tensor.stride()
+def launch_alone(plan: Plan, tensors: Sequence[torch.Tensor], strides: list[int]) -> None:
+    _call(_own_context(tensors[0].get_device()), plan, tensors, strides)
+
+
+def _call(
+    context: Context, plan: Plan, tensors: Sequence[torch.Tensor], strides: list[int]
+) -> None:
     frame, first = context.frame(plan.entry), tensors[0]
     frame.fill(plan.extents, [tensor.data_ptr() for tensor in tensors], strides)
     address, size = 0, frame.workspace_bytes()

@@ -20,7 +20,7 @@ _INPUTS = (
 _SAVED = "bool[] wanted, Tensor dout, Tensor? dlse, Tensor out, Tensor lse"
 
 
-class _Attention(torch.autograd.Function):
+class AttentionFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Any], *inputs: Any) -> Any:
         results = run(*inputs)
@@ -54,7 +54,7 @@ attention = define(
     f"({_INPUTS}) -> (Tensor, Tensor)",
     _kernels.forward,
     _kernels.allocate_results,
-    _Attention,
+    AttentionFunction,
 )
 attention_backward = define(
     "attention_backward",

@@ -21,6 +21,8 @@ struct OpenBlas {
   ATTN_IMPORT(scipy_openblas_set_num_threads);
   ATTN_IMPORT(scipy_cblas_sgemm);
   ATTN_IMPORT(scipy_cblas_dgemm);
+  ATTN_IMPORT(scipy_cblas_sgemv);
+  ATTN_IMPORT(scipy_cblas_dgemv);
 };
 
 struct Span {
@@ -31,8 +33,8 @@ struct Span {
 void loadOpenBlas() { OpenBlas::get(); }
 
 template <typename T>
-static void multiplyBlock(auto function, const Gemm &gemm, int64_t batch,
-                          Span rows, Span columns) {
+static void multiplyBlock(auto byMatrix, auto byVector, const Gemm &gemm,
+                          int64_t batch, Span rows, Span columns) {
   auto at = [&](const Gemm::Matrix &matrix, int64_t row, int64_t column) {
     if (matrix.isTransposed)
       std::swap(row, column);
@@ -42,12 +44,39 @@ static void multiplyBlock(auto function, const Gemm &gemm, int64_t batch,
   auto getFlag = [](const Gemm::Matrix &matrix) {
     return matrix.isTransposed ? CblasTrans : CblasNoTrans;
   };
-  function(CblasRowMajor, getFlag(gemm.left), getFlag(gemm.right), rows.count,
-           columns.count, gemm.depth, T(1), at(gemm.left, rows.first, 0),
-           gemm.left.leadingStride, at(gemm.right, 0, columns.first),
-           gemm.right.leadingStride, T(gemm.accumulates),
-           at(gemm.result, rows.first, columns.first),
-           gemm.result.leadingStride);
+  auto multiply = [&](Span columns, Span depth) {
+    byMatrix(CblasRowMajor, getFlag(gemm.left), getFlag(gemm.right), rows.count,
+             columns.count, depth.count, T(1),
+             at(gemm.left, rows.first, depth.first), gemm.left.leadingStride,
+             at(gemm.right, depth.first, columns.first),
+             gemm.right.leadingStride, T(gemm.accumulates || depth.first > 0),
+             at(gemm.result, rows.first, columns.first),
+             gemm.result.leadingStride);
+  };
+
+  // A decoding step has few rows, and takes as long as reading its weights.
+  // That is fastest in the order of their storage, a few lines at a time.
+  constexpr int64_t fewRows = 8, lines = 16;
+  bool isTransposed = gemm.right.isTransposed;
+  if (rows.count > fewRows || gemm.depth == 0) {
+    multiply(columns, {0, gemm.depth});
+  } else if (rows.count == 1) {
+    byVector(CblasRowMajor, isTransposed ? CblasNoTrans : CblasTrans,
+             isTransposed ? columns.count : gemm.depth,
+             isTransposed ? gemm.depth : columns.count, T(1),
+             at(gemm.right, 0, columns.first), gemm.right.leadingStride,
+             at(gemm.left, rows.first, 0),
+             gemm.left.isTransposed ? gemm.left.leadingStride : 1,
+             T(gemm.accumulates), at(gemm.result, rows.first, columns.first),
+             1);
+  } else if (isTransposed) {
+    for (int64_t done = 0; done < columns.count; done += lines)
+      multiply({columns.first + done, std::min(lines, columns.count - done)},
+               {0, gemm.depth});
+  } else {
+    for (int64_t done = 0; done < gemm.depth; done += lines)
+      multiply(columns, {done, std::min(lines, gemm.depth - done)});
+  }
 }
 
 void multiplyOnCpu(const Gemm &gemm, ThreadPool &pool) {
@@ -67,9 +96,11 @@ void multiplyOnCpu(const Gemm &gemm, ThreadPool &pool) {
     Span rows{0, gemm.rows}, columns{0, gemm.columns};
     (cutsRows ? rows : columns) = {first, std::min(size, length - first)};
     if (gemm.left.type == ATTN_F32)
-      multiplyBlock<float>(blas.scipy_cblas_sgemm, gemm, batch, rows, columns);
+      multiplyBlock<float>(blas.scipy_cblas_sgemm, blas.scipy_cblas_sgemv, gemm,
+                           batch, rows, columns);
     else
-      multiplyBlock<double>(blas.scipy_cblas_dgemm, gemm, batch, rows, columns);
+      multiplyBlock<double>(blas.scipy_cblas_dgemm, blas.scipy_cblas_dgemv,
+                            gemm, batch, rows, columns);
   });
 }
 
