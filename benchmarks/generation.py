@@ -20,7 +20,7 @@ BATCHES = [(16,), (4, 16, 40, 64), (512,), (32,) * 16]
 
 def run() -> None:
     model: Any = AutoModelForCausalLM.from_pretrained(MODEL)
-    generators = {
+    generators: dict[str, Any] = {
         "attnc": Generator(Weights(model), Layout(), "cpu").generate,
         "Hugging Face": partial(generate_with_transformers, model),
     }

@@ -55,7 +55,7 @@ def run(device: str | None) -> None:
         raise BenchmarkError("PyTorch finds no GPU")
     # Waking other threads is part of the work on a real size, and not of the call.
     torch.set_num_threads(1)
-    functions = {
+    functions: dict[str, Callable[..., Any]] = {
         "attnc": attnc.torch.scaled_dot_product_attention,
         "PyTorch": torch.nn.functional.scaled_dot_product_attention,
     }

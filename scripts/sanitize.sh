@@ -12,13 +12,16 @@ export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
 
 sanitize() {
   local folder=$ATTN_BUILD_DIR/sanitize-${1%%,*}
+  local flags="-fsanitize=$1 -fno-sanitize-recover=all -gline-tables-only"
+  # The C files stand for compiled libraries, whose functions have no C++ types.
   # One unoptimised file for each target takes a fraction of the time.
   ATTN_BUILD_DIR=$folder scripts/build.sh attn-runtime-tests attn-runtime-cuda-tests -- \
     -DATTN_BUILD_COMPILER=OFF -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
-    -DCMAKE_{C,CXX}_FLAGS="-fsanitize=$1 -fno-sanitize-recover=all -gline-tables-only"
-  timeout 600 "$folder/bin/attn-runtime-tests" --gtest_brief=1
+    -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_C_FLAGS="$flags -fno-sanitize=function"
+  timeout 600 "$folder/bin/attn-runtime-tests" --gtest_brief=1 &
   timeout 600 "$simulator" --devices=4 -- "$folder/bin/attn-runtime-cuda-tests" --gtest_brief=1
+  wait $!
 }
 
 (($#)) || set -- address,undefined thread

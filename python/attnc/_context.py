@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ctypes import addressof, byref, c_int, c_int64, c_void_p
 from dataclasses import dataclass, fields
 from itertools import accumulate
+from typing import Any
 
 from . import _native as native
 from ._library import Entry
@@ -80,7 +81,8 @@ class Frame:
         self._numbers = numbers = (c_int64 * (offsets[-1] + extent_count))()
         self._pack = struct.Struct(f"{len(numbers)}q").pack_into
         # An attn_buffer is the addresses of the data and of the strides.
-        self._buffers = buffers = (c_int64 * (2 * len(entry.types)))()
+        buffers: Any = (c_int64 * (2 * len(entry.types)))()
+        self._buffers = buffers
         buffers[1::2] = [addressof(numbers) + 8 * offset for offset in offsets[:-1]]
         extents, results = (
             byref(numbers, 8 * offsets[-1]),

@@ -50,7 +50,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
 def _read_dtype(tensor: _Tensor) -> np.dtype[Any]:
     element = tensor.code, tensor.bits, tensor.lanes
     if element == (_BFLOAT, 16, 1):
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     if element == (_BOOL, 8, 1):
         return np.dtype(bool)
     if tensor.code not in _KINDS or tensor.lanes != 1:

@@ -43,7 +43,7 @@ class Positions(NamedTuple):
 
     def to_array(self) -> NDArray[np.int64]:
         blocks, offsets = np.divmod(np.arange(self.size, dtype=np.int64), self.block)
-        return self.start + blocks * self.stride + offsets
+        return np.asarray(self.start + blocks * self.stride + offsets, np.int64)
 
     @property
     def is_consecutive(self) -> bool:

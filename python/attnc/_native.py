@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from ctypes import POINTER, Structure, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from ._errors import Error
 from ._paths import PREFIX
@@ -19,7 +19,7 @@ LEGACY_STREAM = 1
 class Sized(Structure):
     """A structure that later releases may extend."""
 
-    _fields_ = (("struct_size", c_size_t),)
+    _fields_: ClassVar[Any] = (("struct_size", c_size_t),)
 
     def __init__(self, **fields: object) -> None:
         super().__init__(ctypes.sizeof(self), **fields)

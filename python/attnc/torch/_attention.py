@@ -100,8 +100,8 @@ def scaled_dot_product_attention(
         return_lse: also returns the logarithm of the softmax denominator, which is differentiable.
     """
     is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
-    is_plain = window is documents is dilation is softcap is sinks is None
-    if is_alone and is_plain and not bottom_right and not dropout_p:
+    is_plain = window is None and dilation is None and softcap is None and not bottom_right
+    if is_alone and is_plain and documents is None and sinks is None and not dropout_p:
         results = try_shortcut(query, key, value, attn_mask, enable_gqa, is_causal, scale)
         if results is not None:
             return results if return_lse else results[0]

@@ -24,7 +24,8 @@ def _is_backend_next(raw_keys: int) -> bool:
 
 
 def _has_tangent(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+    unpack: Any = forward_ad.unpack_dual
+    return isinstance(value, torch.Tensor) and unpack(value).tangent is not None
 
 
 def define(

@@ -11,7 +11,6 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 from ._operands import Operands
 from ._sharding import SEQUENCE, Dims, Strategy, check_strategy, encode
 
-
 Lengths = int | tuple[int, int]
 
 
@@ -116,7 +115,8 @@ def _from_dtensors(operands: Operands, parallel: Parallel) -> Local:
     q, k, _, mask = operands[:4]
     if not (isinstance(q, DTensor) and isinstance(k, DTensor) and isinstance(operands.v, DTensor)):
         raise RuntimeError("query, key and value must all be DTensors if one is")
-    stored, parts = {}, []
+    stored = {}
+    parts: list[Any] = []
     for name, x in zip(_names(operands), operands, strict=True):
         if isinstance(x, DTensor):
             if x.device_mesh != q.device_mesh:

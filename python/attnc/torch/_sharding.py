@@ -73,7 +73,7 @@ class Sharding:
     strategies: Sequence[str]
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def encode(
     mesh: DeviceMesh,
     stored: Mapping[str, Dims],

@@ -34,7 +34,7 @@ class _Repeat:
         is_like_q = (out.shape, out.stride()) == (inputs[0].shape, inputs[0].stride())
         self.out = None if is_like_q and out.is_contiguous() else (out.shape, out.stride())
         self.new_lse = partial(torch.empty, *lse.shape, dtype=lse.dtype, device=lse.device)
-        self.mask_shape = None if inputs[5] is None else inputs[5].shape
+        self.mask_shape: Any = None if inputs[5] is None else inputs[5].shape
 
     def __call__(self, *inputs: Any) -> tuple[Tensor, Tensor]:
         q, k, v, _, _, mask, _ = inputs

@@ -103,9 +103,10 @@ def make_mask(
     if not (is_known and is_aligned and (may_skip or conditions.documents is not None)):
         sizes: Any = batch_size, q_length, kv_length, q_offset, kv_offset
         options |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
-        return masks.sdpa_mask(
+        dense: Tensor | None = masks.sdpa_mask(
             *sizes, mask_function=mask_function, attention_mask=attention_mask, **options
         )
+        return dense
     if (padding := masks.prepare_padding_mask(attention_mask, kv_length, kv_offset)) is not None:
         is_token = padding[:, kv_offset : kv_offset + kv_length].bool()
         if torch.compiler.is_compiling() or not is_token.all():
