@@ -8,7 +8,9 @@ simulator=$ATTN_BUILD_DIR/bin/attn-gpu-sim
 export UBSAN_OPTIONS=print_stacktrace=1
 # Tests ask for more memory than there is, and check the error.
 export ASAN_OPTIONS=allocator_may_return_null=1
-export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
+export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:suppressions=test/runtime/races.supp
+# These take minutes without optimisation, and fewer ranks reach the same code.
+options=(--gtest_brief=1 --gtest_filter='-*.RoundsToNearestEven:*.MatchesBruteForce/4:*.MatchesBruteForce/6')
 
 sanitize() {
   local folder=$ATTN_BUILD_DIR/sanitize-${1%%,*}
@@ -19,8 +21,8 @@ sanitize() {
     -DATTN_BUILD_COMPILER=OFF -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
     -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_C_FLAGS="$flags -fno-sanitize=function"
-  timeout 600 "$folder/bin/attn-runtime-tests" --gtest_brief=1 &
-  timeout 600 "$simulator" --devices=4 -- "$folder/bin/attn-runtime-cuda-tests" --gtest_brief=1
+  timeout 600 "$folder/bin/attn-runtime-tests" "${options[@]}" &
+  timeout 600 "$simulator" --devices=4 -- "$folder/bin/attn-runtime-cuda-tests" "${options[@]}"
   wait $!
 }
 

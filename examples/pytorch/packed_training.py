@@ -23,7 +23,7 @@ from attnc.torch import split_batch
 DOCUMENTS = [
     "Each rank holds two chunks of the sequence, an early one and a late one, so all work alike.",
     "Short one.",
-    "A document may begin on one rank and end on another, and its tokens still see only each other.",
+    "A document may begin on one rank and end on another, and its tokens see only each other.",
 ]
 # Relative to the loss, and to the largest element of each gradient.
 TOLERANCE = 1e-3

@@ -2,11 +2,13 @@
 
 import os
 import shlex
+import zlib
 
 import pytest
 
 pytest.register_assert_rewrite("e2e_checks", "e2e_expectations", "e2e_tools", "torch_checks")
 
+import e2e_tools  # noqa: E402
 from e2e_tools import CPU, ROOT, SM_80, SM_86, SM_90A, Device  # noqa: E402
 
 USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
@@ -22,9 +24,24 @@ def pytest_addoption(parser):
         help="run only the GPU tests, on this machine's GPUs, compiled for cuda, sm_80, ...",
     )
     add("--launcher", default="", help="with --gpu, a command that wraps each execution")
-    add("--slow", action="store_true", help="also run the tests that build the compiler anew")
+    add(
+        "--full",
+        action="store_true",
+        help="run each test on all of its chips, assemble every kernel, and add slow and timed tests",
+    )
     add("--property-cases", type=int, default=20, help="how many random cases to draw")
     add("--property-seed", type=int, default=0, help="the seed of the first random case")
+
+
+def pytest_configure(config):
+    e2e_tools.assembles_libraries = config.getoption("full") or bool(config.getoption("gpu"))
+
+
+def keep_one_gpu(devices, test):
+    """The test's name picks it, so the chips take turns and a test's cases share libraries."""
+    gpus = [device for device in devices if device.is_gpu]
+    chosen = gpus and gpus[zlib.crc32(test.encode()) % len(gpus)]
+    return [device for device in devices if not device.is_gpu or device == chosen]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -53,6 +70,8 @@ def pytest_generate_tests(metafunc):
         if option("gpu") and any(device.is_gpu for device in devices):
             launcher = tuple(shlex.split(option("launcher")))
             devices = [Device(f"gpu-{target}", target, launcher) for target in option("gpu")]
+        elif not option("full"):
+            devices = keep_one_gpu(devices, metafunc.definition.name)
         metafunc.parametrize("device", devices, ids=lambda device: device.name)
 
 
@@ -63,8 +82,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("pytorch")
 
     def is_wanted(item):
-        if item.get_closest_marker("slow"):
-            return config.getoption("slow")
+        if item.get_closest_marker("slow") or item.get_closest_marker("timed"):
+            return config.getoption("full")
         if not config.getoption("gpu"):
             return not item.get_closest_marker("processes")
         device = item.callspec.params.get("device") if hasattr(item, "callspec") else None

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import resource
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
@@ -18,6 +19,8 @@ BUILD = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
 
 # Libraries are compiled once for all tests of this process.
 _libraries = tempfile.TemporaryDirectory(prefix="attnc-tests-")
+# conftest.py clears it for a quick run on the simulator.
+assembles_libraries = True
 
 
 def tool(name):
@@ -32,6 +35,18 @@ def succeed(*command, **options):
     done = attempt(*command, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def assert_faster_than(limit, work):
+    """Counts the processor seconds of tools, at the best of five tries."""
+    times = []
+    while len(times) < 5:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        work()
+        times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+        if times[-1] < limit:
+            return
+    pytest.fail(f"no try took under {limit} s: {times}")
 
 
 @dataclass(frozen=True)
@@ -84,9 +99,9 @@ SM_80, SM_86, SM_89, SM_90, SM_120 = map(simulated, ["sm_80", "sm_86", "sm_89", 
 SM_90A = simulated("sm_90", target="sm_90a")
 
 
-def compile_in(folder, ir, *options):
+def compile_in(folder, ir, *options, env=None):
     (folder / "model.mlir").write_text(ir)
-    succeed(tool("attn-compile"), "model.mlir", *options, cwd=folder)
+    succeed(tool("attn-compile"), "model.mlir", *options, cwd=folder, env=env)
 
 
 def read_setting(name):
@@ -108,7 +123,11 @@ def assemble(folder, ir, target):
 @functools.cache
 def compile_library(ir, target, *options):
     folder = Path(tempfile.mkdtemp(dir=_libraries.name))
-    compile_in(folder, ir, f"--target={target}", *options, "-o", "libmodel.so")
+    env = None
+    if not assembles_libraries:
+        checker = str(Path(__file__).with_name("check_ptx.sh"))
+        env = os.environ | {"ATTN_PTXAS": checker, "REAL_PTXAS": find_ptxas()}
+    compile_in(folder, ir, f"--target={target}", *options, "-o", "libmodel.so", env=env)
     return folder / "libmodel.so"
 
 

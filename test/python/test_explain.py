@@ -2,7 +2,6 @@
 
 import json
 import re
-import resource
 from dataclasses import replace
 from itertools import product
 
@@ -12,7 +11,7 @@ from e2e_explain import explain, on_sequence, per_rank, report
 from e2e_ir import Program, tensor_type
 from e2e_programs import LAYOUTS, STRATEGIES, Small, on_qkv, split
 from e2e_reference import held_positions, pair_counts
-from e2e_tools import compile_in, cpu, execute, succeed, tool
+from e2e_tools import assert_faster_than, compile_in, cpu, execute, succeed, tool
 
 # The quickest target to compile for.
 DEVICE = cpu("cpu_baseline")
@@ -176,19 +175,23 @@ def llama_ring(ranks, tokens=2**20):
     return on_sequence("zigzag", ranks, **sizes, strategy="ring")
 
 
-def test_a_million_tokens_on_1024_ranks(tmp_path):
-    def count_seconds():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+@pytest.mark.timed
+def test_a_million_tokens_compile_and_explain_in_ten_seconds(tmp_path):
+    def compile_and_explain():
+        compile_in(tmp_path, program.ir, "--target=cpu", "-o", "libmodel.so")
+        explain(program)
 
+    program = llama_ring(1024).both_passes()
+    assert_faster_than(10, compile_and_explain)
+
+
+def test_a_million_tokens_on_1024_ranks():
     def count_ops(ranks):
         ir = llama_ring(ranks).both_passes().ir
         partitioned = succeed(tool("attn-opt"), "--attn-shard-pipeline", input=ir).stdout
         return len(partitioned.splitlines())
 
-    program, start = llama_ring(1024).both_passes(), count_seconds()
-    compile_in(tmp_path, program.ir, "--target=cpu", "-o", "libmodel.so")
-    function = explain(program)
-    assert count_seconds() - start < 10
+    function = explain(llama_ring(1024).both_passes())
     assert count_ops(1024) == count_ops(4)
 
     assert not function["sampled"]

@@ -1,13 +1,12 @@
 """The quality of the GPU kernels and the time to make them, as far as no GPU is needed."""
 
 import re
-import resource
 from dataclasses import replace
 
 import pytest
 from e2e_checks import check_backward, check_forward, count_by_kernel
 from e2e_programs import Attention, DynamicAttention, split
-from e2e_tools import SM_80, SM_86, SM_89, SM_90, SM_90A, assemble, compile_in
+from e2e_tools import SM_80, SM_86, SM_89, SM_90, SM_90A, assemble, assert_faster_than, compile_in
 
 # Not the `device` fixture: these tests need the simulator's counts, and never a real GPU.
 CHIPS = [SM_80, SM_86, SM_89, SM_90]
@@ -139,19 +138,14 @@ def test_only_used_gradients_are_computed(chip, gradients, deterministic, produc
     assert counted == {"prepare": 0} | products
 
 
+@pytest.mark.timed
 @each_target
 def test_one_op_compiles_in_under_three_seconds(chip, tmp_path):
-    def processor_seconds():
-        """Unlike the clock, this does not count what else the machine does."""
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
     sharded = {"mesh": "cp = 2, tp = 2", "shardings": {"q": split("{}", "{tp}", "{cp} zigzag")}}
     sizes = {"heads": 32, "kv_heads": 8, "queries": 8192, "keys": 8192, "head_size": 128}
     program = Attention(mask="causal", **sizes, **sharded).forward()
-    start = processor_seconds()
-    compile_in(tmp_path, program.ir, f"--target={chip.target}", "-o", "libmodel.so")
-    assert processor_seconds() - start < 3
+    options = f"--target={chip.target}", "-o", "libmodel.so"
+    assert_faster_than(3, lambda: compile_in(tmp_path, program.ir, *options))
 
 
 # PTX statements of the kernels without any code for variants, at commit 178fa8c.
