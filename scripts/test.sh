@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs the tests that need no GPU. Each takes one
-# simulated chip, or with --full all of them. Arguments go to pytest.
+# Installs what is missing, builds, and runs the tests that need no GPU. Each takes a
+# sample of its cases and chips, or with --full all. Arguments go to pytest.
 
 source "$(dirname "$0")/common.sh"
 
@@ -8,4 +8,6 @@ scripts/install.sh --dev
 scripts/build.sh
 ctest --test-dir "$ATTN_BUILD_DIR" --parallel "$(nproc)" --output-on-failure --no-tests=error
 scripts/sanitize.sh
-.venv/bin/pytest --numprocesses="$(nproc)" --dist=worksteal "$@"
+# NumPy's and PyTorch's idle threads would spin on the cores of the other tests.
+OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
+  .venv/bin/pytest --numprocesses="$(nproc)" --dist=worksteal "$@"

@@ -3,6 +3,8 @@
 import os
 import shlex
 import zlib
+from collections import Counter
+from hashlib import sha256
 
 import pytest
 
@@ -12,6 +14,8 @@ import e2e_tools  # noqa: E402
 from e2e_tools import CPU, ROOT, SM_80, SM_86, SM_90A, Device  # noqa: E402
 
 USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
+# Without --full, a test runs this many of its cases on each device, or in all if it has none.
+QUICK_CASES_ON_A_DEVICE, QUICK_CASES = 3, 8
 
 
 def pytest_addoption(parser):
@@ -27,7 +31,7 @@ def pytest_addoption(parser):
     add(
         "--full",
         action="store_true",
-        help="run each test on all of its chips, assemble every kernel, and add slow and timed tests",
+        help="run all cases on all their chips, assemble every kernel, add slow and timed tests",
     )
     add("--property-cases", type=int, default=20, help="how many random cases to draw")
     add("--property-seed", type=int, default=0, help="the seed of the first random case")
@@ -75,6 +79,22 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", devices, ids=lambda device: device.name)
 
 
+def get_device(item):
+    return item.callspec.params.get("device") if hasattr(item, "callspec") else None
+
+
+def sample_cases(items):
+    """The same ones on every run. The simulator's own tests are quick, and all stay."""
+    kept, counts = set(), Counter()
+    for item in sorted(items, key=lambda item: sha256(item.nodeid.encode()).digest()):
+        device = get_device(item)
+        counts[key := (item.function, device)] += 1
+        limit = QUICK_CASES_ON_A_DEVICE if device else QUICK_CASES
+        if counts[key] <= limit or item.path.parent != ROOT / "test/python":
+            kept.add(item)
+    return kept
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
@@ -86,8 +106,12 @@ def pytest_collection_modifyitems(config, items):
             return config.getoption("full")
         if not config.getoption("gpu"):
             return not item.get_closest_marker("processes")
-        device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+        device = get_device(item)
         return (device is not None and device.is_gpu) or item.get_closest_marker("pytorch")
 
-    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    items[:] = filter(is_wanted, items)
+    wanted = set(filter(is_wanted, items))
+    # Who names tests wants all their cases.
+    if not (config.getoption("full") or config.getoption("gpu") or config.getoption("keyword")):
+        wanted = sample_cases(wanted)
+    config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+    items[:] = [item for item in items if item in wanted]

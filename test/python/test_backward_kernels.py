@@ -152,6 +152,7 @@ def test_empty_tensors(device, extent, dynamic):
 @pytest.mark.parametrize(
     "extents", [{"batch": 65_600}, {"heads": 65_600, "kv_heads": 65_600}], ids=["batches", "heads"]
 )
+@pytest.mark.slow
 def test_more_blocks_than_a_grid_has_rows(device, extents):
     case = Attention("f16", heads=1, queries=2, keys=2, head_size=1)
     check_both_passes(device, replace(case, **extents))
