@@ -59,6 +59,7 @@ def test_speed_writes_table_data_and_plot(run_speed, tmp_path):
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_variant_runs_beside_compiled_flex_attention(run_speed, tmp_path, capsys):
     """The only test that needs Inductor, which is slow to start."""
     counters.clear()

@@ -203,6 +203,7 @@ def test_a_million_tokens_on_1024_ranks():
     assert min(work) == pytest.approx(max(work), rel=2e-3)
 
 
+@pytest.mark.slow
 def test_sampled_ranks_are_declared():
     ir = llama_ring(65536).forward().ir
     (function,) = json.loads(report(ir, "json"))["functions"]

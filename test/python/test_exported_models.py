@@ -122,6 +122,7 @@ def test_training_example(device):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_gpt2_example():
     done = succeed(sys.executable, ROOT / "examples/gpt2/greedy.py", "--tokens=3")
     assert len(set(re.findall(r": ('.*?')", done.stdout.replace("{'", "")))) == 1

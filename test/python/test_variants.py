@@ -48,6 +48,7 @@ def test_all_features_with_wide_heads_and_deterministic_gradients(device):
 
 
 @pytest.mark.devices(CPU, SM_86)
+@pytest.mark.slow
 def test_all_features_in_f64(device):
     check_lengths(device, Everything("f64"), [(90, 150), DECODING])
 
@@ -86,6 +87,7 @@ def test_all_features_with_two_strategies_and_a_split_batch(device):
 
 
 @pytest.mark.devices(CPU, SM_86)
+@pytest.mark.slow
 def test_all_features_with_dilation(device):
     """Both branches hold some pairs, whose dbias adds up. The sink still counts once."""
     case = Everything(mask="causal, bottom_right, dilated = [[40, 1], [150, 3]]", dynamic=())
