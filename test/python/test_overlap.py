@@ -23,6 +23,8 @@ STEPS = {
     "cuStreamWaitEvent": "wait",
     "cuLaunchKernel": "kernel",
 }
+# The peers first compare their calls, on the communication stream.
+COMPARISON = "cuEventRecord wait kernel kernel "
 
 
 class ParamsWithCommunicator(ContextParams):
@@ -75,12 +77,15 @@ def observe_ranks(path, arguments, results):
 def list_steps(program):
     library = compile_library(program.ir, SM_86.target)
     counts = (str(len(names)) for names in (program.arguments, program.results))
-    done = succeed(*SM_86.launcher, sys.executable, __file__, library, *counts)
+    # With a timeout, two tiny kernels would mark each wait.
+    launcher = "env", "ATTN_TIMEOUT=0", *SM_86.launcher
+    done = succeed(*launcher, sys.executable, __file__, library, *counts)
     for calls in json.loads(done.stdout):
         text = " ".join(name for name in calls if name in " ".join(STEPS).split())
         for pattern, step in STEPS.items():
             text = text.replace(pattern, step)
-        yield text
+        assert text.startswith(COMPARISON)
+        yield text.removeprefix(COMPARISON)
 
 
 @pytest.fixture
