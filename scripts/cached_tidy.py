@@ -9,6 +9,8 @@ import functools
 import hashlib
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +25,12 @@ class Unit:
     source: Path
     command: str
     inputs: list[Path]
+
+    def flags(self) -> list[str]:
+        """clang-tidy would load all of a precompiled header, which takes longer than parsing."""
+        command = re.sub(r"-Xclang -include(-pch)? -Xclang \S+", "", self.command)
+        words = shlex.split(command)
+        return words[1 : words.index("-o")]
 
 
 def output_of(*command: str | Path) -> str:
@@ -79,20 +87,20 @@ def main() -> int:
         contents = [hash_file(path, build) for path in files]
         return cache / hash_text("\n".join([tool, unit.command, *contents]), build)
 
-    def passes(source: Path, stamp: Path) -> bool:
-        command = [options.clang_tidy, "--quiet", "-p", build, source]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    def passes(unit: Unit, stamp: Path) -> bool:
+        command = [options.clang_tidy, "--quiet", unit.source, "--", *unit.flags()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=build)
         if done.returncode == 0:
             stamp.touch()
         else:
             print(done.stdout + done.stderr, flush=True)
         return done.returncode == 0
 
-    stamps = {unit.source: stamp_of(unit) for unit in read_units(build)}
-    pending = {source: stamp for source, stamp in stamps.items() if not stamp.exists()}
+    units = read_units(build)
+    pending = [unit for unit in units if not stamp_of(unit).exists()]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(passes, pending, pending.values())).count(False)
-    print(f"{len(stamps)} files: {len(pending)} checked, {failures} with findings")
+        failures = list(pool.map(passes, pending, map(stamp_of, pending))).count(False)
+    print(f"{len(units)} files: {len(pending)} checked, {failures} with findings")
     return int(failures > 0)
 
 

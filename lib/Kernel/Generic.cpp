@@ -47,7 +47,8 @@ static std::optional<unsigned> findSharedReduction(linalg::GenericOp op) {
     return std::nullopt;
   for (OpOperand *input : op.getDpsInputOperands())
     if (auto loop = findContiguousLoop(op, input);
-        loop && linalg::isReductionIterator(op.getIteratorTypesArray()[*loop]))
+        loop &&
+        op.getIteratorTypesArray()[*loop] == utils::IteratorType::reduction)
       return loop;
   return std::nullopt;
 }
