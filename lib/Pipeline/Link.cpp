@@ -5,6 +5,7 @@
 #include "attn/Conversion/ScratchFolder.h"
 #include "lld/Common/Driver.h"
 #include "mlir/IR/Diagnostics.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Path.h"
 
 #include <mutex>

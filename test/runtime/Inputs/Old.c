@@ -7,11 +7,13 @@ int cuDriverGetVersion(int *version) {
   return 0;
 }
 
+/* NOLINTNEXTLINE(readability-identifier-naming) */
 int MPI_Initialized(int *flag) {
   *flag = 1;
   return 0;
 }
 
+/* NOLINTNEXTLINE(readability-identifier-naming) */
 int MPI_Get_library_version(char *text, int *length) {
   *length = sprintf(text, "Other MPI 1.0\nand a second line");
   return 0;
