@@ -8,7 +8,7 @@ simulator=$ATTN_BUILD_DIR/bin/attn-gpu-sim
 export UBSAN_OPTIONS=print_stacktrace=1
 # Tests ask for more memory than there is, and check the error.
 export ASAN_OPTIONS=allocator_may_return_null=1
-export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:suppressions=test/runtime/races.supp
+export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:suppressions=\"$PWD/test/runtime/races.supp\"
 # These take minutes without optimisation, and fewer ranks reach the same code.
 options=(--gtest_brief=1 --gtest_filter='-*.RoundsToNearestEven:*.MatchesBruteForce/4:*.MatchesBruteForce/6')
 
