@@ -75,9 +75,10 @@ static std::vector<int> chooseGpus(Job &job, Choice choice,
   for (int gpu : gpus)
     names += concat(names.empty() ? "" : ", ",
                     ask<attn_gpu_info>(attn_gpu_describe, gpu).name);
-  std::cerr << "attn-run: running on "
-            << (gpus.empty() ? "the CPU" + reason : "the GPU (" + names + ")")
-            << "\n";
+  // One write, or another rank's error could land inside the line.
+  std::cerr << concat(
+      "attn-run: running on ",
+      gpus.empty() ? "the CPU" + reason : "the GPU (" + names + ")", "\n");
   return gpus;
 }
 
