@@ -70,10 +70,6 @@ class Compiler:
     # The libraries go here.
     folder: Path
 
-    @property
-    def runtime(self) -> Path:
-        return self.build / "lib/libattn_runtime.so"
-
     def compile(self, job: Job, output: str = "libcase.so") -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         (folder / "case.mlir").write_text(job.program)

@@ -31,7 +31,7 @@ class Options:
 
 class Bench:
     def __init__(self, compiler: Compiler, cases: Sequence[Case], timer: Timer) -> None:
-        self.runtime, self.timer, self.device = compiler.runtime, timer, timer.device
+        self.timer, self.device = timer, timer.device
         self.peers: Mapping[str, Peer] = find_peers(self.device)
         self.libraries = compiler.compile_all([Job(write_program(case)) for case in cases])
         self.ceilings: dict[str, Ceiling] = {}
@@ -54,7 +54,7 @@ class Bench:
             if isinstance(library, BenchmarkError):
                 raise library
             problem = Problem(case, self.device)
-            program = stack.enter_context(Program(self.runtime, library, self.device))
+            program = stack.enter_context(Program(library, self.device))
             calls: dict[str, Call] = {ATTNC: prepare_attnc(program, problem)}
         except BenchmarkError as error:
             measurement.absences[ATTNC] = note_absence(error)

@@ -54,7 +54,7 @@ def list_cases(kernel: str, head_size: int, hopper: bool, variant: Variant = CAU
     return [case, replace(case, batch=2, keys=8192)]
 
 
-def prepare_race(runtime: Path, cases: Sequence[Case], device: torch.device) -> Race:
+def prepare_race(cases: Sequence[Case], device: torch.device) -> Race:
     problems = [Problem(case, device) for case in cases]
 
     def race(libraries: Mapping[Plan, Path], final: bool) -> dict[Plan, float]:
@@ -62,7 +62,7 @@ def prepare_race(runtime: Path, cases: Sequence[Case], device: torch.device) -> 
         with ExitStack() as stack:
             calls: dict[tuple[Plan, Case], Call] = {}
             for plan, library in libraries.items():
-                program = stack.enter_context(Program(runtime, library, device))
+                program = stack.enter_context(Program(library, device))
                 calls |= {(plan, each.case): prepare_attnc(program, each) for each in problems}
             timings = timer(calls, cold=cases[0].suite == "decoding")
         return {
@@ -160,5 +160,5 @@ def run(
         compiler = replace(compiler, target="sm_90a")
     print("attnc {commit} for {target} on {device}".format_map(setting.describe(compiler, device)))
     hopper = compiler.target == "sm_90a"
-    make_race = partial(prepare_race, compiler.runtime, device=device)
+    make_race = partial(prepare_race, device=device)
     tune(compiler, hopper, head_sizes, kernels, make_race, variant)

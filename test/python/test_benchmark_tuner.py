@@ -90,7 +90,7 @@ def test_a_race_checks_before_it_times(kernel, tmp_path):
     real = tuner.list_cases(kernel, 256, hopper=True)
     cases = [replace(case, batch=1, keys=case.keys // 64) for case in real]
     compiler, program = Compiler(BUILD, "cpu", tmp_path), write_program(cases[0])
-    race = tuner.prepare_race(compiler.runtime, cases, CPU)
+    race = tuner.prepare_race(cases, CPU)
     assert set(race({(1,): compiler.compile(Job(program))}, False)) == {(1,)}
     with pytest.raises(WrongResult):
         race({(2,): compiler.compile(Job(program.replace(CAUSAL.attribute, "")))}, False)

@@ -30,7 +30,7 @@ def test_attnc_agrees_with_the_reference_in_chunks(case, direction, monkeypatch,
     case = replace(case, direction=direction)
     monkeypatch.setitem(problem.SCORES_AT_ONCE, "cpu", 300 * case.group * case.keys)
     compiler, posed = Compiler(BUILD, "cpu", tmp_path), Problem(case, CPU)
-    with Program(compiler.runtime, compiler.compile(Job(write_program(case))), CPU) as program:
+    with Program(compiler.compile(Job(write_program(case))), CPU) as program:
         results = prepare_attnc(program, posed)()
     for name in case.results:
         torch.testing.assert_close(results[name], posed.answers[name].float(), rtol=0, atol=1e-4)
