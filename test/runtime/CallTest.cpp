@@ -60,6 +60,19 @@ TEST_F(MatrixCall, CountsCopiesAndAllocatesOnlyOnce) {
   }
 }
 
+TEST_F(MatrixCall, RefusesAProductThatIsTooDeepForBlas) {
+  constexpr int64_t kDepth = (int64_t(1) << 32) + 10;
+  Program program(1, ATTN_F32, {}, {}, [&](attn_rt_call *call, auto...) {
+    View left = makeDenseView(256, {{1, kDepth}}, 4);
+    View right = makeDenseView(256, {{kDepth, 1}}, 4);
+    View product = makeDenseView(256, {{1, 1}}, 4);
+    attn_rt_matmul matmul{&left, &right, &product, ATTN_F32, ATTN_F32, 0, 1, 0};
+    attn_rt_multiply(call, "dot.mlir:1:2", &matmul);
+  });
+  EXPECT_THAT(attn_call(&program.function, context, nullptr, nullptr, nullptr),
+              failsWith(ATTN_INVALID_ARGUMENT, "4294967306, beyond the limit"));
+}
+
 TEST_F(MatrixCall, UsesALentWorkspace) {
   Program program = makeProgram(/*hasTemporary=*/true);
   Array workspace(shape, {3, 1}, 4);

@@ -126,6 +126,27 @@ TEST_P(Transfer, KeepsAFreedSourceUntilTheWait) {
   checkShift([](int64_t) { return 4; }, body);
 }
 
+TEST_P(Transfer, MeasuresAlikeWithoutBuffers) {
+  Shape block = {4, kColumns};
+  Program program(team.size(), ATTN_I32, {block}, {block},
+                  [&](attn_rt_call *call, int64_t rank, const int64_t *) {
+                    void *first = attn_rt_allocate(call, 4096);
+                    attn_rt_transfer *transfer =
+                        start(call, rank, bindWhole(call, 0, block), 4);
+                    attn_rt_free(call, first);
+                    attn_rt_free(call, attn_rt_allocate(call, 4096));
+                    receive(call, transfer, bindWhole(call, 1, block));
+                  });
+  auto measure = [&](const attn_buffer *buffer) {
+    int64_t bytes = 0;
+    check(attn_call_workspace(&program.function, team.getContext(0), nullptr,
+                              buffer, buffer, &bytes));
+    return bytes;
+  };
+  attn_buffer buffer{team.allocate(0, 4 * kRowBytes), nullptr};
+  EXPECT_EQ(measure(nullptr), measure(&buffer));
+}
+
 TEST_P(Transfer, AFailureInFlightReleasesAllRanks) {
   Shape block = {4, kColumns};
   int passes = 0;

@@ -33,8 +33,8 @@ inline std::ostream &operator<<(std::ostream &stream, const Site &site) {
   return stream << site.location << ": " << site.collective;
 }
 
-/// This rank's side of an exchange. Every rank starts the same exchanges in the
-/// same order, whether or not it has messages in them.
+/// This rank's side of an exchange. Outside a pipeline, every rank starts the
+/// same all-gathers in the same order, whether or not it has messages in them.
 struct Transfer {
   /// Describes the same traffic as the messages, as a gather in place: member
   /// `i` of the group contributes the `bytes` at `data + i * bytes`.

@@ -95,10 +95,9 @@ public:
 
   void moveOnHost(Device &device, const Transfer &transfer) override {
     Transfer staged = transfer;
-    std::vector<std::shared_ptr<void>> copies;
     auto stage = [&](Message &message) {
       message.data = toAddress(
-          copies.emplace_back(gpu->allocateShared(message.bytes)).get());
+          staging.emplace_back(gpu->allocateShared(message.bytes)).get());
     };
     for (Message &message : staged.sends) {
       const void *host = toPointer(message.data);
@@ -106,7 +105,6 @@ public:
       device.upload(toPointer(message.data), host, message.bytes);
     }
     std::ranges::for_each(staged.receives, stage);
-    // Freeing the copies waits for the GPU, which only an abort may release.
     abortOnFailure(this, [&] {
       blame(transfer.site, [&] { start(device, staged)->wait(); });
       awaitPeers(device);
@@ -115,6 +113,7 @@ public:
       device.download(toPointer(message.data),
                       toPointer(staged.receives[index++].data), message.bytes);
     device.synchronize();
+    staging.clear();
   }
 
   bool queueComparison(Device &device, uint64_t hash,
@@ -127,6 +126,12 @@ public:
     sendAndReceive(cuda, board.beginComparison(cuda, hash, peers));
     board.endComparison(cuda, hash, std::ssize(peers));
     return true;
+  }
+
+  void abort(const std::string &reason) override {
+    // The caller may abort NCCL at once, which leaves stale words to compare.
+    board.stopComparing();
+    Communicator::abort(reason);
   }
 
   void checkHealth() override {
@@ -237,6 +242,9 @@ private:
 
   std::shared_ptr<Gpu> gpu;
   Board board;
+  /// It outlasts a failure, because freeing it waits for the GPU, and only the
+  /// caller can abort a borrowed communicator.
+  std::vector<std::shared_ptr<void>> staging;
   NcclHandles handles;
   std::jthread watchdog; ///< Last, so that it stops first.
 };

@@ -12,10 +12,12 @@ struct CublasLibrary {
   }
 
   /// The runtime works with both CUDA 12 and 13, whose libraries differ in
-  /// name.
+  /// name. The newer one needs its own driver.
   static const char *findName() {
     constexpr const char *older = "libcublas.so.12", *newer = "libcublas.so.13";
-    return !dlopen(newer, RTLD_NOW) && dlopen(older, RTLD_NOW) ? older : newer;
+    bool takesNewer = CudaDriver::get().version >= 13000 &&
+                      (dlopen(newer, RTLD_NOW) || !dlopen(older, RTLD_NOW));
+    return takesNewer ? newer : older;
   }
 
   SharedLibrary library{findName()};

@@ -7,8 +7,8 @@
 
 namespace attn::runtime {
 
-/// result (+)= left right, for each entry of a batch. Strides are in elements,
-/// and all but those of the batch fit an `int`.
+/// result (+)= left right, for each entry of a batch. No extent is 0. Strides
+/// are in elements, and all but those of the batch fit an `int`.
 struct Gemm {
   struct Matrix {
     Address data;

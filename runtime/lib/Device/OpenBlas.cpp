@@ -58,7 +58,7 @@ static void multiplyBlock(auto byMatrix, auto byVector, const Gemm &gemm,
   // That is fastest in the order of their storage, a few lines at a time.
   constexpr int64_t fewRows = 8, lines = 16;
   bool isTransposed = gemm.right.isTransposed;
-  if (rows.count > fewRows || gemm.depth == 0) {
+  if (rows.count > fewRows) {
     multiply(columns, {0, gemm.depth});
   } else if (rows.count == 1) {
     byVector(CblasRowMajor, isTransposed ? CblasNoTrans : CblasTrans,

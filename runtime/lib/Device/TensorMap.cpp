@@ -1,7 +1,6 @@
 //===- TensorMap.cpp - How a GPU's copy engine sees a view ----------------===//
 
 #include "Device/TensorMap.h"
-#include "Layout/Rounding.h"
 #include "Support/Error.h"
 
 namespace attn::runtime {

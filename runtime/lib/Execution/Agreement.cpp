@@ -51,10 +51,7 @@ Agreement::Agreement(Communicator &communicator, Device &device,
   own.number = ++communicator.callCount;
   setText(own.function, call.function.name);
   setText(own.mesh, formatMesh(*call.function.program));
-  std::string extents;
-  for (int64_t extent : getExtents(call))
-    extents += (extents.empty() ? "" : ", ") + std::to_string(extent);
-  setText(own.extents, "[" + extents + "]");
+  setText(own.extents, formatShape(getExtents(call)));
 }
 
 void Agreement::reach(const Needs &needs) {

@@ -9,11 +9,13 @@
 
 namespace attn::runtime {
 
-/// Stands in for memory in a dry run: aligned like the real thing, and invalid.
-static constexpr Address dryAddress = Address(1) << 62;
+/// These stand in for memory in a dry run: aligned like the real thing,
+/// invalid, and apart, so that no tensor passes for a piece of the workspace.
+static constexpr Address dryWorkspace = Address(1) << 62, dryTensor = Address(1)
+                                                                      << 61;
 
 Execution::Execution(const Call &call)
-    : call(call), workspace(dryAddress, maxBytes),
+    : call(call), workspace(dryWorkspace, maxBytes),
       parts(getTensorCount(call.function)) {}
 
 std::vector<attn_part_info> Execution::describe(const Call &call) {
@@ -117,7 +119,7 @@ View Execution::bind(int64_t tensor, const int64_t *extents,
   part.bytes = getDenseBytes({part.local_shape, dimCount}, elementBytes);
 
   View view =
-      makeDenseView(dryAddress, {part.local_shape, dimCount}, elementBytes);
+      makeDenseView(dryTensor, {part.local_shape, dimCount}, elementBytes);
   bool isResult = tensor >= function.argument_count;
   const attn_buffer *buffers = isResult ? call.results : call.arguments;
   try {
@@ -164,7 +166,7 @@ Address Execution::getConstant(const Constant &constant) {
   statistics.peak_bytes += constant.bytes;
   if (!device) {
     needs.constants.push_back(constant);
-    return dryAddress;
+    return dryTensor;
   }
   return toAddress(device->getKind() == ATTN_DEVICE_CPU
                        ? constant.data

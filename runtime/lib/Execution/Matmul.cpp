@@ -87,19 +87,16 @@ static Nest getNest(const attn_rt_matmul &matmul, const Views &views) {
   keepLast(mergeLoops(views, rows, {batch, -1, batch}), nest.rows);
   keepLast(mergeLoops(views, columns, {-1, batch + depth, batch + rows}),
            nest.columns);
-  if (nest.depths.empty() || isEmpty(views[Left]))
-    nest.depths = {{isEmpty(views[Left]) ? 0 : 1}};
+  if (nest.depths.empty())
+    nest.depths.emplace_back();
   return nest;
 }
 
 /// The leading stride, if `inner` is contiguous.
 static std::optional<int64_t> getLeadingStride(const Loop &outer,
                                                const Loop &inner, int side) {
-  int64_t least = std::max<int64_t>(inner.size, 1);
-  if (outer.size == 0 || inner.size == 0)
-    return least;
-  int64_t stride = outer.size == 1 ? least : outer.strides[side];
-  if ((inner.size > 1 && inner.strides[side] != 1) || stride < least ||
+  int64_t stride = outer.size == 1 ? inner.size : outer.strides[side];
+  if ((inner.size > 1 && inner.strides[side] != 1) || stride < inner.size ||
       stride > INT_MAX)
     return std::nullopt;
   return stride;
@@ -137,7 +134,8 @@ static void issue(Execution &execution, const attn_rt_matmul &matmul,
   int64_t calls = 1;
   for (const Loop &loop : nest.batches)
     calls *= loop.size;
-  for (int64_t size : {batch.size, nest.rows.size, nest.columns.size})
+  for (int64_t size :
+       {batch.size, nest.rows.size, nest.columns.size, depth.size})
     require(size <= INT_MAX, "a matrix product has the extent ", size,
             ", beyond the limit of ", INT_MAX);
 
@@ -167,6 +165,15 @@ static void issue(Execution &execution, const attn_rt_matmul &matmul,
 void multiply(Execution &execution, const attn_rt_matmul &matmul) {
   if (isEmpty(*matmul.result))
     return;
+  // Some releases of cuBLAS write nothing for an empty sum.
+  if (isEmpty(*matmul.left)) {
+    const View &result = *matmul.result;
+    if (!matmul.accumulates)
+      execution.sum({LoopNest<3>::over({result, result, result}),
+                     Terms{.initial = 0},
+                     attn_element_type(matmul.result_type)});
+    return;
+  }
   Views views{*matmul.left, *matmul.right, *matmul.result};
   Workspace &workspace = execution.getWorkspace();
   std::array<bool, 3> isCopy = {};

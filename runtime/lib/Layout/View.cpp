@@ -10,7 +10,8 @@ namespace attn::runtime {
 int64_t getDenseBytes(std::span<const int64_t> sizes, int64_t elementBytes) {
   int64_t bytes = elementBytes;
   for (int64_t size : sizes) {
-    if (size < 0 || size > maxBytes / bytes)
+    require(size >= 0, "a tensor has the negative extent ", size);
+    if (size > maxBytes / bytes)
       throw Error(ATTN_INVALID_ARGUMENT, "a tensor of shape ",
                   formatShape(sizes), " is beyond the limit of ", maxBytes,
                   " bytes");
