@@ -38,15 +38,18 @@ int64_t attn::countCommon(IndexSet<int64_t> lhs, IndexSet<int64_t> rhs) {
          countIn(begin + repeats * period, min(end + 1, blocks));
 }
 
+constexpr double kAccuracy = 1e-3;
+
 namespace {
 struct Sample {
   int64_t x, y;
 };
 } // namespace
 
-/// Sums a function that never falls, from `low` up to but without `high`.
+/// Sums a function that never falls, from `low` up to but without `high`. It
+/// takes for straight what is within `tolerance` of a line.
 static double sumRising(function_ref<int64_t(int64_t)> function, Sample low,
-                        Sample high, int depth) {
+                        Sample high, double tolerance, int depth) {
   auto width = static_cast<double>(high.x - low.x);
   double slope = static_cast<double>(high.y - low.y) / width;
   double ifStraight = width * (low.y + slope * (width - 1) / 2);
@@ -54,7 +57,7 @@ static double sumRising(function_ref<int64_t(int64_t)> function, Sample low,
     return ifStraight;
   auto isOnLine = [&](Sample sample) {
     return std::abs(low.y + slope * (sample.x - low.x) - sample.y) <=
-           1e-3 * (high.y - low.y);
+           std::min(tolerance, kAccuracy * (high.y - low.y));
   };
   // Off centre, because a staircase would pass for a line there. It may at any
   // one point, so three must agree.
@@ -63,20 +66,25 @@ static double sumRising(function_ref<int64_t(int64_t)> function, Sample low,
   if (isOnLine(inner) && isOnLine({x + 1, function(x + 1)}) &&
       isOnLine({(x + high.x) / 2, function((x + high.x) / 2)}))
     return ifStraight;
-  return sumRising(function, low, inner, depth - 1) +
-         sumRising(function, inner, high, depth - 1);
+  return sumRising(function, low, inner, tolerance, depth - 1) +
+         sumRising(function, inner, high, tolerance, depth - 1);
 }
 
 double attn::countPairs(const Mask<int64_t> &mask, int64_t queryCount) {
+  if (queryCount == 0)
+    return 0;
+  // The result is a difference, which a narrow window makes small.
+  int64_t width = 0;
+  for (int64_t query : {int64_t{0}, queryCount / 2, queryCount - 1})
+    width = max(width, mask.getKeyEnd(query) - mask.getKeyBegin(query));
+  double tolerance = std::max(kAccuracy * width, 1.0);
   constexpr int kDepth = 10;
   auto sum = [&](function_ref<int64_t(int64_t)> function) {
     Sample last{queryCount - 1, function(queryCount - 1)};
-    return last.y + (last.x > 0
-                         ? sumRising(function, {0, function(0)}, last, kDepth)
-                         : 0);
+    return last.y + (last.x > 0 ? sumRising(function, {0, function(0)}, last,
+                                            tolerance, kDepth)
+                                : 0);
   };
-  if (queryCount == 0)
-    return 0;
   double pairs = sum([&](int64_t query) { return mask.getKeyEnd(query); }) -
                  sum([&](int64_t query) { return mask.getKeyBegin(query); });
   return std::max(std::round(pairs), 0.0);

@@ -142,7 +142,9 @@ FailureOr<Expr> Differentiator::applyChainRule(Operation *op, ArrayRef<Expr> in,
     if (!Value(partial))
       return op->emitOpError(
           "cannot be differentiated, but depends on the score");
-    Expr term = partial * slopes.at(operand);
+    // An operand that stands still adds nothing, as in sqrt(max(s, 0)) below 0.
+    Expr slope = slopes.at(operand);
+    Expr term = select(equal(slope, 0), slope, partial * slope);
     sum = sum ? *sum + term : term;
   }
   return *sum;

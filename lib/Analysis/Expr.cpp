@@ -50,6 +50,9 @@ Expr Expr::to(Type element) const {
   Type from = getElementTypeOrSelf(getType());
   if (from == element)
     return *this;
+  if ((from.isIndex() && isReal(element)) ||
+      (isReal(from) && element.isIndex()))
+    return to(builder->getI64Type()).to(element);
   if (from.isIndex() || element.isIndex())
     return convert<arith::IndexCastOp>(*this, element);
   if (isReal(from) != isReal(element))

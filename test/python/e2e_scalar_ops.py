@@ -199,9 +199,9 @@ def evaluate(region, arguments):
         values[value] = np.asarray(compute(value, operands)).astype(dtypes[value.type])
         if name_of(value) in CURVES and any(operand in slopes for operand in value.operands):
             partials = CURVES[name_of(value)][1](*operands)
-            # An operand that is not picked may have any slope, NaN too.
+            # A factor of 0 wins over NaN: that of an operand that is not picked, or stands still.
             slopes[value] = sum(
-                np.where(partial == 0, 0, partial * slopes[operand])
+                np.where((partial == 0) | (slopes[operand] == 0), 0, partial * slopes[operand])
                 for operand, partial in zip(value.operands, partials, strict=True)
                 if operand in slopes
             ).astype(dtypes[value.type])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from e2e_explain import explain, on_sequence, per_rank, report
 from e2e_ir import Program, tensor_type
-from e2e_programs import LAYOUTS, STRATEGIES, Small, on_qkv, split
+from e2e_programs import LAYOUTS, STRATEGIES, Attention, Small, on_qkv, split
 from e2e_reference import held_positions, pair_counts
 from e2e_tools import assert_faster_than, compile_in, cpu, execute, succeed, tool
 
@@ -121,6 +121,14 @@ def test_flops_are_those_of_the_allowed_pairs(strategy, mask, layout):
     for op, (key_products, value_products) in [(forward, (1, 1)), (backward, (3, 2))]:
         per_pair = 2 * (key_products * case.head_size + value_products * case.value_size)
         assert per_rank(op, "flops") == pytest.approx(case.batch * per_pair * pairs, rel=0.02)
+
+
+@pytest.mark.parametrize(("length", "width"), [(2**17, 64), (2**20, 256), (2**22, 4096)])
+def test_flops_of_a_narrow_window(length, width):
+    case = Attention(queries=length, keys=length, mask=f"causal, window = [{width - 1}, 0]")
+    pairs = case.batch * case.heads * (length * width - width * (width - 1) // 2)
+    (op,) = explain(case.forward())["ops"]
+    assert per_rank(op, "flops") == pytest.approx([4 * case.head_size * pairs], rel=0.01)
 
 
 @pytest.mark.parametrize(

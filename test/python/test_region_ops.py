@@ -106,6 +106,7 @@ GROUPS = {
     "powers": {
         **on_each("cbrt exp exp2 expm1 log1p erf erfc", math),
         **on_each("sqrt rsqrt log log2 log10", lambda op, s: math(op, s + 1)),
+        "sqrt of a maximum": lambda s, _: math("sqrt", arith("maximumf", s, 0)),
         "powf": lambda s, _: math("powf", s + 2, s),
         "powf of a negative base": lambda s, _: math("powf", s, 3),
         "fpowi": lambda s, j: Value("math.fpowi", (s + 2, (j & 3).to("i32") - 2), (s.type,)),

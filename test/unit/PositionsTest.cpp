@@ -48,6 +48,15 @@ TEST_F(PositionsTest, DilateDoesNotOverflowAtTheLimits) {
       }
 }
 
+TEST_F(PositionsTest, DilateDoesNotOverflowInManySegments) {
+  constexpr int64_t kLength = 1 << 20;
+  auto selected = Positions<int64_t>::dilate(
+      IndexSet<int64_t>::getInterval(0, kLength), {2, kMaxExtent},
+      /*offset=*/0, /*isStriped=*/false);
+  EXPECT_EQ(selected.count, kLength / 2);
+  EXPECT_EQ(selected.getSpan().second, kLength - 1);
+}
+
 TEST_F(PositionsTest, SliceTwiceIsTheUnionOfTwoRanges) {
   for (const Rows &rows : listRows({13}, /*parts=*/2)) {
     int64_t past = rows.set.count + 1;

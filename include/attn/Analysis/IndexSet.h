@@ -8,7 +8,8 @@
 //   zigzag      . . x x . . . . x x .  .      2     2      6     4
 //   striped     . x . . x . . x . . x  .      1     1      3     4
 //
-// So only `getPart` knows layouts. Kernels and the runtime see runs.
+// `getPart` turns a layout into a run, and kernels and the runtime see only
+// runs.
 //
 //===----------------------------------------------------------------------===//
 

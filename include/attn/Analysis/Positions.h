@@ -115,7 +115,9 @@ Positions<Int> Positions<Int>::dilate(IndexSet<Int> part, Branch branch,
   Positions all(
       IndexSet<Int>{offset, number(1), number(rate), number(kEndless)});
   if (segment % rate != 0) {
-    // Each segment starts afresh. An offset beyond it selects nothing.
+    // Each segment starts afresh. An offset beyond it selects nothing, and
+    // a rate beyond it would only make numbers overflow.
+    rate = std::min(rate, segment);
     Int perSegment = divideUp(max(segment - offset, 0), rate);
     Int count = select(equal(perSegment, 0), perSegment, number(kEndless));
     all = Positions(IndexSet<Int>{offset, max(perSegment, 1) * rate,
