@@ -2,6 +2,7 @@
 
 #include "attn/Analysis/Structured.h"
 
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -43,10 +44,8 @@ static bool multipliesInputs(linalg::LinalgOp op) {
     return false;
   Type type = getElementTypeOrSelf(op->getOperand(0)),
        result = getElementTypeOrSelf(op->getOperand(2));
-  bool isNarrow = type.isF16() || type.isBF16();
   if (type != getElementTypeOrSelf(op->getOperand(1)) ||
-      !(isNarrow || type.isF32() || type.isF64()) ||
-      (result != type && !(isNarrow && result.isF32())))
+      !isSupportedReal(type) || (result != type && !roundsTo(result, type)))
     return false;
   auto skipWidening = [](Value scalar) {
     auto widening = scalar.getDefiningOp<arith::ExtFOp>();

@@ -32,8 +32,7 @@ MlirLogicalResult attnCompileLibrary(MlirModule module, MlirStringRef targets,
     if (!target)
       return wrap(
           emitError(unwrap(module).getLoc(), toString(target.takeError())));
-    if (!llvm::is_contained(options.targets, *target))
-      options.targets.push_back(*target);
+    options.targets.push_back(*target);
   }
   OwningOpRef<ModuleOp> copy = unwrap(module).clone();
   FailureOr<CompiledLibrary> library = compileToLibrary(*copy, options);

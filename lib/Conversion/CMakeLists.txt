@@ -3,12 +3,14 @@ attn_add_library(AttnConversion
   BindBuffers.cpp
   Bufferize.cpp
   CodeGen.cpp
+  Computable.cpp
   FreeReceived.cpp
   Fuse.cpp
   Generics.cpp
   InPlace.cpp
   LowerHost.cpp
   MathLibrary.cpp
+  Output.cpp
   RuntimeBuilder.cpp
   ScratchFolder.cpp
   Signature.cpp

@@ -2,6 +2,7 @@
 
 #include "attn/Conversion/Passes.h"
 
+#include "Computable.h"
 #include "Generics.h"
 #include "InPlace.h"
 #include "attn/Analysis/Structured.h"
@@ -44,6 +45,12 @@ static bool shouldFuse(OpOperand *use) {
     return !getProduct(consumer);
   if (isCopy(producer))
     return true;
+  // Such a result would stay one, and be indexed by the reduction's loops.
+  if (!consumer.isAllParallelLoops() &&
+      llvm::any_of(producer.getDpsInitsMutable(), [&](OpOperand &init) {
+        return producer.payloadUsesValueFromOperand(&init);
+      }))
+    return false;
   return !getProduct(consumer) && use->get().hasOneUse() &&
          consumer.getMatchingIndexingMap(use).isPermutation() &&
          producer->getNumOperands() + consumer->getNumOperands() <=
@@ -54,6 +61,12 @@ static bool shouldFuse(OpOperand *use) {
 }
 
 static LogicalResult fuse(func::FuncOp function) {
+  // The patterns take an initial value that is not read to be overwritten.
+  if (function
+          .walk(
+              [](linalg::GenericOp op) { return WalkResult(checkResults(op)); })
+          .wasInterrupted())
+    return failure();
   RewritePatternSet patterns(function.getContext());
   linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);

@@ -3,15 +3,10 @@
 #include "Generics.h"
 
 #include "attn/Analysis/Structured.h"
-#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Dialect/Runtime/Runtime.h"
-#include "attn/types.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -143,74 +138,4 @@ LogicalResult attn::convertToGenerics(func::FuncOp function) {
     return isa<VariantOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   return success();
-}
-
-static LogicalResult checkBody(linalg::GenericOp op) {
-  for (Operation &inner :
-       llvm::make_early_inc_range(op.getBlock()->without_terminator())) {
-    // Only the host knows extents.
-    if (isa<tensor::DimOp>(inner) &&
-        areValuesDefinedAbove(inner.getOperands(), op.getRegion()))
-      inner.moveBefore(op);
-    else if (!isa<linalg::IndexOp, PositionOp, affine::AffineApplyOp>(inner) &&
-             failed(verifyInlinable(inner)))
-      return failure();
-  }
-  return success();
-}
-
-static bool hasData(Attribute constant) {
-  auto resource = dyn_cast<DenseResourceElementsAttr>(constant);
-  return resource ? resource.getRawHandle().getBlob() != nullptr
-                  : isa<DenseIntOrFPElementsAttr>(constant);
-}
-
-static LogicalResult checkOp(Operation *op) {
-  for (Type type : op->getResultTypes()) {
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    if (isa<ShapedType>(type) &&
-        (!tensor || !(isSupportedElement(tensor.getElementType()) ||
-                      tensor.getElementType().isIndex())))
-      return op->emitOpError("cannot be compiled with a result of ") << type;
-    if (tensor && tensor.getRank() > ATTN_MAX_DIMS)
-      return op->emitOpError("has a result of ")
-             << tensor.getRank() << " dimensions, above the limit of "
-             << ATTN_MAX_DIMS;
-  }
-  if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    return checkBody(generic);
-  if (isa<tensor::ExtractOp>(op))
-    return op->emitOpError(
-        "reads an element for a shape, an offset or a branch, "
-        "but only kernels can read tensors");
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return !isa<TensorType>(constant.getType()) || hasData(constant.getValue())
-               ? success()
-               : op->emitOpError("has no dense data; was it elided on export?");
-  if (isa<scf::IfOp>(op) &&
-      llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
-    return op->emitOpError("cannot be compiled with a tensor as its result; "
-                           "use arith.select");
-  bool isKnown =
-      op->hasAttr(AttnDialect::kStages) ||
-      isa_and_present<AttnDialect, arith::ArithDialect, math::MathDialect>(
-          op->getDialect()) ||
-      isa<func::ReturnOp, affine::AffineApplyOp, affine::AffineMinOp,
-          affine::AffineMaxOp, scf::ForOp, scf::IfOp, scf::YieldOp,
-          bufferization::AllocTensorOp, tensor::CastOp, tensor::CollapseShapeOp,
-          tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp,
-          tensor::ExtractSliceOp, tensor::InsertSliceOp>(op);
-  return isKnown ? success() : op->emitOpError("cannot be compiled");
-}
-
-LogicalResult attn::checkComputable(func::FuncOp function) {
-  return failure(function.getBody()
-                     .walk<WalkOrder::PreOrder>([](Operation *op) {
-                       if (failed(checkOp(op)))
-                         return WalkResult::interrupt();
-                       return isa<linalg::GenericOp, VariantOp>(op)
-                                  ? WalkResult::skip()
-                                  : WalkResult::advance();
-                     })
-                     .wasInterrupted());
 }

@@ -7,12 +7,9 @@
 
 namespace mlir::attn {
 
-/// Leaves only generics, views and constants, and moves each read of an element
-/// into the generics that need it, since the host cannot read device memory.
+/// Turns what it can into generics, and moves each read of an element into the
+/// generics that need it, since the host cannot read device memory.
 LogicalResult convertToGenerics(func::FuncOp function);
-
-/// Reports the first op that no kernel and no view can stand for.
-LogicalResult checkComputable(func::FuncOp function);
 
 } // namespace mlir::attn
 

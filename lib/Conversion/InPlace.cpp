@@ -9,12 +9,23 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// The tensor of which `tensor` is an update, by ops that `mayPass` and loops.
+static bool isNeededAfter(OpOperand &use) {
+  Operation *op = use.getOwner();
+  return llvm::any_of(use.get().getUses(), [&](OpOperand &other) {
+    Operation *user = op->getBlock()->findAncestorOpInBlock(*other.getOwner());
+    return &other != &use && !isa<tensor::DimOp>(other.getOwner()) && user &&
+           !user->isBeforeInBlock(op);
+  });
+}
+
+/// The tensor of which `tensor` is an update, by ops that `mayPass` and by
+/// loops that are its last users.
 static Value findOriginal(Value tensor,
                           function_ref<bool(Operation *)> mayPass) {
   while (auto result = dyn_cast<OpResult>(tensor)) {
     Operation *op = result.getOwner();
-    if (auto loop = dyn_cast<scf::ForOp>(op))
+    if (auto loop = dyn_cast<scf::ForOp>(op);
+        loop && !isNeededAfter(*loop.getTiedLoopInit(result)))
       tensor = loop.getTiedLoopInit(result)->get();
     else if (auto update = dyn_cast<DestinationStyleOpInterface>(op);
              update && mayPass(op))
@@ -44,7 +55,8 @@ SmallVector<Value> attn::overwrite(ImplicitLocOpBuilder &builder,
   return results;
 }
 
-/// The steps of a ring, which never need what they overwrite.
+/// What partitioning emits, such as the steps of a ring, never needs what it
+/// overwrites.
 static bool isAlwaysInPlace(Operation *op) {
   return isa_and_present<AttnDialect>(op->getDialect()) &&
          !isa<LocalUpdateCacheOp>(op);

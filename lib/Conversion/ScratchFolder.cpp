@@ -2,6 +2,7 @@
 
 #include "attn/Conversion/ScratchFolder.h"
 
+#include "attn/Conversion/Output.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -27,10 +28,7 @@ std::string ScratchFolder::getPath(const Twine &name) const {
 }
 
 LogicalResult ScratchFolder::write(const Twine &name, StringRef content) const {
-  if (llvm::Error error = llvm::writeToOutput(getPath(name), [&](auto &os) {
-        os << content;
-        return llvm::Error::success();
-      }))
+  if (llvm::Error error = writeOutput(getPath(name), content))
     return emitError(loc, llvm::toString(std::move(error)));
   return success();
 }

@@ -11,7 +11,7 @@ using RankCosts = ArrayRef<std::pair<int64_t, RankCost>>;
 
 struct FunctionSummary {
   StringAttr name;
-  /// Without a `func.return` that moves nothing.
+  /// Those that move data, and the dialect's own but for hand-overs.
   SmallVector<const OpExplanation *> ops;
   /// Of the ranks on which all ops were costed. Memory is a maximum, not a sum.
   SmallVector<std::pair<int64_t, RankCost>, 0> totals;

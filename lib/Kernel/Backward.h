@@ -44,8 +44,8 @@ private:
   Value allocateStatistics();
 };
 
-/// Two numbers for each query: see `getOffset`, and delta above. They are
-/// columns of one buffer, so that a kernel keeps one address for both.
+/// Two numbers for each query: see `getOffset`, and delta above. They and
+/// the turns are columns of one buffer, so that a kernel keeps one address.
 struct QueryStatistics {
   /// Enough for the row alignment of every target.
   static constexpr int64_t kColumns = 4;

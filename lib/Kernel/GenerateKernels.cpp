@@ -6,6 +6,7 @@
 #include "Generic.h"
 #include "NVIDIA/Plans.h"
 #include "attn/Analysis/IndexSet.h"
+#include "attn/Analysis/Structured.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -29,7 +30,7 @@ public:
 
 private:
   LogicalResult readOptions();
-  LogicalResult checkSharedMemory();
+  LogicalResult checkLaunches();
 
   Target target;
   ForcedPlans forced;
@@ -55,16 +56,52 @@ LogicalResult GenerateKernelsPass::readOptions() {
       succeeded(read(*decodingPlan, /*isPipelined=*/false, forced.decoding)));
 }
 
-LogicalResult GenerateKernelsPass::checkSharedMemory() {
+LogicalResult GenerateKernelsPass::checkLaunches() {
   WalkResult result = getOperation().walk([&](rt::LaunchOp op) -> WalkResult {
+    if (!target.isGpu())
+      return success();
+    constexpr int64_t kMaxParameters = 512;
+    int64_t parameters = std::ssize(op.getScalars());
+    for (Type buffer : op.getBuffers().getTypes())
+      parameters += 1 + cast<MemRefType>(buffer).getRank();
+    if (parameters > kMaxParameters)
+      return emitError(op.getLoc(), "the kernel takes ")
+             << parameters << " addresses, strides and scalars, above a GPU's "
+             << "limit of " << kMaxParameters;
     int64_t bytes = op.getScratchBytes();
-    if (!target.isGpu() || bytes <= target.sharedBytes)
+    if (bytes <= target.sharedBytes)
       return success();
     return emitError(op.getLoc(), "the kernel needs ")
            << bytes << " bytes of shared memory, above " << target.name
            << "'s limit of " << target.sharedBytes;
   });
   return failure(result.wasInterrupted());
+}
+
+/// Puts generics around a product of 16-bit matrices that convert to f32 and
+/// back, as the CPU's BLAS has no other.
+static void widenOperands(rt::MatmulOp op) {
+  ImplicitLocOpBuilder before(op.getLoc(), op),
+      after(op.getLoc(), op->getNextNode());
+  IRRewriter rewriter(op.getContext());
+  auto convert = [&](ImplicitLocOpBuilder &builder, Value from, Value to) {
+    generalize(rewriter, linalg::CopyOp::create(builder, from, to));
+  };
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value narrow = operand.get();
+    auto type = cast<MemRefType>(narrow.getType());
+    if (getByteWidth(type.getElementType()) > 2)
+      continue;
+    Value wide = memref::AllocOp::create(
+        before, memref::getMixedSizes(before, op.getLoc(), narrow),
+        before.getF32Type(), type.getMemorySpace());
+    if (!op.isDpsInit(&operand) || op.getAccumulate())
+      convert(before, narrow, wide);
+    if (op.isDpsInit(&operand))
+      convert(after, wide, narrow);
+    memref::DeallocOp::create(after, wide);
+    operand.set(wide);
+  }
 }
 
 template <typename LocalOp>
@@ -102,7 +139,7 @@ void GenerateKernelsPass::runOnOperation() {
                       LocalBiasBackwardOp, LocalRowBackwardOp, MergeOp, ZerosOp,
                       TakeOp, PutOp, PickOp, PlaceOp, LocalUpdateCacheOp,
                       linalg::GenericOp>(getOperation(), kernels)) ||
-      failed(checkSharedMemory()))
+      failed(checkLaunches()))
     return signalPassFailure();
   getOperation().walk([](VariantOp op) {
     if (op.use_empty())

@@ -53,6 +53,40 @@ static std::optional<unsigned> findSharedReduction(linalg::GenericOp op) {
   return std::nullopt;
 }
 
+static Expr applyAffine(AffineExprKind kind, Expr a, Expr b) {
+  if (kind == AffineExprKind::Add)
+    return a + b;
+  if (kind == AffineExprKind::Mul)
+    return a * b;
+  Value divisor = broadcastLike(b, a);
+  if (kind == AffineExprKind::CeilDiv)
+    return a.apply<arith::CeilDivSIOp>(divisor);
+  Expr quotient = a.apply<arith::FloorDivSIOp>(divisor);
+  return kind == AffineExprKind::Mod ? a - quotient * b : quotient;
+}
+
+/// Bounds of `expr` where each loop runs from 0 to below its extent.
+static std::pair<Expr, Expr> getBounds(AffineExpr expr, ArrayRef<Expr> extents,
+                                       Expr zero) {
+  if (auto loop = dyn_cast<AffineDimExpr>(expr))
+    return {zero, extents[loop.getPosition()] - 1};
+  if (auto number = dyn_cast<AffineConstantExpr>(expr))
+    return {zero.like(number.getValue()), zero.like(number.getValue())};
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  auto [low, high] = getBounds(binary.getLHS(), extents, zero);
+  auto [otherLow, otherHigh] = getBounds(binary.getRHS(), extents, zero);
+  if (expr.getKind() == AffineExprKind::Add)
+    return {low + otherLow, high + otherHigh};
+  // The other operations have a constant on the right.
+  Expr first = applyAffine(expr.getKind(), low, otherLow),
+       last = applyAffine(expr.getKind(), high, otherLow);
+  if (expr.getKind() != AffineExprKind::Mod)
+    return {min(first, last), max(first, last)};
+  Expr staysInPeriod = equal(last - first, high - low);
+  return {select(staysInPeriod, first, zero),
+          select(staysInPeriod, last, otherLow - 1)};
+}
+
 namespace {
 class GenericKernel {
 public:
@@ -62,6 +96,8 @@ public:
 
 private:
   void passOperands();
+  /// Fails the call if an index such as `i + j` would leave its operand.
+  void checkIndices();
   /// How many vectors some loops have, given the extents of all.
   Expr countSteps(ArrayRef<unsigned> loops, ArrayRef<Expr> sizes,
                   Expr one) const;
@@ -166,6 +202,28 @@ void GenericKernel::passOperands() {
   }
 }
 
+void GenericKernel::checkIndices() {
+  Expr zero = Expr::constant(host, host.getIndexType(), 0);
+  Expr isEmpty = Expr::constant(host, host.getI1Type(), 0);
+  for (Expr extent : hostExtents)
+    isEmpty = isEmpty | equal(extent, 0);
+  for (OpOperand &operand : op->getOpOperands()) {
+    for (auto [dim, expr] :
+         llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults())) {
+      // The partitioner has compared the extents of plain loops.
+      if (isa<AffineDimExpr>(expr) ||
+          (expr == 0 && op.getShape(&operand)[dim] > 0))
+        continue;
+      auto [low, high] = getBounds(expr, hostExtents, zero);
+      Expr last = getSize(host, operand.get(), dim) - 1;
+      for (Expr index : {low, high})
+        CheckOp::create(host, "an index of an operand",
+                        select(isEmpty, zero, index), zero,
+                        select(isEmpty, zero, last));
+    }
+  }
+}
+
 Expr GenericKernel::countSteps(ArrayRef<unsigned> loops, ArrayRef<Expr> sizes,
                                Expr one) const {
   Expr count = one;
@@ -200,15 +258,7 @@ Expr GenericKernel::evaluate(AffineExpr expr, bool inAllLanes) {
   auto binary = cast<AffineBinaryOpExpr>(expr);
   Expr a = evaluate(binary.getLHS(), inAllLanes),
        b = evaluate(binary.getRHS(), inAllLanes);
-  if (expr.getKind() == AffineExprKind::Add)
-    return a + b;
-  if (expr.getKind() == AffineExprKind::Mul)
-    return a * b;
-  Value divisor = broadcastLike(b, a);
-  if (expr.getKind() == AffineExprKind::CeilDiv)
-    return a.apply<arith::CeilDivSIOp>(divisor);
-  Expr quotient = a.apply<arith::FloorDivSIOp>(divisor);
-  return expr.getKind() == AffineExprKind::Mod ? a - quotient * b : quotient;
+  return applyAffine(expr.getKind(), a, b);
 }
 
 SmallVector<Expr> GenericKernel::locate(OpOperand *operand, bool inAllLanes) {
@@ -253,21 +303,16 @@ Expr GenericKernel::load(OpOperand *operand) {
                   .to(type)};
         });
   }
-  return array.holdsFlags
-             ? equal(value.front(), 0) ^ 1
-             : value.front().to(Inliner::convertType(array.start.element));
+  return array.decode(
+      value.front().to(Inliner::convertType(array.start.element)));
 }
 
 void GenericKernel::store(OpOperand *operand, Expr value) {
   const DeviceArray &array = arrays[operand->getOperandNumber()];
-  auto convert = [&](Expr given) {
-    return array.holdsFlags ? given.toUnsigned(array.start.element)
-                            : given.to(array.start.element);
-  };
   if (!isInside)
     return array.at(locate(operand, /*inAllLanes=*/false))
-        .store(convert(value));
-  value = convert(broadcastLike(value, *isInside));
+        .store(array.encode(value));
+  value = array.encode(broadcastLike(value, *isInside));
   access(
       operand, {}, [&](Pointer first) { first.storeLanes(value, *isInside); },
       [&](ArrayRef<Expr> at) { array.write(at, value, *isInside); });
@@ -358,6 +403,7 @@ void GenericKernel::reduceAcrossLanes() {
 
 void GenericKernel::emit() {
   passOperands();
+  checkIndices();
   // Enough to repay the start of a block.
   int64_t threads = workgroup.getThreadCount();
   int64_t perBlock = !reductionLoops.empty()
@@ -387,28 +433,4 @@ void GenericKernel::emit() {
 
 void attn::emitKernels(KernelModule &kernels, linalg::GenericOp op) {
   GenericKernel(kernels, op).emit();
-}
-
-void attn::widenOperands(rt::MatmulOp op) {
-  ImplicitLocOpBuilder before(op.getLoc(), op),
-      after(op.getLoc(), op->getNextNode());
-  IRRewriter rewriter(op.getContext());
-  auto convert = [&](ImplicitLocOpBuilder &builder, Value from, Value to) {
-    generalize(rewriter, linalg::CopyOp::create(builder, from, to));
-  };
-  for (OpOperand &operand : op->getOpOperands()) {
-    Value narrow = operand.get();
-    auto type = cast<MemRefType>(narrow.getType());
-    if (getByteWidth(type.getElementType()) > 2)
-      continue;
-    Value wide = memref::AllocOp::create(
-        before, memref::getMixedSizes(before, op.getLoc(), narrow),
-        before.getF32Type(), type.getMemorySpace());
-    if (!op.isDpsInit(&operand) || op.getAccumulate())
-      convert(before, narrow, wide);
-    if (op.isDpsInit(&operand))
-      convert(after, wide, narrow);
-    memref::DeallocOp::create(after, wide);
-    operand.set(wide);
-  }
 }

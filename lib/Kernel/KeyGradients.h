@@ -1,8 +1,9 @@
 //===- KeyGradients.h - dK and dV of a block of keys ----------------------===//
 //
 // The scores are computed transposed, with the keys as rows, so that P^T and
-// dS^T are left operands as they are. Queries that overhang need no mask: their
-// Q, dout and statistics are zero.
+// dS^T are left operands as they are. Queries that overhang need no mask, since
+// their Q, dout and statistics are zero, unless a clause or a region reads
+// them.
 //
 //===----------------------------------------------------------------------===//
 

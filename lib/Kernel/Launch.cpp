@@ -93,10 +93,11 @@ std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
   if (stack)
     tensor.stackStride = array.strides.front();
   tensor.strides.assign(ArrayRef(array.strides).drop_front(stack));
-  // A temporary's aligned rows are never repacked, and a constant stride takes
-  // no register.
+  // Dense, aligned rows keep their stride even if the runtime repacks the view,
+  // and a constant takes no register.
   int64_t rowStride = type.getStridesAndOffset().first[stack + kRowDim];
   if (hasFeatures && ShapedType::isStatic(rowStride) &&
+      rowStride == type.getShape().back() &&
       rowStride * getByteWidth(type.getElementType()) % rowAlignments.back() ==
           0)
     tensor.strides[kRowDim] = tensor.strides[kRowDim].like(rowStride);

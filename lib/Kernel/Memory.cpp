@@ -3,6 +3,7 @@
 #include "Memory.h"
 
 #include "attn/Analysis/Control.h"
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
 
@@ -54,7 +55,7 @@ static Pointer asBits(Pointer pointer) {
 }
 
 Expr Pointer::read(Expr offset, std::optional<Expr> condition) const {
-  if (element.isF16() || element.isBF16())
+  if (isNarrowReal(element))
     return asBits(*this).read(offset, condition).bitcast(element);
   ImplicitLocOpBuilder &builder = address.getBuilder();
   Expr isRead =
@@ -112,6 +113,5 @@ Expr DeviceArray::getOffset(ArrayRef<Expr> indices) const {
 
 Expr DeviceArray::read(ArrayRef<Expr> indices,
                        std::optional<Expr> condition) const {
-  Expr value = start.read(getOffset(indices), condition);
-  return holdsFlags ? equal(value, 0) ^ 1 : value;
+  return decode(start.read(getOffset(indices), condition));
 }

@@ -48,6 +48,14 @@ struct DeviceArray {
     start.write(getOffset(indices), value, condition);
   }
   Expr getOffset(ArrayRef<Expr> indices) const;
+  /// These convert from and to what is stored.
+  Expr decode(Expr stored) const {
+    return holdsFlags ? equal(stored, 0) ^ 1 : stored;
+  }
+  Expr encode(Expr value) const {
+    return holdsFlags ? value.toUnsigned(start.element)
+                      : value.to(start.element);
+  }
 
   Pointer start;
   SmallVector<Expr, 4> strides;

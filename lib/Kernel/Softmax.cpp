@@ -3,6 +3,7 @@
 #include "Softmax.h"
 
 #include "Elementary.h"
+#include "attn/Analysis/Softmax.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -10,12 +11,8 @@ using namespace mlir::attn;
 
 static Expr larger(Expr a, Expr b) { return max(a, b); }
 
-/// Where a row's reference starts: from -inf, a row without a key would compute
-/// -inf minus -inf. No score lies below this and above -inf.
-static Expr getLowestFinite(Expr model) {
-  return getElementTypeOrSelf(model).isF64()
-             ? model.like(std::numeric_limits<double>::lowest())
-             : model.like(std::numeric_limits<float>::lowest());
+static Expr getLowestLike(Expr model) {
+  return model.like(getLowestFinite(getElementTypeOrSelf(model)));
 }
 
 void AllowedColumns::mask(Tile &scores, Expr isNeeded, Expr firstColumn,
@@ -41,8 +38,7 @@ void AllowedColumns::mask(Tile &scores, Expr isNeeded, Expr firstColumn,
 }
 
 ScoreScale::ScoreScale(double scale) : factor(scale), remainder(1) {
-  // The factor must keep the order of the scores and -inf, even in f32.
-  if (!(scale > 1e-30 && scale < 1e30))
+  if (!keepsOrder(scale))
     std::swap(factor, remainder);
 }
 
@@ -57,7 +53,7 @@ PartialSoftmax::PartialSoftmax(Workgroup &workgroup, int64_t valueSize,
   accumulator->fill(0);
   for (Expr row : workgroup.getRowIndices()) {
     Expr model = row.like(0).to(workgroup.getScoreType());
-    reference.push_back(getLowestFinite(model));
+    reference.push_back(getLowestLike(model));
     sum.push_back(model.like(0));
   }
 }
@@ -152,7 +148,7 @@ void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount) {
   };
   for (unsigned slot : llvm::seq<unsigned>(reference.size())) {
     // Without a key, it may be a row of zeros.
-    Expr theirs = select(equal(otherSum[slot], 0), getLowestFinite(sum[slot]),
+    Expr theirs = select(equal(otherSum[slot], 0), getLowestLike(sum[slot]),
                          otherReference[slot]);
     Expr top = max(reference[slot], theirs);
     ownWeight.push_back(getWeight(reference[slot], top));
@@ -172,7 +168,7 @@ Rows PartialSoftmax::finish(std::optional<Expr> sink) {
          weight = top.like(1);
     if (sink) {
       // A merge in the scale of the final scores, which the sink is in.
-      Expr own = select(equal(total, 0), getLowestFinite(top), top);
+      Expr own = select(equal(total, 0), getLowestLike(top), top);
       top = max(own, *sink);
       auto weigh = [&](Expr score) {
         return workgroup.exp2((score - top) * llvm::numbers::log2e);
@@ -196,7 +192,7 @@ Expr attn::getOffset(Expr logSumExp) {
 }
 
 Expr attn::getFiniteOffset(Expr logSumExp) {
-  return minOrNaN(getOffset(logSumExp), 0 - getLowestFinite(logSumExp));
+  return minOrNaN(getOffset(logSumExp), 0 - getLowestLike(logSumExp));
 }
 
 Expr attn::getExponent(Expr product, double scale, Expr offset) {

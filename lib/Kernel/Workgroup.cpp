@@ -35,9 +35,11 @@ void Workgroup::shareLoop(Expr begin, Expr end, const Carried &carried,
 }
 
 Expr Workgroup::exp2OfAny(Expr x) {
-  // This power is the first to be infinite.
-  return exp2(
-      minOrNaN(x, getElementTypeOrSelf(x).isF64() ? DBL_MAX_EXP : FLT_MAX_EXP));
+  // This power is the first to be infinite. `exp2` may round an exponent up to
+  // it, so the last doubling is a step of its own.
+  int limit = getElementTypeOrSelf(x).isF64() ? DBL_MAX_EXP : FLT_MAX_EXP;
+  Expr doubling = select(limit - 1 < x, x.like(1), x.like(0));
+  return exp2(minOrNaN(x, limit) - doubling) * (1 + doubling);
 }
 
 Expr Workgroup::tanh(Expr x) {

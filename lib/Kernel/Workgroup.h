@@ -26,8 +26,8 @@ public:
   virtual Expr get(Element at) = 0;
 };
 
-/// Adds products to an f32 matrix that other workgroups add to at the same
-/// time.
+/// Adds products to a matrix of the score type that other workgroups add to at
+/// the same time.
 class SharedSum {
 public:
   /// The matrix has room for a multiple of this many columns.

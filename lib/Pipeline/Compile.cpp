@@ -111,6 +111,8 @@ attn::compileToLibrary(ModuleOp module, const CompileOptions &options) {
   };
   SmallVector<LibraryInterface::Variant> variants;
   for (const Target &target : options.targets) {
+    if (&target != llvm::find(options.targets, target))
+      continue;
     OwningOpRef<ModuleOp> copy = module.clone();
     variants.push_back({target});
     if (failed(addObject(
@@ -152,6 +154,11 @@ LogicalResult attn::annotate(ModuleOp module, StringRef mesh,
 }
 
 FailureOr<Explanation> attn::explain(ModuleOp module) {
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function->hasAttr(AttnDialect::kPartitioned))
+      return function.emitError(
+          "cannot explain a function that is already "
+          "partitioned; pass the program that it is from");
   Explanation explanation;
   if (failed(runPasses(module, [&](OpPassManager &pm) {
         pm.addPass(createRaisePass());

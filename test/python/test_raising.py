@@ -107,6 +107,12 @@ def test_raised(text):
     assert sum(CASES[text].check(CPU).per_rank("scores_computed")) > 0
 
 
+def test_shared_terms_are_not_taken_apart_without_end():
+    halves = "%t0 = arith.mulf %b, %half : f32;"
+    halves += "".join(f"%t{n + 1} = arith.addf %t{n}, %t{n} : f32;" for n in range(40))
+    assert "attn.sdpa" in raise_ir(attention(halves + "%r = arith.addf %a, %t40 : f32", None))
+
+
 def test_softmax_along_the_queries_stays_and_is_partitioned():
     def reference(q, k, v, m):
         weights = np.exp(q @ k.swapaxes(2, 3) / 2)

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 from e2e_programs import Attention, split
-from e2e_tools import attempt, simulated, tool
+from e2e_tools import attempt, simulated, succeed, tool
 
 CASE = Attention(queries=8, keys=8, head_size=16)
 IR = CASE.forward().ir
@@ -83,6 +83,28 @@ def test_invalid_program(refused, command, ir, cause):
 )
 def test_compile_options(refused, options, cause):
     refused(f"attn-compile {options}", cause)
+
+
+@pytest.mark.parametrize("command", ["attn-opt", "attn-compile --explain=html"])
+def test_a_full_disk(refused, command):
+    without_room = "sh", "-c", 'ulimit -f 0; exec "$@"', "sh"
+    blocked = "env", "--block-signal=XFSZ", *without_room
+    refused(f"{command} model.mlir -o old.ptx", "old.ptx", "too large", launcher=blocked)
+
+
+def test_output_goes_through_a_link_and_into_a_pipe(tmp_path):
+    (tmp_path / "target").write_text("an earlier output")
+    (tmp_path / "link").symlink_to("target")
+    (tmp_path / "pipe").symlink_to("/proc/self/fd/1")
+    succeed(tool("attn-opt"), "-o", tmp_path / "link", input=IR)
+    piped = succeed(tool("attn-opt"), "-o", tmp_path / "pipe", input=IR).stdout
+    assert "attn.sdpa" in piped
+    assert (tmp_path / "target").read_text() == piped
+
+
+def test_explaining_one_rank(refused):
+    local = succeed(tool("attn-opt"), "--attn-shard-pipeline", input=IR).stdout
+    refused("attn-compile model.mlir --explain", "model.mlir:", "already partitioned", ir=local)
 
 
 def test_compile_without_a_function(refused):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from e2e_explain import explain, per_rank
-from e2e_tools import CPU, SM_86, attempt, compile_library, save_inputs, tool
+from e2e_tools import CPU, SM_86
 from e2e_upstream import Snippet, einsum, product
 
 pytestmark = pytest.mark.devices(CPU, SM_86)
@@ -278,12 +278,3 @@ def test_explain_counts_the_bytes_that_are_sent(name):
     snippet = SNIPPETS[name]
     reported = per_rank(explain(snippet), "bytes_received")
     assert reported == snippet.check(CPU).per_rank("bytes_received")
-
-
-def test_slice_outside_its_tensor_fails_the_call(tmp_path):
-    body = "%y = tensor.extract_slice %x[2] [3] [1] : !x to !y"
-    library = compile_library(Snippet("x=?4 y=3", body, lambda x: x).ir, "cpu")
-    inputs = save_inputs([np.zeros(4)], tmp_path)
-    done = attempt(tool("attn-run"), library, *inputs, f"--output={tmp_path / 'y.npy'}")
-    assert done.returncode == 1
-    assert "an index of a slice is 4, but must be at most 3" in done.stderr

@@ -1,5 +1,6 @@
 //===- attn-compile.cpp - From an IR file to a shared library -------------===//
 
+#include "attn/Conversion/Output.h"
 #include "attn/Explain/Explain.h"
 #include "attn/Pipeline/Compile.h"
 #include "attn/Pipeline/Pipelines.h"
@@ -114,15 +115,6 @@ static void requireWritable(StringRef path) {
           "'" + path + "' is the input");
 }
 
-/// Replaces `path` only once `content` is on disk and `then` has succeeded.
-static llvm::Error write(StringRef path, StringRef content,
-                         function_ref<llvm::Error()> then = nullptr) {
-  return llvm::writeToOutput(path, [&](raw_ostream &os) -> llvm::Error {
-    os << content;
-    return then ? then() : llvm::Error::success();
-  });
-}
-
 static LogicalResult compile(ModuleOp module, const CompileOptions &options) {
   // A copy, because the linker resets all command-line options.
   std::string path = output;
@@ -130,7 +122,7 @@ static LogicalResult compile(ModuleOp module, const CompileOptions &options) {
   if (emit == Emit::Ptx) {
     FailureOr<std::string> ptx = compileToPtx(module, options);
     if (succeeded(ptx))
-      check(write(path, *ptx));
+      check(writeOutput(path, *ptx));
     return ptx;
   }
 
@@ -141,8 +133,8 @@ static LogicalResult compile(ModuleOp module, const CompileOptions &options) {
   requireWritable(header);
   FailureOr<CompiledLibrary> library = compileToLibrary(module, options);
   if (succeeded(library))
-    check(write(path, library->sharedObject,
-                [&] { return write(header, library->header); }));
+    check(writeOutput(path, library->sharedObject,
+                      [&] { return writeOutput(header, library->header); }));
   return library;
 }
 
@@ -158,7 +150,7 @@ static LogicalResult writeReport(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream os(text);
   print(*explanation, os);
-  check(write(path, text));
+  check(writeOutput(path, text));
   return success();
 }
 

@@ -1,5 +1,6 @@
 //===- attn-opt.cpp - mlir-opt with the attn dialect ----------------------===//
 
+#include "attn/Conversion/Output.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "attn/Pipeline/Source.h"
 #include "mlir/InitAllDialects.h"
@@ -34,8 +35,5 @@ int main(int argc, char **argv) {
           output == "-" ? static_cast<raw_ostream &>(llvm::outs()) : buffer,
           std::move(source), registry, config)))
     return EXIT_FAILURE;
-  check(llvm::writeToOutput(output, [&](raw_ostream &os) {
-    os << result;
-    return llvm::Error::success();
-  }));
+  check(attn::writeOutput(output, result));
 }

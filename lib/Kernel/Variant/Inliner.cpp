@@ -3,6 +3,7 @@
 #include "Inliner.h"
 
 #include "attn/Analysis/Defined.h"
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Kernel/Target.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -27,8 +28,6 @@ Expr Capture::read(ArrayRef<Expr> indices) const {
 OperandRange Inliner::getScalarOperands(Operation *op) {
   return op->getOperands().drop_front(isa<tensor::ExtractOp>(op));
 }
-
-static bool isNarrowReal(Type type) { return type.isF16() || type.isBF16(); }
 
 Type Inliner::convertType(Type type) {
   if (isNarrowReal(type))
@@ -109,7 +108,11 @@ Expr Inliner::inlineFunction(Operation *op, ArrayRef<Expr> operands) const {
       .Case([&](TanhOp) { return workgroup.tanh(x); })
       .Case([&](PowFOp) { return callLibrary("pow", operands); })
       .Case([&](FPowIOp) {
-        return callLibrary("pow", {x, operands[1].to(getElementTypeOrSelf(x))});
+        // As a float, a large exponent would lose its parity.
+        Expr size = callLibrary(
+            "pow", {getSize(), operands[1].to(getElementTypeOrSelf(x))});
+        return select(equal(operands[1] & 1, 0), size,
+                      size.apply<CopySignOp>(Value(x)));
       })
       .Case([&](arith::RemFOp) { return callLibrary("fmod", operands); })
       .Case<AcosOp, AcoshOp, AsinOp, AsinhOp, AtanOp, Atan2Op, AtanhOp, CbrtOp,
@@ -144,9 +147,7 @@ SmallVector<Expr> Inliner::inlineInstruction(Operation *op,
     state.addTypes(vector ? vector.clone(type) : type);
   if (isa<arith::CmpIOp, arith::CmpFOp>(op))
     state.addAttribute("predicate", op->getAttr("predicate"));
-  // Every kernel must agree on `where` to the last bit, but not on a score.
-  bool isInScore = isa<FloatType>(op->getBlock()->getArgument(0).getType());
-  if (isInScore && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+  if (fusesMultiplyAdd && isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
     state.addAttribute("fastmath", builder.getAttr<arith::FastMathFlagsAttr>(
                                        arith::FastMathFlags::contract));
 

@@ -24,9 +24,12 @@ struct Capture {
 
 class Inliner {
 public:
-  Inliner(Workgroup &workgroup, ArrayRef<Capture> captures)
+  /// Only a score may have its products left unrounded. Every kernel must agree
+  /// on `where` to the last bit.
+  Inliner(Workgroup &workgroup, ArrayRef<Capture> captures,
+          bool fusesMultiplyAdd = false)
       : workgroup(workgroup), builder(workgroup.getBuilder()),
-        captures(captures) {}
+        captures(captures), fusesMultiplyAdd(fusesMultiplyAdd) {}
 
   /// `scalars` are the arguments before the captures. Returns what is yielded.
   SmallVector<Expr> inlineBody(Block &body, ArrayRef<Expr> scalars) const;
@@ -48,6 +51,7 @@ private:
   Workgroup &workgroup;
   ImplicitLocOpBuilder &builder;
   ArrayRef<Capture> captures;
+  bool fusesMultiplyAdd;
 };
 
 } // namespace mlir::attn

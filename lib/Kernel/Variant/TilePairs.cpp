@@ -57,11 +57,13 @@ Expr TilePairs::read(const DeviceArray &pairs, Element at) const {
 SmallVector<Expr> TilePairs::callRegion(Block &body,
                                         SmallVector<Expr> arguments,
                                         Element at) const {
+  bool isScore = !arguments.empty();
   Type i64 = globalBatch.getType();
   auto [query, key] = getPositions(at);
   arguments.append({globalBatch, globalHeads[at.slot], query.toUnsigned(i64),
                     key.toUnsigned(i64)});
-  return Inliner(workgroup, operands.captures).inlineBody(body, arguments);
+  return Inliner(workgroup, operands.captures, /*fusesMultiplyAdd=*/isScore)
+      .inlineBody(body, arguments);
 }
 
 TilePairs::Score TilePairs::getScore(Expr product, Element at,

@@ -47,3 +47,78 @@ func.func @f(%x: tensor<f32>) -> tensor<1x1x1x1x1x1x1x1x1xf32> {
   %y = tensor.expand_shape %x [] output_shape [1, 1, 1, 1, 1, 1, 1, 1, 1] : tensor<f32> into tensor<1x1x1x1x1x1x1x1x1xf32>
   return %y : tensor<1x1x1x1x1x1x1x1x1xf32>
 }
+
+// -----
+
+func.func @f(%x: tensor<4x4xf32>, %y: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  // expected-error @below {{for a result; its dimensions must be the parallel loops}}
+  %r = linalg.generic {iterator_types = ["parallel", "parallel"],
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, 2 * j)>]}
+      ins(%x : tensor<4x4xf32>) outs(%y : tensor<4x8xf32>) {
+  ^bb0(%new: f32, %old: f32):
+    linalg.yield %new : f32
+  } -> tensor<4x8xf32>
+  return %r : tensor<4x8xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<4x4xf32>, %y: tensor<4x4x4xf32>) -> tensor<4x4x4xf32> {
+  // expected-error @below {{for a result; its dimensions must be the parallel loops}}
+  %r = linalg.generic {iterator_types = ["parallel", "parallel"],
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, i, j)>]}
+      ins(%x : tensor<4x4xf32>) outs(%y : tensor<4x4x4xf32>) {
+  ^bb0(%new: f32, %old: f32):
+    linalg.yield %new : f32
+  } -> tensor<4x4x4xf32>
+  return %r : tensor<4x4x4xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<4x4xf32>, %y: tensor<2x4x4xf32>) -> tensor<2x4x4xf32> {
+  // expected-error @below {{for a result; its dimensions must be the parallel loops}}
+  %r = linalg.generic {iterator_types = ["parallel", "parallel"],
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (0, i, j)>]}
+      ins(%x : tensor<4x4xf32>) outs(%y : tensor<2x4x4xf32>) {
+  ^bb0(%new: f32, %old: f32):
+    linalg.yield %new : f32
+  } -> tensor<2x4x4xf32>
+  return %r : tensor<2x4x4xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<4x4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{for a result; its dimensions must be the parallel loops}}
+  %r = linalg.generic {iterator_types = ["parallel", "parallel"],
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>]}
+      ins(%x : tensor<4x4xf32>) outs(%y : tensor<4xf32>) {
+  ^bb0(%new: f32, %old: f32):
+    linalg.yield %new : f32
+  } -> tensor<4xf32>
+  return %r : tensor<4xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<4x4xf32>, %y: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  // expected-error @below {{for a result; its dimensions must be the parallel loops}}
+  %r = linalg.generic {iterator_types = ["parallel", "reduction"],
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>]}
+      ins(%x : tensor<4x4xf32>) outs(%y : tensor<4x4xf32>) {
+  ^bb0(%new: f32, %old: f32):
+    linalg.yield %new : f32
+  } -> tensor<4x4xf32>
+  return %r : tensor<4x4xf32>
+}
+
+// -----
+
+func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @below {{has 4 bytes of data, but its type takes 32}}
+  %weights = arith.constant dense_resource<short> : tensor<8xf32>
+  %y = arith.addf %x, %weights : tensor<8xf32>
+  return %y : tensor<8xf32>
+}
+{-# dialect_resources: {builtin: {short: "0x040000000000803F"}} #-}

@@ -44,8 +44,14 @@ func.func @f(%x: tensor<8xf32>) {
 // -----
 
 // expected-error @below {{only ranked tensors without an encoding can be partitioned, not 'f32'}}
-func.func @f(%x: f32) {
+func.func @f(%x: f32, %y: tensor<8xf32> {attn.sharding = #attn.sharding<@mesh, [{}]>}) {
   return
+}
+attn.mesh @mesh <x = 2>
+
+// This is nothing of ours.
+func.func @identity(%x: f32) -> f32 {
+  return %x : f32
 }
 
 // -----

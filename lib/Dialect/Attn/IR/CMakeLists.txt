@@ -2,6 +2,7 @@ attn_add_library(AttnDialect
   Annotations.cpp
   AttentionOps.cpp
   AttentionSharding.cpp
+  AttentionVerifiers.cpp
   AttnAttrs.cpp
   AttnDialect.cpp
   Bytecode.cpp
@@ -12,6 +13,7 @@ attn_add_library(AttnDialect
   Mesh.cpp
   MeshOps.cpp
   RingOps.cpp
+  ScalarOps.cpp
   Syntax.cpp
   Variant.cpp
   VariantOps.cpp

@@ -24,8 +24,7 @@ static LogicalResult verifySameKind(MoveOp op, bool sums) {
   Type element = from.getElementType();
   if (sums && !element.isF32() && !element.isF64())
     return op.emitOpError("sums f32 or f64, not ") << element;
-  bool rounds = sums && element.isF32() &&
-                isa<Float16Type, BFloat16Type>(to.getElementType());
+  bool rounds = sums && roundsTo(element, to.getElementType());
   if (from.getRank() != to.getRank() ||
       (element != to.getElementType() && !rounds))
     return op.emitOpError("cannot change the rank or element type, but moves ")

@@ -59,8 +59,7 @@ static LogicalResult verifyRows(Operation *op, Value rows,
   auto type = cast<ShapedType>(rows.getType());
   int64_t rank = type.getRank();
   if (rank < kFeatureDim || rank > kPartialRank ||
-      !isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(
-          type.getElementType()) ||
+      !isSupportedReal(type.getElementType()) ||
       (rank > kFeatureDim + mayBeBias && type.isDynamicDim(rank - 1)) ||
       (rank == kPartialRank && type.getDimSize(0) != 1))
     return op->emitOpError(

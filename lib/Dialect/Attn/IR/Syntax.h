@@ -7,10 +7,11 @@
 
 namespace mlir::attn {
 
-/// `{cp} zigzag`
+/// `{pp = 1}`
 ParseResult parseStage(AsmParser &parser, StageAttr &stage);
 void printStage(AsmPrinter &printer, Operation *op, StageAttr stage);
 
+/// `{cp} zigzag`
 ParseResult parseSplit(AsmParser &parser, SplitAttr &split);
 void printSplit(AsmPrinter &printer, Operation *, SplitAttr split);
 

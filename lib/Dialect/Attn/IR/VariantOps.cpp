@@ -90,8 +90,7 @@ static LogicalResult verifyElementMove(ElementsOp op) {
            succeeded(verifyCompatibleDims(
                {from.getDimSize(dim), to.getDimSize(dim)}));
   });
-  bool rounds = isa<PickOp>(*op) && element.isF32() &&
-                isa<Float16Type, BFloat16Type>(to.getElementType());
+  bool rounds = isa<PickOp>(*op) && roundsTo(element, to.getElementType());
   if (!keepsExtents || !isSupportedElement(element) ||
       (element != to.getElementType() && !rounds))
     return op.emitOpError("cannot move ") << from << " to " << to;

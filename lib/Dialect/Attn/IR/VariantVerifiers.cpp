@@ -4,19 +4,10 @@
 
 #include "attn/Dialect/Attn/IR/Limits.h"
 #include "attn/Dialect/Attn/IR/Variant.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::attn;
-
-bool attn::isSupportedElement(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
-                              type.getIntOrFloatBitWidth());
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-}
 
 LogicalResult attn::verifyClauseNames(Operation *op, ValueRange operands,
                                       ArrayAttr names,
@@ -158,26 +149,6 @@ LogicalResult attn::verifySignatures(Operation *op, const Variant &variant,
   return failure(
       failed(verify("score", variant.score, score, score)) ||
       failed(verify("where", variant.where, {}, builder.getI1Type())));
-}
-
-LogicalResult attn::verifyInlinable(Operation &op) {
-  if (isa<math::IPowIOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
-    return op.emitOpError("cannot be inlined into a kernel");
-  if (!isa<tensor::ExtractOp>(op) &&
-      !isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()))
-    return op.emitOpError("cannot be inlined into a kernel; only arith, math "
-                          "and tensor.extract ops can");
-  for (Type type : op.getResultTypes())
-    if (!type.isIndex() && !isSupportedElement(type))
-      return op.emitOpError("cannot be inlined into a kernel with a result of ")
-             << type
-             << "; expected index, i1, i8, i16, i32, i64, f16, bf16, f32 or "
-                "f64";
-  if (auto rounding = dyn_cast<arith::TruncFOp>(op);
-      rounding && rounding.getRoundingmode())
-    return op.emitOpError(
-        "cannot be inlined into a kernel with a rounding mode");
-  return success();
 }
 
 LogicalResult attn::verifyOwnVariant(Operation *op, const Variant &variant) {

@@ -33,7 +33,7 @@ LogicalResult verifySharding(EmitErrorFn emitError, Operation *user,
                              Attribute sharding, Type type);
 
 /// Rules A1 to A3, A6 and A7 for Q, K, V, out, lse, dout, dQ, dK and dV.
-/// Those after V may be null or left out. With `wideGradients`, the last
+/// All but Q may be null or left out. With `wideGradients`, the last
 /// three may have the elements of lse.
 LogicalResult verifyAttention(Operation *op, ArrayRef<Value> tensors,
                               FloatAttr scale, bool wideGradients = false);

@@ -185,9 +185,10 @@ bool attn::needsPartitioning(func::FuncOp function) {
   if (function.isExternal() || function->hasAttr(AttnDialect::kPartitioned))
     return false;
   if (isAnnotated(function.getArgAttrsAttr()) ||
-      isAnnotated(function.getResAttrsAttr()) ||
-      isa<func::ReturnOp>(function.front().front()))
+      isAnnotated(function.getResAttrsAttr()))
     return true;
+  if (isa<func::ReturnOp>(function.front().front()))
+    return llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<TensorType>);
   return function
       .walk([](Operation *op) {
         return isa<ShardableOpInterface>(op) ||

@@ -2,6 +2,7 @@
 
 #include "BlockPartitioner.h"
 
+#include "PartitionOp.h"
 #include "Rules.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -43,7 +44,7 @@ Shard BlockPartitioner::describeSourceless(Value tensor) {
   for (int64_t extent : type.getShape())
     shard.extents.push_back(ShapedType::isStatic(extent)
                                 ? builder.getConstant(extent)
-                                : builder.getScalar(*size++));
+                                : builder.getSize(*size++));
   return shard;
 }
 

@@ -19,6 +19,7 @@ attn_add_library(AttnTransforms
   MicroBatches.cpp
   OpPartitioner.cpp
   Partition.cpp
+  PartitionOp.cpp
   PendingSums.cpp
   Pipeline.cpp
   Planner.cpp

@@ -3,6 +3,7 @@
 #include "LocalBuilder.h"
 
 #include "attn/Analysis/IndexSet.h"
+#include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -118,6 +119,15 @@ LocalBuilder::getScalars(ArrayRef<OpFoldResult> wholes) const {
     auto value = dyn_cast<Value>(number);
     return value ? getScalar(value) : number;
   });
+}
+
+Value LocalBuilder::getSize(OpFoldResult whole) {
+  std::optional<int64_t> known = getConstantIntValue(whole);
+  Value size = known ? getConstant(*known) : getScalar(cast<Value>(whole));
+  if (known ? *known < 0 : !cast<Value>(whole).getDefiningOp<tensor::DimOp>())
+    CheckOp::create(*this, "a size", size, getConstant(0),
+                    getConstant(kMaxExtent));
+  return size;
 }
 
 Operation *LocalBuilder::cloneLocal(Operation *op, ValueRange tensors,

@@ -60,6 +60,8 @@ public:
   void setScalar(Value whole, Value local) { scalars[whole] = local; }
   Value getScalar(Value whole) const { return scalars.lookup_or(whole, whole); }
   SmallVector<OpFoldResult> getScalars(ArrayRef<OpFoldResult> wholes) const;
+  /// For a number of elements. The call fails if it is negative.
+  Value getSize(OpFoldResult whole);
   /// @}
 
   /// Copies `op`, with `tensors` in place of its `getTensorOperands`.

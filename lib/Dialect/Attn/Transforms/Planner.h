@@ -15,18 +15,6 @@
 
 namespace mlir::attn {
 
-/// Whether `op` only hands tensors on: out of a function, or into a loop or its
-/// next iteration.
-bool onlyPasses(Operation *op);
-
-/// Emits one rank's share of an op on its `getTensorOperands`. Returns its
-/// tensor results, or those that it hands on, as they are stored. Attention
-/// needs a `strategy` from a `Planner`.
-FailureOr<SmallVector<Shard>> partitionOp(LocalBuilder &builder,
-                                          const Mesh &mesh, Operation *op,
-                                          MutableArrayRef<Shard> operands,
-                                          StrategyAttr strategy);
-
 /// Serves the ops of one function, in order.
 class Planner {
 public:

@@ -266,8 +266,10 @@ std::optional<ShardingRule> attn::findRule(Operation *op) {
       .Case<linalg::LinalgOp, tensor::ConcatOp>(
           [](auto typed) { return getRule(typed); })
       .Case([&](linalg::SoftmaxOp softmax) {
-        return getAlignedRule(
-            op, [&](size_t dim) { return dim != softmax.getDimension(); });
+        ShardingRule rule = getAlignedRule(op, [](size_t) { return true; });
+        rule.factors[rule.tensors[0][softmax.getDimension()].factor].kind =
+            Factor::Whole;
+        return rule;
       })
       .Case([&](tensor::PadOp pad) -> std::optional<ShardingRule> {
         if (!pad.getConstantPaddingValue() || getTensors(op).size() != 2)

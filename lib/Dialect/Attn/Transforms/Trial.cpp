@@ -2,6 +2,7 @@
 
 #include "Trial.h"
 
+#include "PartitionOp.h"
 using namespace mlir;
 using namespace mlir::attn;
 

@@ -64,6 +64,8 @@ private:
   /// Of a result's dimension that no factor gives, or null if only the op can
   /// tell.
   Value computeExtent(size_t dim);
+  /// Compares what the types state with what only the call knows.
+  void checkStatedExtents();
   SmallVector<Value> getLocalValues() const {
     return llvm::map_to_vector(locals, std::mem_fn(&Shard::value));
   }
@@ -159,7 +161,15 @@ Value UpstreamPartitioner::computeExtent(size_t dim) {
     return product;
   }
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
-    return builder.getScalar(cast<Value>(expand.getMixedOutputShape()[dim]));
+    return builder.getSize(expand.getMixedOutputShape()[dim]);
+  if (auto generate = dyn_cast<tensor::GenerateOp>(op))
+    return builder.getSize(
+        generate
+            .getDynamicExtents()[generate.getType().getDynamicDimIndex(dim)]);
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    return Expr(builder, builder.getSize(pad.getMixedLowPad()[dim])) +
+           getExtent(operands[0], dim) +
+           Expr(builder, builder.getSize(pad.getMixedHighPad()[dim]));
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
     return builder.getScalar(
         slice.getSizes()[slice.getType().getDynamicDimIndex(dim)]);
@@ -169,6 +179,27 @@ Value UpstreamPartitioner::computeExtent(size_t dim) {
   for (const Shard &part : operands)
     sum = sum + getExtent(part, dim);
   return sum;
+}
+
+void UpstreamPartitioner::checkStatedExtents() {
+  auto check = [&](StringRef subject, Value actual, Value stated) {
+    if (!isEqualConstantIntOrValue(actual, stated))
+      CheckOp::create(builder, subject, actual, stated, stated);
+  };
+  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
+    const Value *extent = operands[0].extents.begin();
+    for (auto [dim, size] : llvm::enumerate(insert.getMixedSizes()))
+      if (!insert.getDroppedDims()[dim])
+        check("an extent of what is inserted", *extent++,
+              builder.getSize(size));
+  }
+  auto concat = dyn_cast<tensor::ConcatOp>(op);
+  if (!concat && !isa<tensor::PadOp>(op))
+    return;
+  for (auto [dim, extent] : llvm::enumerate(results[0].extents))
+    if (!results[0].wholeType.isDynamicDim(dim) &&
+        (!concat || dim == concat.getDim()))
+      check("an extent of the result", computeExtent(dim), extent);
 }
 
 /// A sum across ranks must hold its initial value once.
@@ -301,6 +332,9 @@ UpstreamPartitioner::narrowSlice(OffsetSizeAndStrideOpInterface slice,
     } else if (factor.kind == Factor::Parallel) {
       sizes[dim] =
           tensor::getMixedSize(builder, builder.getLoc(), local.value, dim);
+      // The slice's type keeps its `?`.
+      if (slice.isDynamicSize(dim))
+        sizes[dim] = Value(get(sizes[dim]));
     } else if (local.wholeType.isDynamicDim(dim) ||
                slice.isDynamicOffset(dim) || slice.isDynamicSize(dim) ||
                slice.isDynamicStride(dim)) {
@@ -325,6 +359,7 @@ Operation *UpstreamPartitioner::build() {
   // The cost model knows no other op, and needs only its results' memory.
   if (builder.isForCosting())
     return nullptr;
+  checkStatedExtents();
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
     return build(expand);
   SmallVector<Type> types(op->getResultTypes());

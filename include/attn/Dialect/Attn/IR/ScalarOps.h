@@ -7,6 +7,15 @@
 
 namespace mlir::attn {
 
+inline bool isNarrowReal(Type type) { return type.isF16() || type.isBF16(); }
+inline bool isSupportedReal(Type type) {
+  return isNarrowReal(type) || type.isF32() || type.isF64();
+}
+/// Whether sums of `narrow` numbers are kept in `wide`, and rounded at the end.
+inline bool roundsTo(Type wide, Type narrow) {
+  return wide.isF32() && isNarrowReal(narrow);
+}
+
 /// Whether a tensor in device memory may have elements of `type`.
 bool isSupportedElement(Type type);
 

@@ -3,6 +3,7 @@
 #include "Steps.h"
 
 #include "Pairs.h"
+#include "attn/Analysis/Softmax.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -16,12 +17,6 @@ struct Partial {
   Value top, sum, accumulator;
 };
 } // namespace
-
-/// Above -inf, so that a row without a key computes no NaN.
-static double getLowestFinite(Type type) {
-  return type.isF64() ? std::numeric_limits<double>::lowest()
-                      : std::numeric_limits<float>::lowest();
-}
 
 static Expr exponential(Expr x) { return x.apply<math::ExpOp>(); }
 static Expr larger(Expr a, Expr b) {
@@ -81,9 +76,8 @@ static SmallVector<Value> finish(ImplicitLocOpBuilder &builder,
   return {out, lse};
 }
 
-/// As for the kernels, a factor that does not keep the order of scores is 1.
 static double getUsable(double factor) {
-  return factor > 1e-30 && factor < 1e30 ? factor : 1;
+  return keepsOrder(factor) ? factor : 1;
 }
 
 /// `model` has the shape of the accumulator.

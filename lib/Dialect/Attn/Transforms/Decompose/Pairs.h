@@ -39,7 +39,6 @@ public:
     prepareCaptures();
   }
 
-  const Variant &getVariant() const { return variant; }
   double getScale() const { return scale; }
 
   /// K or V with a head for each query head, and zeros past the key lengths.

@@ -2,6 +2,7 @@
 
 #include "Operands.h"
 
+#include "Scores.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -22,11 +23,8 @@ static std::optional<double> getFactor(linalg::LinalgOp op) {
   if (result == input)
     return 1;
   auto product = result.getDefiningOp<arith::MulFOp>();
-  FloatAttr number;
-  if (product && product.getLhs() == input &&
-      matchPattern(skipFloatCasts(product.getRhs()), m_Constant(&number)))
-    return number.getValueAsDouble();
-  return std::nullopt;
+  return product && product.getLhs() == input ? getNumber(product.getRhs())
+                                              : std::nullopt;
 }
 
 /// The same element before its heads were collapsed from groups and members.

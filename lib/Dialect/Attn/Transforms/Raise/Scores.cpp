@@ -15,7 +15,7 @@ static Op as(Value scalar) {
   return skipFloatCasts(scalar).getDefiningOp<Op>();
 }
 
-static std::optional<double> getNumber(Value scalar) {
+std::optional<double> attn::getNumber(Value scalar) {
   FloatAttr number;
   if (!matchPattern(skipFloatCasts(scalar), m_Constant(&number)))
     return std::nullopt;
@@ -163,7 +163,8 @@ void Scores::require(Value condition, bool expected) {
   if (getConstantIntValue(condition) &&
       matchPattern(condition, m_Zero()) != expected)
     return;
-  if (expected ? isa_and_present<AndIOp>(op) : isa_and_present<OrIOp>(op)) {
+  if ((expected ? isa_and_present<AndIOp>(op) : isa_and_present<OrIOp>(op)) &&
+      mayTakeApart()) {
     for (Value part : op->getOperands())
       require(part, expected);
     return;
@@ -180,7 +181,7 @@ void Scores::require(Value condition, bool expected) {
 void Scores::add(Value term, double factor) {
   if (getNumber(term) == 0.0)
     return;
-  if (auto sum = as<AddFOp>(term)) {
+  if (auto sum = as<AddFOp>(term); sum && mayTakeApart()) {
     for (Value part : sum.getOperands())
       add(part, factor);
     return;

@@ -8,6 +8,9 @@
 
 namespace mlir::attn {
 
+/// The value of a floating-point constant, through any conversions.
+std::optional<double> getNumber(Value scalar);
+
 /// The score whose softmax along the keys is `weight`, or null.
 Value matchSoftmax(Tracer &tracer, Value weight);
 
@@ -35,8 +38,12 @@ private:
   void require(Value condition, bool expected);
   bool narrowWindow(arith::CmpIOp compare, bool expected);
 
+  /// Shared subexpressions would make taking terms apart exponential.
+  bool mayTakeApart() { return --budget > 0; }
+
   Tracer &tracer;
   Value product;
+  int64_t budget = 256;
   int64_t left = MaskAttr::kOpen, right = MaskAttr::kOpen;
 };
 

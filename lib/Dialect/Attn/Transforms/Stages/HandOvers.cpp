@@ -3,7 +3,7 @@
 #include "Stages.h"
 
 #include "../Annotations.h"
-#include "../Planner.h"
+#include "../PartitionOp.h"
 #include "../Rules.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
