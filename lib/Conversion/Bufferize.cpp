@@ -2,7 +2,9 @@
 
 #include "attn/Conversion/Passes.h"
 
+#include "attn/Analysis/Expr.h"
 #include "attn/Dialect/Runtime/Runtime.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
@@ -16,6 +18,38 @@ namespace mlir::attn {
 
 using namespace mlir;
 using namespace mlir::attn;
+
+/// Upstream's lowering crashes on a group with several dynamic extents.
+static void spellOutStrides(memref::ExpandShapeOp op) {
+  MemRefType type = op.getResultType();
+  if (type.getNumDynamicDims() < 2)
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(builder, op.getSrc());
+  auto [knownStrides, knownOffset] = type.getStridesAndOffset();
+  auto prefer = [&](int64_t known, Value computed) -> OpFoldResult {
+    if (ShapedType::isStatic(known))
+      return builder.getIndexAttr(known);
+    return computed;
+  };
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape(),
+                            strides(type.getRank());
+  for (auto [group, flat] :
+       llvm::zip_equal(op.getReassociationIndices(), source.getStrides())) {
+    Expr stride(builder, flat);
+    for (int64_t dim : llvm::reverse(group)) {
+      strides[dim] = prefer(knownStrides[dim], stride);
+      stride = stride * Expr(builder, getValueOrCreateConstantIndexOp(
+                                          builder, op.getLoc(), sizes[dim]));
+    }
+  }
+  op.replaceAllUsesWith(
+      memref::ReinterpretCastOp::create(builder, type, op.getSrc(),
+                                        prefer(knownOffset, source.getOffset()),
+                                        sizes, strides)
+          .getResult());
+  op.erase();
+}
 
 namespace {
 struct BufferizePass : attn::impl::BufferizePassBase<BufferizePass> {
@@ -42,7 +76,8 @@ struct BufferizePass : attn::impl::BufferizePassBase<BufferizePass> {
     if (failed(
             bufferization::eliminateEmptyTensors(rewriter, getOperation())) ||
         failed(runOneShotBufferize(getOperation(), options, state)))
-      signalPassFailure();
+      return signalPassFailure();
+    getOperation().walk(spellOutStrides);
   }
 };
 } // namespace

@@ -53,11 +53,33 @@ static void replaceAssertion(cf::AssertOp op) {
   op.erase();
 }
 
+/// Upstream's rewrite crashes on a `?` that it can compute.
+static void stateKnownExtents(IRRewriter &rewriter, tensor::PadOp op) {
+  ReifiedRankedShapedTypeDims sizes;
+  if (failed(reifyResultShapes(rewriter, op, sizes)))
+    return;
+  RankedTensorType given = op.getType();
+  SmallVector<int64_t> shape(given.getShape());
+  for (auto [extent, size] : llvm::zip_equal(shape, sizes.front()))
+    extent = getConstantIntValue(size).value_or(extent);
+  if (given.clone(shape) == given)
+    return;
+  op.getResult().setType(given.clone(shape));
+  OpBuilder after(op->getNextNode());
+  auto cast = tensor::CastOp::create(after, op.getLoc(), given, op);
+  op.getResult().replaceAllUsesExcept(cast, cast);
+}
+
 static void spellOut(IRRewriter &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    stateKnownExtents(rewriter, pad);
   TypeSwitch<Operation *>(op)
       .Case(replaceAssertion)
       .Case([&](linalg::SoftmaxOp softmax) {
+        // The decomposition gives its results the type of the input.
+        softmax.getInputMutable().assign(rewriter.createOrFold<tensor::CastOp>(
+            op->getLoc(), softmax.getOutput().getType(), softmax.getInput()));
         if (auto results = softmax.decomposeOperation(rewriter);
             succeeded(results))
           rewriter.replaceOp(op, *results);

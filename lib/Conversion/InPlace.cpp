@@ -39,11 +39,14 @@ static Value findOriginal(Value tensor,
 SmallVector<Value> attn::overwrite(ImplicitLocOpBuilder &builder,
                                    ValueRange values, ValueRange destinations) {
   // Any other value may be a view of a destination, so all such are copied
-  // aside before the first is overwritten.
+  // aside before the first is overwritten. A new tensor can be computed in
+  // the place of only one.
   SmallVector<Value> results(values);
+  DenseSet<Value> placed;
   for (auto [value, destination] : llvm::zip_equal(results, destinations)) {
     Value original = findOriginal(value, [](Operation *) { return true; });
-    if (original != destination && !original.getDefiningOp<tensor::EmptyOp>())
+    if (!placed.insert(value).second ||
+        (original != destination && !original.getDefiningOp<tensor::EmptyOp>()))
       value = bufferization::AllocTensorOp::create(
           builder, cast<RankedTensorType>(value.getType()), ValueRange(),
           value);

@@ -65,6 +65,18 @@ static Expr applyAffine(AffineExprKind kind, Expr a, Expr b) {
   return kind == AffineExprKind::Mod ? a - quotient * b : quotient;
 }
 
+/// Whether `getBounds` may be too wide, as for `i + 1 - 2 (i mod 2)`.
+static bool repeatsLoop(AffineExpr expr) {
+  llvm::SmallDenseSet<AffineExpr> seen;
+  return expr
+      .walk([&](AffineExpr part) {
+        return isa<AffineDimExpr>(part) && !seen.insert(part).second
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 /// Bounds of `expr` where each loop runs from 0 to below its extent.
 static std::pair<Expr, Expr> getBounds(AffineExpr expr, ArrayRef<Expr> extents,
                                        Expr zero) {
@@ -96,7 +108,8 @@ public:
 
 private:
   void passOperands();
-  /// Fails the call if an index such as `i + j` would leave its operand.
+  /// Fails the call if an index such as `i + j` would leave its operand, or
+  /// has it clamped where the host cannot tell.
   void checkIndices();
   /// How many vectors some loops have, given the extents of all.
   Expr countSteps(ArrayRef<unsigned> loops, ArrayRef<Expr> sizes,
@@ -134,6 +147,7 @@ private:
   SmallVector<DeviceArray, 0> arrays;
   DenseMap<Value, Capture> tables;
   DenseMap<Value, Expr> values;
+  DenseMap<std::pair<OpOperand *, size_t>, Expr> clampedExtents;
   /// By loop. An index is that of the first lane.
   SmallVector<Expr> hostExtents, extents, indices;
   /// Vectors, while the indices include that of `laneLoop`.
@@ -215,6 +229,10 @@ void GenericKernel::checkIndices() {
           (expr == 0 && op.getShape(&operand)[dim] > 0))
         continue;
       auto [low, high] = getBounds(expr, hostExtents, zero);
+      if (repeatsLoop(expr)) {
+        low = high = zero;
+        clampedExtents[{&operand, dim}] = launch.passExtent(operand.get(), dim);
+      }
       Expr last = getSize(host, operand.get(), dim) - 1;
       for (Expr index : {low, high})
         CheckOp::create(host, "an index of an operand",
@@ -262,9 +280,15 @@ Expr GenericKernel::evaluate(AffineExpr expr, bool inAllLanes) {
 }
 
 SmallVector<Expr> GenericKernel::locate(OpOperand *operand, bool inAllLanes) {
-  return llvm::map_to_vector(
-      op.getMatchingIndexingMap(operand).getResults(),
-      [&](AffineExpr expr) { return evaluate(expr, inAllLanes); });
+  SmallVector<Expr> place;
+  for (AffineExpr expr : op.getMatchingIndexingMap(operand).getResults()) {
+    Expr index = evaluate(expr, inAllLanes);
+    auto extent = clampedExtents.find({operand, place.size()});
+    place.push_back(extent == clampedExtents.end()
+                        ? index
+                        : clampTo(index, extent->second - 1));
+  }
+  return place;
 }
 
 void GenericKernel::access(OpOperand *operand, const Carried &carried,

@@ -2,10 +2,16 @@
 
 import numpy as np
 import pytest
-from e2e_tools import CPU, SM_86, attempt, compile_library, execute, save_inputs, tool
+from e2e_tools import (
+    CPU,
+    SM_86,
+    compile_library,
+    execute,
+    fail_to_execute,
+)
 from e2e_upstream import Snippet
 
-pytestmark = pytest.mark.devices(CPU, SM_86)
+pytestmark = [pytest.mark.devices(CPU, SM_86), pytest.mark.quick]
 
 LENGTH = """
     %c0 = arith.constant 0 : index
@@ -16,9 +22,15 @@ LENGTH = """
 """
 
 
-def pad(high):
+def pad(high, low=0):
     body = "^bb0(%i: index): tensor.yield %zero : f32"
-    return LENGTH + f"%y = tensor.pad %x low[0] high[{high}] {{{body}}} : !x to !y"
+    return LENGTH + f"%y = tensor.pad %x low[{low}] high[{high}] {{{body}}} : !x to !y"
+
+
+def reshape(sizes):
+    shape = f"tensor<{sizes.count('%')}xindex>"
+    return f"""{LENGTH}%shape = tensor.from_elements {sizes} : {shape}
+        %y = tensor.reshape %x(%shape) : (!x, {shape}) -> !y"""
 
 
 def prefix(op):
@@ -48,7 +60,8 @@ MISFITS = {
     ),
     "concatenation": ("x=? y=8", CONCAT, {"x": 900}, "an extent of the result is 1800"),
     "padding": ("x=? y=8", pad(2), {"x": 900}, "an extent of the result is 902"),
-    "negative padding": ("x=? y=8", pad("%rest"), {"x": 900}, f"{SIZE} -892"),
+    "cropping": ("x=? y=8", pad(-5, 2), {"x": 3}, "the size of a slice is -2"),
+    "reshaping": ("x=? y=?x?", reshape("%n, %c8"), {"x": 3}, "the extent that is expanded is 3"),
     "splat": ("x=? y=?", prefix("tensor.splat %zero[%rest]"), {"x": 9}, f"{SIZE} -1"),
     "generation": (
         "x=? y=?",
@@ -63,21 +76,59 @@ MISFITS = {
 
 
 @pytest.mark.parametrize("name", MISFITS)
-def test_extents_that_do_not_fit_fail_the_call(name, tmp_path):
+def test_extents_that_do_not_fit_fail_the_call(name):
     types, body, lengths, cause = MISFITS[name]
     snippet = Snippet(types, body, lambda: None)
     snippet.arguments = list(lengths)
-    inputs = save_inputs([np.zeros(length) for length in lengths.values()], tmp_path)
-    library = compile_library(snippet.ir, "cpu")
-    done = attempt(tool("attn-run"), library, *inputs, f"--output={tmp_path / 'y.npy'}")
-    assert done.returncode == 1
-    assert "model.mlir:" in done.stderr
-    assert cause in done.stderr
+    arguments = [np.zeros(length) for length in lengths.values()]
+    error = fail_to_execute(CPU, compile_library(snippet.ir, "cpu"), arguments, 1)
+    assert "model.mlir:" in error
+    assert cause in error
 
 
 FITS = {
     "concatenation": Snippet("x=?4 y=8", CONCAT, lambda x: np.tile(x, 2)),
     "padding": Snippet("x=?5 y=8", pad("%rest"), lambda x: np.pad(x, (0, 3))),
+    "padding of a known length": Snippet("x=5 y=?13", pad("%c8"), lambda x: np.pad(x, (0, 8))),
+    "cropping": Snippet("x=?11 y=8", pad("%rest"), lambda x: x[:8]),
+    "shifting": Snippet(
+        "x=6 t=6 y=6",
+        pad(-1, 1).replace("%y", "%t")
+        + "\n%y = linalg.add ins(%t, %x : !t, !x) outs(%x : !x) -> !y",
+        lambda x: x + np.pad(x[:-1], (1, 0)),
+    ),
+    "reshaping": Snippet(
+        "x=?3x?8 y=?8x?3",
+        reshape("%c8, %n"),
+        lambda x: x.reshape(8, 3),
+        "a = 2",
+        {"x": "[{a}, {}]"},
+    ),
+    "reshaping keeps a split": Snippet(
+        "x=?3x?2x32 y=?6x4x8",
+        "%c4 = arith.constant 4 : index\n%c6 = arith.constant 6 : index" + reshape("%c6, %c4, %c8"),
+        lambda x: x.reshape(6, 4, 8),
+        *("a = 2", {"x": "[{}, {}, {a}]"}, {}),
+    ),
+    "swapping neighbours": Snippet(
+        "x=?6 z=?6 y=?6", gather("i + 1 - (i mod 2) * 2"), lambda x, z: x[np.arange(6) ^ 1]
+    ),
+    "softmax into a static result": Snippet(
+        "x=?4x9 z=4x9 y=4x9",
+        "%y = linalg.softmax dimension(1) ins(%x : !x) outs(%z : !z) -> !y",
+        lambda x, z: np.exp(x) / np.exp(x).sum(axis=1, keepdims=True),
+    ),
+    "a loop yields one value twice": Snippet(
+        "x=4 z=4 y=4",
+        LENGTH
+        + """%c1 = arith.constant 1 : index
+        %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x, %b = %z) -> (!x, !x) {
+          %sum = arith.addf %a, %b : !x
+          scf.yield %sum, %sum : !x, !x
+        }
+        %y = arith.addf %r#0, %r#1 : !y""",
+        lambda x, z: 16 * (x + z),
+    ),
     "padding on a stage": Snippet(
         "x=?5 y=?7", pad(2), lambda x: np.pad(x, (0, 2)), "pp = 2", {"x": "[{}] on {pp = 1}"}
     ),

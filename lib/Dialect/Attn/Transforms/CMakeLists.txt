@@ -26,6 +26,7 @@ attn_add_library(AttnTransforms
   PropagateSharding.cpp
   Raise/Operands.cpp
   Raise/Raise.cpp
+  Raise/Respell.cpp
   Raise/Scores.cpp
   Raise/Tracer.cpp
   Raise/Unflatten.cpp

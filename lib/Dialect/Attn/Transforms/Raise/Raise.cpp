@@ -4,6 +4,7 @@
 
 #include "../Calls.h"
 #include "Operands.h"
+#include "Respell.h"
 #include "Scores.h"
 #include "Unflatten.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -321,8 +322,10 @@ LogicalResult Raiser::run(unsigned side) {
 
 static LogicalResult raise(func::FuncOp function) {
   auto hasLinalg = [](linalg::LinalgOp) { return WalkResult::interrupt(); };
-  if (function->hasAttr(AttnDialect::kPartitioned) ||
-      !function.walk(hasLinalg).wasInterrupted())
+  if (function->hasAttr(AttnDialect::kPartitioned))
+    return success();
+  respell(function);
+  if (!function.walk(hasLinalg).wasInterrupted())
     return success();
   if (failed(unflatten(function)))
     return failure();
