@@ -9,14 +9,9 @@ from typing import Self
 import torch
 
 from attnc import _native as native
+from attnc._native import Buffer
 
 from . import BenchmarkError
-
-
-class Buffer(ctypes.Structure):
-    """attn_buffer."""
-
-    _fields_ = (("data", c_void_p), ("strides", ctypes.POINTER(c_int64)))
 
 
 def make_buffers(tensors: Sequence[torch.Tensor]) -> ctypes.Array[Buffer]:

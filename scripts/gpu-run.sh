@@ -89,7 +89,7 @@ find_nvidia_software
 echo "attnc $(<"$ATTN_BUILD_DIR/commit")"
 ! has_command nvidia-smi || nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 
-# Time on such a machine is scarce, so a failure does not stop the later steps.
+# A failure does not stop the later steps.
 failed=()
 skipped=()
 for step in "${steps[@]}"; do

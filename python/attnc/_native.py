@@ -88,6 +88,10 @@ class Statistics(Sized):
     )
 
 
+class Buffer(Structure):
+    _fields_ = (("data", c_void_p), ("strides", POINTER(c_int64)))
+
+
 class CallOptions(Sized):
     _fields_ = (("stream", c_void_p), ("workspace", c_void_p), ("workspace_bytes", c_int64))
 

@@ -27,18 +27,20 @@ static attn_status call(int64_t length) {
   return status ? status : attn_context_synchronize(context);
 }
 
-static attn_status provoke(attn_communicator *communicator, const char *fault) {
+static attn_status provoke(attn_communicator *communicator, const char *fault,
+                           int isAtFault) {
+  int64_t length = isAtFault ? 24 : 16;
   if (strcmp(fault, "starts-wrong") == 0)
-    return call(24);
+    return call(length);
   attn_status status = call(16);
   if (status != ATTN_OK)
     return status;
+  if (strcmp(fault, "differs") == 0)
+    return call(length);
   CHECK(attn_communicator_set_timeout(communicator, 3));
-  if (strcmp(fault, "dies") == 0)
-    raise(SIGKILL);
-  if (strcmp(fault, "stalls") == 0)
-    raise(SIGSTOP);
-  return call(strcmp(fault, "differs") == 0 ? 24 : 16);
+  if (isAtFault)
+    raise(strcmp(fault, "dies") == 0 ? SIGKILL : SIGSTOP);
+  return call(16);
 }
 
 int main(int argc, char **argv) {
@@ -60,7 +62,7 @@ int main(int argc, char **argv) {
     CHECK(attn_memory_upload(context, *data, zeros, TENSOR_BYTES));
   }
 
-  REQUIRE(provoke(params.communicator, rank ? argv[2] : "") != ATTN_OK,
+  REQUIRE(provoke(params.communicator, argv[2], rank == 1) != ATTN_OK,
           "the fault went unnoticed");
   fprintf(stderr, "rank %d reports: %s\n", rank, attn_last_error());
   /* A GPU that has been stopped fails these too, but they have to return. */

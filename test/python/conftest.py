@@ -90,7 +90,8 @@ def sample_cases(items):
         device = get_device(item)
         counts[key := (item.function, device)] += 1
         limit = QUICK_CASES_ON_A_DEVICE if device else QUICK_CASES
-        if counts[key] <= limit or item.path.parent != ROOT / "test/python":
+        is_quick = item.get_closest_marker("quick") or item.path.parent != ROOT / "test/python"
+        if is_quick or counts[key] <= limit:
             kept.add(item)
     return kept
 
@@ -110,7 +111,7 @@ def pytest_collection_modifyitems(config, items):
         return (device is not None and device.is_gpu) or item.get_closest_marker("pytorch")
 
     wanted = set(filter(is_wanted, items))
-    # Who names tests wants all their cases.
+    # Who selects tests with -k wants all their cases.
     if not (config.getoption("full") or config.getoption("gpu") or config.getoption("keyword")):
         wanted = sample_cases(wanted)
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])

@@ -3,33 +3,31 @@
 The call happens in a process of its own, which the device's launcher starts on this file.
 """
 
-import ctypes
+import os
 import pickle
 import sys
 import tempfile
-from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from e2e_ir import DTYPES
-from e2e_tools import BUILD, compile_library, succeed
+from e2e_tools import compile_library, succeed
+
+from attnc._native import Buffer, ContextParams, check, runtime
 
 
-class ContextParams(ctypes.Structure):
-    """The start of attn_context_params."""
-
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("is_cuda", c_int),
-        ("gpu", c_int),
-        ("stream", c_void_p),
-        ("threads", c_int64),
-    )
+def attn(name, *words):
+    check(getattr(runtime(), f"attn_{name}")(*words))
 
 
-class Buffer(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("strides", ctypes.POINTER(c_int64)))
+def open_main(path):
+    library, function = c_void_p(), c_void_p()
+    attn("library_open", os.fsencode(path), byref(library))
+    program = c_void_p(runtime().attn_library_program(library))
+    attn("program_find_function", program, b"main", byref(function))
+    return function
 
 
 @dataclass
@@ -82,18 +80,8 @@ def call(device, case, program, tensors, threads=0):
 
 
 def serve(path, is_gpu, threads, extents, arguments, results):
-    runtime = ctypes.CDLL(str(BUILD / "lib/libattn_runtime.so"))
-    runtime.attn_last_error.restype = c_char_p
-    runtime.attn_library_program.restype = c_void_p
-
-    def attn(name, *words):
-        assert getattr(runtime, f"attn_{name}")(*words) == 0, runtime.attn_last_error().decode()
-
-    library, function, context = c_void_p(), c_void_p(), c_void_p()
-    attn("library_open", bytes(path), byref(library))
-    program = c_void_p(runtime.attn_library_program(library))
-    attn("program_find_function", program, b"main", byref(function))
-    params = ContextParams(ctypes.sizeof(ContextParams), is_gpu, threads=threads)
+    function, context = open_main(path), c_void_p()
+    params = ContextParams(device=is_gpu, threads=threads)
     attn("context_create", byref(params), byref(context))
 
     def locate(view):

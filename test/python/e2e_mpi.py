@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from e2e_tools import attempt, compile_library, save_inputs, tool
+from e2e_tools import HANG_SECONDS, attempt, compile_library, save_inputs, tool
 
 MODEL = """
 attn.mesh @mesh <cp = 3>
@@ -23,6 +23,8 @@ func.func @main(
 }
 """
 EARLIER = "an earlier result"
+# It also limits each step of starting, which a loaded machine draws out.
+TIMEOUT, TIMED_OUT = "--timeout=8", "timed out after 8 s"
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Job:
 
     def run(self, launcher, *options):
         with self.start(launcher, *options) as process:
-            return process.wait(timeout=120)
+            return process.wait(timeout=HANG_SECONDS)
 
     def await_loop(self, rank):
         """Returns the rank's process once it has computed for longer than starting takes."""

@@ -21,6 +21,8 @@ BUILD = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
 _libraries = tempfile.TemporaryDirectory(prefix="attnc-tests-")
 # conftest.py clears it for a quick run on the simulator.
 assembles_libraries = True
+# Only to end a hang. A loaded machine takes many times as long as an idle one.
+HANG_SECONDS = 900
 
 
 def tool(name):
@@ -28,7 +30,7 @@ def tool(name):
 
 
 def attempt(*command, **options):
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=HANG_SECONDS, **options)
 
 
 def succeed(*command, **options):
@@ -153,6 +155,16 @@ def skip_unless_supported(device):
     flag = {"cpu_avx2": "avx2", "cpu_avx512": "avx512vl"}.get(device.target)
     if flag and flag not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this processor has no {flag}")
+
+
+def fail_to_execute(device, library, arguments, result_count):
+    """Returns attn-run's message."""
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [f"--output=output{index}.npy" for index in range(result_count)]
+        inputs = save_inputs(arguments, folder)
+        done = attempt(*device.launcher, tool("attn-run"), library, *inputs, *outputs, cwd=folder)
+        assert (done.returncode, list(Path(folder).glob("output*"))) == (1, [])
+        return done.stderr
 
 
 def execute(device, program, arguments, quietly=False):

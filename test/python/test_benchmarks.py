@@ -61,7 +61,7 @@ def test_speed_writes_table_data_and_plot(run_speed, tmp_path):
 
 @pytest.mark.slow
 def test_a_variant_runs_beside_compiled_flex_attention(run_speed, tmp_path, capsys):
-    """The only test that needs Inductor, which is slow to start."""
+    """Inductor is slow to start."""
     counters.clear()
     forward = replace(SMALL, keys=384, variant=make_variants(128)["dilated"], suite="variants")
     status, data = run_speed(forward, replace(forward, direction="backward"))

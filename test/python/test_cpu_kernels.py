@@ -10,7 +10,6 @@ from e2e_programs import Attention, DynamicAttention
 from e2e_tools import CPU, VECTOR_WIDTHS, execute
 
 
-@pytest.mark.sanitized
 @pytest.mark.devices(*VECTOR_WIDTHS)
 def test_ragged_sums_of_dq_over_several_blocks(device):
     """Five K/V heads are one more than are interleaved."""

@@ -1,6 +1,8 @@
-"""Each program in examples/variants computes what its comment says."""
+"""Each program in examples/variants computes what its comment says, and the scripts run."""
 
+import json
 import re
+import sys
 from functools import partial
 from types import SimpleNamespace
 
@@ -10,7 +12,7 @@ import pytest
 from e2e_checks import check_program
 from e2e_expectations import expect, expect_both_passes
 from e2e_programs import Attention
-from e2e_tools import CPU, ROOT, SM_90A
+from e2e_tools import CPU, ROOT, SM_86, SM_90A, succeed
 from e2e_variants import alibi, prefix_lm
 
 FOLDER = ROOT / "examples/variants"
@@ -67,3 +69,23 @@ def test_example(device, name):
     else:
         expectations = expect(reference.forward, case, arguments, device)
     check_program(device, program, arguments, expectations)
+
+
+@pytest.mark.devices(CPU, SM_86)
+def test_training_example(device):
+    script = ROOT / "examples/training/train.py"
+    lines = succeed(
+        *device.launcher, sys.executable, script, f"--target={device.target}", "--steps=4"
+    ).stdout.splitlines()
+    calls = [json.loads(line[line.index("{") :].replace("'", '"')) for line in lines[::2]]
+    assert calls == [{}, {"all_reduce": 1}, {"all_gather": 1, "reduce_scatter": 1}]
+    losses = list(map(float, lines[1].split()))
+    assert losses[-1] < 0.8 * losses[0]
+
+
+@pytest.mark.model
+@pytest.mark.slow
+def test_gpt2_example():
+    done = succeed(sys.executable, ROOT / "examples/gpt2/greedy.py", "--tokens=3")
+    assert len(set(re.findall(r": ('.*?')", done.stdout.replace("{'", "")))) == 1
+    assert "'all_reduce': 24" in done.stdout

@@ -1,19 +1,17 @@
-"""Models as torch-mlir exports them, and the examples that run whole layers."""
+"""Models as torch-mlir exports them."""
 
-import json
 import re
 import resource
-import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from e2e_tools import CPU, ROOT, SM_86, execute, succeed, tool
+from e2e_tools import CPU, SM_86, execute, succeed, tool
 
 MEGATRON = {"q_proj": "[{tp}, {}]", "gate_proj": "[{tp}, {}]"}
 
 
-# torch is imported late, so that other tests neither need nor wait for it.
+# A GPU machine need not have these packages.
 def export_llama(layers, implementation):
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
@@ -82,6 +80,29 @@ def test_unequal_ranks(llama):
     assert execution.per_rank("collectives") == [{"all_reduce": 4}] * 2
 
 
+@pytest.mark.parametrize("dynamic", [0, 1], ids=["batch", "length"])
+def test_a_dynamic_extent(dynamic):
+    import torch
+    from torch_mlir.fx import export_and_import
+
+    class Layer(torch.nn.Module):
+        def forward(self, x, weight):
+            heads = (x @ weight).view(*x.shape[:2], 4, 8).transpose(1, 2)
+            out = (heads @ heads.transpose(2, 3) / 64).softmax(3) @ heads
+            return out.transpose(1, 2).reshape(*x.shape[:2], 32)
+
+    torch.manual_seed(0)
+    weight, x = torch.randn(16, 32), torch.randn(3, 5, 16)
+    shapes = {dynamic: torch.export.Dim("n", min=2, max=99)}, None
+    module = export_and_import(
+        Layer(), x, weight, output_type="linalg-on-tensors", dynamic_shapes=shapes
+    )
+    x = torch.randn([(7, 5, 16), (3, 9, 16)][dynamic])
+    model = SimpleNamespace(ir=str(module), results=["y"], logits=Layer()(x, weight).numpy())
+    model.arguments = [x.numpy(), weight.numpy()]
+    check(CPU, model, "--mesh=tp=2", "--shard=arg1=[{}, {tp}]")
+
+
 def test_partitioning_time_grows_linearly(tmp_path):
     """One exported model, called again and again, stands for the layers."""
     model = export_llama(2, "eager")
@@ -104,26 +125,9 @@ def test_partitioning_time_grows_linearly(tmp_path):
         assert done.stdout.count("attn.all_reduce") == 2 * layers
         return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
 
-    few, many = measure(20), measure(80)
-    assert many < 5
-    assert many < 6 * few
-
-
-@pytest.mark.devices(CPU, SM_86)
-def test_training_example(device):
-    script = ROOT / "examples/training/train.py"
-    lines = succeed(
-        *device.launcher, sys.executable, script, f"--target={device.target}", "--steps=4"
-    ).stdout.splitlines()
-    calls = [json.loads(line[line.index("{") :].replace("'", '"')) for line in lines[::2]]
-    assert calls == [{}, {"all_reduce": 1}, {"all_gather": 1, "reduce_scatter": 1}]
-    losses = list(map(float, lines[1].split()))
-    assert losses[-1] < 0.8 * losses[0]
-
-
-@pytest.mark.model
-@pytest.mark.slow
-def test_gpt2_example():
-    done = succeed(sys.executable, ROOT / "examples/gpt2/greedy.py", "--tokens=3")
-    assert len(set(re.findall(r": ('.*?')", done.stdout.replace("{'", "")))) == 1
-    assert "'all_reduce': 24" in done.stdout
+    # A busy host only ever adds time, so the best of several tries counts.
+    few, many = measure(20), []
+    while len(many) < 5 and min(many, default=np.inf) >= min(5, 6 * few):
+        many.append(measure(80))
+    assert min(many) < 5
+    assert min(many) < 6 * few

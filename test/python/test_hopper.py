@@ -5,7 +5,12 @@ from dataclasses import replace
 import pytest
 from e2e_checks import check_backward, check_both_passes, check_forward, count_by_kernel
 from e2e_programs import MASKS, Attention, DynamicAttention, split
-from e2e_tools import SM_90A, attempt, compile_library, save_inputs, simulated, tool
+from e2e_tools import (
+    SM_90A,
+    compile_library,
+    fail_to_execute,
+    simulated,
+)
 
 pytestmark = pytest.mark.devices(SM_90A)
 
@@ -110,14 +115,12 @@ def test_only_sm_90_prefers_the_hopper_kernels(chip, targets, loads_by_threads):
 
 
 @pytest.mark.parametrize("chip", ["sm_89", "sm_100"])
-def test_other_chips_refuse_the_hopper_kernels(chip, tmp_path):
+def test_other_chips_refuse_the_hopper_kernels(chip):
     case = Attention()
     library = compile_library(case.forward().ir, "sm_90a")
-    files = [*save_inputs(case.draw().values(), tmp_path), "--output=out.npy", "--output=lse.npy"]
-    done = attempt(*simulated(chip).launcher, tool("attn-run"), library, *files, cwd=tmp_path)
-    assert done.returncode == 1
-    assert "@main has no code for GPU 0" in done.stderr
-    assert "it was compiled for sm_90a" in done.stderr
+    error = fail_to_execute(simulated(chip), library, case.draw().values(), 2)
+    assert "@main has no code for GPU 0" in error
+    assert "it was compiled for sm_90a" in error
 
 
 def test_ranks_with_and_without_the_hopper_kernels():

@@ -148,7 +148,7 @@ def test_one_op_compiles_in_under_three_seconds(chip, tmp_path):
     assert_faster_than(3, lambda: compile_in(tmp_path, program.ir, *options))
 
 
-# PTX statements of the kernels without any code for variants, at commit 178fa8c.
+# PTX statements that the kernels take without any code for variants.
 PLAIN_SIZES = {
     "sm_86": {"decode": 2343, "merge": 802, "forward": 2215, "backward_keys": 1891},
     "sm_90a": {"forward": 2476, "backward_prepare": 755, "backward_keys": 2026},
@@ -161,6 +161,6 @@ def test_plain_kernels_pay_nothing_for_variants(target, tmp_path):
     compile_in(tmp_path, program.ir, f"--target={target}", "--emit=ptx", "-o", "a.ptx")
     kernels = (tmp_path / "a.ptx").read_text().split(".entry attention_")[1:]
     sizes = {kernel.partition("(")[0]: kernel.count(";") for kernel in kernels}
-    for name, before in PLAIN_SIZES[target].items():
+    for name, bound in PLAIN_SIZES[target].items():
         # Another patch release of LLVM may differ by a few.
-        assert sizes[name] <= before * 1.005, name
+        assert sizes[name] <= bound * 1.005, name

@@ -45,6 +45,7 @@ def test_python_examples(page, tmp_path):
     succeed(sys.executable, "-c", read_python(page), cwd=tmp_path)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_programs_compile(program, tmp_path):
     compile_in(tmp_path, program, "--target=cpu", "-o", "libmodel.so")
@@ -55,6 +56,7 @@ def list_anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("page", PAGES, ids=name_page)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):

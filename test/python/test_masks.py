@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 from e2e_checks import check_both_passes, check_forward, check_lengths
 from e2e_programs import DynamicAttention
-from e2e_tools import CPU, SM_86, SM_90A, attempt, compile_library, save_inputs, tool
+from e2e_tools import (
+    CPU,
+    SM_86,
+    SM_90A,
+    compile_library,
+    fail_to_execute,
+)
 
 pytestmark = pytest.mark.devices(CPU)
 on_all_kernels = pytest.mark.devices(CPU, SM_86, SM_90A)
@@ -73,11 +79,8 @@ def test_work_follows_the_pairs(device, mask):
     assert pairs <= scores < 2 * pairs
 
 
-def test_dilation_needs_equal_lengths(tmp_path):
+def test_dilation_needs_equal_lengths():
     case = replace(DILATIONS["segments-only"], queries=10, keys=11)
     library = compile_library(case.both_passes().ir, CPU.target)
-    outputs = [f"--output={index}.npy" for index in range(4)]
-    inputs = save_inputs(case.draw_for_backward().values(), tmp_path)
-    done = attempt(tool("attn-run"), library, *inputs, *outputs, cwd=tmp_path)
-    assert done.returncode == 1
-    assert "the key length under a dilated mask is 11, but must be 10" in done.stderr
+    error = fail_to_execute(CPU, library, case.draw_for_backward().values(), 4)
+    assert "the key length under a dilated mask is 11, but must be 10" in error

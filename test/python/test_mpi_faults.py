@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from e2e_mpi import MODEL, OPEN_MPI, Job, draw, each_mpi
+from e2e_mpi import MODEL, OPEN_MPI, TIMED_OUT, TIMEOUT, Job, draw, each_mpi
 from e2e_tools import simulated
 
 COLLECTIVE = r"model\.mlir:\d+:\d+: send_recv: "
@@ -81,17 +81,17 @@ def test_one_rank_lacks_a_gpu(job):
 def test_a_rank_stalls_on_its_input(job, tmp_path):
     os.mkfifo(tmp_path / "silent.npy")
     job.commands[1][3] = "--input=silent.npy"
-    assert job.run(OPEN_MPI.launcher(), "--timeout=4") == 1
+    assert job.run(OPEN_MPI.launcher(), TIMEOUT) == 1
     assert "waiting for rank 1: " in job.errors_of(0), job.log
-    assert "timed out after 4 s" in job.errors_of(2), job.log
+    assert TIMED_OUT in job.errors_of(2), job.log
     job.check_no_file_changed()
 
 
 def interrupt(job, mpi, how):
     job.commands = [job.command(arrays=draw(1500))] * 3
-    with job.start(mpi.launcher(), "--timeout=4", "--repeat=1000000") as launcher:
+    with job.start(mpi.launcher(), TIMEOUT, "--repeat=1000000") as launcher:
         os.kill(job.await_loop(1), how)
-        assert launcher.wait(timeout=60) != 0
+        assert launcher.wait(timeout=120) != 0
     job.check_no_file_changed()
 
 
@@ -99,7 +99,7 @@ def interrupt(job, mpi, how):
 def test_a_rank_is_stopped(job, mpi):
     interrupt(job, mpi, signal.SIGSTOP)
     for rank in (0, 2):
-        assert re.search(f"{COLLECTIVE}.*timed out after 4 s", job.errors_of(rank)), job.log
+        assert re.search(f"{COLLECTIVE}.*{TIMED_OUT}", job.errors_of(rank)), job.log
     assert "waiting for rank 1: " in job.log
 
 

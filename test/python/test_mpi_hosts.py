@@ -6,7 +6,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from e2e_mpi import MODEL, OPEN_MPI, Job, draw
+from e2e_mpi import MODEL, OPEN_MPI, TIMED_OUT, TIMEOUT, Job, draw
 from e2e_tools import attempt, succeed
 
 # The launcher has a link of its own, so that it can still end the job when the other is cut.
@@ -82,11 +82,11 @@ def test_a_ring_crosses_hosts(hosts, tmp_path):
 def test_a_host_is_cut_off(hosts, tmp_path):
     job = Job(tmp_path)
     job.commands = [job.command(arrays=draw(1500))] * 3
-    with job.start(hosts.launcher(tmp_path), "--timeout=4", "--repeat=1000000") as launcher:
+    with job.start(hosts.launcher(tmp_path), TIMEOUT, "--repeat=1000000") as launcher:
         job.await_loop(2)
         hosts.ip(1, "link set data down")
-        assert launcher.wait(timeout=60) == 1
+        assert launcher.wait(timeout=120) == 1
     for rank in range(3):
         assert re.search(r"model\.mlir:\d+:\d+: send_recv: ", job.errors_of(rank)), job.log
-    assert "timed out after 4 s" in job.log
+    assert TIMED_OUT in job.log
     job.check_no_file_changed()

@@ -12,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
 
 import pytest
-from e2e_caller import Buffer, ContextParams
+from e2e_caller import attn, open_main
 from e2e_programs import Small, on_qkv, split
-from e2e_tools import BUILD, SM_86, compile_library, succeed
+from e2e_tools import SM_86, compile_library, succeed
+
+from attnc._native import CUDA, Buffer, ContextParams
 
 RANKS = 4
 STEPS = {
@@ -27,31 +29,16 @@ STEPS = {
 COMPARISON = "cuEventRecord wait kernel kernel "
 
 
-class ParamsWithCommunicator(ContextParams):
-    _fields_ = (("communicator", c_void_p),)
-
-
 def observe_ranks(path, arguments, results):
     """Returns the driver calls that each rank makes in a second call of the library."""
-    runtime = ctypes.CDLL(str(BUILD / "lib/libattn_runtime.so"))
-    runtime.attn_last_error.restype = c_char_p
-    runtime.attn_library_program.restype = c_void_p
     observe = ctypes.CDLL("libcuda.so.1").attn_sim_observe_calls
-
-    def attn(name, *words):
-        assert getattr(runtime, f"attn_{name}")(*words) == 0, runtime.attn_last_error().decode()
-
-    library, function, nccl_id = c_void_p(), c_void_p(), ctypes.create_string_buffer(128)
-    attn("library_open", path.encode(), byref(library))
-    program = c_void_p(runtime.attn_library_program(library))
-    attn("program_find_function", program, b"main", byref(function))
+    function, nccl_id = open_main(path), ctypes.create_string_buffer(128)
     attn("nccl_unique_id", nccl_id)
 
     def run(rank):
         peers, context, calls = c_void_p(), c_void_p(), []
         attn("communicator_create_nccl", nccl_id, c_int64(RANKS), c_int64(rank), rank, byref(peers))
-        size = ctypes.sizeof(ParamsWithCommunicator)
-        params = ParamsWithCommunicator(size, True, rank, communicator=peers)
+        params = ContextParams(device=CUDA, gpu=rank, communicator=peers)
         attn("context_create", byref(params), byref(context))
 
         def allocate():

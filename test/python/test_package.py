@@ -13,6 +13,7 @@ import torch
 from e2e_tools import BUILD, SM_86, compile_library, succeed, tool
 
 import attnc
+from attnc._tensors import view_of
 
 IR = """
 !t = tensor<?x2x?x16xf32>
@@ -77,6 +78,7 @@ def test_views_and_dlpack_tensors_are_not_copied():
     assert program(q, strided, v, out=out) is out
     check(out, q, k, v)
     assert program.functions["main"].statistics[0].bytes_copied == 0
+    assert view_of(strided, "k").address == strided.data_ptr()
 
 
 def test_bf16():

@@ -19,7 +19,7 @@ TEXT = " ".join(
 pytestmark = pytest.mark.model
 
 
-# torch and transformers are imported late, so that other tests neither need nor wait for them.
+# A GPU machine need not have these packages.
 def load_model(name):
     from transformers import AutoModel, AutoTokenizer
 

@@ -7,7 +7,13 @@ import pytest
 from e2e_checks import assert_nothing_travels, check_forward, check_program
 from e2e_expectations import expect
 from e2e_programs import ALL_DYNAMIC, LAYOUTS, Small, on_qkv, split
-from e2e_tools import CPU, SM_86, attempt, compile_library, save_inputs, simulated, tool
+from e2e_tools import (
+    CPU,
+    SM_86,
+    compile_library,
+    fail_to_execute,
+    simulated,
+)
 
 pytestmark = pytest.mark.devices(CPU, SM_86)
 
@@ -154,11 +160,7 @@ def test_one_library_serves_all_extents(device, batch, queries, keys):
         ("v", {"keys": 99}, "the key length of operand 2 is 99, but must be 100"),
     ],
 )
-def test_extents_that_disagree_are_an_error(device, tmp_path, tensor, extents, message):
+def test_extents_that_disagree_are_an_error(device, tensor, extents, message):
     arguments = DYNAMIC.draw() | replace(DYNAMIC, **extents).draw([tensor])
     library = compile_library(DYNAMIC.forward().ir, device.target)
-    files = [*save_inputs(arguments.values(), tmp_path), "--output=out.npy", "--output=lse.npy"]
-    done = attempt(*device.launcher, tool("attn-run"), library, *files, cwd=tmp_path)
-    assert done.returncode == 1
-    assert message in done.stderr
-    assert not (tmp_path / "out.npy").exists()
+    assert message in fail_to_execute(device, library, arguments.values(), 2)

@@ -142,6 +142,12 @@ def test_all_keywords_at_once(torch_device, dtype):
     )
 
 
+def test_documents_of_queries_and_of_keys(torch_device):
+    inputs = draw_qkv(queries=9, keys=40, device=torch_device)
+    ids = [torch.arange(n, device=torch_device).expand(len(inputs[0]), n) % 3 for n in (9, 40)]
+    check_against_plain(*inputs, documents=tuple(ids))
+
+
 def test_window_after_a_cache(torch_device):
     inputs = draw_qkv(queries=3, keys=40, device=torch_device)
     check_against_plain(*inputs, window=(9, 1), bottom_right=True)
@@ -238,6 +244,7 @@ def ones(*shape, **options):
         ({"value": ones(2, 4, 19, 257)}, "257.*limit"),
     ],
 )
+@pytest.mark.quick
 def test_refusals(changes, message):
     arguments = dict(zip(["query", "key", "value"], draw_qkv(), strict=True))
     with pytest.raises((RuntimeError, TypeError, ValueError), match=message):

@@ -5,8 +5,7 @@ import torch
 
 # A GPU machine need not have it.
 transformers = pytest.importorskip("transformers")
-pytest.importorskip("attnc.transformers")
-
+import attnc.transformers  # noqa: E402, F401
 
 SIZES = {
     "vocab_size": 50,

@@ -6,9 +6,9 @@ from random import Random
 import numpy as np
 import pytest
 from e2e_explain import explain, per_rank
+from e2e_random_shardings import draw_mesh, draw_sharding, format_mesh
 from e2e_tools import CPU, SM_86
 from e2e_upstream import Snippet, einsum, product
-from test_properties import draw_mesh, draw_sharding, format_mesh
 
 
 class Chain:

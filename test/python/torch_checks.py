@@ -91,10 +91,10 @@ def check_against_plain(q, k, v, function=scaled_dot_product_attention, **keywor
     )
 
 
-def torchrun(processes, *command, **settings):
+def torchrun(processes, *command):
     launcher = sys.executable, "-m", "torch.distributed.run", "--standalone"
     options = "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", **settings}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     return attempt(*launcher, *options, *command, env=environment)
 
 
