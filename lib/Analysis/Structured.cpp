@@ -3,6 +3,7 @@
 #include "attn/Analysis/Structured.h"
 
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
+#include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -3,6 +3,7 @@
 #include "Rules.h"
 
 #include "Annotations.h"
+#include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
