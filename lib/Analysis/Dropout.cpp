@@ -3,6 +3,7 @@
 #include "attn/Analysis/Dropout.h"
 
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/IR/BuiltinTypes.h"
 
 using namespace mlir;
 using namespace mlir::attn;
