@@ -42,7 +42,8 @@ attn_add_test_library(Old_Cuda Old.c OUTPUT_NAME cuda SOVERSION 1)
 attn_add_test_library(Old_Nccl Old.c OUTPUT_NAME nccl SOVERSION 2)
 
 # Needs only the runtime library beside it, so it can be taken to a real GPU.
-add_executable(attn-runtime-cuda-tests CudaTest.cpp)
+add_executable(attn-runtime-cuda-tests
+  CudaStreamTest.cpp CudaTest.cpp NcclTest.cpp)
 attn_embed_ptx(attn-runtime-cuda-tests AddKernel.cpp)
 target_include_directories(attn-runtime-cuda-tests PRIVATE ../gpu-sim)
 target_link_libraries(attn-runtime-cuda-tests PRIVATE
