@@ -51,7 +51,7 @@ Ledger::Link Ledger::getLink(ArrayRef<StringAttr> axes) const {
 
 Ledger::Link Ledger::getLinkTo(int64_t peer) const {
   return getSlowest([&](const Mesh::Axis &axis) {
-    return peer / axis.stride % axis.size != rank / axis.stride % axis.size;
+    return axis.getCoordinate(peer) != axis.getCoordinate(rank);
   });
 }
 

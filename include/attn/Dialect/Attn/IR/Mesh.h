@@ -18,6 +18,11 @@ public:
     int64_t size;
     /// The difference between the ranks of two neighbours.
     int64_t stride;
+
+    template <typename Int>
+    Int getCoordinate(Int rank) const {
+      return rank / stride % size;
+    }
   };
 
   /// The mesh of the module that is or holds `op`; it may have no axes.
@@ -56,7 +61,7 @@ public:
     Int part = rank * 0;
     for (StringAttr name : names) {
       const Axis &axis = *findAxis(name);
-      part = part * axis.size + rank / axis.stride % axis.size;
+      part = part * axis.size + axis.getCoordinate(rank);
     }
     return part;
   }
@@ -73,7 +78,7 @@ public:
     for (const Axis &axis : llvm::reverse(axes)) {
       if (!llvm::is_contained(names, axis.name))
         continue;
-      Int steps = member % axis.size - rank / axis.stride % axis.size;
+      Int steps = member % axis.size - axis.getCoordinate(rank);
       result = result + steps * axis.stride;
       member = member / axis.size;
     }
@@ -87,7 +92,7 @@ public:
     Int part = getPartIndex(rank, names) + hops, result = rank;
     for (StringAttr name : llvm::reverse(names)) {
       const Axis &axis = *findAxis(name);
-      Int steps = part % axis.size - rank / axis.stride % axis.size;
+      Int steps = part % axis.size - axis.getCoordinate(rank);
       result = result + steps * axis.stride;
       part = part / axis.size;
     }
