@@ -85,7 +85,8 @@ def main() -> int:
         configurations = [folder / ".clang-tidy" for folder in unit.source.parents]
         files = [*filter(Path.exists, configurations), *unit.inputs]
         contents = [hash_file(path, build) for path in files]
-        return cache / hash_text("\n".join([tool, unit.command, *contents]), build)
+        key = [tool, str(unit.source), *unit.flags(), *contents]
+        return cache / hash_text("\n".join(key), build)
 
     def passes(unit: Unit, stamp: Path) -> bool:
         command = [options.clang_tidy, "--quiet", unit.source, "--", *unit.flags()]
