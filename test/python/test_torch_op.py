@@ -159,6 +159,21 @@ def test_both_passes_in_a_cuda_graph(gpu):
     assert all(map(torch.equal, results, step(*others)))
 
 
+def test_offsets_past_32_bits(gpu):
+    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
+        pytest.skip("needs 24 GiB on the GPU")
+    shape = 2, 2, 300, 64
+    q, k, v = draw(shape, shape, shape, dtype=torch.bfloat16, device=gpu)
+    storage = q.new_empty(2, 2**32 + 2**20)
+    far = storage[:, : 3 * q[0].numel()].view(2, 3, *shape[1:])
+    far.copy_(torch.stack([q, k, v], 1).detach())
+    check_against_plain(*far.requires_grad_().unbind(1), is_causal=True)
+
+    # The result of as many batches is that large too.
+    many = [x.detach()[:1].expand(2**32 // q[0].numel() + 2, -1, -1, -1) for x in (q, k, v)]
+    assert torch.equal(attention(*many)[-1], attention(q, k, v)[0])
+
+
 def test_modes_and_profilers_see_a_repeated_call(torch_device):
     x, seen = torch.randn(1, 2, 5, 16, device=torch_device), []
 
