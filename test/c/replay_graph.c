@@ -1,8 +1,9 @@
 /*===- replay_graph.c - Decoding steps from one CUDA graph ----------------===*
  *
- *   replay_graph RANK
+ *   replay_graph RANK [keeps]
  *
  * Runs the steps of step.mlir by calls, and again by replaying one capture.
+ * With "keeps", it forgets to destroy the graph.
  *
  *===----------------------------------------------------------------------===*/
 
@@ -71,7 +72,7 @@ static void createContext(int gpu, attn_communicator *communicator) {
 }
 
 int main(int argc, char **argv) {
-  REQUIRE(argc == 2, "usage: RANK");
+  REQUIRE(argc == 2 || argc == 3, "usage: RANK [keeps]");
   int rank = atoi(argv[1]), gpus;
   CHECK(attn_gpu_count(&gpus));
   driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -106,6 +107,14 @@ int main(int argc, char **argv) {
       REQUIRE(called[step][i] == replayed[step][i], "step %d differs", step);
   REQUIRE(called[0][1] != called[1][1], "the steps are all alike");
 
+  if (argc == 3) {
+    CHECK(attn_context_destroy(context));
+    CHECK(attn_communicator_set_timeout(communicator, 1));
+    REQUIRE(attn_communicator_destroy(communicator) == ATTN_COMMUNICATION_ERROR,
+            "NCCL did not wait for the graph");
+    fprintf(stderr, "rank %d reports: %s\n", rank, attn_last_error());
+    return 0;
+  }
   CUDA(cuGraphExecDestroy, (void *), executable);
   CUDA(cuGraphDestroy, (void *), graph);
   CHECK(attn_context_destroy(context));

@@ -150,3 +150,10 @@ def test_nccl_ranks_replay_their_graphs(device, tmp_path):
     statuses, log = run_two_nccl_ranks(device, "replay_graph", tmp_path, "{rank}", ir=STEP)
     assert statuses == [0, 0], log
     assert log.count("replayed all steps") == 2
+
+
+@pytest.mark.devices(SM_86)
+def test_closing_nccl_under_a_live_graph_times_out(device, tmp_path):
+    statuses, log = run_two_nccl_ranks(device, "replay_graph", tmp_path, "{rank} keeps", ir=STEP)
+    assert statuses == [0, 0], log
+    assert len(re.findall("reports: closing NCCL.*graphs.*: timed out after 5 s", log)) == 2, log

@@ -46,7 +46,7 @@ public:
                    std::shared_ptr<AbortSignal> signal)
       : Communicator(rank, rankCount, std::move(signal)),
         gpu(Gpu::get(ordinal)), board(gpu, rank, rankCount),
-        handles(gpu, *aborted, world),
+        handles(gpu, *aborted, timeout, world),
         watchdog([this](const std::stop_token &stop) { watch(stop); }) {}
 
   void join(const attn_nccl_id &id) {

@@ -2,10 +2,51 @@
 
 #include "Communicator/NcclHandles.h"
 
-#include <atomic>
+#include <algorithm>
 #include <future>
+#include <list>
+#include <thread>
 
 namespace attn::runtime {
+
+using namespace std::chrono_literals;
+
+namespace {
+/// Destroys or aborts a communicator. Nothing interrupts NCCL in those calls,
+/// so each has a thread that can be left behind.
+class Ending {
+public:
+  Ending(const std::shared_ptr<Gpu> &gpu, ncclComm_t handle, bool aborts) {
+    std::packaged_task<void()> task([=] {
+      Gpu::Scope scope(*gpu);
+      if (aborts)
+        ATTN_NCCL(ncclCommAbort, handle);
+      else
+        ATTN_NCCL(ncclCommDestroy, handle);
+    });
+    result = task.get_future();
+    thread = std::thread(std::move(task));
+  }
+
+  ~Ending() {
+    if (thread.joinable())
+      thread.detach();
+  }
+
+  void await(Patience &patience) {
+    while (result.wait_for(patience.getSlice()) != std::future_status::ready)
+      blame("closing NCCL's communicator, which waits for its peers and for "
+            "the graphs that have captured it",
+            [&] { patience.throwIfExhausted(); });
+    thread.join();
+    result.get();
+  }
+
+private:
+  std::future<void> result;
+  std::thread thread;
+};
+} // namespace
 
 /// One of NCCL's threads delivers the handle of a split, after the call.
 static ncclComm_t load(ncclComm_t &handle) {
@@ -49,23 +90,21 @@ void NcclHandles::release() {
         taken.push_back(old);
     lock.unlock();
 
-    // An abort waits for its own kernels, and those may be queued behind one of
-    // another communicator. So all aborts have to run at once.
-    std::vector<std::future<void>> aborts;
-    bool isAborted = aborted.isRaised();
+    // NCCL takes a moment even if nothing holds it up.
+    Seconds limit = timeout;
+    Patience patience(limit > 0s ? std::max<Seconds>(limit, 5s) : limit);
+    bool aborts = aborted.isRaised();
+    std::list<Ending> endings;
     for (ncclComm_t handle : taken) {
-      if (isAborted) {
-        aborts.push_back(std::async(std::launch::async, [&, handle] {
-          Gpu::Scope scope(*gpu);
-          ATTN_NCCL(ncclCommAbort, handle);
-        }));
-      } else {
-        Gpu::Scope scope(*gpu);
-        ATTN_NCCL(ncclCommDestroy, handle);
-      }
+      endings.emplace_back(gpu, handle, aborts);
+      // An abort waits for its own kernels, and those may be queued behind one
+      // of another communicator. So all aborts have to run at once.
+      if (!aborts)
+        endings.back().await(patience);
     }
-    for (std::future<void> &abort : aborts)
-      abort.get();
+    if (aborts)
+      for (Ending &ending : endings)
+        ending.await(patience);
   });
 }
 

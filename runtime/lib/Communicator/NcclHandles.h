@@ -6,6 +6,9 @@
 #include "Communicator/Nccl.h"
 #include "Device/Gpu.h"
 #include "Support/AbortSignal.h"
+#include "Support/Waiting.h"
+
+#include <atomic>
 
 namespace attn::runtime {
 
@@ -15,9 +18,9 @@ class NcclHandles {
 public:
   /// Borrows `world` unless it is null, in which case `use` has to create it.
   NcclHandles(std::shared_ptr<Gpu> gpu, const AbortSignal &aborted,
-              ncclComm_t world)
-      : world(world), gpu(std::move(gpu)), aborted(aborted), ownsWorld(!world) {
-  }
+              const std::atomic<Seconds> &timeout, ncclComm_t world)
+      : world(world), gpu(std::move(gpu)), aborted(aborted), timeout(timeout),
+        ownsWorld(!world) {}
   NcclHandles(const NcclHandles &) = delete;
   ~NcclHandles() { release(); }
 
@@ -50,6 +53,7 @@ private:
 
   std::shared_ptr<Gpu> gpu;
   const AbortSignal &aborted;
+  const std::atomic<Seconds> &timeout;
   bool ownsWorld;
   std::mutex mutex;
 };

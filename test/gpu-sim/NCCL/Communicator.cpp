@@ -236,7 +236,8 @@ static ncclResult_t release(const char *function, ncclComm_t handle,
     if (!handle)
       return ncclSuccess;
     std::shared_ptr<ncclComm> comm = getCommunicators().get(handle);
-    if (!aborts && comm->graphToken.use_count() > 1)
+    auto isUncaptured = [&] { return comm->graphToken.use_count() == 1; };
+    if (!aborts && !driver.scheduler.waitUntil(isUncaptured))
       failInNccl(ncclInvalidUsage,
                  "deadlock: a graph that has captured a call still exists");
     if (!aborts && !comm->error)
