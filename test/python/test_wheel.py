@@ -11,7 +11,7 @@ from e2e_manual import read_python
 from e2e_tools import BUILD, ROOT, attempt, succeed
 
 PIP = (sys.executable, "-m", "pip")
-PREBUILT = ("--no-build-isolation", f"-Ccmake.define.ATTN_PREBUILT={BUILD}")
+PREBUILT = ("--no-build-isolation", f"--config-settings=cmake.define.ATTN_PREBUILT={BUILD}")
 # Needs OpenBLAS on the CPU, and ptxas and libdevice for the GPU.
 BEYOND_THE_README = '''
 import attnc, numpy as np
