@@ -168,6 +168,7 @@ def test_offsets_past_32_bits(gpu):
     far = storage[:, : 3 * q[0].numel()].view(2, 3, *shape[1:])
     far.copy_(torch.stack([q, k, v], 1).detach())
     check_against_plain(*far.requires_grad_().unbind(1), is_causal=True)
+    del storage, far
 
     # The result of as many batches is that large too.
     many = [x.detach()[:1].expand(2**32 // q[0].numel() + 2, -1, -1, -1) for x in (q, k, v)]
