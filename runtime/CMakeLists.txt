@@ -68,6 +68,7 @@ add_library(attn_runtime SHARED
   lib/Device/TensorMap.cpp
   lib/Device/ThreadPool.cpp
   lib/Execution/Agreement.cpp
+  lib/Execution/Alarm.cpp
   lib/Execution/AllReduce.cpp
   lib/Execution/Context.cpp
   lib/Execution/CopyExchange.cpp

@@ -3,14 +3,21 @@
 #include "Counting.h"
 #include "Interpreter.h"
 #include "attn/Analysis/Structured.h"
+#include "attn/abi.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-/// The interface counts a reduction by formula, however its parts are divided.
-static double dropOwnShare(double bytes, int64_t members) {
-  return bytes - std::ceil(bytes / members);
+/// A rank receives the terms of its share, and then the sums of all others.
+static double countAllReduceBytes(double count, int64_t termBytes,
+                                  int64_t sumBytes, int64_t members,
+                                  int64_t member) {
+  // No call can have more elements, but a report can.
+  auto whole = static_cast<int64_t>(std::min(count, 0x1p62));
+  double share = attn_rt_get_share_start(whole, members, member + 1) -
+                 attn_rt_get_share_start(whole, members, member);
+  return share * (members - 1) * termBytes + (count - share) * sumBytes;
 }
 
 template <typename MoveOp>
@@ -183,17 +190,24 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
         ArrayRef<StringAttr> axes = sum.getSplit().getAxes();
         return chargeCollective(sum, axes,
                                 [members = mesh.countParts(axes)](
-                                    const Tensor &from, const Tensor &) {
-                                  return dropOwnShare(from.bytes, members);
+                                    const Tensor &from, const Tensor &to) {
+                                  return to.bytes / to.elementBytes *
+                                         (members - 1) * from.elementBytes;
                                 });
       })
       .Case([&](AllReduceOp sum) {
         auto axes = llvm::to_vector(sum.getAxes().getAsRange<StringAttr>());
-        return chargeCollective(sum, axes,
-                                [members = mesh.countParts(axes)](
-                                    const Tensor &from, const Tensor &) {
-                                  return dropOwnShare(2 * from.bytes, members);
-                                });
+        // The members of a group are in the order of their ranks.
+        llvm::sort(axes, [&](StringAttr lhs, StringAttr rhs) {
+          return mesh.findAxis(lhs)->stride > mesh.findAxis(rhs)->stride;
+        });
+        return chargeCollective(
+            sum, axes, [this, axes](const Tensor &from, const Tensor &to) {
+              return countAllReduceBytes(
+                  from.bytes / from.elementBytes, from.elementBytes,
+                  to.elementBytes, mesh.countParts(axes),
+                  mesh.getPartIndex(ledger.getRank(), axes));
+            });
       })
       .Case([&](linalg::LinalgOp structured) -> Action {
         std::optional<Contraction> loops = Contraction::of(structured);

@@ -1,9 +1,14 @@
 /*===- replay_graph.c - Decoding steps from one CUDA graph ----------------===*
  *
- *   replay_graph RANK [keeps]
+ *   replay_graph RANK [ENDING]
  *
  * Runs the steps of step.mlir by calls, and again by replaying one capture.
- * With "keeps", it forgets to destroy the graph.
+ * Then it may go wrong:
+ *
+ *   keeps      It forgets to destroy the graph.
+ *   recovers   It replays a step beyond the cache, and confirms its results.
+ *   overflows  The same, but it only waits for its own stream.
+ *   waits      Rank 0 replays alone, and only waits for its own stream.
  *
  *===----------------------------------------------------------------------===*/
 
@@ -11,6 +16,7 @@
 #include "libmodel.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 enum { STEPS = 9, ROW = 2 * 64, CAPACITY = 32 };
 enum { CACHE, X, START, END, NEW_CACHE, OUT, TENSORS };
@@ -18,6 +24,9 @@ enum { CACHE, X, START, END, NEW_CACHE, OUT, TENSORS };
 static attn_context *context;
 static attn_buffer buffers[TENSORS];
 static void *driver, *stream;
+static const char *ending = "";
+
+static int endsWith(const char *name) { return strcmp(ending, name) == 0; }
 
 /* The driver is loaded by name, so that this builds without CUDA. */
 #define TRY_CUDA(name, parameters, ...)                                        \
@@ -63,7 +72,8 @@ static void createContext(int gpu, attn_communicator *communicator) {
                                 .device = ATTN_DEVICE_CUDA,
                                 .gpu = gpu,
                                 .stream = stream,
-                                .communicator = communicator};
+                                .communicator = communicator,
+                                .confirms_results = endsWith("recovers")};
   CHECK(attn_context_create(&params, &context));
   for (int tensor = 0; tensor < TENSORS; ++tensor)
     CHECK(attn_memory_allocate(context, sizeof(float[CAPACITY * ROW]),
@@ -71,8 +81,24 @@ static void createContext(int gpu, attn_communicator *communicator) {
   buffers[NEW_CACHE] = buffers[CACHE];
 }
 
+static void replayAt(void *executable, int32_t start) {
+  upload(START, &start, sizeof start);
+  CUDA(cuGraphLaunch, (void *, void *), executable, stream);
+}
+
+/* A caller that never asks the runtime must not get as far as the results. */
+static int expectStoppedGpu(int rank) {
+  REQUIRE(TRY_CUDA(cuStreamSynchronize, (void *), stream) != 0,
+          "the stream passed on wrong data");
+  REQUIRE(attn_context_synchronize(context) != ATTN_OK, "no failure is known");
+  fprintf(stderr, "rank %d was stopped: %s\n", rank, attn_last_error());
+  return 0;
+}
+
 int main(int argc, char **argv) {
-  REQUIRE(argc == 2 || argc == 3, "usage: RANK [keeps]");
+  REQUIRE(argc == 2 || argc == 3, "usage: RANK [ENDING]");
+  if (argc == 3)
+    ending = argv[2];
   int rank = atoi(argv[1]), gpus;
   CHECK(attn_gpu_count(&gpus));
   driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -107,7 +133,27 @@ int main(int argc, char **argv) {
       REQUIRE(called[step][i] == replayed[step][i], "step %d differs", step);
   REQUIRE(called[0][1] != called[1][1], "the steps are all alike");
 
-  if (argc == 3) {
+  if (endsWith("overflows")) {
+    replayAt(executable, CAPACITY);
+    return expectStoppedGpu(rank);
+  }
+  if (endsWith("waits")) {
+    /* Rank 1 stays until rank 0 has closed its output. */
+    if (rank == 1)
+      return getchar() != EOF;
+    CHECK(attn_communicator_set_timeout(communicator, 1));
+    replayAt(executable, 0);
+    return expectStoppedGpu(rank);
+  }
+  if (endsWith("recovers")) {
+    replayAt(executable, CAPACITY);
+    REQUIRE(attn_context_synchronize(context) == ATTN_INVALID_ARGUMENT,
+            "the step beyond the cache went unnoticed");
+    fprintf(stderr, "rank %d reports: %s\n", rank, attn_last_error());
+    replayAt(executable, CAPACITY - 1);
+    CHECK(attn_context_synchronize(context));
+  }
+  if (endsWith("keeps")) {
     CHECK(attn_context_destroy(context));
     CHECK(attn_communicator_set_timeout(communicator, 1));
     REQUIRE(attn_communicator_destroy(communicator) == ATTN_COMMUNICATION_ERROR,

@@ -66,8 +66,9 @@ def test_replicated_keys_all_reduce(device, dimension):
     case = Small(kv_heads=1, mesh="x = 4", shardings=shardings)
     execution = check_backward(device, replace(case, strategy="all_gather"))
 
-    summed = case.keys * (case.head_size + case.value_size) * SUM_BYTES
-    assert execution.per_rank("bytes_received") == [2 * summed * 3 // 4] * 4
+    # A rank gets three terms of its quarter, and then the other quarters as they are stored.
+    quarter = case.keys * (case.head_size + case.value_size) // 4
+    assert execution.per_rank("bytes_received") == [3 * quarter * (SUM_BYTES + ELEMENT_BYTES)] * 4
     assert execution.per_rank("collectives") == [{"all_reduce": 2}] * 4
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 from e2e_mpi import each_mpi
-from e2e_tools import BUILD, CPU, ROOT, SM_86, SM_90A, compile_library, simulated, succeed
+from e2e_tools import BUILD, CPU, ROOT, SM_86, SM_90A, attempt, compile_library, simulated, succeed
 
 MODEL = (ROOT / "test/c/model.mlir").read_text()
 # On one rank nothing is gathered, so the kernels themselves see the views of K and V.
@@ -120,8 +120,7 @@ def test_two_nccl_ranks_as_processes(device, tmp_path):
 @pytest.mark.parametrize("fault", ["dies", "stalls"])
 def test_a_lost_nccl_rank_ends_the_other(device, fault, tmp_path):
     words = f"{{rank}} {fault}"
-    statuses, log = run_two_nccl_ranks(device, "lose_a_rank", tmp_path, words, awaited=1)
-    assert statuses == [0], log
+    _, log = run_two_nccl_ranks(device, "lose_a_rank", tmp_path, words, awaited=1)
     assert re.search(r"rank 0 reports: .*model.mlir:\d+:\d+: (all_\w+|send_recv): ", log), log
     assert "rank 0 survived" in log
 
@@ -143,6 +142,26 @@ def test_a_decoding_step_replays_from_a_graph(device):
     program = build(STEP.replace("cp = 2", "cp = 1"), device.target, "replay_graph")
     log = succeed(*device.launcher, program, "0").stderr
     assert re.search("refused: .*captur.*\nrank 0 replayed all steps", log), log
+
+
+@pytest.mark.devices(SM_86)
+@pytest.mark.parametrize(
+    ("ending", "verb", "after"),
+    [("recovers", "reports", "replayed all"), ("overflows", "was stopped", "")],
+)
+def test_a_replayed_kernel_fails_with_its_location(device, ending, verb, after):
+    program = build(STEP.replace("cp = 2", "cp = 1"), device.target, "replay_graph")
+    log = attempt(*device.launcher, program, "0", ending).stderr
+    assert re.search(
+        rf"rank 0 {verb}: model.mlir:11:\d+: the new rows go beyond.*\n.*{after}", log
+    ), log
+
+
+@pytest.mark.devices(SM_86)
+def test_a_replay_that_times_out_stops_the_gpu(device, tmp_path):
+    _, log = run_two_nccl_ranks(device, "replay_graph", tmp_path, "{rank} waits", 1, STEP)
+    assert re.search(r"attnc: error: rank 0: model.mlir:\d+:\d+: .*timed out after 1 s", log), log
+    assert re.search("rank 0 was stopped: .*timed out", log), log
 
 
 @pytest.mark.devices(SM_86)

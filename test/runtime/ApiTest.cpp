@@ -328,7 +328,7 @@ TEST(Versions, AnOldNcclIsNamed) {
   static attn_nccl_id id;
   expectRefusal(
       OLD_NCCL_LIBRARY, [] { return attn_nccl_unique_id(&id); },
-      "found NCCL 2.8.4, but 2.18.0 or later is required");
+      "found NCCL 2.8.4, but 2.26.0 or later is required");
 }
 
 } // namespace attn::test

@@ -10,7 +10,7 @@ target_compile_options(AttnRuntimeDeviceTests PUBLIC -O0)
 
 add_executable(attn-runtime-tests
   ApiTest.cpp CpuTest.cpp CustomCommunicatorTest.cpp IndexSetTest.cpp
-  NpyMutationTest.cpp NpyTest.cpp ToolTest.cpp)
+  NpyMutationTest.cpp NpyTest.cpp ToolTest.cpp TrafficTest.cpp)
 target_link_libraries(attn-runtime-tests PRIVATE AttnRuntimeDeviceTests)
 add_dependencies(attn-runtime-tests attn-run)
 target_compile_definitions(attn-runtime-tests PRIVATE

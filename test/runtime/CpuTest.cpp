@@ -70,6 +70,19 @@ TEST(Cpu, GivesThreadsTheLowestBlocksAndTheirOwnScratch) {
                                               scratches[0] + 256));
 }
 
+TEST(Cpu, AnInterruptEndsAKernelBetweenBlocks) {
+  int checks = 0;
+  attn_set_interrupt_check(
+      [](void *count) { return int(++*static_cast<int *>(count) == 2); },
+      &checks);
+  auto runForEver = [] {
+    runBlocks(3, INT64_MAX / 2, 1, [](int64_t, void *) { return 0; });
+  };
+  EXPECT_THAT(runForEver, throwsError("interrupted"));
+  attn_set_interrupt_check(nullptr, nullptr);
+  EXPECT_EQ(checks, 2);
+}
+
 TEST(Cpu, RunsTheHighestVariantThatItReaches) {
   static int chosen;
   Program program([](attn_rt_call *) {});

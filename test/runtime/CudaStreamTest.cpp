@@ -64,6 +64,31 @@ TEST_F(Cuda, QueuesOneCallOnALentStream) {
   team.close();
 }
 
+TEST_F(Cuda, AContextWaitsForLentStreamsBeforeItEnds) {
+  std::shared_ptr<void> own = enter(0);
+  CUstream stream = nullptr;
+  ASSERT_EQ(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+  Team owner(1, gpus), borrower(1, gpus);
+  Program program = makeIncrement();
+  int32_t value = 0;
+  attn_buffer buffer{owner.allocate(0, 4), nullptr};
+  check(attn_memory_upload(owner.getContext(0), buffer.data, &value, 4));
+  attn_call_options options{sizeof options, stream, nullptr, 0};
+  check(attn_call_with(&program.function, borrower.getContext(0), nullptr,
+                       nullptr, &buffer, &options));
+  borrower.close();
+  check(attn_memory_download(owner.getContext(0), &value, buffer.data, 4));
+  EXPECT_EQ(value, 1);
+  EXPECT_EQ(cuStreamDestroy(stream), CUDA_SUCCESS);
+}
+
+TEST_F(Cuda, KnowsTheGpuOfMemory) {
+  Team team(1, {gpus.back()});
+  int gpu = -1;
+  check(attn_gpu_of_memory(team.allocate(0, 4), &gpu));
+  EXPECT_EQ(gpu, gpus.back());
+}
+
 // Rank 1 joins the transfer only once rank 0 has seen its kernel finish.
 TEST_F(Cuda, AKernelDoesNotWaitForATransferInFlight) {
   if (gpus.size() < 2)

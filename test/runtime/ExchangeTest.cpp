@@ -90,10 +90,11 @@ TEST_P(Exchange, StagesOnlyWhatIsNotContiguous) {
                                 nullptr, result, &bytes));
       return bytes;
     };
-    EXPECT_EQ(measure(nullptr), 0);
+    expectStaged(measure(nullptr), 0, team.size());
     int64_t strides[] = {65, 1};
     attn_buffer padded{team.allocate(0, 1), strides};
-    EXPECT_EQ(measure(&padded), plan.ranks[0].wanted[0].count * 64 * 4);
+    expectStaged(measure(&padded), plan.ranks[0].wanted[0].count * 64 * 4,
+                 team.size());
   }
 }
 

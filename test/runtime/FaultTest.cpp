@@ -98,6 +98,22 @@ TEST_P(Fault, ARankThatIsACallAheadIsAnError) {
   });
 }
 
+TEST_P(Fault, ACallThatAllSkipIsNoFault) {
+  team.forEachRank([&](int64_t rank) {
+    for (int round = 0; round < 2; ++round) {
+      check(attn_communicator_skip_call(team.getCommunicator(rank)));
+      check(ring.call(team, rank));
+    }
+  });
+  team.close();
+}
+
+TEST_P(Fault, ACallThatOneSkipsIsAnErrorOnAllRanks) {
+  check(attn_communicator_skip_call(team.getCommunicator(last)));
+  expectMismatch(ring.program.function, 4,
+                 concat("rank ", last, " is in call 2"));
+}
+
 TEST_P(Fault, ARankThatNeverComesEndsTheOthers) {
   team.forEachRank([&](int64_t rank) {
     if (rank == last)

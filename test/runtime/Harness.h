@@ -22,6 +22,15 @@ using Sets = std::vector<attn_index_set>;
 /// executable has its own definition.
 std::vector<int> getTestGpus();
 
+/// Checks a workspace's size. With NCCL, it also has a word for each rank, in
+/// which they compare their calls.
+inline void expectStaged(int64_t workspaceBytes, int64_t stagedBytes,
+                         int64_t rankCount) {
+  EXPECT_GE(workspaceBytes, stagedBytes);
+  EXPECT_LE(workspaceBytes,
+            stagedBytes + (getTestGpus().empty() ? 0 : 8 * rankCount));
+}
+
 /// Adds a scalar to a matrix of i32, a block for each row; see AddKernel.h.
 attn_rt_kernel getAddKernel();
 

@@ -74,6 +74,16 @@ TEST_F(Cuda, JoiningTimesOut) {
   check(attn_communicator_set_timeout(nullptr, before));
 }
 
+TEST_F(Cuda, RefusesASettingThatWouldDisableTimeouts) {
+  attn_nccl_id id;
+  check(attn_nccl_unique_id(&id));
+  attn_communicator *communicator = nullptr;
+  setenv("NCCL_COMM_BLOCKING", "1", /*replace=*/true);
+  EXPECT_THAT(attn_communicator_create_nccl(&id, 1, 0, 0, &communicator),
+              failsWith(ATTN_INVALID_ARGUMENT, "NCCL_COMM_BLOCKING=1"));
+  unsetenv("NCCL_COMM_BLOCKING");
+}
+
 // Only the abort of NCCL's communicator can end the wait for the stream.
 TEST_F(Cuda, ALostRankReleasesACallerThatWaitsOnItsOwnStream) {
   if (gpus.size() < 2)

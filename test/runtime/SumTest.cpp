@@ -162,7 +162,7 @@ TEST_P(Sum, OfDenseViewsStagesOnlyWhatArrives) {
     Plan plan = planMatrix(kind, team.size(), 2, 64, {ATTN_F32, ATTN_BF16});
     int64_t bytes = -1;
     check(measure(team, plan, bytes));
-    EXPECT_EQ(bytes, (team.size() - 1) * 2 * 64 * 4);
+    expectStaged(bytes, (team.size() - 1) * 2 * 64 * 4, team.size());
     Random random(1);
     checkSum(team, plan, [&] { return pickValue(random); }, makeDense);
   }

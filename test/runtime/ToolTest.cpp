@@ -94,11 +94,13 @@ TEST_F(Tool, RunsALibrary) {
   EXPECT_THAT(log, HasSubstr(hasGpu() ? "on the GPU" : "on the CPU"));
   EXPECT_EQ(read("out.npy"), read("in.npy"));
   // Rank 0 holds three rows, gets four, and stages two messages.
-  EXPECT_THAT(read("s.json"),
-              AllOf(HasSubstr(R"({"bytes_received": 32, "peak_bytes": 352, )"
-                              R"("scores_computed": 0, "bytes_copied": 56, )"
-                              R"("allocations": 0, "modules_loaded": 0, )"),
-                    HasSubstr(R"("collectives": {"all_gather": 1}})")));
+  EXPECT_THAT(
+      read("s.json"),
+      AllOf(HasSubstr(concat(R"({"bytes_received": 32, "peak_bytes": 352, )",
+                             hasGpu() ? "" : R"("scores_computed": 0, )",
+                             R"("bytes_copied": 56, "allocations": 0, )",
+                             R"("modules_loaded": 0, )")),
+            HasSubstr(R"("collectives": {"all_gather": 1}})")));
 }
 
 TEST_F(Tool, RunsEmptyTensorsAndIdleRanks) {

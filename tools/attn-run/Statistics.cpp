@@ -15,9 +15,10 @@ static double getMedian(std::vector<double> values) {
 
 static void writeRank(std::ostream &stream, const attn_statistics &rank) {
   stream << R"({"bytes_received": )" << rank.bytes_received
-         << R"(, "peak_bytes": )" << rank.peak_bytes
-         << R"(, "scores_computed": )" << rank.scores_computed
-         << R"(, "bytes_copied": )" << rank.bytes_copied
+         << R"(, "peak_bytes": )" << rank.peak_bytes;
+  if (rank.scores_computed != ATTN_NOT_COUNTED)
+    stream << R"(, "scores_computed": )" << rank.scores_computed;
+  stream << R"(, "bytes_copied": )" << rank.bytes_copied
          << R"(, "allocations": )" << rank.allocations
          << R"(, "modules_loaded": )" << rank.modules_loaded
          << R"(, "collectives": {)";

@@ -23,6 +23,7 @@ Team::Team(int64_t rankCount, const std::vector<int> &gpus,
   connect(gpus);
   params.struct_size = sizeof(params);
   params.device = gpus.empty() ? ATTN_DEVICE_CPU : ATTN_DEVICE_CUDA;
+  params.confirms_results = true;
   int64_t usedGpus = std::min(rankCount, std::ssize(gpus));
   forEachRank([&](int64_t rank) {
     attn_context_params own = params;
@@ -46,6 +47,7 @@ Team::Team(attn_device_kind device) : Team(int64_t(1)) {
   params.struct_size = sizeof(params);
   params.device = device;
   params.gpu = int(info.gpu);
+  params.confirms_results = true;
   params.communicator = member.communicator;
   check(attn_context_create(&params, &member.context));
 }

@@ -122,6 +122,21 @@ ATTN_EXPORT void attn_rt_check(attn_rt_call *call, const char *location,
                                const char *subject, int64_t value, int64_t low,
                                int64_t high);
 
+/* How a kernel fails its call: unless the 64-bit word at `address` is set
+ * already, it stores `code` there. If the code has ATTN_RT_ALARM_STOPS, a GPU
+ * kernel then traps. Otherwise it goes on, and stays inside its tensors. */
+typedef struct attn_rt_alarm {
+  int64_t address;
+  int64_t code;
+} attn_rt_alarm;
+
+enum { ATTN_RT_ALARM_STOPS = 1 };
+
+/* Since version 5. Fills an alarm that is reported as "LOCATION: MESSAGE". It
+ * lasts as long as the context, so a CUDA graph may keep it. */
+ATTN_EXPORT void attn_rt_get_alarm(attn_rt_call *call, const char *location,
+                                   const char *message, attn_rt_alarm *alarm);
+
 /* A piece of the workspace, aligned to 256 bytes. */
 ATTN_EXPORT void *attn_rt_allocate(attn_rt_call *call, int64_t bytes);
 ATTN_EXPORT void attn_rt_free(attn_rt_call *call, void *data);
@@ -254,6 +269,18 @@ ATTN_EXPORT attn_rt_exchange *attn_rt_exchange_create_sum(
     attn_rt_call *call, const char *location, int64_t kind,
     const attn_rt_view *source, int64_t source_type,
     const attn_rt_view *destination, int64_t destination_type);
+
+/* In an all-reduce of `count` elements in row-major order, a member receives
+ * the terms from here to the next member's start, and sends everyone their
+ * sums. Shares start at multiples of 16 bytes in every type, for wide accesses.
+ */
+static inline int64_t attn_rt_get_share_start(int64_t count, int64_t members,
+                                              int64_t member) {
+  int64_t units = (count + 7) / 8, longer = units % members;
+  int64_t before =
+      units / members * member + (member < longer ? member : longer);
+  return before < units ? before * 8 : count;
+}
 
 /* Called for each member, this rank too, in ascending order of rank. The groups
  * of one exchange are translates of each other that tile the mesh. */

@@ -42,6 +42,8 @@ typedef enum attn_status {
   /* The communicator was aborted, because of an earlier failure on any rank. */
   ATTN_ABORTED = 6,
   ATTN_INTERNAL_ERROR = 7,
+  /* The check of attn_set_interrupt_check asked for it. */
+  ATTN_INTERRUPTED = 8,
   ATTN_STATUS_FORCE_32_BITS = 0x7fffffff
 } attn_status;
 
@@ -50,6 +52,12 @@ ATTN_EXPORT const char *attn_last_error(void);
 
 /* The newest ABI version of compiled libraries that this runtime can run. */
 ATTN_EXPORT int64_t attn_runtime_abi_version(void);
+
+/* Sets a function that this thread calls several times a second while it runs
+ * kernels on the CPU, and once a second while it waits for another thread's
+ * rank. Anything but 0 ends the call with ATTN_INTERRUPTED. NULL removes it. */
+ATTN_EXPORT void attn_set_interrupt_check(int (*is_interrupted)(void *state),
+                                          void *state);
 
 /*===-- GPUs --------------------------------------------------------------===*/
 
@@ -63,6 +71,9 @@ ATTN_EXPORT attn_status attn_gpu_count(int *count);
 
 /* Yields the compute capability as in a target's name: 86 for sm_86. */
 ATTN_EXPORT attn_status attn_gpu_capability(int ordinal, int *capability);
+
+/* Yields the GPU for which device or managed memory was allocated. */
+ATTN_EXPORT attn_status attn_gpu_of_memory(const void *data, int *ordinal);
 
 typedef struct attn_gpu_info {
   size_t struct_size;
@@ -98,7 +109,8 @@ ATTN_EXPORT attn_status attn_communicator_create_nccl(
     attn_communicator **communicator);
 
 /* Borrows an `ncclComm_t`, which the runtime never aborts or destroys. After a
- * failure, abort it yourself before destroying the contexts that use it. */
+ * failure, abort it yourself before destroying the contexts that use it. Call
+ * attn_communicator_abort first, or its unfinished transfers pass for done. */
 ATTN_EXPORT attn_status
 attn_communicator_wrap_nccl(void *nccl_comm, attn_communicator **communicator);
 
@@ -163,6 +175,12 @@ ATTN_EXPORT attn_status attn_communicator_describe(
 ATTN_EXPORT attn_status
 attn_communicator_set_timeout(attn_communicator *communicator, double seconds);
 
+/* Counts a call that this rank was to make, but gave up before attn_call. If
+ * its peers gave up the same one, all go on. Otherwise the next call fails,
+ * where it would have paired with the one that they are still in. */
+ATTN_EXPORT attn_status
+attn_communicator_skip_call(attn_communicator *communicator);
+
 /* Makes this rank's present and future calls fail with ATTN_ABORTED, and those
  * of its peers in this process unless it is wrapped. MPI tells its peers when
  * the communicator is next used or destroyed. Any thread may call it. */
@@ -193,6 +211,12 @@ typedef struct attn_context_params {
   void *(*allocate)(void *allocator_state, size_t bytes);
   void (*deallocate)(void *allocator_state, void *data);
   void *allocator_state;
+  /* CUDA: queued work can fail, in a kernel's check or for want of a peer. That
+   * stops the GPU and loses its CUDA context, so that no later work uses the
+   * wrong data. Set this to keep the GPU running, if you use no result before
+   * attn_context_synchronize has succeeded on all ranks. It is implied for a
+   * single rank on the context's own stream, and void on a lent stream. */
+  int64_t confirms_results;
 } attn_context_params;
 
 /* With NULL for `params`, the context is one rank on all cores of the CPU. */
@@ -300,9 +324,10 @@ ATTN_EXPORT attn_status attn_function_part(const attn_function *function,
  *
  * On a GPU the work is only queued on the context's stream. Once a context has
  * made a call, repeating it neither allocates nor waits for the device. A lost
- * peer then shows in attn_context_synchronize or in a later call. Such a repeat
- * can be captured in a CUDA graph, if any peers use NCCL and capture theirs
- * too. Destroy the graph before the context and the communicator.
+ * peer, or a check that a kernel fails, then shows in attn_context_synchronize
+ * or in a later call. Such a repeat can be captured in a CUDA graph, if any
+ * peers use NCCL and capture theirs too. Destroy the graph before the context
+ * and the communicator.
  *
  * In a communicator's first call, all ranks wait for each other and compare the
  * program, the mesh and the extents. Later, those that exchange data compare.
@@ -341,11 +366,14 @@ ATTN_EXPORT attn_status attn_call_workspace(const attn_function *function,
                                             const attn_buffer *results,
                                             int64_t *bytes);
 
+/* In place of a figure that the device does not count. */
+#define ATTN_NOT_COUNTED (-1)
+
 typedef struct attn_statistics {
   size_t struct_size;
-  int64_t bytes_received;  /* Payload from other ranks. */
-  int64_t peak_bytes;      /* Arguments, results and workspace. */
-  int64_t scores_computed; /* Counted on the CPU only. */
+  int64_t bytes_received;  /* Payload that arrives from other ranks. */
+  int64_t peak_bytes;      /* Arguments, results and temporaries. */
+  int64_t scores_computed; /* ATTN_NOT_COUNTED on a GPU. */
   /* Collectives, by kind. */
   int64_t all_reduce;
   int64_t all_gather;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* The version of attn/abi.h. A runtime loads libraries up to its own. */
-#define ATTN_ABI_VERSION 4
+#define ATTN_ABI_VERSION 5
 
 /* The most dimensions that a tensor may have. */
 #define ATTN_MAX_DIMS 8

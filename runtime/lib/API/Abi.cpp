@@ -44,6 +44,14 @@ void attn_rt_check(attn_rt_call *call, const char *location,
   });
 }
 
+void attn_rt_get_alarm(attn_rt_call *call, const char *location,
+                       const char *message, attn_rt_alarm *alarm) {
+  *alarm = {};
+  serve(call, location, [&](Execution &execution) {
+    *alarm = execution.getAlarm(location, message);
+  });
+}
+
 void *attn_rt_allocate(attn_rt_call *call, int64_t bytes) {
   Address address = 0;
   serve(call, nullptr, [&](Execution &execution) {
@@ -86,6 +94,8 @@ void attn_rt_launch(attn_rt_call *call, const char *location,
     execution.launch({*kernel, blocks, std::span(operands, operandCount),
                       std::span(scalars, scalarCount)});
   });
+  // The check has a location of its own.
+  serve(call, nullptr, [](Execution &execution) { execution.checkAlarm(); });
 }
 
 void attn_rt_launch_persistent(attn_rt_call *call, const char *location,

@@ -4,11 +4,16 @@
 #include "Execution/Context.h"
 #include "Execution/Execution.h"
 #include "Execution/Program.h"
+#include "Support/Interruption.h"
 
 using namespace attn::runtime;
 
 static Context &unwrap(attn_context *context) {
   return static_cast<Context &>(ATTN_DEREF(context));
+}
+
+void attn_set_interrupt_check(int (*isInterrupted)(void *), void *state) {
+  interruptCheck = {isInterrupted, state};
 }
 
 attn_status attn_context_create(const attn_context_params *params,

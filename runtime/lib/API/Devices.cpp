@@ -15,6 +15,13 @@ attn_status attn_gpu_capability(int ordinal, int *capability) {
       [&] { ATTN_DEREF(capability) = GpuProperties(ordinal).capability; });
 }
 
+attn_status attn_gpu_of_memory(const void *data, int *ordinal) {
+  return guard([&] {
+    ATTN_CUDA(cuPointerGetAttribute, &ATTN_DEREF(ordinal),
+              CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, toAddress(data));
+  });
+}
+
 attn_status attn_gpu_describe(int ordinal, attn_gpu_info *info) {
   return guard([&] {
     GpuProperties gpu(ordinal);
@@ -111,6 +118,12 @@ attn_status attn_communicator_set_timeout(attn_communicator *communicator,
       static_cast<Communicator *>(communicator)->timeout = timeout;
     else
       setDefaultTimeout(timeout);
+  });
+}
+
+attn_status attn_communicator_skip_call(attn_communicator *communicator) {
+  return guard([&] {
+    ++static_cast<Communicator &>(ATTN_DEREF(communicator)).callCount;
   });
 }
 

@@ -16,28 +16,20 @@ static attn_rt_kernel getStoreKernel() {
   return getEmbeddedKernel<boardKernelPtx>("attn_store", /*threads=*/1);
 }
 
+static attn_rt_kernel getEndWaitKernel() {
+  return getEmbeddedKernel<boardKernelPtx>("attn_end_wait", /*threads=*/1);
+}
+
 static attn_rt_kernel getCompareKernel() {
   return getEmbeddedKernel<boardKernelPtx>("attn_compare", /*threads=*/32);
 }
 
-Board::Board(std::shared_ptr<Gpu> owner, int64_t rank, int64_t rankCount)
-    : gpu(std::move(owner)), rank(rank) {
-  gpu->load(getStoreKernel());
-  gpu->load(getCompareKernel());
-
-  Gpu::Scope scope(*gpu);
-  void *memory = nullptr;
-  ATTN_CUDA(cuMemHostAlloc, &memory, sizeof(Notes), CU_MEMHOSTALLOC_DEVICEMAP);
-  notes = {new (memory) Notes(), [gpu = gpu](Notes *old) {
-             deferErrors([&] {
-               Gpu::Scope scope(*gpu);
-               ATTN_CUDA(cuMemFreeHost, old);
-             });
-           }};
-  CUdeviceptr address = 0;
-  ATTN_CUDA(cuMemHostGetDevicePointer, &address, memory, 0);
-  notesOnGpu = address;
-  words = gpu->allocateShared(rankCount * sizeof(uint64_t));
+Board::Board(Gpu &gpu, int64_t rank)
+    : rank(rank), memory(gpu.allocateMapped(sizeof(Notes))),
+      notes(static_cast<Notes *>(memory.onHost.get())) {
+  for (const attn_rt_kernel &kernel :
+       {getStoreKernel(), getEndWaitKernel(), getCompareKernel()})
+    gpu.load(kernel);
 }
 
 void Board::store(CudaDevice &device, Queue queue, Address address,
@@ -60,12 +52,18 @@ size_t Board::getSlot(const Site &site) {
   return entry->second;
 }
 
-void Board::await(CudaDevice &device, const Fence &fence, const Site &site) {
-  Address note =
-      notesOnGpu + offsetof(Notes, waits) + getSlot(site) * sizeof(uint64_t);
+void Board::await(CudaDevice &device, const Fence &fence, const Site &site,
+                  bool stopsOnAbort) {
+  Address note = memory.onDevice + offsetof(Notes, waits) +
+                 getSlot(site) * sizeof(uint64_t);
   store(device, Queue::Compute, note, Waiting);
   device.await(Queue::Compute, fence);
-  store(device, Queue::Compute, note, Idle);
+  Address isAborted = memory.onDevice + offsetof(Notes, isAborted);
+  uint64_t stops = stopsOnAbort;
+  void *parameters[] = {&note, &isAborted, &stops};
+  device.launchGrid(getEndWaitKernel(), 1, parameters);
+  if (stopsOnAbort)
+    hasStoppingWaits = true;
 }
 
 std::string Board::nameWait() {
@@ -95,8 +93,8 @@ uint64_t Board::getWord(uint64_t hash) const {
 }
 
 Transfer Board::beginComparison(CudaDevice &device, uint64_t hash,
-                                std::span<const int64_t> peers) {
-  Address own = toAddress(words.get()), next = own;
+                                std::span<const int64_t> peers, Address words) {
+  Address own = words, next = own;
   store(device, Queue::Communication, own, getWord(hash));
   Transfer transfer;
   for (int64_t peer : peers) {
@@ -107,17 +105,17 @@ Transfer Board::beginComparison(CudaDevice &device, uint64_t hash,
   return transfer;
 }
 
-void Board::endComparison(CudaDevice &device, uint64_t hash,
-                          int64_t peerCount) {
-  Address theirs = toAddress(words.get()) + sizeof(uint64_t);
-  Address report = notesOnGpu + offsetof(Notes, foreignWord);
-  Address isAborted = notesOnGpu + offsetof(Notes, isAborted);
+void Board::endComparison(CudaDevice &device, uint64_t hash, int64_t peerCount,
+                          Address words) {
+  Address theirs = words + sizeof(uint64_t);
+  Address report = memory.onDevice + offsetof(Notes, foreignWord);
+  Address isAborted = memory.onDevice + offsetof(Notes, isAborted);
   uint64_t own = getWord(hash), mask = ~rankBits;
   void *parameters[] = {&theirs, &peerCount, &own, &mask, &report, &isAborted};
   device.launchGrid(getCompareKernel(), 1, parameters, Queue::Communication);
 }
 
-void Board::stopComparing() { std::atomic_ref(notes->isAborted).store(1); }
+void Board::noteAbort() { std::atomic_ref(notes->isAborted).store(1); }
 
 void Board::throwIfMismatched() const {
   if (uint64_t word = std::atomic_ref(notes->foreignWord).load())

@@ -9,26 +9,29 @@
 namespace attn::runtime {
 
 /// Host memory in which a GPU notes which collective it waits for, and whether
-/// it has met a peer in another call. Unlike events, the notes also come from
-/// the replays of a CUDA graph, and reading them disturbs no capture.
+/// it has met a peer in another call, and in which it learns of an abort.
 class Board {
 public:
-  Board(std::shared_ptr<Gpu> gpu, int64_t rank, int64_t rankCount);
+  Board(Gpu &gpu, int64_t rank);
 
   /// Makes the computation follow `fence`, with a note for as long as it waits.
-  void await(CudaDevice &device, const Fence &fence, const Site &site);
+  void await(CudaDevice &device, const Fence &fence, const Site &site,
+             bool stopsOnAbort);
+  /// Whether any wait that was queued or captured so far stops on an abort.
+  bool mayStopGpu() const { return hasStoppingWaits; }
 
-  /// Queues the writing of this rank's word, and returns the messages that swap
-  /// it for those of `peers`.
+  /// Queues the writing of this rank's word at `words`, and returns the
+  /// messages that swap it for those of `peers`, which go after it.
   Transfer beginComparison(CudaDevice &device, uint64_t hash,
-                           std::span<const int64_t> peers);
-  void endComparison(CudaDevice &device, uint64_t hash, int64_t peerCount);
+                           std::span<const int64_t> peers, Address words);
+  void endComparison(CudaDevice &device, uint64_t hash, int64_t peerCount,
+                     Address words);
 
   /// Returns "LOCATION: COLLECTIVE: " if the GPU is waiting, or else nothing.
   std::string nameWait();
 
   /// Must precede an abort of NCCL, after which receives yield any data.
-  void stopComparing();
+  void noteAbort();
 
   /// Any thread may call these two. The second has to be called regularly.
   void throwIfMismatched() const;
@@ -53,12 +56,10 @@ private:
   uint64_t getWord(uint64_t hash) const;
   void store(CudaDevice &device, Queue queue, Address address, uint64_t value);
 
-  std::shared_ptr<Gpu> gpu;
   int64_t rank;
-  std::shared_ptr<Notes> notes;
-  Address notesOnGpu = 0;
-  /// In device memory: this rank's word, then those of its peers.
-  std::shared_ptr<void> words;
+  MappedMemory memory;
+  Notes *notes;
+  std::atomic<bool> hasStoppingWaits = false;
 
   std::mutex mutex;
   std::vector<Slot> slots;

@@ -13,8 +13,18 @@ extern "C" __attribute__((nvptx_kernel)) void attn_store(uint64_t address,
   *reinterpret_cast<Word *>(address) = value;
 }
 
-/// Compares `count` words with `own`, in the bits of `mask`. Nothing but a trap
-/// keeps the work that is already queued from passing on wrong data.
+/// Follows a wait for a transfer, and clears the note of it. An abort ends
+/// NCCL's kernels as if they had succeeded, with their buffers unfilled, and
+/// nothing but a trap keeps the work that is already queued from reading those.
+extern "C" __attribute__((nvptx_kernel)) void
+attn_end_wait(uint64_t note, uint64_t isAborted, uint64_t stopsOnAbort) {
+  if (stopsOnAbort && *reinterpret_cast<Word *>(isAborted))
+    __builtin_trap();
+  *reinterpret_cast<Word *>(note) = 0;
+}
+
+/// Compares `count` words with `own`, in the bits of `mask`. A difference
+/// always traps, as the transfers that follow would not fit each other.
 extern "C" __attribute__((nvptx_kernel)) void
 attn_compare(uint64_t words, uint64_t count, uint64_t own, uint64_t mask,
              uint64_t report, uint64_t isAborted) {

@@ -86,9 +86,13 @@ public:
   /// Makes later transfers fail unless each of `peers` queues the same `hash`.
   /// Returns false if the host has to compare instead.
   virtual bool queueComparison(Device &device, uint64_t hash,
-                               std::span<const int64_t> peers) {
+                               std::span<const int64_t> peers,
+                               Address scratch) {
     return false;
   }
+  /// The scratch memory of a comparison. Each call has its own, since a graph
+  /// may replay one while another is queued.
+  virtual int64_t getComparisonBytes(int64_t peerCount) const { return 0; }
 
   /// Any thread may call this. The first reason is the one that is reported.
   virtual void abort(const std::string &reason) { aborted->raise(reason); }
@@ -116,7 +120,9 @@ public:
   const int64_t rank;
   const int64_t rankCount;
   std::atomic<Seconds> timeout = getDefaultTimeout();
+  /// Includes the calls that were skipped.
   int64_t callCount = 0;
+  bool haveRanksMet = false;
 
 protected:
   const std::shared_ptr<AbortSignal> aborted;

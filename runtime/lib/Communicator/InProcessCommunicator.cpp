@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Communicator/Communicator.h"
+#include "Support/Interruption.h"
 
 #include <condition_variable>
 #include <list>
@@ -85,7 +86,12 @@ public:
         throw Error(ATTN_COMMUNICATION_ERROR, "waiting for ",
                     nameRanks(findAbsentPeers()), ": ",
                     patience.getError().what());
-      hub.wakeUps[rank].wait_for(lock, patience.getSlice());
+      if (hub.wakeUps[rank].wait_for(lock, patience.getSlice()) ==
+          std::cv_status::no_timeout)
+        continue;
+      lock.unlock();
+      interruptCheck.throwIfInterrupted();
+      lock.lock();
     }
     lock.unlock();
     followCopies();

@@ -4,8 +4,10 @@
 
 namespace attn::runtime {
 
-/// The first with ncclCommSplit.
-static constexpr int requiredVersion = NCCL_VERSION(2, 18, 0);
+/// Earlier ones keep a pointer to the thread that made a non-blocking call,
+/// even after it has been polled to its end. They crash once that thread is
+/// gone or uses another communicator.
+static constexpr int requiredVersion = NCCL_VERSION(2, 26, 0);
 
 static std::string formatVersion(int code) {
   int major = code < 10000 ? 1000 : 10000; // The encoding changed after 2.8.

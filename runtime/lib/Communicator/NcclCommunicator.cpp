@@ -12,6 +12,8 @@
 #include <algorithm>
 #include <bit>
 #include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 namespace attn::runtime {
@@ -21,22 +23,22 @@ using namespace std::chrono_literals;
 
 class NcclTransfer final : public PendingTransfer {
 public:
-  /// Without a board the wait is not watched.
-  NcclTransfer(CudaDevice &device, Board *board, const Site &site, Fence done)
-      : device(device), board(board), site(site), done(std::move(done)) {}
+  NcclTransfer(CudaDevice &device, Board &board, const Site &site, Fence done,
+               bool stopsOnAbort)
+      : device(device), board(board), site(site), done(std::move(done)),
+        stopsOnAbort(stopsOnAbort) {}
 
   void wait() override {
-    if (done && board)
-      board->await(device, done, site);
-    else if (done)
-      device.await(Queue::Compute, done);
+    if (done)
+      board.await(device, done, site, stopsOnAbort);
   }
 
 private:
   CudaDevice &device;
-  Board *board;
+  Board &board;
   Site site;
   Fence done; ///< Null if this rank has no messages.
+  bool stopsOnAbort;
 };
 
 class NcclCommunicator final : public Communicator {
@@ -45,11 +47,16 @@ public:
   NcclCommunicator(ncclComm_t world, int rankCount, int rank, int ordinal,
                    std::shared_ptr<AbortSignal> signal)
       : Communicator(rank, rankCount, std::move(signal)),
-        gpu(Gpu::get(ordinal)), board(gpu, rank, rankCount),
+        gpu(Gpu::get(ordinal)), board(*gpu, rank),
         handles(gpu, *aborted, timeout, world),
         watchdog([this](const std::stop_token &stop) { watch(stop); }) {}
 
   void join(const attn_nccl_id &id) {
+    const char *blocks = std::getenv("NCCL_COMM_BLOCKING");
+    require(!blocks || std::strtol(blocks, nullptr, 0) != 1 ||
+                timeout.load() == 0s,
+            "with NCCL_COMM_BLOCKING=1, NCCL would wait for a lost rank beyond "
+            "any timeout; unset it, or set ATTN_TIMEOUT=0");
     Gpu::Scope scope(*gpu);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
@@ -72,25 +79,7 @@ public:
 
   std::unique_ptr<PendingTransfer> start(Device &device,
                                          const Transfer &transfer) override {
-    auto &cuda = static_cast<CudaDevice &>(device);
-    Gpu::Scope scope(*gpu);
-    awaitCalls(handles.world);
-    // Every rank takes part in a split, also if its own group's parts are
-    // uneven, for another group's may be even.
-    ncclComm_t &group = transfer.kind == ATTN_RT_ALL_GATHER
-                            ? getGroup(transfer.group)
-                            : handles.world;
-    Fence done;
-    if (!transfer.sends.empty() || !transfer.receives.empty()) {
-      device.await(Queue::Communication, device.signal(Queue::Compute));
-      if (transfer.gather)
-        allGather(cuda, transfer, group);
-      else
-        sendAndReceive(cuda, transfer);
-      done = device.signal(Queue::Communication);
-    }
-    return std::make_unique<NcclTransfer>(
-        cuda, timeout.load() > 0s ? &board : nullptr, transfer.site, done);
+    return queue(device, transfer, device.stopsOnFailure());
   }
 
   void moveOnHost(Device &device, const Transfer &transfer) override {
@@ -106,7 +95,8 @@ public:
     }
     std::ranges::for_each(staged.receives, stage);
     abortOnFailure(this, [&] {
-      blame(transfer.site, [&] { start(device, staged)->wait(); });
+      blame(transfer.site,
+            [&] { queue(device, staged, /*stopsOnAbort=*/false)->wait(); });
       awaitPeers(device);
     });
     for (size_t index = 0; const Message &message : transfer.receives)
@@ -117,20 +107,25 @@ public:
   }
 
   bool queueComparison(Device &device, uint64_t hash,
-                       std::span<const int64_t> peers) override {
+                       std::span<const int64_t> peers,
+                       Address scratch) override {
     auto &cuda = static_cast<CudaDevice &>(device);
     Gpu::Scope scope(*gpu);
     awaitCalls(handles.world);
     // This brings the stream into a capture. A later transfer's wait joins it.
     device.await(Queue::Communication, device.signal(Queue::Compute));
-    sendAndReceive(cuda, board.beginComparison(cuda, hash, peers));
-    board.endComparison(cuda, hash, std::ssize(peers));
+    sendAndReceive(cuda, board.beginComparison(cuda, hash, peers, scratch));
+    board.endComparison(cuda, hash, std::ssize(peers), scratch);
     return true;
   }
 
+  int64_t getComparisonBytes(int64_t peerCount) const override {
+    return (1 + peerCount) * int64_t(sizeof(uint64_t));
+  }
+
   void abort(const std::string &reason) override {
-    // The caller may abort NCCL at once, which leaves stale words to compare.
-    board.stopComparing();
+    // The caller may abort NCCL at once, so the GPU has to know by then.
+    board.noteAbort();
     Communicator::abort(reason);
   }
 
@@ -152,6 +147,29 @@ public:
   }
 
 private:
+  std::unique_ptr<PendingTransfer>
+  queue(Device &device, const Transfer &transfer, bool stopsOnAbort) {
+    auto &cuda = static_cast<CudaDevice &>(device);
+    Gpu::Scope scope(*gpu);
+    awaitCalls(handles.world);
+    // Every rank takes part in a split, also if its own group's parts are
+    // uneven, for another group's may be even.
+    ncclComm_t &group = transfer.kind == ATTN_RT_ALL_GATHER
+                            ? getGroup(transfer.group)
+                            : handles.world;
+    Fence done;
+    if (!transfer.sends.empty() || !transfer.receives.empty()) {
+      device.await(Queue::Communication, device.signal(Queue::Compute));
+      if (transfer.gather)
+        allGather(cuda, transfer, group);
+      else
+        sendAndReceive(cuda, transfer);
+      done = device.signal(Queue::Communication);
+    }
+    return std::make_unique<NcclTransfer>(cuda, board, transfer.site, done,
+                                          stopsOnAbort);
+  }
+
   /// The caller may be blocked on its own stream, where nothing else would
   /// notice that a peer is lost.
   void watch(const std::stop_token &stop) {
@@ -167,10 +185,17 @@ private:
         }
       });
     });
-    if (aborted->isRaised()) {
-      board.stopComparing();
-      handles.release();
-    }
+    std::optional<std::string> reason = aborted->getReason();
+    if (!reason)
+      return;
+    // A caller that never asks would only learn that a kernel has failed.
+    if (board.mayStopGpu())
+      std::fprintf(
+          stderr,
+          "attnc: error: %s; GPU %d stops at its next wait for a peer\n",
+          reason->c_str(), getGpu());
+    board.noteAbort();
+    handles.release();
   }
 
   template <typename Condition>

@@ -24,7 +24,8 @@ static attn_rt_cpu_level getCpuLevel() {
 namespace {
 class CpuDevice final : public Device {
 public:
-  explicit CpuDevice(int64_t threadCount) : pool(threadCount) {}
+  CpuDevice(int64_t threadCount, ThreadPool::Check check)
+      : pool(threadCount, std::move(check)) {}
 
   attn_device_kind getKind() const override { return ATTN_DEVICE_CPU; }
 
@@ -46,6 +47,12 @@ public:
   }
   void deallocate(void *data) override { std::free(data); }
 
+  MappedMemory allocateMapped(size_t bytes) override {
+    std::shared_ptr<void> data =
+        std::make_shared<uint64_t[]>(ceilDiv(bytes, sizeof(uint64_t)));
+    return {data, toAddress(data.get())};
+  }
+
   void upload(void *device, const void *host, size_t bytes) override {
     std::memcpy(device, host, bytes);
   }
@@ -58,6 +65,7 @@ public:
       linesPerThread = std::max(
           linesPerThread, ceilDiv(kernel.scratch_bytes, sizeof(CacheLine)));
     scratch.resize(linesPerThread * pool.getThreadCount());
+    pool.postponeCheck();
     return 0;
   }
 
@@ -82,7 +90,9 @@ public:
   }
 
   void prepareProducts() override { loadOpenBlas(); }
-  void multiply(const Gemm &gemm) override { multiplyOnCpu(gemm, pool); }
+  void multiply(const Gemm &gemm, Address) override {
+    multiplyOnCpu(gemm, pool);
+  }
 
   void transfer(const Device &from, Address source, const Device &to,
                 Address destination, int64_t bytes) override {
@@ -113,8 +123,9 @@ std::string describeCores() {
   return {reinterpret_cast<const char *>(&cores), sizeof(cores)};
 }
 
-std::unique_ptr<Device> createCpuDevice(int64_t threadCount) {
-  return std::make_unique<CpuDevice>(threadCount);
+std::unique_ptr<Device> createCpuDevice(int64_t threadCount,
+                                        ThreadPool::Check check) {
+  return std::make_unique<CpuDevice>(threadCount, std::move(check));
 }
 
 } // namespace attn::runtime

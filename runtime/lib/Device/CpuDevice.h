@@ -4,6 +4,7 @@
 #define ATTN_RUNTIME_DEVICE_CPUDEVICE_H
 
 #include "Device/Device.h"
+#include "Device/ThreadPool.h"
 
 namespace attn::runtime {
 
@@ -13,7 +14,8 @@ int64_t getCoreCount();
 /// Returns bytes that are equal for threads that may run on the same cores.
 std::string describeCores();
 
-std::unique_ptr<Device> createCpuDevice(int64_t threadCount);
+std::unique_ptr<Device> createCpuDevice(int64_t threadCount,
+                                        ThreadPool::Check check = nullptr);
 
 } // namespace attn::runtime
 

@@ -27,16 +27,16 @@ struct CublasLibrary {
   ATTN_IMPORT(cublasGetStatusString);
   ATTN_IMPORT(cublasSetMathMode);
   ATTN_IMPORT(cublasSetStream_v2);
+  ATTN_IMPORT(cublasSetWorkspace_v2);
 };
 } // namespace
 
 static void check(int status, const char *function) {
-  constexpr int allocationFailed = 3;
   if (status != 0)
-    throw Error(
-        status == allocationFailed ? ATTN_OUT_OF_MEMORY : ATTN_DEVICE_ERROR,
-        function,
-        " failed: ", CublasLibrary::get().cublasGetStatusString(status));
+    throw Error(status == cublas::allocationFailed ? ATTN_OUT_OF_MEMORY
+                                                   : ATTN_DEVICE_ERROR,
+                function, " failed: ",
+                CublasLibrary::get().cublasGetStatusString(status));
 }
 
 #define ATTN_CUBLAS(function, ...)                                             \
@@ -61,7 +61,12 @@ static int getType(const Gemm::Matrix &matrix) {
   return types[matrix.type];
 }
 
-void Cublas::multiply(const Gemm &gemm, CUstream stream) {
+int64_t Cublas::getScratchBytes(const Gpu &gpu) {
+  // The sizes that cuBLAS's manual recommends.
+  return (gpu.getProperties().capability >= 90 ? 32 : 4) << 20;
+}
+
+void Cublas::multiply(const Gemm &gemm, CUstream stream, Address scratch) {
   static constexpr float floats[] = {0, 1};
   static constexpr double doubles[] = {0, 1};
   bool isWide = gemm.result.type == ATTN_F64;
@@ -71,9 +76,14 @@ void Cublas::multiply(const Gemm &gemm, CUstream stream) {
   // cuBLAS is column-major, so it computes the transpose.
   const Gemm::Matrix &a = gemm.right, &b = gemm.left, &c = gemm.result;
   Gpu::Scope scope(*gpu);
-  if (stream != currentStream)
+  if (stream != currentStream || scratch != currentScratch) {
+    // Setting the stream resets the workspace.
     ATTN_CUBLAS(cublasSetStream_v2, handle.get(), stream);
-  currentStream = stream;
+    ATTN_CUBLAS(cublasSetWorkspace_v2, handle.get(), toPointer(scratch),
+                getScratchBytes(*gpu));
+    currentStream = stream;
+    currentScratch = scratch;
+  }
   ATTN_CUBLAS(cublasGemmStridedBatchedEx, handle.get(), a.isTransposed,
               b.isTransposed, gemm.columns, gemm.rows, gemm.depth,
               getFactor(true), toPointer(a.data), getType(a), a.leadingStride,

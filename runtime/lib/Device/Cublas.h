@@ -14,12 +14,17 @@ class Cublas {
 public:
   explicit Cublas(std::shared_ptr<Gpu> gpu);
 
-  void multiply(const Gemm &gemm, CUstream stream);
+  /// Without scratch memory from its caller, cuBLAS would allocate some for
+  /// each CUDA graph, outside the caller's allocator.
+  static int64_t getScratchBytes(const Gpu &gpu);
+
+  void multiply(const Gemm &gemm, CUstream stream, Address scratch);
 
 private:
   std::shared_ptr<Gpu> gpu;
   std::shared_ptr<cublasContext> handle;
   CUstream currentStream = nullptr;
+  Address currentScratch = 0;
 };
 
 } // namespace attn::runtime

@@ -17,6 +17,7 @@ struct cublasContext;
 int cublasCreate_v2(cublasContext **handle);
 int cublasDestroy_v2(cublasContext *handle);
 int cublasSetStream_v2(cublasContext *handle, CUstream stream);
+int cublasSetWorkspace_v2(cublasContext *handle, void *data, size_t bytes);
 int cublasSetMathMode(cublasContext *handle, int mode);
 const char *cublasGetStatusString(int status);
 int cublasGemmStridedBatchedEx(cublasContext *handle, int transposeA,
@@ -31,6 +32,7 @@ int cublasGemmStridedBatchedEx(cublasContext *handle, int transposeA,
 // NOLINTEND(readability-identifier-naming)
 
 namespace attn::cublas {
+inline constexpr int allocationFailed = 3;
 inline constexpr int typeF32 = 0, typeF64 = 1, typeF16 = 2, typeBF16 = 14;
 inline constexpr int computeF32 = 68, computeF64 = 70;
 inline constexpr int defaultAlgorithm = -1;

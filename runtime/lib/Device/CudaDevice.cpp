@@ -112,8 +112,8 @@ void CudaDevice::prepareProducts() {
     cublas.emplace(gpu);
 }
 
-void CudaDevice::multiply(const Gemm &gemm) {
-  cublas->multiply(gemm, getComputeStream());
+void CudaDevice::multiply(const Gemm &gemm, Address scratch) {
+  cublas->multiply(gemm, getComputeStream(), scratch);
 }
 
 void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
@@ -230,6 +230,14 @@ void CudaDevice::synchronize() {
   Gpu::Scope scope(*gpu);
   for (CUstream stream : {getComputeStream(), communication.get()})
     ATTN_CUDA(cuStreamSynchronize, stream);
+}
+
+void CudaDevice::awaitLentStreams() {
+  if (!hasBorrowedStream)
+    return;
+  // Their owner may have destroyed them, so only the whole GPU can be asked.
+  Gpu::Scope scope(*gpu);
+  ATTN_CUDA(cuCtxSynchronize);
 }
 
 } // namespace attn::runtime

@@ -46,6 +46,9 @@ public:
   int64_t getConcurrency() const override;
   void *allocate(size_t bytes) override;
   void deallocate(void *data) override;
+  MappedMemory allocateMapped(size_t bytes) override {
+    return gpu->allocateMapped(bytes);
+  }
   void upload(void *device, const void *host, size_t bytes) override;
   void download(void *host, const void *device, size_t bytes) override;
   int64_t prepare(std::span<const attn_rt_kernel> kernels) override;
@@ -54,12 +57,16 @@ public:
   void copy(const StridedCopy &copy) override;
   void sum(const StridedSum &sum) override;
   void prepareProducts() override;
-  void multiply(const Gemm &gemm) override;
+  int64_t getProductScratchBytes() const override {
+    return Cublas::getScratchBytes(*gpu);
+  }
+  void multiply(const Gemm &gemm, Address scratch) override;
   void transfer(const Device &from, Address source, const Device &to,
                 Address destination, int64_t bytes) override;
   Fence signal(Queue queue) override;
   void await(Queue queue, const Fence &fence) override;
   void synchronize() override;
+  void awaitLentStreams() override;
   bool isCapturing() const override;
 
 private:

@@ -27,6 +27,7 @@ struct CudaDriver {
 
   ATTN_IMPORT(cuCtxPopCurrent);
   ATTN_IMPORT(cuCtxPushCurrent);
+  ATTN_IMPORT(cuCtxSynchronize);
   ATTN_IMPORT(cuDeviceGet);
   ATTN_IMPORT(cuDeviceGetAttribute);
   ATTN_IMPORT(cuDeviceGetCount);
@@ -55,6 +56,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuModuleLoadData);
   ATTN_IMPORT(cuModuleLoadDataEx);
   ATTN_IMPORT(cuModuleUnload);
+  ATTN_IMPORT(cuPointerGetAttribute);
   ATTN_IMPORT(cuStreamCreateWithPriority);
   ATTN_IMPORT(cuStreamDestroy);
   ATTN_IMPORT(cuStreamIsCapturing);

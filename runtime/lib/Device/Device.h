@@ -24,6 +24,13 @@ enum class Queue { Compute, Communication };
 /// A point in a queue, which any device of the same kind can wait for.
 using Fence = std::shared_ptr<void>;
 
+/// Zeroed host memory that kernels can reach, even from a CUDA graph. The host
+/// reads it without waiting for the device, and without disturbing a capture.
+struct MappedMemory {
+  std::shared_ptr<void> onHost;
+  Address onDevice = 0;
+};
+
 /// One rank's use of a CPU or a GPU. Work goes to the compute queue unless
 /// stated otherwise. The CPU finishes all work at once, so it has no fences.
 class Device {
@@ -41,6 +48,7 @@ public:
   /// Returns null if memory has run out.
   virtual void *allocate(size_t bytes) = 0;
   virtual void deallocate(void *data) = 0;
+  virtual MappedMemory allocateMapped(size_t bytes) = 0;
   virtual void upload(void *device, const void *host, size_t bytes) = 0;
   virtual void download(void *host, const void *device, size_t bytes) = 0;
 
@@ -50,13 +58,15 @@ public:
   virtual int64_t prepare(std::span<const attn_rt_kernel> kernels) = 0;
   /// The same for `multiply`.
   virtual void prepareProducts() = 0;
+  /// The scratch memory that `multiply` takes.
+  virtual int64_t getProductScratchBytes() const { return 0; }
 
   /// Returns the scores computed, if the device counts them.
   virtual int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                          std::span<int64_t> parameters) = 0;
   virtual void copy(const StridedCopy &copy) = 0;
   virtual void sum(const StridedSum &sum) = 0;
-  virtual void multiply(const Gemm &gemm) = 0;
+  virtual void multiply(const Gemm &gemm, Address scratch) = 0;
 
   /// Copies between devices of this kind, on the communication queue.
   virtual void transfer(const Device &from, Address source, const Device &to,
@@ -67,6 +77,13 @@ public:
 
   /// Blocks until both queues are empty.
   virtual void synchronize() {}
+  /// Blocks until the streams that were lent are empty, if they still exist.
+  virtual void awaitLentStreams() {}
+
+  /// Whether a failure of the work that is queued now has to stop the device.
+  /// See `attn_context_params::confirms_results`.
+  bool stopsOnFailure() const { return lentStream || !areResultsConfirmed; }
+  bool areResultsConfirmed = true;
 
   /// Whether the compute queue records its work in a graph instead of running
   /// it.
@@ -77,6 +94,7 @@ public:
   public:
     StreamLoan(Device &device, void *stream) : device(device) {
       device.lentStream = stream;
+      device.hasBorrowedStream |= stream != nullptr;
     }
     StreamLoan(const StreamLoan &) = delete;
     ~StreamLoan() { device.lentStream = nullptr; }
@@ -87,6 +105,7 @@ public:
 
 protected:
   void *lentStream = nullptr;
+  bool hasBorrowedStream = false;
 };
 
 } // namespace attn::runtime

@@ -3,6 +3,8 @@
 #include "Device/Gpu.h"
 #include "Support/SharedByKey.h"
 
+#include <cstring>
+
 namespace attn::runtime {
 
 int getGpuCount() {
@@ -92,6 +94,22 @@ std::shared_ptr<void> Gpu::allocateShared(size_t bytes) {
               ATTN_CUDA(cuMemFree, data);
             });
           }};
+}
+
+MappedMemory Gpu::allocateMapped(size_t bytes) {
+  Scope scope(*this);
+  void *data = nullptr;
+  ATTN_CUDA(cuMemHostAlloc, &data, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+  std::shared_ptr<void> owner(data, [gpu = shared_from_this()](void *old) {
+    deferErrors([&] {
+      Scope scope(*gpu);
+      ATTN_CUDA(cuMemFreeHost, old);
+    });
+  });
+  std::memset(data, 0, bytes);
+  CUdeviceptr address = 0;
+  ATTN_CUDA(cuMemHostGetDevicePointer, &address, data, 0);
+  return {owner, address};
 }
 
 static CUmodule loadModule(const attn_rt_image &image) {

@@ -4,6 +4,7 @@
 #define ATTN_RUNTIME_DEVICE_GPU_H
 
 #include "Device/CudaDriver.h"
+#include "Device/Device.h"
 #include "attn/abi.h"
 
 #include <map>
@@ -54,6 +55,7 @@ public:
 
   /// Returns device memory for the runtime's own few bytes.
   std::shared_ptr<void> allocateShared(size_t bytes);
+  MappedMemory allocateMapped(size_t bytes);
 
   /// Makes the kernel ready, and returns whether that took loading its module.
   bool load(const attn_rt_kernel &kernel);

@@ -3,7 +3,9 @@
 #include "Device/OpenBlas.h"
 #include "Support/SharedLibrary.h"
 
+#include <algorithm>
 #include <cblas.h>
+#include <semaphore>
 
 namespace attn::runtime {
 
@@ -23,6 +25,18 @@ struct OpenBlas {
   ATTN_IMPORT(scipy_cblas_dgemm);
   ATTN_IMPORT(scipy_cblas_sgemv);
   ATTN_IMPORT(scipy_cblas_dgemv);
+};
+
+/// OpenBLAS has buffers for the 64 threads that it was built for, and may crash
+/// if more are inside it at once.
+class Admission {
+public:
+  Admission() { places.acquire(); }
+  Admission(const Admission &) = delete;
+  ~Admission() { places.release(); }
+
+private:
+  static inline std::counting_semaphore<> places{64};
 };
 
 struct Span {
@@ -86,8 +100,13 @@ void multiplyOnCpu(const Gemm &gemm, ThreadPool &pool) {
   constexpr int64_t step = 32;
   bool cutsRows = gemm.rows > gemm.columns;
   int64_t length = cutsRows ? gemm.rows : gemm.columns;
+  int64_t share = ceilDiv(length, ceilDiv(pool.getThreadCount(), gemm.batches));
+  // A piece cannot be interrupted, so it is kept to about a second, as long as
+  // that repays the packing.
+  constexpr int64_t mostProducts = int64_t(1) << 35, fewestLines = 512;
+  int64_t perLine = std::min(gemm.rows, gemm.columns) * gemm.depth;
   int64_t size = roundUp(
-      ceilDiv(length, ceilDiv(pool.getThreadCount(), gemm.batches)), step);
+      std::min(share, std::max(mostProducts / perLine, fewestLines)), step);
   int64_t pieces = ceilDiv(length, size);
 
   const OpenBlas &blas = OpenBlas::get();
@@ -95,6 +114,7 @@ void multiplyOnCpu(const Gemm &gemm, ThreadPool &pool) {
     int64_t batch = block / pieces, first = block % pieces * size;
     Span rows{0, gemm.rows}, columns{0, gemm.columns};
     (cutsRows ? rows : columns) = {first, std::min(size, length - first)};
+    Admission admission;
     if (gemm.left.type == ATTN_F32)
       multiplyBlock<float>(blas.scipy_cblas_sgemm, blas.scipy_cblas_sgemv, gemm,
                            batch, rows, columns);

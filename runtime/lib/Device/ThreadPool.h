@@ -4,6 +4,7 @@
 #define ATTN_RUNTIME_DEVICE_THREADPOOL_H
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -17,8 +18,15 @@ class ThreadPool {
 public:
   using Task = std::function<void(int64_t block, int64_t thread)>;
 
+  /// Throws if the work is to be given up.
+  using Check = std::function<void()>;
+
   /// The thread that calls `run` is one of the `threadCount`, with number 0.
-  explicit ThreadPool(int64_t threadCount);
+  /// Between two blocks, it calls `check` if that is due.
+  ThreadPool(int64_t threadCount, Check check);
+
+  /// Starts the time until the next check anew.
+  void postponeCheck();
 
   int64_t getThreadCount() const { return int64_t(workers.size()) + 1; }
 
@@ -30,7 +38,10 @@ public:
 private:
   void work(const std::stop_token &stop, int64_t thread);
   void takeBlocks(int64_t thread);
+  void checkIfDue();
 
+  Check check;
+  std::chrono::steady_clock::time_point nextCheck;
   std::mutex mutex;
   std::condition_variable_any started;
   std::condition_variable finished;

@@ -54,18 +54,18 @@ Agreement::Agreement(Communicator &communicator, Device &device,
   setText(own.extents, formatShape(getExtents(call)));
 }
 
-void Agreement::reach(const Needs &needs) {
+void Agreement::reach(const Needs &needs, Address scratch) {
   own.hash = hashCall(call, own.number);
   // A lost rank is most often missed here, so errors name what it holds up.
-  if (own.number == 1)
+  if (!communicator.haveRanksMet)
     compareWithAll(needs.firstSite);
   // The first call does this too, so that NCCL connects the peers then.
   if (!needs.peers.empty())
-    compareWithPeers(needs);
+    compareWithPeers(needs, scratch);
 }
 
 void Agreement::decline(const std::string &reason) {
-  if (own.number != 1 || communicator.sharesAborts())
+  if (communicator.haveRanksMet || communicator.sharesAborts())
     return;
   setText(own.refusal, reason);
   try {
@@ -78,6 +78,7 @@ void Agreement::decline(const std::string &reason) {
 /// Each round doubles the number of ranks that a rank has heard of. It keeps
 /// the two extremes among their claims, so all end with the same two.
 void Agreement::compareWithAll(const Site &site) {
+  communicator.haveRanksMet = true;
   int64_t count = communicator.rankCount;
   Claim known[] = {own, own}, heard[2];
   for (int64_t distance = 1; distance < count; distance *= 2) {
@@ -98,9 +99,10 @@ void Agreement::compareWithAll(const Site &site) {
   requireSame(known[0], known[1]);
 }
 
-void Agreement::compareWithPeers(const Needs &needs) {
+void Agreement::compareWithPeers(const Needs &needs, Address scratch) {
   if (blame(needs.firstSite, [&] {
-        return communicator.queueComparison(device, own.hash, needs.peers);
+        return communicator.queueComparison(device, own.hash, needs.peers,
+                                            scratch);
       }))
     return;
   std::vector<Claim> heard(needs.peers.size());
@@ -127,9 +129,9 @@ void Agreement::requireSame(const Claim &first, const Claim &second) {
             first.rank, subject, lhs, " and rank ", second.rank, subject, rhs);
   };
   compare(" has the mesh ", first.mesh, second.mesh);
+  compare(" is in call ", concat(first.number), concat(second.number));
   compare(" calls @", first.function, second.function);
   compare(" has the extents ", first.extents, second.extents);
-  compare(" is in call ", concat(first.number), concat(second.number));
   for (const Claim *claim : {&first, &second})
     if (claim->hash == 0)
       throw Error(ATTN_ABORTED, "rank ", claim->rank, ": ", claim->refusal);

@@ -15,8 +15,9 @@ public:
 
   /// Throws if another rank makes another call. In a communicator's first call
   /// all ranks compare, and wait for each other. Later, only those that
-  /// exchange data do, and on the GPU if that is where the data moves.
-  void reach(const Needs &needs);
+  /// exchange data do, and on the GPU if that is where the data moves. That
+  /// takes the `comparisonBytes` at `scratch`.
+  void reach(const Needs &needs, Address scratch);
 
   /// Lets the other ranks know that this one cannot make the call, if they wait
   /// for it on the host and have no other way to learn that.
@@ -31,7 +32,7 @@ private:
   };
 
   void compareWithAll(const Site &site);
-  void compareWithPeers(const Needs &needs);
+  void compareWithPeers(const Needs &needs, Address scratch);
   static void requireSame(const Claim &first, const Claim &second);
 
   Communicator &communicator;

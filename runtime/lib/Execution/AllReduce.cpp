@@ -21,16 +21,15 @@ bool AllReduce::hasOwnBox(Side side, size_t member) const {
 }
 
 IndexSet AllReduce::getShare(size_t member) const {
-  // Shares start at multiples of 16 bytes in every type, for wide accesses.
-  constexpr int64_t unit = 8;
-  int64_t count = getElementCount(source), units = ceilDiv(count, unit);
-  int64_t members = std::ssize(transfer.group);
-  auto getStart = [&](int64_t index) {
-    int64_t before = units / members * index + std::min(units % members, index);
-    return std::min(before * unit, count);
+  auto getStart = [&](size_t index) {
+    return attn_rt_get_share_start(getElementCount(source),
+                                   std::ssize(transfer.group), int64_t(index));
   };
-  int64_t start = getStart(int64_t(member));
-  return {start, 1, 1, getStart(int64_t(member) + 1) - start};
+  return {getStart(member), 1, 1, getStart(member + 1) - getStart(member)};
+}
+
+int64_t AllReduce::getBytesReceived() const {
+  return gather ? scatter->getBytesReceived() + gather->getBytesReceived() : 0;
 }
 
 /// Returns consecutive elements of a dense view.

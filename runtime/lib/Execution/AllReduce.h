@@ -17,6 +17,8 @@ public:
   AllReduce(Execution &execution, const char *location, const View &source,
             const View &destination, SumTypes types);
 
+  int64_t getBytesReceived() const override;
+
 private:
   void begin() override;
   void finish() override;

@@ -5,6 +5,7 @@
 #include "Device/CudaDevice.h"
 #include "Execution/Agreement.h"
 #include "Execution/Program.h"
+#include "Support/Interruption.h"
 
 #include <algorithm>
 
@@ -20,6 +21,10 @@ Context::Context(const attn_context_params &params)
   if (params.device == ATTN_DEVICE_CUDA) {
     device = std::make_unique<CudaDevice>(params.gpu,
                                           static_cast<CUstream>(params.stream));
+    // Only the runtime can wait for a stream of its own.
+    device->areResultsConfirmed =
+        params.confirms_results ||
+        (!params.stream && (!communicator || communicator->rankCount == 1));
   } else {
     require(params.device == ATTN_DEVICE_CPU, "unknown kind of device ",
             params.device);
@@ -27,14 +32,39 @@ Context::Context(const attn_context_params &params)
             params.threads, ", outside the limits of 0 and ", maxThreads);
     int64_t share = ceilDiv(getCoreCount(),
                             communicator ? communicator->getCoreSharers() : 1);
-    device = createCpuDevice(params.threads ? params.threads : share);
+    device = createCpuDevice(params.threads ? params.threads : share, [this] {
+      interruptCheck.throwIfInterrupted();
+      if (communicator)
+        communicator->checkHealth();
+    });
   }
   if (communicator)
     communicator->attach(*device);
 }
 
+void Context::checkAlarm() {
+  if (alarm)
+    alarm->throwIfRaised();
+}
+
+template <typename Action>
+void Context::preferAlarm(Action action) {
+  try {
+    action();
+  } catch (const Error &) {
+    checkAlarm();
+    throw;
+  }
+}
+
 Context::~Context() {
-  deferErrors([&] { drain(); });
+  deferErrors([&] {
+    preferAlarm([&] {
+      drain();
+      device->awaitLentStreams();
+      checkAlarm();
+    });
+  });
   deferErrors([&] { release(workspace); });
   for (void *old : outgrownWorkspaces)
     deferErrors([&] { release(old); });
@@ -55,23 +85,35 @@ void Context::complete(Call &call) const {
   call.body = selectVariant(call.function, *device).body;
 }
 
-int64_t Context::measure(Call call) {
-  complete(call);
-  return Execution::measure(call).workspaceBytes;
+Needs Context::findNeeds(const Call &call) const {
+  Needs needs = Execution::measure(call);
+  if (needs.hasProducts)
+    needs.productBytes = device->getProductScratchBytes();
+  if (!needs.peers.empty())
+    needs.comparisonBytes =
+        communicator->getComparisonBytes(std::ssize(needs.peers));
+  if (needs.productBytes || needs.comparisonBytes)
+    needs.temporaryBytes = roundUp(needs.temporaryBytes, allocationAlignment);
+  return needs;
 }
 
-static Workspace borrowWorkspace(const attn_call_options &options,
-                                 int64_t bytes) {
+int64_t Context::measure(Call call) {
+  complete(call);
+  return findNeeds(call).getWorkspaceBytes();
+}
+
+static Address borrowWorkspace(const attn_call_options &options,
+                               int64_t bytes) {
   Address data = toAddress(options.workspace);
   int64_t given = data ? options.workspace_bytes : 0;
   require(given >= bytes, "the workspace has ", given,
           " bytes, but the call needs ", bytes);
   require(data % allocationAlignment == 0,
           "the workspace's address is not a multiple of ", allocationAlignment);
-  return {data, bytes};
+  return data;
 }
 
-Workspace Context::reserveWorkspace(int64_t bytes) {
+Address Context::reserveWorkspace(int64_t bytes) {
   if (bytes > workspaceBytes) {
     if (isWorkspaceCaptured) {
       outgrownWorkspaces.push_back(workspace);
@@ -83,7 +125,7 @@ Workspace Context::reserveWorkspace(int64_t bytes) {
     workspace = allocate(bytes);
     workspaceBytes = bytes;
   }
-  return {toAddress(workspace), workspaceBytes};
+  return toAddress(workspace);
 }
 
 int64_t Context::prepare(const Needs &needs) {
@@ -91,6 +133,8 @@ int64_t Context::prepare(const Needs &needs) {
   if (needs.hasProducts)
     device->prepareProducts();
   hasPreparedProducts |= needs.hasProducts;
+  if (needs.hasAlarms && !alarm)
+    alarm = std::make_unique<Alarm>(*device);
   if (device->getKind() != ATTN_DEVICE_CPU)
     for (const Constant &constant : needs.constants)
       keepCopy(constant);
@@ -106,8 +150,9 @@ void Context::checkCapturable(const Needs &needs, bool hasLentWorkspace) const {
   require(needs.peers.empty() || communicator->isCapturable(), needs.firstSite,
           ": only NCCL's transfers can be captured in a CUDA graph");
   bool isWarm =
-      (hasLentWorkspace || needs.workspaceBytes <= workspaceBytes) &&
+      (hasLentWorkspace || needs.getWorkspaceBytes() <= workspaceBytes) &&
       (hasPreparedProducts || !needs.hasProducts) &&
+      (alarm || !needs.hasAlarms) &&
       std::ranges::all_of(needs.constants, [&](const Constant &constant) {
         return constants.contains(constant.id);
       });
@@ -116,13 +161,19 @@ void Context::checkCapturable(const Needs &needs, bool hasLentWorkspace) const {
 }
 
 void Context::run(Call call, const std::optional<attn_call_options> &options) {
+  blame("an earlier call failed", [&] { checkAlarm(); });
+  preferAlarm([&] { submit(call, options); });
+}
+
+void Context::submit(Call &call,
+                     const std::optional<attn_call_options> &options) {
   if (communicator)
     communicator->checkHealth();
   void *stream = options ? options->stream : nullptr;
   bool isCaptured = isCapturing(*device, stream);
   std::optional<Agreement> agreement;
   if (communicator && communicator->rankCount > 1) {
-    require(!isCaptured || communicator->callCount > 0,
+    require(!isCaptured || communicator->haveRanksMet,
             "the ranks meet in their first call; make it once before "
             "capturing it in a CUDA graph");
     agreement.emplace(*communicator, *device, call);
@@ -130,15 +181,15 @@ void Context::run(Call call, const std::optional<attn_call_options> &options) {
 
   int64_t earlierAllocations = allocations, modulesLoaded = 0;
   Needs needs;
-  Workspace memory(0, 0);
+  Address memory = 0;
   try {
     complete(call);
-    needs = Execution::measure(call);
+    needs = findNeeds(call);
     if (isCaptured)
       checkCapturable(needs, options.has_value());
     modulesLoaded = prepare(needs);
-    memory = options ? borrowWorkspace(*options, needs.workspaceBytes)
-                     : reserveWorkspace(needs.workspaceBytes);
+    memory = options ? borrowWorkspace(*options, needs.getWorkspaceBytes())
+                     : reserveWorkspace(needs.getWorkspaceBytes());
   } catch (...) {
     if (agreement)
       agreement->decline(Error::current().what());
@@ -147,9 +198,12 @@ void Context::run(Call call, const std::optional<attn_call_options> &options) {
 
   isWorkspaceCaptured |= isCaptured && !options;
   Device::StreamLoan loan(*device, stream);
+  Address productScratch = memory + needs.temporaryBytes;
   if (agreement)
-    agreement->reach(needs);
-  statistics = Execution::run(call, *device, communicator, memory, constants);
+    agreement->reach(needs, productScratch + needs.productBytes);
+  statistics = Execution::run(call, {*device, communicator,
+                                     Workspace(memory, needs.temporaryBytes),
+                                     productScratch, constants, alarm.get()});
   statistics.allocations = allocations - earlierAllocations;
   statistics.modules_loaded = modulesLoaded;
 }
@@ -157,21 +211,32 @@ void Context::run(Call call, const std::optional<attn_call_options> &options) {
 void Context::keepCopy(const Constant &constant) {
   if (constants.contains(constant.id))
     return;
-  void *copy = constants[constant.id] = allocate(constant.bytes);
-  upload(copy, constant.data, constant.bytes);
+  void *copy = allocate(constant.bytes);
+  try {
+    upload(copy, constant.data, constant.bytes);
+  } catch (...) {
+    deferErrors([&] { release(copy); });
+    throw;
+  }
+  constants[constant.id] = copy;
+}
+
+void Context::awaitWork() {
+  if (communicator)
+    communicator->awaitPeers(*device);
+  device->synchronize();
 }
 
 void Context::synchronize() {
   abortOnFailure(communicator, [&] {
-    if (communicator)
-      communicator->awaitPeers(*device);
-    device->synchronize();
+    preferAlarm([&] { awaitWork(); });
+    checkAlarm();
   });
 }
 
 void Context::drain() {
   try {
-    synchronize();
+    abortOnFailure(communicator, [&] { awaitWork(); });
   } catch (const Error &) {
     // A lost peer is no obstacle here, and the device repeats its own errors.
     device->synchronize();

@@ -35,6 +35,17 @@ private:
   /// Fills in the rank and the body for this device.
   void complete(Call &call) const;
 
+  /// Makes a dry run of a call that is complete.
+  Needs findNeeds(const Call &call) const;
+  void submit(Call &call, const std::optional<attn_call_options> &options);
+
+  void awaitWork();
+  /// Runs `action`, and reports a check that a kernel has failed in place of
+  /// the errors that follow from it.
+  template <typename Action>
+  void preferAlarm(Action action);
+  void checkAlarm();
+
   /// Waits until the device has let go of all memory, even after an abort.
   void drain();
 
@@ -42,7 +53,7 @@ private:
   int64_t prepare(const Needs &needs);
   /// Refuses a call that would allocate or wait, which a graph cannot record.
   void checkCapturable(const Needs &needs, bool hasLentWorkspace) const;
-  Workspace reserveWorkspace(int64_t bytes);
+  Address reserveWorkspace(int64_t bytes);
   void release(void *data);
   void keepCopy(const Constant &constant);
 
@@ -55,6 +66,7 @@ private:
   bool isWorkspaceCaptured = false;
   std::vector<void *> outgrownWorkspaces;
   ConstantCopies constants;
+  std::unique_ptr<Alarm> alarm;
   bool hasPreparedProducts = false;
   int64_t allocations = 0;
   attn_statistics statistics = {};

@@ -72,20 +72,20 @@ void Exchange::wait() {
     execution.getWorkspace().free(address);
 }
 
-void Exchange::count(attn_statistics &statistics) const {
-  int64_t members = std::ssize(transfer.group), received = 0;
-  if (members == 1)
-    return;
+int64_t Exchange::getBytesReceived() const {
+  int64_t bytes = 0;
   for (const Message &message : transfer.receives)
-    received += message.bytes;
-  // The two reductions count by formula, however their parts are divided.
-  auto dropOwnShare = [&](int64_t bytes) {
-    return bytes - ceilDiv(bytes, members);
-  };
-  int64_t heldBytes = getDenseBytes(getSizes(source), source.element_bytes);
+    bytes += message.bytes;
+  return bytes;
+}
+
+void Exchange::count(attn_statistics &statistics) const {
+  if (transfer.group.size() == 1)
+    return;
   switch (transfer.kind) {
   case ATTN_RT_SEND_RECV:
-    statistics.send_recv += received || !transfer.sends.empty();
+    statistics.send_recv +=
+        !transfer.receives.empty() || !transfer.sends.empty();
     break;
   case ATTN_RT_ALL_GATHER:
     ++statistics.all_gather;
@@ -95,14 +95,12 @@ void Exchange::count(attn_statistics &statistics) const {
     break;
   case ATTN_RT_REDUCE_SCATTER:
     ++statistics.reduce_scatter;
-    received = dropOwnShare(heldBytes);
     break;
   case ATTN_RT_ALL_REDUCE:
     ++statistics.all_reduce;
-    received = dropOwnShare(2 * heldBytes);
     break;
   }
-  statistics.bytes_received += received;
+  statistics.bytes_received += getBytesReceived();
 }
 
 std::vector<Exchange::Arrival> Exchange::findArrivals() const {

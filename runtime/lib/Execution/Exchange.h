@@ -30,6 +30,8 @@ public:
   /// Adds an exchange that has started to `statistics`.
   void count(attn_statistics &statistics) const;
 
+  virtual int64_t getBytesReceived() const;
+
   Execution &execution;
   const char *const location;
 

@@ -29,24 +29,24 @@ Needs Execution::measure(const Call &call) {
   Execution execution(call);
   execution.runBody();
   Needs &needs = execution.needs;
-  needs.workspaceBytes = execution.workspace.getHighWater();
+  needs.temporaryBytes = execution.workspace.getHighWater();
   std::ranges::sort(needs.peers);
   needs.peers.erase(std::unique(needs.peers.begin(), needs.peers.end()),
                     needs.peers.end());
   return std::move(needs);
 }
 
-attn_statistics Execution::run(const Call &call, Device &device,
-                               Communicator *communicator, Workspace workspace,
-                               const ConstantCopies &constants) {
+attn_statistics Execution::run(const Call &call, const Resources &resources) {
   Execution execution(call);
-  execution.constants = &constants;
-  execution.device = &device;
-  execution.communicator = communicator;
-  execution.workspace = std::move(workspace);
+  execution.resources = &resources;
+  execution.device = &resources.device;
+  execution.communicator = resources.communicator;
+  execution.workspace = resources.temporaries;
   // Peers get the cause before the exchanges in flight are torn down.
-  abortOnFailure(communicator, [&] { execution.runBody(); });
+  abortOnFailure(resources.communicator, [&] { execution.runBody(); });
   execution.statistics.peak_bytes += execution.workspace.getHighWater();
+  if (resources.device.getKind() != ATTN_DEVICE_CPU)
+    execution.statistics.scores_computed = ATTN_NOT_COUNTED;
   return execution.statistics;
 }
 
@@ -159,7 +159,7 @@ void Execution::sum(const StridedSum &sum) {
 void Execution::multiply(const Gemm &gemm) {
   needs.hasProducts = true;
   if (device)
-    device->multiply(gemm);
+    device->multiply(gemm, resources->productScratch);
 }
 
 Address Execution::getConstant(const Constant &constant) {
@@ -170,7 +170,17 @@ Address Execution::getConstant(const Constant &constant) {
   }
   return toAddress(device->getKind() == ATTN_DEVICE_CPU
                        ? constant.data
-                       : constants->at(constant.id));
+                       : resources->constants.at(constant.id));
+}
+
+attn_rt_alarm Execution::getAlarm(const char *location, const char *message) {
+  needs.hasAlarms = true;
+  return device ? resources->alarm->get(location, message) : attn_rt_alarm();
+}
+
+void Execution::checkAlarm() {
+  if (needs.hasAlarms && device && device->getKind() == ATTN_DEVICE_CPU)
+    resources->alarm->throwIfRaised();
 }
 
 void Execution::launch(const Launch &launch) {

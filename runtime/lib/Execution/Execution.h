@@ -4,6 +4,7 @@
 #define ATTN_RUNTIME_EXECUTION_EXECUTION_H
 
 #include "Communicator/Communicator.h"
+#include "Execution/Alarm.h"
 #include "Execution/Exchange.h"
 #include "Execution/SendRecv.h"
 #include "Execution/Workspace.h"
@@ -48,13 +49,29 @@ using ConstantCopies = std::unordered_map<int64_t, void *>;
 
 /// What has to be in place before a call runs.
 struct Needs {
-  int64_t workspaceBytes = 0;
+  /// The workspace has these three pieces, in this order.
+  int64_t temporaryBytes = 0, productBytes = 0, comparisonBytes = 0;
+  int64_t getWorkspaceBytes() const {
+    return temporaryBytes + productBytes + comparisonBytes;
+  }
+
   std::vector<attn_rt_kernel> kernels;
   std::vector<Constant> constants;
   bool hasProducts = false;
+  bool hasAlarms = false;
   /// The ranks that this one has messages with, in ascending order.
   std::vector<int64_t> peers;
   Site firstSite;
+};
+
+/// What a context gives a call that runs for real.
+struct Resources {
+  Device &device;
+  Communicator *communicator;
+  Workspace temporaries;
+  Address productScratch;
+  const ConstantCopies &constants;
+  Alarm *alarm;
 };
 
 /// Serves the requests of a body. A dry run takes the same decisions as a real
@@ -64,9 +81,7 @@ public:
   /// Returns the rank's part of each argument and result.
   static std::vector<attn_part_info> describe(const Call &call);
   static Needs measure(const Call &call);
-  static attn_statistics run(const Call &call, Device &device,
-                             Communicator *communicator, Workspace workspace,
-                             const ConstantCopies &constants);
+  static attn_statistics run(const Call &call, const Resources &resources);
 
   /// Serves a request unless an earlier one has failed. A failure cannot unwind
   /// through the body, so it is kept until that returns.
@@ -88,6 +103,9 @@ public:
   void sum(const StridedSum &sum);
   void multiply(const Gemm &gemm);
   Address getConstant(const Constant &constant);
+  attn_rt_alarm getAlarm(const char *location, const char *message);
+  /// On the CPU, a kernel that has failed a check ends the call at once.
+  void checkAlarm();
 
   /// Returns null if only the parts are asked for.
   Exchange *addExchange(std::unique_ptr<Exchange> exchange);
@@ -124,7 +142,7 @@ private:
   Workspace workspace;
   std::vector<attn_part_info> parts;
   Needs needs;
-  const ConstantCopies *constants = nullptr;
+  const Resources *resources = nullptr;
   std::vector<std::unique_ptr<Exchange>> exchanges;
   std::list<SendRecv> sendRecvs;
   attn_statistics statistics = {};

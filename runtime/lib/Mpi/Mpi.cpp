@@ -34,8 +34,6 @@ void *Mpi::lookup(const char *symbol) const {
 }
 
 bool Mpi::checkFamily() const {
-  if (dlsym(library, "ompi_mpi_comm_world"))
-    return true;
   std::string version(8192, 0);
   int length = 0;
   reinterpret_cast<int (*)(char *, int *)>(lookup("MPI_Get_library_version"))(
@@ -47,6 +45,8 @@ bool Mpi::checkFamily() const {
   int major = -1, minor = -1;
   if (getAbiVersion)
     getAbiVersion(&major, &minor);
+  if (major < 0 && dlsym(library, "ompi_mpi_comm_world"))
+    return true;
   for (const char *name : {"MPICH", "MVAPICH", "Intel(R) MPI"})
     if (version.find(name) != version.npos && major < 0)
       return false;
@@ -71,6 +71,20 @@ bool Mpi::isRunning() const {
   MPI_Initialized(&isInitialized);
   MPI_Finalized(&isFinalized);
   return isInitialized && !isFinalized;
+}
+
+void Mpi::checkThread() const {
+  int level = 0, isMain = 0;
+  ATTN_MPI(MPI_Query_thread, &level);
+  ATTN_MPI(MPI_Is_thread_main, &isMain);
+  require(isMain || level >= threadSerialized,
+          "only the thread that initialised MPI may use it; ask "
+          "MPI_Init_thread for MPI_THREAD_SERIALIZED or more");
+}
+
+std::unique_lock<std::recursive_mutex> Mpi::takeTurn() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
 }
 
 void Mpi::check(int result, const char *function) {

@@ -13,6 +13,7 @@
 #include "Support/Error.h"
 
 #include <cstdint>
+#include <mutex>
 
 namespace attn::runtime {
 
@@ -41,6 +42,13 @@ public:
 
   /// Whether MPI is initialised and not yet finalised.
   bool isRunning() const;
+
+  /// Refuses a thread that MPI's level of thread support does not allow.
+  void checkThread() const;
+
+  /// Threads take turns in MPI while they hold this, which is all that
+  /// MPI_THREAD_SERIALIZED asks.
+  static std::unique_lock<std::recursive_mutex> takeTurn();
 
   /// Reads the caller's `MPI_Comm`.
   Handle readCommunicator(const void *address) const;
@@ -80,15 +88,17 @@ public:
   ATTN_IMPORT_MPI(MPI_Init_thread, int *, char ***, int, int *);
   ATTN_IMPORT_MPI(MPI_Initialized, int *);
   ATTN_IMPORT_MPI(MPI_Irecv, void *, int, Handle, int, int, Handle, Handle *);
+  ATTN_IMPORT_MPI(MPI_Is_thread_main, int *);
   ATTN_IMPORT_MPI(MPI_Isend, const void *, int, Handle, int, int, Handle,
                   Handle *);
+  ATTN_IMPORT_MPI(MPI_Query_thread, int *);
   ATTN_IMPORT_MPI(MPI_Test, Handle *, int *, Status *);
 #undef ATTN_IMPORT_MPI
 };
 
 /// Calls MPI and checks the result.
 #define ATTN_MPI(function, ...)                                                \
-  Mpi::check(Mpi::get().function(__VA_ARGS__), #function)
+  (Mpi::takeTurn(), Mpi::check(Mpi::get().function(__VA_ARGS__), #function))
 
 } // namespace attn::runtime
 

@@ -28,6 +28,7 @@ std::string getHostName() {
 /// MPI would end the process instead.
 static void checkIsRunning() {
   require(Mpi::get().isRunning(), "MPI is not initialised, or is finalised");
+  Mpi::get().checkThread();
 }
 
 MpiChannel::MpiChannel(Mpi::Handle parent, Seconds timeout)

@@ -25,6 +25,7 @@ MpiRequest::~MpiRequest() {
   const Mpi &mpi = Mpi::get();
   if (!isActive || !mpi.isRunning())
     return;
+  auto turn = Mpi::takeTurn();
   if (direction == Receive)
     mpi.MPI_Cancel(&handle);
   int isComplete = 0;
@@ -46,6 +47,7 @@ bool MpiRequest::test() {
     return true;
   int isComplete = 0, count = bytes;
   Mpi::Status status;
+  auto turn = Mpi::takeTurn();
   int result = Mpi::get().MPI_Test(&handle, &isComplete, &status);
   isActive = result == 0 && !isComplete;
   Mpi::check(result, "MPI_Test");

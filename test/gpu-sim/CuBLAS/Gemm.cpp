@@ -14,6 +14,8 @@ using namespace attn::sim;
 struct cublasContext {
   CUcontext context;
   CUstream stream = nullptr;
+  uint64_t workspace = 0;
+  size_t workspaceBytes = 0;
 };
 
 namespace {
@@ -87,6 +89,17 @@ void Product::run(Driver &driver, unsigned device, int64_t batch) const {
       });
 }
 
+/// Overwrites both ends, where an overlap with other data would be.
+static void spoilWorkspace(Driver &driver, const cublasContext &owner) {
+  if (!owner.workspaceBytes)
+    return;
+  std::byte *bytes =
+      driver.memory.translate(owner.workspace, owner.workspaceBytes);
+  size_t count = std::min<size_t>(owner.workspaceBytes, 4096);
+  for (std::byte *first : {bytes, bytes + owner.workspaceBytes - count})
+    std::fill_n(first, count, std::byte(0xff));
+}
+
 static Handles<cublasContext> &getHandles() {
   return getGlobal<Handles<cublasContext>>();
 }
@@ -108,8 +121,22 @@ int cublasDestroy_v2(cublasContext *handle) {
 }
 
 int cublasSetStream_v2(cublasContext *handle, CUstream stream) {
-  return callCublas(
-      __func__, [&](Driver &) { getHandles().get(handle)->stream = stream; });
+  return callCublas(__func__, [&](Driver &) {
+    // As in cuBLAS, this forgets the workspace.
+    *handle = {getHandles().get(handle)->context, stream};
+  });
+}
+
+int cublasSetWorkspace_v2(cublasContext *handle, void *data, size_t bytes) {
+  return callCublas(__func__, [&](Driver &driver) {
+    auto address = reinterpret_cast<uint64_t>(data);
+    if (address % 256)
+      fail(CUDA_ERROR_INVALID_VALUE, toHex(address), " is misaligned");
+    driver.memory.checkOwner(address, bytes,
+                             getHandles().get(handle)->context->device);
+    handle->workspace = address;
+    handle->workspaceBytes = bytes;
+  });
 }
 
 int cublasSetMathMode(cublasContext *handle, int mode) {
@@ -168,10 +195,14 @@ int cublasGemmStridedBatchedEx(cublasContext *handle, int transposeA,
                     k,
                     read(alpha),
                     read(beta)};
-    driver.enqueue(driver.getStream(owner.stream),
-                   [=, &driver, device = owner.context->device] {
-                     for (int batch = 0; batch < batches; ++batch)
-                       product.run(driver, device, batch);
-                   });
+    CUstream stream = driver.getStream(owner.stream);
+    if (stream->captured.capture && !owner.workspaceBytes)
+      fail(CUDA_ERROR_NOT_SUPPORTED,
+           "without a workspace, cuBLAS allocates one for each graph");
+    driver.enqueue(stream, [=, &driver] {
+      spoilWorkspace(driver, owner);
+      for (int batch = 0; batch < batches; ++batch)
+        product.run(driver, owner.context->device, batch);
+    });
   });
 }

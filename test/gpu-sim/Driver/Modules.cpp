@@ -14,6 +14,8 @@ struct CUfunc_st {
   CUcontext context;
   Kernel kernel;
   unsigned dynamicSharedLimit;
+  /// A graph may outlive the module of its kernels.
+  bool isUnloaded = false;
 };
 
 struct CUmod_st {
@@ -127,8 +129,10 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 CUresult cuModuleUnload(CUmodule module) {
   return callDriver(__func__, [&](Driver &driver) {
     driver.drain(getModules().get(module)->context);
-    for (const auto &[name, function] : module->functions)
+    for (const auto &[name, function] : module->functions) {
+      function->isUnloaded = true;
       getFunctions().remove(function);
+    }
     for (uint64_t address : module->variables)
       driver.memory.free(address);
     getModules().remove(module);
@@ -190,6 +194,9 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
       std::memcpy(&launch.parameters[offset], *arguments++, bytes);
 
     driver.enqueue(stream, [&driver, function, launch = std::move(launch)] {
+      if (function->isUnloaded)
+        fail(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel '", function->kernel.name,
+             "' runs after its module was unloaded");
       KernelStatistics statistics = runLaunch(launch);
       if (launch.wantsStatistics)
         driver.journal.addLaunch(function->kernel.name, statistics);

@@ -130,7 +130,8 @@ static void completeSplit(std::vector<Clique::SplitRequest> requests) {
 }
 
 ncclResult_t ncclGetVersion(int *version) {
-  *version = NCCL_VERSION_CODE;
+  // The one that it follows, whichever header it was built with.
+  *version = NCCL_VERSION(2, 28, 9);
   return ncclSuccess;
 }
 

@@ -259,12 +259,17 @@ static void enqueueOnStream(Driver &driver, CUstream stream,
 static void captureOnStream(Driver &driver, CUstream stream,
                             const std::vector<Call> &calls) {
   std::vector<std::shared_ptr<void>> tokens;
-  for (const Call &call : calls)
-    tokens.push_back(getCommunicators().get(call.comm)->graphToken);
-  stream->captured.append(stream->context,
-                          [&driver, calls, tokens](CUstream on) {
-                            enqueueOnStream(driver, on, calls);
-                          });
+  for (const Call &call : calls) {
+    const std::shared_ptr<ncclComm> &comm = getCommunicators().get(call.comm);
+    tokens.insert(tokens.end(), {comm, comm->graphToken});
+  }
+  stream->captured.append(stream->context, [&driver, calls,
+                                            tokens](CUstream on) {
+    // A graph stays launchable after an abort, and its calls then move nothing.
+    std::vector<Call> live = calls;
+    std::erase_if(live, [](const Call &call) { return call.comm->isAborted; });
+    enqueueOnStream(driver, on, live);
+  });
 }
 
 void enqueueCalls(Driver &driver, const std::vector<Call> &calls) {

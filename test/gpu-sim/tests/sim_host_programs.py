@@ -68,6 +68,19 @@ def read_after_free() -> None:
     buffer.read()
 
 
+def replay_a_kernel(ptx: str, name: str, unloads: bool) -> None:
+    use_device(0)
+    module, stream, graph = create("cuModuleLoadData", ptx.encode()), create_stream(), Handle()
+    function = create("cuModuleGetFunction", module, name.encode())
+    cuda("cuStreamBeginCapture_v2", stream, 0)
+    cuda("cuLaunchKernel", function, 1, 1, 1, 32, 1, 1, 0, stream, None, None)
+    cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
+    if unloads:
+        cuda("cuModuleUnload", module)
+    cuda("cuGraphLaunch", create("cuGraphInstantiateWithFlags", graph, Size(0)), stream)
+    cuda("cuStreamSynchronize", stream)
+
+
 def dereference_device_pointer() -> bytes:
     use_device(0)
     return ctypes.string_at(Buffer(np.zeros(4)).address, 1)

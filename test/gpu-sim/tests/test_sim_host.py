@@ -89,6 +89,12 @@ def test_use_after_free() -> None:
     assert "freed allocation of 32 bytes" in simulate(programs.read_after_free).error
 
 
+def test_graph_outlives_its_module() -> None:
+    ptx = ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry idle() { ret; }"
+    assert not simulate(programs.replay_a_kernel, ptx, "idle", False).error
+    assert "module was unloaded" in simulate(programs.replay_a_kernel, ptx, "idle", True).error
+
+
 def test_host_cannot_dereference_a_device_pointer() -> None:
     assert simulate(programs.dereference_device_pointer).status == 128 + signal.SIGSEGV
 
