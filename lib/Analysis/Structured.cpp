@@ -4,6 +4,7 @@
 
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -31,6 +32,22 @@ std::optional<Fold> Fold::of(linalg::LinalgOp op) {
 bool attn::isSum(linalg::LinalgOp op) {
   std::optional<Fold> fold = Fold::of(op);
   return fold && isa<arith::AddFOp>(fold->combiner);
+}
+
+bool attn::onlyAddsTo(linalg::LinalgOp op, unsigned result) {
+  Value sum = op.getRegionOutputArgs()[result];
+  while (sum.hasOneUse()) {
+    Operation *user = *sum.user_begin();
+    unsigned place = sum.use_begin()->getOperandNumber();
+    if (user == op.getBlock()->getTerminator())
+      return place == result && isa<OpResult>(sum);
+    if (!isa<arith::AddFOp, arith::ExtFOp, arith::TruncFOp>(user) &&
+        !(isa<arith::SubFOp>(user) && place == 0) &&
+        !(isa<math::FmaOp>(user) && place == 2))
+      break;
+    sum = user->getResult(0);
+  }
+  return false;
 }
 
 Value attn::skipFloatCasts(Value scalar) {

@@ -16,6 +16,8 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -66,6 +68,16 @@ LogicalResult attn::convertToLLVM(Operation *module) {
   return success();
 }
 
+/// Barriers and the instructions of a whole warp must not be copied into the
+/// arms of a branch. Only this attribute says so, and MLIR cannot set it.
+static void makeAssemblyConvergent(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = dyn_cast<llvm::CallInst>(&instruction);
+          call && call->isInlineAsm())
+        call->setConvergent();
+}
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   // Kernels arrive with the vectors and the unrolling that they are meant to
   // have.
@@ -110,6 +122,8 @@ FailureOr<std::string> attn::generateCode(Location loc, llvm::Module &module,
   module.setDataLayout(machine->createDataLayout());
   if (failed(linkMathLibrary(loc, module, target)))
     return failure();
+  if (target.isGpu())
+    makeAssemblyConvergent(module);
   optimize(module, *machine);
 
   SmallString<0> code;

@@ -7,6 +7,7 @@
 #include "attn/types.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -46,7 +47,8 @@ static LogicalResult checkBody(linalg::GenericOp op) {
     if (isa<tensor::DimOp>(inner) &&
         areValuesDefinedAbove(inner.getOperands(), op.getRegion()))
       inner.moveBefore(op);
-    else if (!isa<linalg::IndexOp, PositionOp, affine::AffineApplyOp>(inner) &&
+    else if (!isa<linalg::IndexOp, PositionOp, affine::AffineApplyOp,
+                  cf::AssertOp>(inner) &&
              failed(verifyInlinable(inner)))
       return failure();
   }

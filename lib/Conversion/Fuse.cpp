@@ -61,6 +61,27 @@ static bool shouldFuse(OpOperand *use) {
              kMaxOps;
 }
 
+/// Marks an op whose body has been fused into a user.
+constexpr StringLiteral kIsFused = "attn_rt.is_fused";
+
+static bool noteFusion(OpOperand *use) {
+  if (!shouldFuse(use))
+    return false;
+  auto producer = use->get().getDefiningOp<linalg::GenericOp>();
+  if (producer && !isMemoryEffectFree(producer))
+    producer->setAttr(kIsFused, UnitAttr::get(producer.getContext()));
+  return true;
+}
+
+/// Assertions keep an op alive, but those of a fused one run in its user.
+static LogicalResult eraseFused(linalg::GenericOp op,
+                                PatternRewriter &rewriter) {
+  if (!op->hasAttr(kIsFused) || !op->use_empty())
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
 static LogicalResult fuse(func::FuncOp function) {
   // The patterns take an initial value that is not read to be overwritten.
   if (function
@@ -69,7 +90,8 @@ static LogicalResult fuse(func::FuncOp function) {
           .wasInterrupted())
     return failure();
   RewritePatternSet patterns(function.getContext());
-  linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+  linalg::populateElementwiseOpsFusionPatterns(patterns, noteFusion);
+  patterns.add(eraseFused, /*benefit=*/2);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   populateMathAlgebraicSimplificationPatterns(patterns);
   GreedyRewriteConfig config;

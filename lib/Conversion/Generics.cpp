@@ -39,17 +39,17 @@ static void placeElements(RewriterBase &rewriter, Operation *op, Value others,
       }));
 }
 
-/// An assertion on the host fails the call. A kernel has no way to, and clamps
-/// the indices that exporters assert on.
+/// The host checks an assertion, unless it is in what becomes a kernel.
 static void replaceAssertion(cf::AssertOp op) {
+  if (isa<linalg::LinalgOp, tensor::GenerateOp, tensor::PadOp>(
+          op->getParentOp()))
+    return;
   ImplicitLocOpBuilder builder(op.getLoc(), op);
-  if (!op->getParentOfType<linalg::LinalgOp>()) {
-    Expr holds = Expr(builder, op.getArg())
-                     .toUnsigned(builder.getI64Type())
-                     .to(builder.getIndexType());
-    CheckOp::create(builder, ("the assertion '" + op.getMsg() + "'").str(),
-                    holds, holds.like(1), holds.like(1));
-  }
+  Expr holds = Expr(builder, op.getArg())
+                   .toUnsigned(builder.getI64Type())
+                   .to(builder.getIndexType());
+  CheckOp::create(builder, ("the assertion '" + op.getMsg() + "'").str(), holds,
+                  holds.like(1), holds.like(1));
   op.erase();
 }
 

@@ -58,7 +58,8 @@ private:
   Value lower(rt::LaunchOp op);
   Value lower(ExchangeOp op);
   Value lower(StartOp op);
-  /// Replaces its results itself.
+  /// These two replace their results themselves.
+  Value lower(rt::AlarmOp op);
   Value lower(WaitOp op);
   Value getImage(gpu::BinaryOp binary);
 
@@ -97,16 +98,16 @@ void BodyLowering::run() {
   });
   function.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
-        .Case<RankOp, CheckOp, rt::BindOp, memref::AllocOp, memref::DeallocOp,
-              memref::CopyOp, rt::ConcurrencyOp, rt::ConstantOp, rt::PermuteOp,
-              rt::MatmulOp, rt::LaunchOp, ExchangeOp, StartOp, WaitOp>(
-            [&](auto typed) {
-              builder.setLoc(op->getLoc());
-              builder.setInsertionPoint(op);
-              if (Value replacement = lower(typed))
-                op->getResult(0).replaceAllUsesWith(replacement);
-              op->erase();
-            });
+        .Case<RankOp, CheckOp, rt::AlarmOp, rt::BindOp, memref::AllocOp,
+              memref::DeallocOp, memref::CopyOp, rt::ConcurrencyOp,
+              rt::ConstantOp, rt::PermuteOp, rt::MatmulOp, rt::LaunchOp,
+              ExchangeOp, StartOp, WaitOp>([&](auto typed) {
+          builder.setLoc(op->getLoc());
+          builder.setInsertionPoint(op);
+          if (Value replacement = lower(typed))
+            op->getResult(0).replaceAllUsesWith(replacement);
+          op->erase();
+        });
   });
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isa<RunOp, SubsetOp>(op))
@@ -119,6 +120,17 @@ Value BodyLowering::lower(CheckOp op) {
                       {call, builder.getLocationString(),
                        builder.getString(op.getSubject()), op.getValue(),
                        op.getLow(), op.getHigh()});
+}
+
+Value BodyLowering::lower(rt::AlarmOp op) {
+  Value alarm = builder.reserveWords(op->getNumResults());
+  builder.call("attn_rt_get_alarm",
+               {call, builder.getLocationString(),
+                builder.getString(op.getMessage()), alarm});
+  for (OpResult result : op->getResults())
+    result.replaceAllUsesWith(builder.toIndex(builder.loadWord(
+        alarm, result.getResultNumber(), builder.getI64Type())));
+  return nullptr;
 }
 
 Value BodyLowering::lower(rt::BindOp op) {

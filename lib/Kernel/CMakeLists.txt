@@ -28,6 +28,7 @@ attn_add_library(AttnKernel
   KeyRange.cpp
   KeyWalk.cpp
   Launch.cpp
+  LongSum.cpp
   Memory.cpp
   Merge.cpp
   NVIDIA/AtomicSum.cpp

@@ -3,6 +3,7 @@
 #include "Attention.h"
 
 #include "Launch.h"
+#include "attn/Dialect/Attn/IR/Limits.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -87,13 +88,21 @@ void attn::emitKernels(KernelModule &kernels, LocalUpdateCacheOp op) {
   DeviceArray cache =
       launch.passView(op.getCache(), ATTN_RT_READ | ATTN_RT_WRITE);
   Positions<Expr> held = launch.passSet(op.getPositions());
+  Expr lastStart = launch.passScalar(
+      op.getCapacity()
+          ? Expr(host, op.getCapacity()) - getSize(host, op.getRows(), kRowDim)
+          : Expr::constant(host, host.getIndexType(), kMaxExtent));
 
   forEachElement(launch, op.getRows(), [&](ArrayRef<Expr> source) {
     SmallVector<Expr> target(source);
     Expr &row = target[kRowDim];
-    Expr position = starts.at(source[kBatchDim]).load().to(row.getType()) + row;
+    Expr start = starts.at(source[kBatchDim]).load().to(row.getType());
+    if (op.getCapacity())
+      launch.failIf(lastStart < start, op.getLoc(), kCacheTooSmall);
+    Expr position = start + row;
     row = held.countBelow(max(position, 0));
-    when((row < held.count) & equal(held.getPosition(row), position),
+    when((start <= lastStart) & (row < held.count) &
+             equal(held.getPosition(row), position),
          [&] { cache.at(target).store(rows.at(source).load()); });
   });
   launch.finish("update_cache");

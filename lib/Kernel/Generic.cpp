@@ -10,8 +10,10 @@
 #include "Generic.h"
 
 #include "Launch.h"
+#include "LongSum.h"
 #include "Variant/Inliner.h"
 #include "attn/Analysis/Structured.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -109,8 +111,12 @@ public:
 private:
   void passOperands();
   /// Fails the call if an index such as `i + j` would leave its operand, or
-  /// has it clamped where the host cannot tell.
+  /// has the kernel check it where the host cannot tell.
   void checkIndices();
+  /// Lanes beyond the end of their loop fail nothing.
+  void failIf(Expr isViolated, Location loc, const Twine &message) {
+    launch.failIf(isInside ? isViolated & *isInside : isViolated, loc, message);
+  }
   /// How many vectors some loops have, given the extents of all.
   Expr countSteps(ArrayRef<unsigned> loops, ArrayRef<Expr> sizes,
                   Expr one) const;
@@ -147,7 +153,7 @@ private:
   SmallVector<DeviceArray, 0> arrays;
   DenseMap<Value, Capture> tables;
   DenseMap<Value, Expr> values;
-  DenseMap<std::pair<OpOperand *, size_t>, Expr> clampedExtents;
+  DenseMap<std::pair<OpOperand *, size_t>, Expr> extentsToCheck;
   /// By loop. An index is that of the first lane.
   SmallVector<Expr> hostExtents, extents, indices;
   /// Vectors, while the indices include that of `laneLoop`.
@@ -164,7 +170,8 @@ GenericKernel::GenericKernel(KernelModule &kernels, linalg::GenericOp op)
                                           host.getF32Type())),
       workgroup(launch.getWorkgroup()), builder(workgroup.getBuilder()),
       lanes(workgroup.getLaneCount()), indices(op.getNumLoops()) {
-  if (!sharesReduction)
+  // An op that only asserts has no result.
+  if (!sharesReduction && op.getNumDpsInits() != 0)
     laneLoop = findContiguousLoop(op, op.getDpsInitOperand(0));
   op.getParallelDims(parallelLoops);
   op.getReductionDims(reductionLoops);
@@ -231,7 +238,7 @@ void GenericKernel::checkIndices() {
       auto [low, high] = getBounds(expr, hostExtents, zero);
       if (repeatsLoop(expr)) {
         low = high = zero;
-        clampedExtents[{&operand, dim}] = launch.passExtent(operand.get(), dim);
+        extentsToCheck[{&operand, dim}] = launch.passExtent(operand.get(), dim);
       }
       Expr last = getSize(host, operand.get(), dim) - 1;
       for (Expr index : {low, high})
@@ -283,10 +290,14 @@ SmallVector<Expr> GenericKernel::locate(OpOperand *operand, bool inAllLanes) {
   SmallVector<Expr> place;
   for (AffineExpr expr : op.getMatchingIndexingMap(operand).getResults()) {
     Expr index = evaluate(expr, inAllLanes);
-    auto extent = clampedExtents.find({operand, place.size()});
-    place.push_back(extent == clampedExtents.end()
-                        ? index
-                        : clampTo(index, extent->second - 1));
+    if (auto extent = extentsToCheck.find({operand, place.size()});
+        extent != extentsToCheck.end()) {
+      Expr inside = clampTo(index, extent->second - 1);
+      failIf(equal(index, inside) ^ 1, op.getLoc(),
+             "an index of an operand is outside it");
+      index = inside;
+    }
+    place.push_back(index);
   }
   return place;
 }
@@ -371,6 +382,9 @@ SmallVector<Expr> GenericKernel::compute(ArrayRef<Expr> before) {
       results = {tables.at(read.getMemRef())
                      .read(get(read.getIndices()))
                      .to(Inliner::convertType(read.getType()))};
+    else if (auto assertion = dyn_cast<cf::AssertOp>(inner))
+      failIf(values.at(assertion.getArg()) ^ 1, inner.getLoc(),
+             "assertion failed: " + assertion.getMsg());
     else if (fold && &inner == fold->combiner)
       results = {combine(before.front(), values.at(fold->term->get()))};
     else
@@ -387,14 +401,18 @@ void GenericKernel::reduceInEachLane() {
     return isInside ? broadcastLike(value, *isInside) : value;
   };
   SmallVector<Expr> results;
-  for (OpOperand &init : op.getDpsInitsMutable())
+  SmallVector<bool> areSums;
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    areSums.push_back(!reductionLoops.empty() &&
+                      onlyAddsTo(op, results.size()));
     results.push_back(toLanes(load(&init)));
-  Expr zero = Expr::constant(builder, builder.getI64Type(), 0);
-  loop(zero, countSteps(reductionLoops, extents, zero.like(1)), {&results},
-       [&](Expr step) {
-         moveTo(step, reductionLoops);
-         results = llvm::map_to_vector(compute(results), toLanes);
-       });
+  }
+  Expr one = Expr::constant(builder, builder.getI64Type(), 1);
+  loopWithSums(countSteps(reductionLoops, extents, one), results, areSums,
+               [&](Expr step) {
+                 moveTo(step, reductionLoops);
+                 results = llvm::map_to_vector(compute(results), toLanes);
+               });
   for (auto [init, result] : llvm::zip_equal(op.getDpsInitsMutable(), results))
     store(&init, result);
 }
@@ -405,14 +423,16 @@ void GenericKernel::reduceAcrossLanes() {
                    builder, *arith::getNeutralElement(fold->combiner)));
   neutral = neutral.to(Inliner::convertType(neutral.getType()));
   SmallVector<Expr> part{lanes == 1 ? neutral : broadcast(neutral, lanes)};
-  Expr zero = Expr::constant(builder, builder.getI64Type(), 0);
-  workgroup.shareLoop(zero, countSteps(reductionLoops, extents, zero.like(1)),
-                      {&part}, [&](Expr step) {
-                        moveTo(step, reductionLoops);
-                        Expr next = compute(part).front();
-                        part = {isInside ? select(*isInside, next, part.front())
-                                         : next};
-                      });
+  Expr first = workgroup.getThreadIndex().to(builder.getI64Type());
+  Expr steps = countSteps(reductionLoops, extents, first.like(1));
+  int64_t threads = workgroup.getThreadCount();
+  loopWithSums(divideUp(max(steps - first, 0), threads), part, isSum(op),
+               [&](Expr turn) {
+                 moveTo(first + turn * threads, reductionLoops);
+                 Expr next = compute(part).front();
+                 part = {isInside ? select(*isInside, next, part.front())
+                                  : next};
+               });
   laneIndices = isInside = std::nullopt;
 
   Expr total = lanes == 1 ? part.front() : part.front().getLane(0);

@@ -2,6 +2,7 @@
 
 #include "Geometry.h"
 
+#include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -108,6 +109,23 @@ Geometry::Geometry(Launch &launch, const LocalAttention &attention)
   operands.passScalars(launch, attention);
   if (lists)
     lists->passScalars(launch, attention);
+  if (operands.keyLengths && launch.getShape().hasProducts())
+    checkKeyLengths(launch);
+}
+
+/// The first block checks them all, which takes no launch and no register of
+/// the main loop.
+void Geometry::checkKeyLengths(Launch &launch) const {
+  Workgroup &workgroup = launch.getWorkgroup();
+  ImplicitLocOpBuilder &host = launch.getHost();
+  Expr count = launch.passScalar(getCount(host, attention.batches));
+  when(equal(workgroup.getBlockIndex(), 0), [&] {
+    workgroup.shareLoop(count.like(0), count, {}, [&](Expr batch) {
+      launch.failIf(keyLength <
+                        operands.keyLengths->read(batch).to(count.getType()),
+                    host.getLoc(), kKeyLengthTooLarge);
+    });
+  });
 }
 
 Expr Geometry::getKeyLength(Expr batch) const {

@@ -88,6 +88,7 @@ struct Geometry {
   Positions<Expr> heads, keyHeads, queries, keys;
 
 private:
+  void checkKeyLengths(Launch &launch) const;
   Expr getKeyLength(Expr batch) const;
 
   Expr queryLength, keyLength;

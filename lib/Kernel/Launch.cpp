@@ -132,6 +132,25 @@ std::function<Expr(Expr)> Launch::passLookup(Value subset, Value all) {
   };
 }
 
+void Launch::failIf(Expr isViolated, Location loc, const Twine &message) {
+  auto alarm = rt::AlarmOp::create(host, loc, host.getIndexType(),
+                                   host.getIndexType(), message.str());
+  Expr address = passScalar(alarm.getAddress());
+  Expr code = passScalar(alarm.getCode());
+  ImplicitLocOpBuilder &builder = workgroup->getBuilder();
+  when(isViolated.inAnyLane(), [&] {
+    Value word = workgroup->toPointer(address, code.getType()).address;
+    // The first failure is kept, since later ones may only follow from it.
+    auto earlier = LLVM::LoadOp::create(builder, code.getType(), word);
+    earlier.setVolatile_(true);
+    when(equal(Expr(builder, earlier), 0), [&] {
+      LLVM::StoreOp::create(builder, code, word).setVolatile_(true);
+    });
+    when(0 < (code & int64_t{ATTN_RT_ALARM_STOPS}),
+         [&] { workgroup->stopDevice(); });
+  });
+}
+
 Launch::Divisor Launch::passDivisor(Expr divisor) {
   // Without blocks there is nothing to divide.
   Expr wide = max(divisor, 1).to(host.getI64Type());

@@ -83,6 +83,10 @@ public:
   /// Gives a function from a local index of `subset` to that of `all`.
   std::function<Expr(Expr)> passLookup(Value subset, Value all);
 
+  /// Makes the kernel fail the call if `isViolated` holds, in any lane. The
+  /// kernel may run on, so what follows must be safe either way.
+  void failIf(Expr isViolated, Location loc, const Twine &message);
+
   enum class Order { FirstRowsFirst, LastRowsFirst };
 
   /// Asks for a workgroup for each block of rows of each head and batch entry;

@@ -60,11 +60,12 @@ llvm::Expected<Target> Target::parse(StringRef name) {
 }
 
 llvm::Expected<Target> Target::getForCapability(int capability) {
-  // A chip that is not listed runs the PTX of the one before it.
+  // A chip that is not listed runs the PTX of an earlier one. Nothing tells how
+  // much shared memory it has, so that is one with the least of any.
   for (const Target &target : llvm::reverse(kTargets))
     if (target.isGpu() &&
-        (target.hasHopperKernels() ? target.level == capability
-                                   : target.level <= capability))
+        (target.level == capability ||
+         (target.level < capability && target.sharedBytes == 99 * kKiB)))
       return target;
   return llvm::createStringError("the GPU is an sm_" + Twine(capability) +
                                  ", but the kernels need sm_80 or newer");

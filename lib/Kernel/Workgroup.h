@@ -155,6 +155,8 @@ public:
   int64_t getScratchBytes() const { return scratchBytes; }
   /// The words of a persistent kernel's `attn_rt_tensor_map`s, or else null.
   virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }
+  /// Ends all work that is queued, once the host can see this thread's stores.
+  virtual void stopDevice() {}
   /// @}
 
   /// \name Work without tiles

@@ -37,9 +37,9 @@ def draw_document_ids(_, shape):
 
 
 def draw_key_lengths(random, batch, keys):
-    """The second is beyond the last key."""
+    """The second has all keys."""
     lengths = random.integers((keys + 3) // 4, keys, batch, endpoint=True)
-    lengths[1:2] = keys + 3
+    lengths[1:2] = keys
     return lengths
 
 

@@ -18,7 +18,7 @@ def update(cache, rows, starts):
     result = cache.copy()
     for entry, start in enumerate(starts.tolist()):
         for row in range(rows.shape[2]):
-            if 0 <= start + row < cache.shape[2]:
+            if start + row >= 0:
                 result[entry, :, start + row] = rows[entry, :, row]
     return result
 
@@ -31,10 +31,11 @@ def make_update(sharding, mesh="x = 3", element="bf16", index="i32", **fields):
 
 
 def check_update(device, snippet, program=None, count=4):
-    """Rows go inside, over both edges, and as far outside as their type allows."""
+    """Rows go inside, up to the end, over the start, and as far before it as their type allows."""
     random, element = np.random.default_rng(0), snippet.elements["cache"]
     limits = np.iinfo(snippet.elements["starts"].replace("i", "int"))
-    starts = np.array([0, 5, CAPACITY - 2, -2, limits.max, limits.min], limits.dtype)
+    starts = np.array([0, 5, CAPACITY, -2, -count, limits.min], limits.dtype)
+    starts = np.minimum(starts, CAPACITY - count)
     cache, rows = (draw(random, (6, 3, length, 5), element) for length in (CAPACITY, count))
     execution = execute(device, program or snippet, [cache, rows, starts])
     (actual,) = execution.results
@@ -101,7 +102,7 @@ def test_updates_in_a_loop_copy_no_cache(device):
           %next = attn.update_cache %old, %new at %at : !y, !new, !at
           scf.yield %next : !y
         }"""
-    types = "cache=2x1x9x4 y=2x1x9x4 rows=3x2x1x2x4 new=2x1x2x4 starts=3x2xi32 at=2xi32"
+    types = "cache=2x1x10x4 y=2x1x10x4 rows=3x2x1x2x4 new=2x1x2x4 starts=3x2xi32 at=2xi32"
     shardings = {"cache": split(rows="{x} striped")}
     snippet = Snippet(types, body, reference, "x = 2", shardings, {}, aliases={"cache": "y"})
     assert snippet.check(device).per_rank("bytes_copied") == [0, 0]

@@ -82,7 +82,7 @@ def test_padding_leaves_no_trace(device):
 
 
 def check_missing_keys(device, case):
-    lengths = [-(2**31), 0, 1, 63, 64, 65, 128, 129, 299, 300, 2**31 - 1]
+    lengths = [-(2**31), 0, 1, 63, 64, 65, 128, 129, 299, 300]
     for queries, filler in [(70, np.nan), (3, np.nan), (70, np.inf)]:
         sized = replace(case, batch=len(lengths), queries=queries, keys=300)
         arguments = sized.draw_for_backward(key_lengths=lengths)
@@ -117,7 +117,7 @@ def check_sinks_alone(device, case):
     sinks = np.float32([-np.inf, -200, 1.5, 200])
     for queries, keys in [(70, 0), (70, 300), (3, 300)]:
         sized = replace(case, batch=2, heads=4, queries=queries, keys=keys)
-        arguments = sized.draw_for_backward(sinks=sinks, key_lengths=[0, 200])
+        arguments = sized.draw_for_backward(sinks=sinks, key_lengths=[0, min(200, keys)])
         results = check_all_results(device, sized, arguments)
         assert not results["out"][0].any()
         expected = np.broadcast_to(sinks[:, None], (4, queries))

@@ -19,6 +19,10 @@ struct Fold {
 
 bool isSum(linalg::LinalgOp op);
 
+/// Whether the body only adds floats to its accumulator `result`, in any number
+/// of steps, and uses it for nothing else.
+bool onlyAddsTo(linalg::LinalgOp op, unsigned result);
+
 /// The loops of a sum of products that BLAS can compute, by their role.
 struct Contraction {
   static std::optional<Contraction> of(linalg::LinalgOp op);

@@ -29,12 +29,12 @@ public:
       : Workgroup(loc, {cpuPlan.layout.getRows(), cpuPlan.columns}, element,
                   getWordType(loc),
                   {getPointerType(loc), getWordType(loc), getPointerType(loc)}),
-        layout(cpuPlan.layout), nextParameter{getArgument(0), getWordType(loc)},
+        layout(cpuPlan.layout), parameters{getArgument(0), getWordType(loc)},
         scratch{getArgument(2), builder.getI8Type()},
         limit(allocateArray(1, builder.getI64Type()), layout) {}
 
   Expr takeParameter() override {
-    return std::exchange(nextParameter, nextParameter + 1).load();
+    return (parameters + parameterCount++).load();
   }
 
   Expr getBlockIndex() override {
@@ -170,7 +170,8 @@ private:
   }
 
   VectorLayout layout;
-  Pointer nextParameter, scratch;
+  Pointer parameters, scratch;
+  int64_t parameterCount = 0;
   RowLimit limit;
   SmallVector<ScalarPanel *> arrivingPanels;
 };

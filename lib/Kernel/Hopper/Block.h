@@ -62,7 +62,10 @@ public:
   void synchronizeConsumers();
   /// @}
 
-  Expr getBlockIndex() override { return current.front(); }
+  /// Before `run`, the first of the launch's blocks that this one takes.
+  Expr getBlockIndex() override {
+    return current.empty() ? nvidia::Block::getBlockIndex() : current.front();
+  }
   int64_t getThreadCount() const override {
     return threads.getCount() + kWarpgroupThreads;
   }

@@ -5,6 +5,7 @@
 #include "../Elementary.h"
 #include "AtomicSum.h"
 #include "Fma.h"
+#include "InlinePtx.h"
 #include "MmaSync.h"
 #include "Plans.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -49,6 +50,8 @@ Pointer nvidia::Block::toPointer(Expr parameter, Type pointee) {
   return {{builder, LLVM::IntToPtrOp::create(builder, type, Value(parameter))},
           pointee};
 }
+
+void nvidia::Block::stopDevice() { emitPtx(builder, "membar.sys; trap;"); }
 
 OwningOpRef<LLVM::LLVMFuncOp> nvidia::Block::finish(Expr) {
   LLVM::ReturnOp::create(builder, ValueRange());

@@ -25,6 +25,7 @@ public:
   Expr getThreadIndex() override { return threads.getPlace().index; }
   int64_t getRowAlignment(Type) const override { return kChunkBytes; }
   OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
+  void stopDevice() override;
 
   Expr foldAllThreads(Expr value, Combiner combine) override;
   Tally countThreads(Expr condition) override;

@@ -39,6 +39,17 @@ def AttnRt_BindOp : AttnRt_Op<"bind", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def AttnRt_AlarmOp : Op<AttnRt_Dialect, "alarm", [MemoryEffects<[MemWrite]>]> {
+  let summary = "The two words with which a kernel can fail its call";
+  let description = [{
+    The error gives this op's location, so equal ones must not be merged. See
+    `attn_rt_alarm`.
+  }];
+  let arguments = (ins StrAttr:$message);
+  let results = (outs Index:$address, Index:$code);
+  let assemblyFormat = "$message attr-dict";
+}
+
 def AttnRt_ConcurrencyOp : Op<AttnRt_Dialect, "concurrency", [Pure]> {
   let summary = "The device's threads or multiprocessors";
   let results = (outs Index:$count);

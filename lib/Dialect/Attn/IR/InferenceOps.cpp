@@ -58,7 +58,8 @@ UpdateCacheOp::buildLocal(OpBuilder &builder, ArrayRef<LocalTensor> operands,
   return SmallVector<Value>(
       LocalUpdateCacheOp::create(builder, getLoc(), cache.value.getType(),
                                  cache.positions[kRowDim], operands[1].value,
-                                 operands[2].value, cache.value)
+                                 operands[2].value, cache.value,
+                                 cache.extents[kRowDim])
           .getResults());
 }
 

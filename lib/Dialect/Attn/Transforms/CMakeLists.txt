@@ -1,6 +1,7 @@
 attn_add_library(AttnTransforms
   Annotate.cpp
   Annotations.cpp
+  Assertions.cpp
   AttentionPartitioner.cpp
   BlockPartitioner.cpp
   BufferizationModels.cpp

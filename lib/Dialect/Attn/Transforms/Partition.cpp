@@ -2,11 +2,13 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
+#include "Assertions.h"
 #include "BlockPartitioner.h"
 #include "Calls.h"
 #include "MicroBatches.h"
 #include "Stages/Stages.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -124,6 +126,7 @@ static LogicalResult partition(const Mesh &mesh, func::FuncOp function,
 
   // A result counts as unused even if dead ops use it.
   eraseDeadOps(function.front());
+  assertResultsAreDefined(function);
   if (failed(insertHandOvers(mesh, function)))
     return failure();
 

@@ -22,6 +22,13 @@ constexpr int64_t kMaxExtent = int64_t{1} << 48;
 constexpr int64_t kMaxStripe = INT32_MAX;
 constexpr int64_t kMaxWeightSum = INT32_MAX;
 
+/// The messages for the limits that a call's own tensors set. Kernels and
+/// `-attn-decompose` both check them.
+constexpr const char *kKeyLengthTooLarge =
+    "a key length is above the number of rows of K and V";
+constexpr const char *kCacheTooSmall =
+    "the new rows go beyond the capacity of the cache";
+
 } // namespace mlir::attn
 
 #endif // ATTN_DIALECT_ATTN_IR_LIMITS_H

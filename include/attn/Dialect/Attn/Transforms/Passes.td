@@ -41,11 +41,11 @@ def DecomposePass : Pass<"attn-decompose", "ModuleOp"> {
   let description = [{
     Replaces attention on tensors, whole or local, and its gradients with
     `linalg.generic` ops that hold all scores at once. Updates of a cache become
-    such ops too.
+    such ops too. What fails a call becomes a `cf.assert` in their bodies.
   }];
   let dependentDialects = [
-    "arith::ArithDialect", "linalg::LinalgDialect", "math::MathDialect",
-    "tensor::TensorDialect"];
+    "arith::ArithDialect", "cf::ControlFlowDialect", "linalg::LinalgDialect",
+    "math::MathDialect", "tensor::TensorDialect"];
 }
 
 def PropagateShardingPass : Pass<"attn-propagate-sharding", "ModuleOp"> {
@@ -88,6 +88,9 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
 
     A tensor that is needed on another stage passes an `attn.hand_over`.
 
+    A `tensor.extract` or an integer division in a body whose result may be
+    undefined gets a `cf.assert`, so that no result depends on the sharding.
+
     A function that has other ops than `func.return` but nothing of this dialect
     is left alone. Elsewhere, an op without a sharding rule runs on whole
     tensors on every rank, with a remark.
@@ -97,8 +100,8 @@ def PartitionPass : Pass<"attn-partition", "ModuleOp"> {
            "Leave no function alone">
   ];
   let dependentDialects = [
-    "arith::ArithDialect", "attn::AttnDialect", "linalg::LinalgDialect",
-    "scf::SCFDialect", "tensor::TensorDialect"];
+    "arith::ArithDialect", "attn::AttnDialect", "cf::ControlFlowDialect",
+    "linalg::LinalgDialect", "scf::SCFDialect", "tensor::TensorDialect"];
 }
 
 def SeparateStagesPass : Pass<"attn-separate-stages", "ModuleOp"> {

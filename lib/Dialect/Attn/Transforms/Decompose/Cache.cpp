@@ -3,15 +3,17 @@
 #include "Steps.h"
 
 #include "Pairs.h"
+#include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
 /// Each element of the cache looks for the new row that it is. `positions` is
-/// null for a whole cache.
+/// null for a whole cache, and `capacity` if it is not known.
 template <typename UpdateOp>
-static Value update(ImplicitLocOpBuilder &builder, UpdateOp op,
-                    Value positions) {
+static Value update(ImplicitLocOpBuilder &builder, UpdateOp op, Value positions,
+                    Value capacity) {
   Value rows = op.getRows();
   Expr count(builder, builder.createOrFold<tensor::DimOp>(rows, kRowDim));
   // One more row gives those that find none something to read.
@@ -33,7 +35,12 @@ static Value update(ImplicitLocOpBuilder &builder, UpdateOp op,
         Expr position(builder,
                       positions ? PositionOp::create(builder, positions, index)
                                 : index);
-        Expr row = position - elements[0].to(position.getType());
+        Expr start = elements[0].to(position.getType()), row = position - start;
+        if (capacity)
+          cf::AssertOp::create(builder,
+                               equal(count, 0) |
+                                   (start <= Expr(builder, capacity) - count),
+                               kCacheTooSmall);
         Expr isNew = (0 <= row) & (row < count);
         index = select(isNew, row, count);
         return select(
@@ -45,10 +52,11 @@ static Value update(ImplicitLocOpBuilder &builder, UpdateOp op,
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    UpdateCacheOp op) {
-  return {update(builder, op, /*positions=*/nullptr)};
+  return {update(builder, op, /*positions=*/nullptr,
+                 builder.createOrFold<tensor::DimOp>(op.getCache(), kRowDim))};
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalUpdateCacheOp op) {
-  return {update(builder, op, op.getPositions())};
+  return {update(builder, op, op.getPositions(), op.getCapacity())};
 }

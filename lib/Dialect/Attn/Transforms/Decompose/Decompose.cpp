@@ -3,6 +3,7 @@
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
 #include "Steps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

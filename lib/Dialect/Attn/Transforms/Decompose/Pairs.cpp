@@ -6,6 +6,8 @@
 #include "attn/Analysis/Derivative.h"
 #include "attn/Analysis/Dropout.h"
 #include "attn/Analysis/Mask.h"
+#include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -73,9 +75,11 @@ Expr Pairs::read(Clause clause) {
 
 Expr Pairs::getKeyLength() {
   Expr all(builder, keyLength);
-  return variant.has(Clause::KeyLengths)
-             ? clampTo(read(Clause::KeyLengths).to(all.getType()), all)
-             : all;
+  if (!variant.has(Clause::KeyLengths))
+    return all;
+  Expr length = read(Clause::KeyLengths).to(all.getType());
+  cf::AssertOp::create(builder, length <= all, kKeyLengthTooLarge);
+  return clampTo(length, all);
 }
 
 Expr Pairs::isInGroup(int64_t keyHeadLoop) {
