@@ -5,7 +5,7 @@ import os
 import struct
 import weakref
 from collections.abc import Sequence
-from ctypes import addressof, byref, c_int, c_int64, c_void_p
+from ctypes import addressof, byref, c_double, c_int, c_int64, c_void_p
 from dataclasses import dataclass, fields
 from itertools import accumulate
 from typing import Any
@@ -43,7 +43,8 @@ class Statistics:
 
     bytes_received: int
     peak_bytes: int
-    scores_computed: int
+    # None on a GPU, which does not count them.
+    scores_computed: int | None
     bytes_copied: int
     allocations: int
     modules_loaded: int
@@ -69,6 +70,12 @@ class Communicator:
 
     def abort(self) -> None:
         native.runtime().attn_communicator_abort(self.handle)
+
+    def skip_call(self) -> None:
+        native.check(native.runtime().attn_communicator_skip_call(self.handle))
+
+    def set_timeout(self, seconds: float) -> None:
+        native.check(native.runtime().attn_communicator_set_timeout(self.handle, c_double(seconds)))
 
 
 class Frame:
@@ -105,6 +112,8 @@ class Frame:
         return self._needed.value
 
     def call(self) -> None:
+        if not native.interrupts.is_watched:
+            native.interrupts.watch()
         native.check(self._call())
 
     def call_with(self, stream: int, workspace: int, workspace_bytes: int) -> None:
@@ -112,6 +121,8 @@ class Frame:
         options.stream = stream
         options.workspace = workspace
         options.workspace_bytes = workspace_bytes
+        if not native.interrupts.is_watched:
+            native.interrupts.watch()
         native.check(self._call_with())
 
 
@@ -132,6 +143,8 @@ class Context:
             stream=stream,
             threads=threads,
             communicator=communicator and communicator.handle,
+            # `Team` waits for all ranks. PyTorch lends its streams, for which this does not count.
+            confirms_results=True,
         )
         self.handle = handle = native.ask(c_void_p, "attn_context_create", byref(params))
         release_with(self, "attn_context_destroy", handle, keep=communicator)
@@ -145,4 +158,6 @@ class Context:
         kinds = "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv"
         collectives = {kind: count for kind in kinds if (count := getattr(read, kind))}
         figures = {field.name: getattr(read, field.name) for field in fields(Statistics)[:-1]}
+        if figures["scores_computed"] == native.NOT_COUNTED:
+            figures["scores_computed"] = None
         return Statistics(**figures, collectives=collectives)

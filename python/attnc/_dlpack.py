@@ -7,10 +7,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ._native import LEGACY_STREAM
+from ._native import LEGACY_STREAM, ask
 from ._view import View, dense_strides
 
-_HOST_DEVICES, _CUDA_DEVICES = (1, 3), (2, 13)
+_HOST_DEVICES, _CUDA, _CUDA_MANAGED = (1, 3), 2, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 5: "complex"}
 _BFLOAT, _BOOL = 4, 6
 _READ_ONLY_OR_COPIED = 0b11
@@ -62,9 +62,9 @@ def _read_dtype(tensor: _Tensor) -> np.dtype[Any]:
 def borrow(value: Any) -> View:
     """On a GPU, work on the default stream then follows whatever produces the tensor."""
     device, ordinal = value.__dlpack_device__()
-    if device not in _HOST_DEVICES + _CUDA_DEVICES:
+    if device not in (*_HOST_DEVICES, _CUDA, _CUDA_MANAGED):
         raise TypeError(f"a tensor is on DLPack's device {device!r}, not the host or a CUDA GPU")
-    gpu = ordinal if device in _CUDA_DEVICES else None
+    gpu = None if device in _HOST_DEVICES else ordinal
     stream = None if gpu is None else LEGACY_STREAM
     try:
         capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
@@ -77,10 +77,16 @@ def borrow(value: Any) -> View:
     pointer = _capsule_pointer(capsule, name)
     if name == b"dltensor_versioned":
         managed = _VersionedTensor.from_address(pointer)
+        # Another major version may have another layout after this field.
+        if (major := managed.version[0]) != 1:
+            raise BufferError(f"a tensor has DLPack's version {major}, but 1 was asked for")
         tensor, is_writable = managed.tensor, not managed.flags & _READ_ONLY_OR_COPIED
     else:
         tensor, is_writable = _Tensor.from_address(pointer), True
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
     address = tensor.data + tensor.byte_offset
+    if device == _CUDA_MANAGED and address:
+        # DLPack gives all managed memory the ordinal 0.
+        gpu = ask(ctypes.c_int, "attn_gpu_of_memory", c_void_p(address)).value
     return View(address, shape, strides, _read_dtype(tensor), gpu, is_writable, capsule)

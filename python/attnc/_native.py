@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import threading
+from collections.abc import Generator
 from ctypes import POINTER, Structure, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, ClassVar, TypeVar
 
@@ -9,8 +11,8 @@ from ._errors import Error
 from ._paths import PREFIX
 
 CPU, CUDA = 0, 1
-ABORTED = 6
-DYNAMIC = -1
+ABORTED, INTERRUPTED = 6, 8
+DYNAMIC = NOT_COUNTED = -1
 MAX_DIMS = 8
 # CUDA's handle for the default stream. 0 would ask the runtime for a stream of its own.
 LEGACY_STREAM = 1
@@ -43,6 +45,7 @@ class ContextParams(Sized):
         ("allocate", c_void_p),
         ("deallocate", c_void_p),
         ("allocator_state", c_void_p),
+        ("confirms_results", c_int64),
     )
 
 
@@ -134,7 +137,39 @@ def runtime() -> ctypes.CDLL:
     return library
 
 
+class _Interrupts(threading.local):
+    """Python runs a signal's handler only between bytecodes, so long calls stop to run some."""
+
+    is_watched = False
+    raised: BaseException
+
+    def watch(self) -> None:
+        """Comes before each call. Only the main thread handles signals."""
+        self.is_watched = True
+        if threading.current_thread() is threading.main_thread():
+            handlers = self._run_handlers()
+            next(handlers)
+            self._callback = ctypes.CFUNCTYPE(c_int, c_void_p)(handlers.send)
+            runtime().attn_set_interrupt_check(self._callback, None)
+
+    def _run_handlers(self) -> Generator[bool, None, None]:
+        # No exception can leave a callback, and a function might get one before its `try`.
+        # A generator resumes inside it.
+        try:
+            while True:
+                ctypes.pythonapi.PyErr_CheckSignals()
+                yield False
+        except BaseException as error:
+            self.raised, self.is_watched = error, False
+        yield True
+
+
+interrupts = _Interrupts()
+
+
 def check(status: int) -> None:
+    if status == INTERRUPTED:
+        raise vars(interrupts).pop("raised")
     if status:
         message = runtime().attn_last_error().decode(errors="replace")
         raise (Aborted if status == ABORTED else Error)(message)

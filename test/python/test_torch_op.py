@@ -11,6 +11,7 @@ from torch_checks import assert_near, assert_same_function, check_against_plain,
 
 from attnc.torch import FlashAttention
 from attnc.torch import scaled_dot_product_attention as attention
+from attnc.torch._launch import _idle_contexts
 
 
 def draw_all_inputs(device):
@@ -58,6 +59,47 @@ def test_checkpointing_repeats_the_dropout(torch_device, style):
         options["context_fn"] = partial(checkpoint.create_selective_checkpoint_contexts, saved)
     expected = gradients(lambda function, *inputs: function(*inputs))
     assert all(map(torch.equal, gradients(partial(checkpoint.checkpoint, **options)), expected))
+
+
+@pytest.mark.parametrize(
+    ("backend", "budget", "is_checkpointed"),
+    [
+        ("aot_eager_decomp_partition", 0.0, False),
+        ("aot_eager_decomp_partition", 0.5, False),
+        ("aot_eager_decomp_partition", 1.0, True),
+        ("inductor", 0.0, False),
+        ("inductor", 0.5, True),
+    ],
+)
+def test_recomputed_dropout_keeps_its_mask(torch_device, backend, budget, is_checkpointed):
+    def attend(q, k, v):
+        return attention(q * 2, k, v, dropout_p=0.4) * 2
+
+    q, k, _ = draw_qkv(queries=16, device=torch_device)
+    # With these values the output is the weights, and V's gradient their sums.
+    v = torch.eye(16, device=torch_device).expand_as(q).clone().requires_grad_()
+    wrapped = partial(checkpoint.checkpoint, attend, use_reentrant=False)
+    torch.compiler.reset()
+    compiled = torch.compile(
+        wrapped if is_checkpointed else attend, fullgraph=True, backend=backend
+    )
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        first, second = compiled(q, k, v), compiled(q, k, v)
+        assert not torch.equal(first == 0, second == 0)
+        for weights in first, second:
+            (gradient,) = torch.autograd.grad(weights.sum(), v)
+            assert_near(gradient[..., 0], weights.detach().sum(-2))
+
+
+def test_a_context_outlives_its_thread(torch_device):
+    def attend():
+        attention(*draw_qkv(device=torch_device))
+        return [context for idle in _idle_contexts.values() for context in idle]
+
+    with ThreadPoolExecutor(1) as first:
+        contexts = first.submit(attend).result()
+    with ThreadPoolExecutor(1) as second:
+        assert second.submit(attend).result() == contexts != []
 
 
 def test_inductor_compiles_one_graph_for_all_sizes(torch_device):

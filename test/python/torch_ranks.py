@@ -1,14 +1,19 @@
 """Checks that run under torchrun, on two or four processes. The argument is the kind of device."""
 
+import itertools
 import os
 import sys
+from datetime import timedelta
 from functools import partial
 
 import pytest
 import torch
 import torch.distributed as dist
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.utils.checkpoint import checkpoint
 from torch_checks import (
     assert_near,
     assert_same_function,
@@ -26,6 +31,7 @@ from attnc.torch import (
     split_sequence,
 )
 from attnc.torch import scaled_dot_product_attention as attention
+from attnc.torch._peers import find_timeout
 
 DEVICE = sys.argv[1]
 draw, draw_qkv = partial(draw, device=DEVICE), partial(draw_qkv, device=DEVICE)
@@ -144,6 +150,57 @@ def refusals(mesh):
         FlashAttention(mesh=mesh, parallel={"tp": "head"})
 
 
+def compiled_calls_keep_their_order(mesh):
+    def twice(q, k, v):
+        attend = partial(attention, mesh=mesh, seq_len=19)
+        first, second = attend(q, k, v), checkpoint(attend, k, v, q, use_reentrant=False)
+        return second + 2 * first
+
+    graphs = []
+
+    def keep(graph, _):
+        graphs.append(graph.code)
+        return make_boxed_func(graph.forward)
+
+    inputs = draw_qkv()
+    q, k, v = inputs
+    for backend in aot_autograd(fw_compiler=keep), "inductor":
+        compiled = torch.compile(twice, fullgraph=True, backend=backend)
+        out = attend_to_shards(compiled, inputs, mesh, "contiguous")
+        exact = plain_attention(k, v, q)[0] + 2 * plain_attention(q, k, v)[0]
+        assert_gradients_add_up(out, exact, inputs)
+    # Each call takes a token from the one before, which no scheduler may ignore.
+    assert len(graphs) == 2
+    for code in graphs:
+        assert 2 <= code.count("attnc.attention") == code.count("with_effects(")
+
+
+def a_call_that_raises_on_one_rank(_):
+    """The others must not take that rank's next call for this one."""
+    inputs = draw_qkv(queries=8)
+    faults = {"key": inputs[1][:, :, :7]}, {"documents": inputs[0]}, {"attn_mask": inputs[0]}
+    for fault, is_first in itertools.product(faults, (True, False)):
+        mesh = DeviceMesh.from_group(dist.new_group(), DEVICE)
+        arguments = dict(zip(["query", "key", "value"], inputs, strict=True))
+        attend = partial(attention, **arguments, mesh=mesh, seq_len=16)
+        if not is_first:
+            attend()
+        if dist.get_rank() == 1:
+            with pytest.raises(RuntimeError):
+                attend(**fault)
+        # NCCL's ranks compare on the GPU, and stop it.
+        if DEVICE == "cpu" or is_first:
+            with pytest.raises(RuntimeError, match=r"rank 0 is in call \d and rank 1 is in call"):
+                attend()
+            with pytest.raises(RuntimeError, match="aborted"):
+                attend()
+
+
+def the_timeout_is_the_process_groups(_):
+    group = dist.new_group(timeout=timedelta(seconds=1234))
+    assert find_timeout([group], torch.device(DEVICE)) == 1234
+
+
 def transformers_model_on_shards(mesh):
     from transformers import AutoModelForCausalLM, MistralConfig
 
@@ -203,6 +260,9 @@ CHECKS = {
         dropout_with_unequal_generators,
         batches,
         refusals,
+        compiled_calls_keep_their_order,
+        a_call_that_raises_on_one_rank,
+        the_timeout_is_the_process_groups,
         transformers_model_on_shards,
     ],
     (2, 2): [

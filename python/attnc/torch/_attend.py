@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
+from torch.utils.checkpoint import checkpoint
 
 from . import _operands
 from ._distributed import Parallel, like_queries, localize
 from ._operands import Operands
-from ._ops import attention
+from ._ops import IS_COUNTED, attention, attention_on_mesh
+from ._peers import find_peers, register_mesh
 
 Window = tuple[int | None, int | None]
 Dilation = Sequence[tuple[int, int]]
@@ -51,6 +54,26 @@ def attend(
     operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
     """`parallel` is None if the caller says nothing about ranks."""
+    try:
+        return _attend(operands, enable_gqa, variant, parallel)
+    except BaseException as error:
+        mesh = None if parallel is None else parallel.mesh
+        mesh = operands.q.device_mesh if isinstance(operands.q, DTensor) else mesh
+        is_counted = not torch.compiler.is_dynamo_compiling() and vars(error).pop(IS_COUNTED, False)
+        if isinstance(mesh, DeviceMesh) and not is_counted:
+            _skip_call(mesh)
+        raise
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _skip_call(mesh: DeviceMesh) -> None:
+    if mesh.get_coordinate() is not None:
+        find_peers(register_mesh(mesh)).skip_call()
+
+
+def _attend(
+    operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel | None
+) -> tuple[Tensor, Tensor]:
     q, k, v = operands[:3]
     if q.is_nested or k.is_nested or v.is_nested:
         raise NotImplementedError("nested tensors are not supported; pack them, with `documents`")
@@ -80,6 +103,18 @@ def _attend_on_ranks(
     return out, lse
 
 
+def _draw_seed(q: Tensor) -> Tensor:
+    def draw() -> Tensor:
+        return torch.randint(2**62, (), device=q.device)
+
+    if not torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting():
+        return draw()
+    # To save memory, torch.compile may draw again in the backward pass. Only for what is under a
+    # checkpoint does it restore the generator first.
+    seed: Tensor = checkpoint(draw, use_reentrant=False)
+    return seed
+
+
 def _call_op(
     operands: Operands, variant: Variant, sharding: str, whole: list[int]
 ) -> tuple[Tensor, Tensor]:
@@ -91,9 +126,9 @@ def _call_op(
     # What is left out takes its default, and costs no time.
     is_plain = window is None and dilation is None and softcap is None and query_ids is None
     if not is_plain or bottom_right or dropout or sharding:
-        seed = torch.randint(2**62, (), device=q.device) if 0 < dropout < 1 else None
+        seed = _draw_seed(q) if 0 < dropout < 1 else None
         inputs += [_operands.narrow_ids(query_ids), _operands.narrow_ids(key_ids), seed]
         inputs += [bottom_right, _list_window(window), _list_dilation(dilation), softcap]
         inputs += [0.0 if seed is None else dropout, sharding, whole]
-    out, lse = attention(*inputs)
+    out, lse = (attention_on_mesh if sharding else attention)(*inputs)
     return out * 0 if dropout == 1 else out, lse

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._library.effects import EffectType
 from torch.autograd import forward_ad
 
 _internals: Any = torch._C
@@ -26,6 +27,11 @@ def _is_backend_next(raw_keys: int) -> bool:
 def _has_tangent(value: object) -> bool:
     unpack: Any = forward_ad.unpack_dual
     return isinstance(value, torch.Tensor) and unpack(value).tangent is not None
+
+
+def keep_in_order(op: Any) -> None:
+    """Forbids torch.compile to reorder an op's calls."""
+    _library._register_effectful_op(op, EffectType.ORDERED)
 
 
 def define(

@@ -83,6 +83,8 @@ def prepare(
         tensors["allow" if mask.dtype == torch.bool else "bias"] = mask
     if sinks is not None:
         tensors["sinks"] = sinks
+    if (query_ids is None) != (key_ids is None):
+        raise ValueError("query_ids and key_ids must both be given if one is")
     if query_ids is not None and key_ids is not None:
         tensors["query_ids"], tensors["key_ids"] = query_ids, key_ids
     if seed is not None:
@@ -99,7 +101,7 @@ def prepare(
     )
     if seed is not None and plan.mesh is not None:
         # Two ranks may compute the same pair, one in each pass, and their generators may differ.
-        tensors["seed"] = find_peers(plan.mesh).from_first_rank(seed)
+        tensors["seed"] = find_peers(plan.mesh).share_seed(seed)
     return plan, [*tensors.values(), *results.values()]
 
 

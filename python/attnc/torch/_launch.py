@@ -1,7 +1,7 @@
 """Runs a plan on PyTorch's tensors, with its current stream and its allocator."""
 
 import os
-import threading
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -13,26 +13,10 @@ from ._plan import Plan
 
 _WORKSPACE_ALIGNMENT = 256
 
-
-class _Contexts(threading.local):
-    def __init__(self) -> None:
-        self.on_gpu: dict[int, Context] = {}
-        self.on_cpu: tuple[int, Context] | None = None
-
-
-_contexts = _Contexts()
-os.register_at_fork(after_in_child=lambda: setattr(_contexts, "on_cpu", None))
-
-
-def _own_context(gpu: int) -> Context:
-    if gpu >= 0:
-        if gpu not in _contexts.on_gpu:
-            _contexts.on_gpu[gpu] = Context(gpu, stream=LEGACY_STREAM)
-        return _contexts.on_gpu[gpu]
-    threads, known = torch.get_num_threads(), _contexts.on_cpu
-    if known is None or known[0] != threads:
-        known = _contexts.on_cpu = threads, Context(None, threads=threads)
-    return known[1]
+# By GPU and number of threads. They belong to the process and not to a thread: a GPU's kernels are
+# unloaded with its last context, and a CUDA graph may outlive the thread that captured it.
+_idle_contexts: dict[tuple[int, int], list[Context]] = defaultdict(list)
+os.register_at_fork(after_in_child=_idle_contexts.clear)
 
 
 def list_strides(tensors: Sequence[torch.Tensor]) -> list[int]:
@@ -46,11 +30,21 @@ def launch(plan: Plan, tensors: Sequence[torch.Tensor]) -> None:
         return
     peers = find_peers(plan.mesh)
     with peers.lock:
-        _call(peers.context(tensors[0].device), plan, tensors, list_strides(tensors))
+        _call(peers.begin_call(tensors[0].device, plan.entry), plan, tensors, list_strides(tensors))
 
 
 def launch_alone(plan: Plan, tensors: Sequence[torch.Tensor], strides: list[int]) -> None:
-    _call(_own_context(tensors[0].get_device()), plan, tensors, strides)
+    gpu = tensors[0].get_device()
+    threads = torch.get_num_threads() if gpu < 0 else 0
+    idle = _idle_contexts[gpu, threads]
+    try:
+        context = idle.pop()
+    except IndexError:
+        context = Context(None if gpu < 0 else gpu, threads=threads, stream=LEGACY_STREAM)
+    try:
+        _call(context, plan, tensors, strides)
+    finally:
+        idle.append(context)
 
 
 def _call(

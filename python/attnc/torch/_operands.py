@@ -30,6 +30,8 @@ def autocast(operands: Operands, dtype: torch.dtype) -> Operands:
 
 def convert(operands: Operands) -> Operands:
     q, k, v, mask, sinks, query_ids, key_ids = operands
+    if (query_ids is None) != (key_ids is None):
+        raise ValueError("documents is a pair with a None; give the ids of both queries and keys")
     if not q.dtype == k.dtype == v.dtype in _FLOATS:
         raise RuntimeError(
             f"query, key and value must have the same dtype, one of {_FLOATS}, "
@@ -49,8 +51,9 @@ def convert(operands: Operands) -> Operands:
 def narrow_ids(ids: Tensor | None) -> Tensor | None:
     if ids is None or ids.dtype == torch.int32:
         return ids
-    if ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool:
-        raise RuntimeError(f"documents must be integers, but are {ids.dtype}")
+    # Padding is a negative id, which an unsigned type would have turned into a document.
+    if ids.dtype not in (torch.int8, torch.int16, torch.int64):
+        raise RuntimeError(f"documents must be signed integers, but are {ids.dtype}")
     narrow = ids.to(torch.int32)
     if ids.dtype.itemsize > 4:
         torch._assert_async((narrow == ids).all(), "the ids of documents must fit in 32 bits")

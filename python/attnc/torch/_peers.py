@@ -1,8 +1,12 @@
 """Connects the processes of a device mesh, through its process groups."""
 
 import math
+import os
 import threading
+from collections.abc import Sequence
 from ctypes import byref, c_int64, c_void_p
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -11,6 +15,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from .. import _native as native
 from .._context import Communicator, Context
 from .._errors import Error
+from .._library import Entry
+from .._native import LEGACY_STREAM
 from ._transport import connect_through
 
 
@@ -22,6 +28,23 @@ def rank_in(mesh: DeviceMesh) -> int:
     return sum(index * math.prod(mesh.shape[axis + 1 :]) for axis, index in enumerate(coordinate))
 
 
+def find_timeout(groups: Sequence[Any], device: torch.device) -> float:
+    """One collective may span all axes, so it gets the longest of their timeouts."""
+    return float(
+        max(group._get_backend(device).options._timeout for group in groups).total_seconds()
+    )
+
+
+@dataclass
+class _Link:
+    """The ranks' connection on one device, and what it has been told."""
+
+    communicator: Communicator
+    context: Context
+    skipped_calls: int = 0
+    entries: set[Entry] = field(default_factory=set)
+
+
 class Peers:
     """This process as a rank of a mesh. Every rank uses it at the same points."""
 
@@ -29,36 +52,62 @@ class Peers:
         self.mesh, self.rank = mesh, rank_in(mesh)
         self.groups = mesh.get_all_groups()
         self.lock = threading.Lock()
-        self._contexts: dict[torch.device, Context] = {}
+        self._links: dict[torch.device, _Link] = {}
+        self._skipped_calls = 0
+        self._takes_timeout = not os.environ.get("ATTN_TIMEOUT")
 
-    def from_first_rank(self, tensor: torch.Tensor) -> torch.Tensor:
-        tensor = tensor.clone()
+    def skip_call(self) -> None:
+        """Counts a call that has raised, so that the next cannot pair with it on another rank."""
+        self._skipped_calls += 1
+
+    def share_seed(self, seed: torch.Tensor) -> torch.Tensor:
+        """Returns the first rank's."""
+        # The runtime compares calls only among ranks that exchange attention's own tensors.
+        message = torch.stack([seed, torch.full_like(seed, self._skipped_calls)])
         ranks, coordinate = self.mesh.mesh, list(self.mesh.get_coordinate() or ())
         for axis, group in enumerate(self.groups):
             source = ranks[(*coordinate[:axis], 0, *coordinate[axis + 1 :])]
-            dist.broadcast(tensor, int(source), group)
-        return tensor
+            dist.broadcast(message, int(source), group)
+        complaint = "the ranks must make the same call, but an earlier one raised on only some"
+        torch._assert_async(message[1] == self._skipped_calls, complaint)
+        return message[0]
 
-    def context(self, device: torch.device) -> Context:
-        if device not in self._contexts:
-            if device.type == "cpu":
-                # Under several axes, a peer may be in none of this process's groups.
-                group = self.groups[0] if len(self.groups) == 1 else None
-                ranks = self.mesh.mesh.flatten().tolist()
-                communicator = connect_through(group, ranks, self.rank)
-                context = Context(None, communicator, threads=torch.get_num_threads())
-            else:
-                communicator = self._connect_nccl(device)
-                context = Context(device.index, communicator, stream=native.LEGACY_STREAM)
-            self._contexts[device] = context
-        return self._contexts[device]
+    def begin_call(self, device: torch.device, entry: Entry) -> Context:
+        if device not in self._links:
+            self._links[device] = self._connect(device)
+        link = self._links[device]
+        while link.skipped_calls < self._skipped_calls:
+            link.communicator.skip_call()
+            link.skipped_calls += 1
+        if device.type == "cuda":
+            if self._takes_timeout:
+                # Training loops shorten it once they are warm.
+                link.communicator.set_timeout(find_timeout(self.groups, device))
+            if entry not in link.entries and not torch.cuda.is_current_stream_capturing():
+                # NCCL allocates when two ranks first meet, and cannot use what PyTorch caches.
+                torch.cuda.empty_cache()
+                link.entries.add(entry)
+        return link.context
+
+    def _connect(self, device: torch.device) -> _Link:
+        if device.type == "cuda":
+            communicator = self._connect_nccl(device)
+            return _Link(communicator, Context(device.index, communicator, stream=LEGACY_STREAM))
+        # Under several axes, a peer may be in none of this process's groups.
+        group = self.groups[0] if len(self.groups) == 1 else None
+        communicator = connect_through(group, self.mesh.mesh.flatten().tolist(), self.rank)
+        return _Link(communicator, Context(None, communicator, threads=torch.get_num_threads()))
 
     def _connect_nccl(self, device: torch.device) -> Communicator:
         own = (
             native.ask(native.NcclId, "attn_nccl_unique_id") if self.rank == 0 else native.NcclId()
         )
-        shared = self.from_first_rank(torch.tensor(own.bytes[:], dtype=torch.uint8, device=device))
+        shared = torch.tensor(own.bytes[:], dtype=torch.uint8, device=device)
+        # Unlike a broadcast, a sum waits for every rank, and under the process group's timeout.
+        for group in self.groups:
+            dist.all_reduce(shared, group=group)
         unique_id = native.NcclId.from_buffer_copy(bytes(shared.tolist()))
+        torch.cuda.empty_cache()
         place = c_int64(self.mesh.size()), c_int64(self.rank), device.index
         handle = native.ask(c_void_p, "attn_communicator_create_nccl", byref(unique_id), *place)
         return Communicator(handle)
