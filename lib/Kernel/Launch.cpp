@@ -215,7 +215,9 @@ RowBlock Launch::getRowBlock() {
   Type i64 = host.getI64Type();
   int64_t blockRows = workgroup->getPlan().rows;
   Expr first = index * blockRows;
-  return {batch.toUnsigned(i64), head.toUnsigned(i64), first.toUnsigned(i64),
+  return {batch.toUnsigned(i64), head.toUnsigned(i64),
+          (firstRow ? first + firstRow->to(first.getType()) : first)
+              .toUnsigned(i64),
           min(rowCount.to(first.getType()) - first, blockRows)};
 }
 

@@ -93,6 +93,8 @@ public:
   /// the counts are host values. Neighbours have the same head, and so share
   /// its other operands in the cache.
   void coverRows(Expr batches, Expr heads, Expr rows, Order order);
+  /// Makes those rows start at `first`, a host value, and not at 0.
+  void startAtRow(Expr first) { firstRow = passScalar(first); }
   /// Makes that order run through a section of `count` heads at a time, so
   /// that the longest blocks of all of them come first.
   void interleaveHeads(Expr count);
@@ -127,6 +129,7 @@ private:
   Expr matrixCount, rowBlockCount;
   /// In the kernel.
   Expr rowCount;
+  std::optional<Expr> firstRow;
   Divisor blocksPerHead, headCount;
 
   /// The first section has the heads that are left over, so that a full one
