@@ -51,6 +51,36 @@ SmallVector<Expr> Inliner::inlineBody(Block &body,
   return getOperands(body.getTerminator());
 }
 
+/// These two prepare a number for its way through f32 to a 16-bit float. Where
+/// they drop bits that are not all zero, they set the last one that they keep.
+/// The number then lies on the same side of every tie as before, so only the
+/// last step rounds.
+static Expr truncateToOdd(Expr wide) {
+  ImplicitLocOpBuilder &builder = wide.getBuilder();
+  Expr nearest = wide.to(builder.getF32Type());
+  Expr size = wide.apply<math::AbsFOp>(),
+       nearestSize = nearest.apply<math::AbsFOp>().to(builder.getF64Type());
+  Expr bits = nearest.bitcast(builder.getI32Type());
+  return select(size < nearestSize, (bits - 1) | 1,
+                select(nearestSize < size, bits | 1, bits))
+      .bitcast(builder.getF32Type());
+}
+
+static Expr shortenToOdd(Expr integer, bool isSigned) {
+  // At least so many bits stay, which is two more than f16 has.
+  constexpr int64_t kKept = 13, kExact = 24;
+  int64_t width = getElementTypeOrSelf(integer).getIntOrFloatBitWidth();
+  if (width <= kExact)
+    return integer;
+  Expr size = isSigned ? select(integer < 0, integer ^ -1, integer) : integer;
+  Expr dropped = integer.like(0);
+  for (int64_t bits = kExact; bits < width; bits += kExact - kKept)
+    dropped =
+        select(equal(size >> bits, 0), dropped,
+               integer.like(llvm::maskTrailingOnes<uint64_t>(bits - kKept)));
+  return (integer | ((integer & dropped) + dropped)) & (dropped ^ -1);
+}
+
 SmallVector<Expr> Inliner::inlineOp(Operation *op, ArrayRef<Expr> given) const {
   Type written = op->getResult(0).getType(), type = convertType(written);
   if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
@@ -78,6 +108,10 @@ SmallVector<Expr> Inliner::inlineOp(Operation *op, ArrayRef<Expr> given) const {
   if (isa<arith::BitcastOp>(op))
     return {
         operands[0].to(op->getOperand(0).getType()).bitcast(written).to(type)};
+  if (isNarrowReal(written) && isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+    operands[0] = shortenToOdd(operands[0], isa<arith::SIToFPOp>(op));
+  else if (isNarrowReal(written) && getElementTypeOrSelf(operands[0]).isF64())
+    operands[0] = truncateToOdd(operands[0]);
   SmallVector<Expr> results = inlineWidened(op, operands);
   if (isNarrowReal(written))
     for (Expr &result : results)
