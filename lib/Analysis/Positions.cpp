@@ -10,7 +10,7 @@ LogicalResult attn::checkSetsAreRuns(Operation *op) {
   bool takesSubsets =
       isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, PositionOp, TakeOp,
           PutOp, PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp,
-          LocalSdpaBackwardOp, LocalBiasBackwardOp>(op);
+          LocalSdpaBackwardOp, LocalWeightSumsOp, LocalBiasBackwardOp>(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Value set = operand.get();
     if (isa<IndexSetType>(set.getType()) && !set.getDefiningOp<RunOp>() &&

@@ -16,6 +16,7 @@ void emitKernels(KernelModule &kernels, MergeOp op);
 void emitKernels(KernelModule &kernels, ZerosOp op);
 void emitKernels(KernelModule &kernels, TakeOp op);
 void emitKernels(KernelModule &kernels, PutOp op);
+void emitKernels(KernelModule &kernels, LocalWeightSumsOp op);
 void emitKernels(KernelModule &kernels, LocalBiasBackwardOp op);
 void emitKernels(KernelModule &kernels, LocalRowBackwardOp op);
 void emitKernels(KernelModule &kernels, PickOp op);

@@ -14,10 +14,29 @@ BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
       k(launch.passTensor(backward.k, ATTN_RT_READ)),
       v(launch.passTensor(backward.v, ATTN_RT_READ)),
       dout(launch.passTensor(backward.dout, ATTN_RT_READ)),
-      statistics(launch.passTensor(backward.statistics,
+      statistics{launch.passTensor(backward.statistics,
                                    backward.sumFormat.isOrdered
                                        ? ATTN_RT_READ | ATTN_RT_WRITE
-                                       : ATTN_RT_READ)) {}
+                                       : ATTN_RT_READ)} {}
+
+StatisticColumns::StatisticColumns(Workgroup &workgroup,
+                                   const LocalAttention &attention,
+                                   const QueryStatistics &statistics,
+                                   bool needsDeltas) {
+  for (auto [statistic, isNeeded] :
+       {std::pair(Statistic::Offset, true),
+        std::pair(Statistic::Delta, needsDeltas),
+        std::pair(Statistic::Shift, attention.shiftsScores())})
+    columns.emplace_back(statistics.get(statistic),
+                         isNeeded ? workgroup.createColumnValues() : nullptr);
+}
+
+void StatisticColumns::fetch(function_ref<Matrix(const DeviceTensor &)> getRows,
+                             Expr rowCount) {
+  for (auto &[source, values] : columns)
+    if (values)
+      values->fetch(getRows(source), rowCount);
+}
 
 /// A temporary with a row of `columns` for each query, and room for a multiple
 /// of `rowStep` rows.

@@ -14,7 +14,7 @@
 #ifndef ATTN_LIB_KERNEL_BACKWARD_H
 #define ATTN_LIB_KERNEL_BACKWARD_H
 
-#include "Geometry.h"
+#include "ScoreGradients.h"
 
 namespace mlir::attn {
 
@@ -25,17 +25,19 @@ struct Backward {
   Backward(KernelModule &kernels, ImplicitLocOpBuilder &host, LocalOp op)
       : kernels(kernels), host(host), attention(op), q(op.getQuery()),
         k(op.getKey()), v(op.getValue()), out(op.getOut()), lse(op.getLse()),
-        dout(op.getDout()), dlse(op.getDlse()),
-        statistics(allocateStatistics()) {}
+        dout(op.getDout()), statistics(allocateStatistics()) {}
 
   Launch createLaunch(KernelKind kind) {
     return {kernels, host, attention.getShape(kind)};
+  }
+  void forEachWave(KernelKind kind, function_ref<void()> emitKernel) {
+    attn::forEachWave(kernels, host, attention, kind, emitKernel);
   }
 
   KernelModule &kernels;
   ImplicitLocOpBuilder &host;
   LocalAttention attention;
-  Value q, k, v, out, lse, dout, dlse;
+  Value q, k, v, out, lse, dout;
   /// The buffer of the `QueryStatistics`.
   Value statistics;
   SumFormat sumFormat = {};
@@ -44,31 +46,71 @@ private:
   Value allocateStatistics();
 };
 
-/// Two numbers for each query: see `getOffset`, and delta above. They and
-/// the turns are columns of one buffer, so that a kernel keeps one address.
+/// The `Statistic`s of each query. They and the turns are columns of one
+/// buffer, so that a kernel keeps one address.
 struct QueryStatistics {
   /// Enough for the row alignment of every target.
   static constexpr int64_t kColumns = 4;
-  static constexpr int64_t kOffsetColumn = 0, kDeltaColumn = 1, kTurnColumn = 2;
 
-  explicit QueryStatistics(const DeviceTensor &buffer)
-      : whole(buffer), offsets{buffer.start + kOffsetColumn, buffer.strides, 1},
-        deltas{buffer.start + kDeltaColumn, buffer.strides, 1},
-        turns{buffer.start + kTurnColumn, buffer.strides, 1} {}
-
-  DeviceTensor whole, offsets, deltas;
+  DeviceTensor get(Statistic statistic) const {
+    return getColumn(llvm::to_underlying(statistic));
+  }
   /// Only for an ordered sum of dQ: the first query of a tile has its counter.
-  DeviceTensor turns;
+  DeviceTensor getTurns() const { return getColumn(kColumns - 1); }
+
+  DeviceTensor whole;
+
+private:
+  DeviceTensor getColumn(int64_t column) const {
+    return {whole.start + column, whole.strides, 1};
+  }
 };
 
-/// What the kernels without products read of the forward pass.
-struct OutputGradients {
-  OutputGradients(Launch &launch, Value out, Value lse, Value dout, Value dlse);
+/// The statistics of a tile whose columns are queries.
+class StatisticColumns {
+public:
+  StatisticColumns(Workgroup &workgroup, const LocalAttention &attention,
+                   const QueryStatistics &statistics, bool needsDeltas);
 
-  Rows computeDeltas(Workgroup &workgroup, RowBlock block) const;
+  /// `getRows` gives the top of the tile's rows in a tensor.
+  void fetch(function_ref<Matrix(const DeviceTensor &)> getRows, Expr rowCount);
+  Expr operator()(Statistic statistic, Element at) const {
+    return columns[llvm::to_underlying(statistic)].second->get(at);
+  }
 
+private:
+  /// By `Statistic`. Those that are not needed have no values.
+  SmallVector<std::pair<DeviceTensor, std::unique_ptr<ColumnValues>>, 0>
+      columns;
+};
+
+/// What the kernels without products read of the forward pass. They read a
+/// query that is padding as one without keys, whatever its rows hold.
+class OutputGradients {
+public:
+  OutputGradients(Launch &launch, Value out, Value lse, Value dout,
+                  const Clauses &clauses);
+
+  /// These come after the launch's `coverRows`.
+  /// @{
+  Rows readLse() const;
+  Rows readDlse() const;
+  /// It is -inf without sinks.
+  Expr readSink() const;
+  /// The logarithm of the sum of weights that `lse` has lost, or else 0.
+  Rows computeLostLogarithms(const Rows &logSumExp) const;
+  Rows computeDeltas() const;
+  /// @}
+
+private:
+  Rows read(const DeviceTensor &tensor) const;
+  Rows replacePadding(Rows rows, function_ref<Expr(Expr)> replace) const;
+
+  Launch &launch;
+  Workgroup &workgroup;
   DeviceTensor out, dout, lse;
-  std::optional<DeviceTensor> dlse;
+  std::optional<DeviceTensor> dlse, weightSums;
+  std::optional<DeviceArray> sinks, segments;
 };
 
 /// The operands of the kernels that have products.

@@ -10,7 +10,6 @@
 
 #include "Attention.h"
 #include "QueryRange.h"
-#include "ScoreGradients.h"
 #include "Variant/TileClassifier.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -41,14 +40,13 @@ private:
   const Plan &plan;
   BackwardInputs in;
   DeviceArray dbias;
-  TileClassifier classifier;
   Geometry geometry;
   /// The workgroup's place in `dbias`.
   RowBlock block;
   Expr ownTile;
 
   std::unique_ptr<Panel> keys, values, queries, outGradients;
-  std::unique_ptr<ColumnValues> offsets, deltas;
+  std::optional<StatisticColumns> statistics;
   std::unique_ptr<Tile> scores, gradients, sum;
   Carried carried;
 };
@@ -59,7 +57,6 @@ BiasGradientKernel::BiasGradientKernel(Backward &backward, Value destination)
       launch(backward.createLaunch(KernelKind::BiasGradient)),
       workgroup(launch.getWorkgroup()), plan(workgroup.getPlan()),
       in(launch, backward), dbias(launch.passArray(destination, ATTN_RT_WRITE)),
-      classifier(launch, backward.attention, {plan.columns, plan.rows}),
       geometry(launch, backward.attention) {
   auto size = [&](PairDim dim) {
     return getSize(backward.host, destination, dim);
@@ -76,8 +73,8 @@ BiasGradientKernel::BiasGradientKernel(Backward &backward, Value destination)
   values = workgroup.createRowPanel(in.v.columns);
   queries = workgroup.createColumnPanel(in.q.columns);
   outGradients = workgroup.createColumnPanel(in.dout.columns);
-  offsets = workgroup.createColumnValues();
-  deltas = workgroup.createColumnValues();
+  statistics.emplace(workgroup, backward.attention, in.statistics,
+                     /*needsDeltas=*/true);
   scores = workgroup.createScores();
   gradients = workgroup.createScores();
   sum = workgroup.createScores();
@@ -87,19 +84,21 @@ BiasGradientKernel::BiasGradientKernel(Backward &backward, Value destination)
 
 void BiasGradientKernel::visit(const QueryRange &range, RowBlock rows,
                                QueryTile tile) {
-  auto fetch = [&](Panel &panel, const DeviceTensor &source) {
-    panel.fetch(source.getMatrix(rows.batch, tile.head.to(rows.batch.getType()))
-                    .dropRows(range.getFirstQuery(tile)),
-                range.countQueriesFrom(tile));
+  auto getRows = [&](const DeviceTensor &source) {
+    return source.getMatrix(rows.batch, tile.head.to(rows.batch.getType()))
+        .dropRows(range.getFirstQuery(tile));
   };
+  Expr queryCount = range.countQueriesFrom(tile);
   workgroup.awaitPanels();
   keys->fetch(rows.of(in.k), range.countKeys());
   values->fetch(rows.of(in.v), range.countKeys());
-  fetch(*queries, in.q);
-  fetch(*outGradients, in.dout);
-  fetch(*offsets, in.statistics.offsets);
-  fetch(*deltas, in.statistics.deltas);
+  queries->fetch(getRows(in.q), queryCount);
+  outGradients->fetch(getRows(in.dout), queryCount);
+  statistics->fetch(getRows, queryCount);
   workgroup.awaitPanels();
+  // The mask takes care of padding in Q and K, since no slope is needed.
+  values->clear(range.findPaddedKeys());
+  outGradients->clear(range.findPaddedQueries(tile));
 
   workgroup.multiplyTransposed(*scores, *keys, *queries);
   workgroup.multiplyTransposed(*gradients, *values, *outGradients);
@@ -111,8 +110,7 @@ void BiasGradientKernel::visit(const QueryRange &range, RowBlock rows,
                        *scores,
                        gradients.get(),
                        /*keepsProbabilities=*/false};
-  steps.computeBoth([&](Element at) { return offsets->get(at); },
-                    [&](Element at) { return deltas->get(at); },
+  steps.computeBoth(*statistics,
                     /*wantsSlope=*/false);
   sum->update(
       [&](Expr total, Element at) { return total + gradients->get(at); });
@@ -126,9 +124,9 @@ void BiasGradientKernel::visitHead(Expr batch, Expr head) {
       getMembers(kPairQuery, ownTile.to(i32), range.getTiles().end);
   loop(max(begin, range.getTiles().begin), min(end, range.getTiles().end),
        carried, [&](Expr tile) {
-         Expr isVisited = classifier
-                              .classify(geometry, batch, head, head + 1,
-                                        tile.to(i64), block.first / plan.rows)
+         Expr isVisited = classifyTiles(workgroup, geometry, batch, head,
+                                        head + 1, TileSpan::of(tile.to(i64)),
+                                        TileSpan::of(block.first / plan.rows))
                               .mayAllowSome;
          when(isVisited, carried,
               [&] { visit(range, rows, {head.to(i32), tile, tile}); });
@@ -178,6 +176,8 @@ void attn::emitKernels(KernelModule &kernels, LocalBiasBackwardOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
   Backward backward(kernels, host, op);
   emitPreparation(backward, /*querySum=*/nullptr);
-  BiasGradientKernel(backward, op.getDbias()).emit();
+  backward.forEachWave(KernelKind::BiasGradient, [&] {
+    BiasGradientKernel(backward, op.getDbias()).emit();
+  });
   memref::DeallocOp::create(host, backward.statistics);
 }

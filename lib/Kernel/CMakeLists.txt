@@ -50,9 +50,12 @@ attn_add_library(AttnKernel
   Target.cpp
   Variant/Inliner.cpp
   Variant/Intervals.cpp
+  Variant/SegmentRanges.cpp
   Variant/TileClassifier.cpp
   Variant/TileLists.cpp
   Variant/TilePairs.cpp
   Variant/VariantOperands.cpp
+  Variant/Waves.cpp
+  WeightSums.cpp
   Workgroup.cpp
   LINK AttnAnalysis AttnRuntimeDialect)

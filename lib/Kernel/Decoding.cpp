@@ -123,7 +123,8 @@ static void emitPieces(Forward &forward, const Pieces &pieces) {
 
 void attn::emitDecoding(Forward &forward) {
   Pieces pieces = choosePieces(forward);
-  emitPieces(forward, pieces);
+  forward.forEachWave(KernelKind::Decoding,
+                      [&] { emitPieces(forward, pieces); });
   const LocalAttention &attention = forward.attention;
   emitMerge(forward.kernels, forward.host, pieces.partials, attention.valueType,
             attention.getScoreFactor(), forward.results,

@@ -2,6 +2,7 @@
 
 #include "Elementary.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/MathExtras.h"
@@ -77,7 +78,9 @@ Expr attn::polynomialLog(Expr x) {
   Format format(x);
   Expr bits = x.bitcast(format.integer);
   Expr lowest = x.like(llvm::numbers::inv_sqrt2).bitcast(format.integer);
-  Expr exponent = (bits - lowest) >> format.fractionBits;
+  Expr exponent =
+      (bits - lowest)
+          .apply<arith::ShRSIOp>(Value(bits.like(format.fractionBits)));
   Expr m = (bits - (exponent << format.fractionBits)).bitcast(format.real);
 
   // log m = 2 (s + s^3 / 3 + s^5 / 5 + ...), where s^2 < 0.03.

@@ -16,7 +16,7 @@ namespace mlir::attn {
 /// `x` must not overflow it.
 Expr polynomialExp2(Expr x);
 
-/// For `x >= 1`.
+/// For a positive, normal `x`.
 Expr polynomialLog(Expr x);
 
 /// `exp2` gets no positive argument.

@@ -76,6 +76,8 @@ void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
   auto useValues = [&](KeyTile tile) {
     softmax.rescale(softmax.follow(*scores));
     weigh(tile);
+    // The mask takes care of padding in Q and K.
+    values->clear(range.findPaddedKeys(tile));
     workgroup.multiplyAdd(softmax.getAccumulator(), *scores, *values);
   };
   Carried carried;
@@ -111,7 +113,9 @@ static void emitEitherWay(KernelModule &kernels, LocalOp op,
   forward.attention.checkLengths(host);
   branch(
       isDecoding(forward), [&] { emitDecoding(forward); },
-      [&] { emitForward(forward); });
+      [&] {
+        forward.forEachWave(KernelKind::Forward, [&] { emitForward(forward); });
+      });
 }
 
 void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {

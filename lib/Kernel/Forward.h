@@ -13,6 +13,9 @@ struct Forward {
   Launch createLaunch(KernelKind kind) {
     return {kernels, host, attention.getShape(kind)};
   }
+  void forEachWave(KernelKind kind, function_ref<void()> emitKernel) {
+    attn::forEachWave(kernels, host, attention, kind, emitKernel);
+  }
 
   KernelModule &kernels;
   ImplicitLocOpBuilder &host;

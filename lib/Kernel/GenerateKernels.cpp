@@ -136,9 +136,10 @@ void GenerateKernelsPass::runOnOperation() {
   KernelModule kernels(getOperation(), target, forced);
   if (failed(
           replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
-                      LocalBiasBackwardOp, LocalRowBackwardOp, MergeOp, ZerosOp,
-                      TakeOp, PutOp, PickOp, PlaceOp, LocalUpdateCacheOp,
-                      linalg::GenericOp>(getOperation(), kernels)) ||
+                      LocalWeightSumsOp, LocalBiasBackwardOp,
+                      LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
+                      PickOp, PlaceOp, LocalUpdateCacheOp, linalg::GenericOp>(
+              getOperation(), kernels)) ||
       failed(checkLaunches()))
     return signalPassFailure();
   getOperation().walk([](VariantOp op) {

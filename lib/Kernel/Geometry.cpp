@@ -2,6 +2,7 @@
 
 #include "Geometry.h"
 
+#include "Variant/SegmentRanges.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -33,11 +34,20 @@ static int64_t getPairBytes(const KernelShape &shape) {
   return (shape.headSize + shape.valueSize) * getByteWidth(shape.element);
 }
 
+static void coverRows(Launch &launch, const LocalAttention &attention,
+                      Value heads, Value rows, Launch::Order order) {
+  auto count = [&](Value set) { return getCount(launch.getHost(), set); };
+  const std::optional<Wave> &wave = attention.wave;
+  launch.coverRows(count(attention.batches), count(heads),
+                   wave ? wave->rowCount : count(rows), order);
+  if (wave)
+    launch.startAtRow(wave->firstRow);
+}
+
 void LocalAttention::coverQueries(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
   // Late queries see the most keys.
-  launch.coverRows(count(batches), count(heads), count(queries),
-                   Launch::Order::LastRowsFirst);
+  coverRows(launch, *this, heads, queries, Launch::Order::LastRowsFirst);
   if (needsLongestFirst(launch, mask))
     launch.interleaveHeads(
         countCachedHeads(count(keys),
@@ -48,8 +58,7 @@ void LocalAttention::coverQueries(Launch &launch) const {
 void LocalAttention::coverKeys(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
   // Early keys are seen by the most queries.
-  launch.coverRows(count(batches), count(keyHeads), count(keys),
-                   Launch::Order::FirstRowsFirst);
+  coverRows(launch, *this, keyHeads, keys, Launch::Order::FirstRowsFirst);
   // The sum of dQ takes as many bytes again as Q and dout.
   if (needsLongestFirst(launch, mask))
     launch.interleaveHeads(countCachedHeads(
@@ -145,6 +154,38 @@ Mask<Expr> Geometry::getMask(Expr batch) const {
   Band<Expr> band(attention.mask, queryLength, getKeyLength(batch));
   band.segment = segment;
   return {band, queries, getKeys(batch)};
+}
+
+static RowChoice findPadding(const DeviceArray &ids, const DeviceArray &ranges,
+                             int64_t tileSize, Expr count, Expr batch,
+                             Expr firstRow, std::optional<Expr> isPossible) {
+  Type i32 = ids.start.element;
+  Expr first = firstRow.to(i32);
+  TileSpan tile = TileSpan::of((first / tileSize).toUnsigned(batch.getType()));
+  return {SegmentRange::read(ranges, batch, tile, isPossible).lowest < 0,
+          [=](Expr row) {
+            return ids.read({batch, min(first + row, count.to(i32) - 1)}) < 0;
+          }};
+}
+
+std::optional<RowChoice>
+Geometry::findPaddedQueries(Expr batch, Expr first,
+                            std::optional<Expr> isPossible) const {
+  if (!operands.querySegments)
+    return std::nullopt;
+  return findPadding(*operands.querySegments, *operands.queryRanges,
+                     attention.wave->queries.tileSize, queries.count, batch,
+                     first, isPossible);
+}
+
+std::optional<RowChoice>
+Geometry::findPaddedKeys(Expr batch, Expr first,
+                         std::optional<Expr> isPossible) const {
+  if (!operands.keySegments)
+    return std::nullopt;
+  return findPadding(*operands.keySegments, *operands.keyRanges,
+                     attention.wave->keys.tileSize, keys.count, batch, first,
+                     isPossible);
 }
 
 TileRange<Expr> attn::toUniform(Workgroup &workgroup,

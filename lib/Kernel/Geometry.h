@@ -5,6 +5,7 @@
 
 #include "Variant/TileLists.h"
 #include "Variant/VariantOperands.h"
+#include "Variant/Waves.h"
 #include "attn/Analysis/Mask.h"
 #include "attn/Dialect/Attn/IR/Variant.h"
 
@@ -31,6 +32,8 @@ struct LocalAttention {
   }
   /// Whether the score's derivative by the scaled product may differ from 1.
   bool hasSlope() const { return variant.softcap || scoreWithSlope; }
+  /// Whether the backward pass subtracts a shift from each row's scores.
+  bool shiftsScores() const { return variant.has(Clause::WeightSums); }
   double getScoreFactor() const { return variant.getScoreFactor(scale); }
   double getDropoutScale() const { return 1 / (1 - variant.dropout); }
 
@@ -60,6 +63,8 @@ struct LocalAttention {
   Variant variant;
   /// See `differentiate`. Only the kernels for dQ and dK have it.
   std::shared_ptr<Region> scoreWithSlope;
+  /// See `forEachWave`.
+  std::optional<Wave> wave;
 };
 
 /// The same inside a kernel. Heads are local indices. It passes the last
@@ -79,6 +84,18 @@ struct Geometry {
   /// Of a batch entry, an i64: the keys that exist, and the mask on them.
   Positions<Expr> getKeys(Expr batch) const;
   Mask<Expr> getMask(Expr batch) const;
+
+  /// The rows with negative ids in the tile or block that starts at `first`.
+  /// They may hold NaN, which a weight of 0 would pass on. There are none
+  /// unless `isPossible`.
+  /// @{
+  std::optional<RowChoice>
+  findPaddedQueries(Expr batch, Expr first,
+                    std::optional<Expr> isPossible = std::nullopt) const;
+  std::optional<RowChoice>
+  findPaddedKeys(Expr batch, Expr first,
+                 std::optional<Expr> isPossible = std::nullopt) const;
+  /// @}
 
   const LocalAttention &attention;
   VariantOperands operands;

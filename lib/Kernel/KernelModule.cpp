@@ -26,6 +26,7 @@ Plan KernelModule::getGpuPlan(const KernelShape &shape) const {
     return forced.decoding.value_or(plan);
   // On sm_90a, f32 and f64 keep their sequential plans.
   bool fits = shape.hasProducts() && shape.kind != KernelKind::BiasGradient &&
+              shape.kind != KernelKind::WeightSums &&
               plan.isPipelined() == target.hasHopperKernels();
   return fits ? forced.usual.value_or(plan) : plan;
 }

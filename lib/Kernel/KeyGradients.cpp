@@ -63,18 +63,17 @@ ScoreGradients KeyGradientSteps::getSteps(QueryTile tile) {
 }
 
 void KeyGradientSteps::computeProbabilities(QueryTile tile,
-                                            Statistic getOffset) {
+                                            StatisticReader read) {
   if (!needsSlope())
-    getSteps(tile).computeProbabilities(getOffset);
+    getSteps(tile).computeProbabilities(read);
 }
 
 void KeyGradientSteps::computeScoreGradients(QueryTile tile,
-                                             Statistic getOffset,
-                                             Statistic getDelta) {
+                                             StatisticReader read) {
   if (needsSlope())
-    getSteps(tile).computeBoth(getOffset, getDelta, /*wantsSlope=*/true);
+    getSteps(tile).computeBoth(read, /*wantsSlope=*/true);
   else
-    getSteps(tile).finish(getDelta);
+    getSteps(tile).finish(read);
 }
 
 void KeyGradientSteps::addTo(Carried &carried) {
@@ -120,7 +119,7 @@ private:
 
   /// Those that the wanted gradients do not need are null.
   std::unique_ptr<Panel> keys, values, queries, outGradients;
-  std::unique_ptr<ColumnValues> offsets, deltas;
+  std::optional<StatisticColumns> statistics;
   std::unique_ptr<SharedSum> queryTerms;
 };
 } // namespace
@@ -137,19 +136,20 @@ SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
   outGradients = workgroup.createColumnPanel(in.dout.columns);
   if (kernel.querySum)
     queryTerms = workgroup.createSharedSum();
-  if (kernel.dkey) {
+  if (kernel.dkey)
     values = workgroup.createRowPanel(in.v.columns);
-    deltas = workgroup.createColumnValues();
-  }
-  offsets = workgroup.createColumnValues();
+  statistics.emplace(workgroup, kernel.attention, in.statistics,
+                     /*needsDeltas=*/kernel.dkey.has_value());
 }
 
 void SequentialSchedule::fetchQueries(QueryTile tile) {
   when(range.exists(tile), [&] {
     fetch(*queries, in.q, tile);
-    fetch(*offsets, in.statistics.offsets, tile);
-    if (deltas)
-      fetch(*deltas, in.statistics.deltas, tile);
+    statistics->fetch(
+        [&](const DeviceTensor &source) {
+          return kernel.getQueryRows(source, tile);
+        },
+        range.countQueriesFrom(tile));
   });
 }
 
@@ -158,15 +158,16 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   workgroup.limitRows([&] { return range.countSeenKeys(tile); });
   workgroup.awaitPanels();
   fetch(*outGradients, in.dout, tile);
+  std::optional<RowChoice> padding = range.findPaddedQueries(tile);
+  queries->clear(padding);
   workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
-  auto getOffset = [&](Element at) { return offsets->get(at); };
-  steps.computeProbabilities(tile, getOffset);
+  steps.computeProbabilities(tile, *statistics);
 
   workgroup.awaitPanels();
+  outGradients->clear(padding);
   if (kernel.dkey) {
     workgroup.multiplyTransposed(*steps.gradients, *values, *outGradients);
-    steps.computeScoreGradients(tile, getOffset,
-                                [&](Element at) { return deltas->get(at); });
+    steps.computeScoreGradients(tile, *statistics);
     if (queryTerms)
       queryTerms->setLeft(*steps.gradients);
     workgroup.multiplyAdd(*steps.keySum, *steps.gradients, *queries);
@@ -177,8 +178,9 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   if (kernel.dvalue)
     workgroup.multiplyAdd(*steps.valueSum, *steps.probabilities, *outGradients);
   if (kernel.takesTurns)
-    queryTerms->setTurn({kernel.getQueryRows(in.statistics.turns, tile).start,
-                         range.countEarlierVisits(tile)});
+    queryTerms->setTurn(
+        {kernel.getQueryRows(in.statistics.getTurns(), tile).start,
+         range.countEarlierVisits(tile)});
   if (queryTerms)
     queryTerms->addProduct(kernel.getQueryRows(*kernel.querySum, tile),
                            range.countQueriesFrom(tile), *keys);
@@ -192,6 +194,12 @@ void SequentialSchedule::emit() {
   if (kernel.takesTurns)
     queryTerms->fetchRight(block.of(in.k), keyCount, kernel.attention.scale);
   fetchQueries(range.getFirst());
+  if (std::optional<RowChoice> padding = range.findPaddedKeys()) {
+    workgroup.awaitPanels();
+    keys->clear(padding);
+    if (values)
+      values->clear(padding);
+  }
   Carried carried;
   steps.addTo(carried);
   range.forEach(carried,
@@ -204,10 +212,12 @@ void SequentialSchedule::emit() {
 
 void attn::emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                             Value querySum) {
-  KeyGradientKernel kernel(backward, dkey, dvalue, querySum);
-  if (kernel.launch.getWorkgroup().isPipelined())
-    hopper::scheduleKeyGradients(kernel);
-  else
-    SequentialSchedule(kernel).emit();
-  kernel.launch.finish("attention_backward_keys");
+  backward.forEachWave(KernelKind::KeyGradients, [&] {
+    KeyGradientKernel kernel(backward, dkey, dvalue, querySum);
+    if (kernel.launch.getWorkgroup().isPipelined())
+      hopper::scheduleKeyGradients(kernel);
+    else
+      SequentialSchedule(kernel).emit();
+    kernel.launch.finish("attention_backward_keys");
+  });
 }

@@ -12,7 +12,6 @@
 
 #include "Backward.h"
 #include "QueryRange.h"
-#include "ScoreGradients.h"
 
 namespace mlir::attn {
 
@@ -35,16 +34,13 @@ struct KeyGradientKernel {
 /// What a block of keys does between the products, in any schedule.
 class KeyGradientSteps {
 public:
-  using Statistic = ScoreGradients::Statistic;
-
   KeyGradientSteps(KeyGradientKernel &kernel, const QueryRange &range);
 
   /// From K Q^T to P^T, in `probabilities`. Scores that have a slope wait for
   /// the next step.
-  void computeProbabilities(QueryTile tile, Statistic getOffset);
+  void computeProbabilities(QueryTile tile, StatisticReader read);
   /// From V dout^T to dS^T, in `gradients`.
-  void computeScoreGradients(QueryTile tile, Statistic getOffset,
-                             Statistic getDelta);
+  void computeScoreGradients(QueryTile tile, StatisticReader read);
 
   /// Adds the two sums.
   void addTo(Carried &carried);

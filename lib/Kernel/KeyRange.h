@@ -61,6 +61,13 @@ public:
             {rows.batch, rows.heads, rows.indices, tile.first,
              /*rowsAreKeys=*/false}};
   }
+  std::optional<RowChoice> findPaddedKeys(KeyTile tile) const {
+    return geometry.findPaddedKeys(rows.batch, tile.first, tile.needsMask);
+  }
+  /// Only if they are consecutive queries of one head.
+  std::optional<RowChoice> findPaddedQueries() const {
+    return geometry.findPaddedQueries(rows.batch, rows.first);
+  }
   /// Sets the scores of the pairs that are not allowed to -inf.
   void mask(Tile &scores, KeyTile tile, const TilePairs &pairs) const {
     allowed.mask(scores, tile.needsMask, tile.first, pairs.getCondition());

@@ -4,7 +4,6 @@
 
 #include "Hopper/Schedules.h"
 #include "KeyWalk.h"
-#include "ScoreGradients.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -26,9 +25,14 @@ QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
   sum = workgroup.createTile(kernel.dquery.columns);
   sum->fill(0);
   RowBlock block = kernel.launch.getRowBlock();
-  const QueryStatistics &statistics = kernel.in.statistics;
-  offsets = workgroup.loadRows(block.of(statistics.offsets), block.count);
-  deltas = workgroup.loadRows(block.of(statistics.deltas), block.count);
+  auto load = [&](Statistic statistic) {
+    statistics.push_back(workgroup.loadRows(
+        block.of(kernel.in.statistics.get(statistic)), block.count));
+  };
+  load(Statistic::Offset);
+  load(Statistic::Delta);
+  if (kernel.attention.shiftsScores())
+    load(Statistic::Shift);
 }
 
 void QueryGradientSteps::computeScoreGradients(KeyTile tile) {
@@ -40,9 +44,11 @@ void QueryGradientSteps::computeScoreGradients(KeyTile tile) {
                        *scores,
                        gradients.get(),
                        /*keepsProbabilities=*/false};
-  steps.computeBoth([&](Element at) { return offsets[at.slot]; },
-                    [&](Element at) { return deltas[at.slot]; },
-                    /*wantsSlope=*/true);
+  steps.computeBoth(
+      [&](Statistic statistic, Element at) {
+        return statistics[llvm::to_underlying(statistic)][at.slot];
+      },
+      /*wantsSlope=*/true);
 }
 
 void QueryGradientSteps::store() {
@@ -66,11 +72,19 @@ static void scheduleSequentially(QueryGradientKernel &kernel) {
   auto fetchQueries = [&] {
     queries->fetch(block.of(in.q), block.count);
     outGradients->fetch(block.of(in.dout), block.count);
+    if (std::optional<RowChoice> padding = range.findPaddedQueries())
+      when(padding->isAny, [&] {
+        workgroup.awaitPanels();
+        queries->clear(padding);
+        outGradients->clear(padding);
+      });
   };
-  auto useValues = [&](KeyTile) {
+  auto useValues = [&](KeyTile tile) {
+    values->clear(range.findPaddedKeys(tile));
     workgroup.multiplyTransposed(*steps.gradients, *outGradients, *values);
   };
   auto useKeys = [&](KeyTile tile) {
+    keys->clear(range.findPaddedKeys(tile));
     workgroup.multiplyTransposed(*steps.scores, *queries, *keys);
     steps.computeScoreGradients(tile);
     workgroup.multiplyAdd(*steps.sum, *steps.gradients, *keys);
@@ -83,10 +97,12 @@ static void scheduleSequentially(QueryGradientKernel &kernel) {
 }
 
 void attn::emitQueryGradient(Backward &backward, Value dquery) {
-  QueryGradientKernel kernel(backward, dquery);
-  if (kernel.launch.getWorkgroup().isPipelined())
-    hopper::scheduleQueryGradient(kernel);
-  else
-    scheduleSequentially(kernel);
-  kernel.launch.finish("attention_backward_queries");
+  backward.forEachWave(KernelKind::QueryGradient, [&] {
+    QueryGradientKernel kernel(backward, dquery);
+    if (kernel.launch.getWorkgroup().isPipelined())
+      hopper::scheduleQueryGradient(kernel);
+    else
+      scheduleSequentially(kernel);
+    kernel.launch.finish("attention_backward_queries");
+  });
 }

@@ -33,7 +33,8 @@ private:
   QueryGradientKernel &kernel;
   Workgroup &workgroup;
   const KeyRange &range;
-  Rows offsets, deltas;
+  /// By `Statistic`.
+  SmallVector<Rows, 0> statistics;
 };
 
 } // namespace mlir::attn

@@ -56,6 +56,15 @@ public:
     return queryCount - getFirstQuery(tile);
   }
 
+  std::optional<RowChoice> findPaddedKeys() const {
+    return geometry.findPaddedKeys(block.batch, block.first);
+  }
+  std::optional<RowChoice> findPaddedQueries(QueryTile tile) const {
+    return geometry.findPaddedQueries(
+        block.batch, getFirstQuery(tile),
+        list ? std::optional(tile.step < list->maskedCount) : std::nullopt);
+  }
+
   TilePairs getPairs(QueryTile tile) const;
   /// Sets the pairs that are not allowed to -inf. Queries that overhang are
   /// left alone, unless their scores could be NaN.

@@ -22,27 +22,25 @@ constexpr int64_t kRunLength = 512;
 static void emitTerms(Launch &launch, LocalRowBackwardOp op, Value termBuffer,
                       bool isForSinks) {
   OutputGradients in(launch, op.getOut(), op.getLse(), op.getDout(),
-                     op.getDlse());
+                     op.getClauses());
   DeviceTensor terms = launch.passTensor(termBuffer, ATTN_RT_WRITE);
-  std::optional<DeviceArray> sinks;
-  if (Value buffer = op.getClauses().get(Clause::Sinks))
-    sinks = launch.passArray(buffer, ATTN_RT_READ);
   auto [batches, heads, rows] = countRows(launch.getHost(), op.getLse());
   launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
 
   Workgroup &workgroup = launch.getWorkgroup();
   RowBlock block = launch.getRowBlock();
-  Rows logSumExp = workgroup.loadRows(block.of(in.lse), block.count);
-  Rows results(logSumExp.size(), logSumExp.front().like(0));
-  if (in.dlse && !isForSinks)
-    results = workgroup.loadRows(block.of(*in.dlse), block.count);
-  if (sinks) {
-    Expr sink = sinks->read(block.head).to(workgroup.getScoreType());
-    for (auto [result, lse, delta] : llvm::zip_equal(
-             results, logSumExp, in.computeDeltas(workgroup, block))) {
-      Expr term =
-          getProbability(workgroup, (sink - lse) * llvm::numbers::log2e) *
-          delta;
+  Rows logSumExp = in.readLse();
+  Rows results = isForSinks ? Rows(logSumExp.size(), logSumExp.front().like(0))
+                            : in.readDlse();
+  if (op.getClauses().get(Clause::Sinks)) {
+    Expr sink = in.readSink();
+    Rows allLost = in.computeLostLogarithms(logSumExp),
+         deltas = in.computeDeltas();
+    for (auto [result, lse, lost, delta] :
+         llvm::zip_equal(results, logSumExp, allLost, deltas)) {
+      Expr term = getProbability(workgroup,
+                                 (sink - lse - lost) * llvm::numbers::log2e) *
+                  delta;
       result = isForSinks ? result - term : result + term;
     }
   }

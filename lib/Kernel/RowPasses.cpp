@@ -2,7 +2,9 @@
 
 #include "Backward.h"
 
+#include "Elementary.h"
 #include "Softmax.h"
+#include "attn/Analysis/Softmax.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -36,16 +38,75 @@ static void forEachStrip(Workgroup &workgroup, int64_t columns,
 }
 
 OutputGradients::OutputGradients(Launch &launch, Value out, Value lse,
-                                 Value dout, Value dlse)
-    : out(launch.passTensor(out, ATTN_RT_READ)),
+                                 Value dout, const Clauses &clauses)
+    : launch(launch), workgroup(launch.getWorkgroup()),
+      out(launch.passTensor(out, ATTN_RT_READ)),
       dout(launch.passTensor(dout, ATTN_RT_READ)),
       lse(launch.passTensor(lse, ATTN_RT_READ)),
-      dlse(launch.passOptional(dlse, ATTN_RT_READ)) {}
+      dlse(launch.passOptional(clauses.get(Clause::DLse), ATTN_RT_READ)),
+      weightSums(
+          launch.passOptional(clauses.get(Clause::WeightSums), ATTN_RT_READ)) {
+  for (auto [array, clause] : {std::pair(&sinks, Clause::Sinks),
+                               std::pair(&segments, Clause::QuerySegments)})
+    if (Value buffer = clauses.get(clause))
+      *array = launch.passArray(buffer, ATTN_RT_READ);
+}
 
-Rows OutputGradients::computeDeltas(Workgroup &workgroup,
-                                    RowBlock block) const {
+Rows OutputGradients::read(const DeviceTensor &tensor) const {
+  RowBlock block = launch.getRowBlock();
+  return workgroup.loadRows(block.of(tensor), block.count);
+}
+
+Rows OutputGradients::replacePadding(Rows rows,
+                                     function_ref<Expr(Expr)> replace) const {
+  if (!segments)
+    return rows;
+  RowBlock block = launch.getRowBlock();
+  for (auto [value, row] : llvm::zip_equal(rows, workgroup.getRowIndices())) {
+    Expr query =
+        block.first + min(row, block.count - 1).to(block.first.getType());
+    value =
+        select(segments->read({block.batch, query}) < 0, replace(value), value);
+  }
+  return rows;
+}
+
+static Rows getZeros(Workgroup &workgroup) {
   Rows rows = workgroup.getRowIndices();
-  Rows delta(rows.size(), rows.front().like(0).to(workgroup.getScoreType()));
+  return Rows(rows.size(), rows.front().like(0).to(workgroup.getScoreType()));
+}
+
+Rows OutputGradients::readLse() const {
+  return replacePadding(read(lse), [&](Expr) { return readSink(); });
+}
+
+Rows OutputGradients::readDlse() const {
+  return dlse ? replacePadding(read(*dlse), getPaddingDlse)
+              : getZeros(workgroup);
+}
+
+Expr OutputGradients::readSink() const {
+  Type type = workgroup.getScoreType();
+  return sinks ? sinks->read(launch.getRowBlock().head).to(type)
+               : Expr::real(workgroup.getBuilder(), type, kMinusInfinity);
+}
+
+Rows OutputGradients::computeLostLogarithms(const Rows &logSumExp) const {
+  if (!weightSums)
+    return getZeros(workgroup);
+  Rows lost = read(*weightSums);
+  for (auto [total, rounded] : llvm::zip_equal(lost, logSumExp)) {
+    if (sinks)
+      total = total + getCoarseWeight(workgroup, readSink(), rounded);
+    total = polynomialLog(
+        select(isCoarse(rounded) & (0 < total), total, total.like(1)));
+  }
+  return lost;
+}
+
+Rows OutputGradients::computeDeltas() const {
+  RowBlock block = launch.getRowBlock();
+  Rows delta = getZeros(workgroup);
   forEachStrip(workgroup, out.columns, [&](Tile &products, Strip strip) {
     std::unique_ptr<Tile> gradients = workgroup.createTile(strip.count);
     gradients->load(strip.of(block.of(dout)), block.count);
@@ -54,35 +115,48 @@ Rows OutputGradients::computeDeltas(Workgroup &workgroup,
       return value * gradients->get(at);
     });
   });
-  delta = workgroup.foldAcrossThreads(delta, std::plus<Expr>());
+  delta = replacePadding(workgroup.foldAcrossThreads(delta, std::plus<Expr>()),
+                         [](Expr any) { return any.like(0); });
   if (dlse)
-    for (auto [row, gradient] : llvm::zip_equal(
-             delta, workgroup.loadRows(block.of(*dlse), block.count)))
+    for (auto [row, gradient] : llvm::zip_equal(delta, readDlse()))
       row = row - gradient;
   return delta;
 }
 
 void attn::emitPreparation(Backward &backward, Value querySum) {
+  const LocalAttention &attention = backward.attention;
   Launch launch = backward.createLaunch(KernelKind::RowPass);
   OutputGradients in(launch, backward.out, backward.lse, backward.dout,
-                     backward.dlse);
-  QueryStatistics statistics(
-      launch.passTensor(backward.statistics, ATTN_RT_WRITE));
+                     attention.variant.clauses);
+  QueryStatistics statistics{
+      launch.passTensor(backward.statistics, ATTN_RT_WRITE)};
   std::optional<DeviceTensor> sum =
       launch.passOptional(querySum, ATTN_RT_WRITE);
-  RowBlock block = coverQueries(launch, backward.attention);
+  RowBlock block = coverQueries(launch, attention);
   Workgroup &workgroup = launch.getWorkgroup();
+  auto store = [&](Rows rows, const DeviceTensor &column) {
+    workgroup.storeRows(std::move(rows), block.of(column), block.count);
+  };
 
-  Rows offset = llvm::map_to_vector(
-      workgroup.loadRows(block.of(in.lse), block.count),
-      backward.attention.variant.hasFreeScores() ? getFiniteOffset : getOffset);
-  workgroup.storeRows(offset, block.of(statistics.offsets), block.count);
-  Rows delta = in.computeDeltas(workgroup, block);
-  workgroup.storeRows(delta, block.of(statistics.deltas), block.count);
+  // The part of `lse` that the offset stands for.
+  Rows logSumExp = in.readLse();
+  if (attention.shiftsScores()) {
+    Rows shifts, allLost = in.computeLostLogarithms(logSumExp);
+    for (auto [rest, lost] : llvm::zip_equal(logSumExp, allLost)) {
+      Expr isShifted = isCoarse(rest);
+      shifts.push_back(select(isShifted, rest, rest.like(0)));
+      rest = select(isShifted, lost, rest);
+    }
+    store(shifts, statistics.get(Statistic::Shift));
+  }
+  store(llvm::map_to_vector(logSumExp, attention.variant.hasFreeScores()
+                                           ? getFiniteOffset
+                                           : getOffset),
+        statistics.get(Statistic::Offset));
+  store(in.computeDeltas(), statistics.get(Statistic::Delta));
 
   if (backward.sumFormat.isOrdered)
-    workgroup.storeRows(Rows(delta.size(), delta.front().like(0)),
-                        block.of(statistics.turns), block.count);
+    store(getZeros(workgroup), statistics.getTurns());
   if (sum)
     forEachStrip(workgroup, sum->columns, [&](Tile &zeros, Strip strip) {
       zeros.fill(0);

@@ -7,17 +7,25 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// What P multiplies to give a score's gradient. `delta` is dout . out - dlse.
-static Expr getDifference(const TilePairs &pairs, Expr gradient, Expr delta,
-                          Element at) {
+/// What P multiplies to give a score's gradient.
+static Expr getDifference(const TilePairs &pairs, Expr gradient,
+                          StatisticReader read, Element at) {
   return pairs.drop(gradient, at) * pairs.getAttention().getDropoutScale() -
-         delta;
+         read(Statistic::Delta, at);
 }
 
-void ScoreGradients::computeProbabilities(Statistic getOffset) {
+static Expr toExponent(const LocalAttention &attention, Expr score,
+                       StatisticReader read, Element at) {
+  double factor = attention.getScoreFactor();
+  if (attention.shiftsScores())
+    score = score * std::exchange(factor, 1) - read(Statistic::Shift, at);
+  return getExponent(score, factor, read(Statistic::Offset, at));
+}
+
+void ScoreGradients::computeProbabilities(StatisticReader read) {
   scores.update([&](Expr product, Element at) {
-    return getExponent(pairs.getScore(product, at).value,
-                       pairs.getAttention().getScoreFactor(), getOffset(at));
+    return toExponent(pairs.getAttention(), pairs.getScore(product, at).value,
+                      read, at);
   });
   mask(scores, pairs);
   scores.update([&](Expr exponent, Element at) {
@@ -26,34 +34,33 @@ void ScoreGradients::computeProbabilities(Statistic getOffset) {
   });
 }
 
-void ScoreGradients::finish(Statistic getDelta) {
+void ScoreGradients::finish(StatisticReader read) {
   gradients->update([&](Expr gradient, Element at) {
     Expr probability = scores.get(at);
     if (keepsProbabilities && pairs.getAttention().variant.dropout != 0)
       scores.set(at, pairs.drop(probability, at));
-    return probability * getDifference(pairs, gradient, getDelta(at), at);
+    return probability * getDifference(pairs, gradient, read, at);
   });
 }
 
-void ScoreGradients::computeBoth(Statistic getOffset, Statistic getDelta,
-                                 bool wantsSlope) {
+void ScoreGradients::computeBoth(StatisticReader read, bool wantsSlope) {
   const LocalAttention &attention = pairs.getAttention();
   bool hasSlope = wantsSlope && attention.hasSlope();
   scores.update([&](Expr product, Element at) {
     TilePairs::Score score = pairs.getScore(product, at, hasSlope);
     if (hasSlope)
-      gradients->set(at, score.slope * getDifference(pairs, gradients->get(at),
-                                                     getDelta(at), at));
-    return getExponent(score.value, attention.getScoreFactor(), getOffset(at));
+      gradients->set(
+          at, score.slope * getDifference(pairs, gradients->get(at), read, at));
+    return toExponent(attention, score.value, read, at);
   });
   mask(scores, pairs);
   gradients->update([&](Expr gradient, Element at) {
     Expr probability = getProbability(workgroup, scores.get(at));
     if (keepsProbabilities)
       scores.set(at, pairs.drop(probability, at));
-    Expr result = probability *
-                  (hasSlope ? gradient
-                            : getDifference(pairs, gradient, getDelta(at), at));
+    Expr result =
+        probability *
+        (hasSlope ? gradient : getDifference(pairs, gradient, read, at));
     // A region's slope may be anything where the pair is masked.
     return hasSlope && attention.scoreWithSlope
                ? select(equal(probability, 0), probability, result)

@@ -7,19 +7,29 @@
 
 namespace mlir::attn {
 
+/// What the backward pass knows of each query. A weight is
+/// `exp2((score - shift) log2(e) + offset)`. Only where `lse` is coarse is the
+/// shift `lse` and not 0, and the offset then has just what `lse` has lost.
+enum class Statistic {
+  Offset,
+  /// dout . out - dlse
+  Delta,
+  Shift,
+};
+
+/// Gives a statistic of an element's query.
+using StatisticReader = function_ref<Expr(Statistic, Element)>;
+
 /// The steps of every backward kernel on one tile, whichever way it lies.
 struct ScoreGradients {
-  /// Gives a statistic of an element's query.
-  using Statistic = function_ref<Expr(Element)>;
-
   /// From q.k in `scores` to P. With `gradients`, dropout is left to `finish`.
-  void computeProbabilities(Statistic getOffset);
+  void computeProbabilities(StatisticReader read);
   /// Then from dout.v in `gradients` to dS, unless the scores have a slope.
-  void finish(Statistic getDelta);
+  void finish(StatisticReader read);
 
   /// Both steps at once. With `wantsSlope`, dS is by the scaled product and
   /// otherwise by the final score. A tile of slopes would not fit in registers.
-  void computeBoth(Statistic getOffset, Statistic getDelta, bool wantsSlope);
+  void computeBoth(StatisticReader read, bool wantsSlope);
 
   Workgroup &workgroup;
   TilePairs pairs;

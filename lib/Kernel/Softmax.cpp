@@ -200,6 +200,10 @@ Expr attn::getExponent(Expr product, double scale, Expr offset) {
                      offset);
 }
 
+Expr attn::getCoarseWeight(Workgroup &workgroup, Expr score, Expr logSumExp) {
+  return workgroup.exp2(getLogWeight(score, logSumExp) * llvm::numbers::log2e);
+}
+
 Expr attn::getProbability(Workgroup &workgroup, Expr exponent) {
   // The rounding of huge scores could make it overflow.
   return workgroup.exp2(minOrNaN(exponent, 0));

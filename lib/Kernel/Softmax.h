@@ -94,6 +94,8 @@ Expr getFiniteOffset(Expr logSumExp);
 /// The exponent is what gets masked.
 Expr getExponent(Expr product, double scale, Expr offset);
 Expr getProbability(Workgroup &workgroup, Expr exponent);
+/// A term of `attn.local_weight_sums`.
+Expr getCoarseWeight(Workgroup &workgroup, Expr score, Expr logSumExp);
 
 } // namespace mlir::attn
 

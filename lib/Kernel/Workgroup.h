@@ -8,6 +8,14 @@
 
 namespace mlir::attn {
 
+/// Some rows of a panel. All threads must agree on them.
+struct RowChoice {
+  /// May be true although there are none.
+  Expr isAny;
+  /// Takes an i32.
+  std::function<Expr(Expr)> contains;
+};
+
 /// Rows of an operand, copied into the workgroup's fast memory.
 class Panel {
 public:
@@ -17,12 +25,26 @@ public:
   /// are not read and become zero. The panel's last use must be followed by a
   /// `Workgroup::awaitPanels` before this.
   virtual void fetch(Matrix source, std::optional<Expr> rowCount) = 0;
+
+  /// Makes some rows zero. All threads come here, between the
+  /// `Workgroup::awaitPanels` that ends a fetch and the first use.
+  void clear(const std::optional<RowChoice> &choice) {
+    if (choice)
+      when(choice->isAny, [&] { clearRows(choice->contains); });
+  }
+
+protected:
+  virtual void clearRows(function_ref<Expr(Expr)> isCleared) = 0;
 };
 
 /// One number for each column of the scores, fetched from a matrix of one
 /// column.
-class ColumnValues : public Panel {
+class ColumnValues {
 public:
+  virtual ~ColumnValues() = default;
+
+  /// Like a panel's.
+  virtual void fetch(Matrix source, std::optional<Expr> rowCount) = 0;
   virtual Expr get(Element at) = 0;
 };
 
@@ -82,6 +104,8 @@ enum class KernelKind {
   QueryGradient,
   /// A tile of the gradient of a bias.
   BiasGradient,
+  /// The sums of the weights of a block of queries.
+  WeightSums,
   /// One pass over rows, with no product.
   RowPass,
   /// A loop that the threads of one warp share, with no tile.

@@ -4,13 +4,14 @@ import json
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import e2e_reference as reference
 import numpy as np
 from e2e_dropout import with_kept_pairs
 from e2e_expectations import expect, expect_both_passes, plain_types
 from e2e_ir import DTYPES, Program, tensor_type
-from e2e_tools import execute
+from e2e_tools import execute, succeed, tool
 
 
 def check_program(device, program, arguments, expectations):
@@ -18,6 +19,15 @@ def check_program(device, program, arguments, expectations):
     for name, actual in zip(program.results, execution.results, strict=True):
         expectations[name].check(name, actual)
     return execution
+
+
+def decompose(program):
+    """The same program in linalg. One with a mesh is partitioned first."""
+    passes = ["--attn-shard-pipeline"] * bool(program.mesh) + ["--attn-decompose"]
+    ir = succeed(tool("attn-opt"), *passes, input=program.ir).stdout
+    left = ("sdpa", "attn.merge", "_backward", "weight_sums", "attn.variant")
+    assert not [op for op in left if op in ir]
+    return SimpleNamespace(ir=ir, arguments=program.arguments, results=program.results)
 
 
 def check_forward(device, case, arguments=None):

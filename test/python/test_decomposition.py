@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
-from e2e_checks import check_program
+from e2e_checks import check_program, decompose
 from e2e_expectations import expect_both_passes
 from e2e_programs import ALL_DYNAMIC, Attention, on_qkv, split
-from e2e_tools import CPU, succeed, tool
+from e2e_tools import CPU
 from e2e_variants import ALL_FEATURES, regions, relative_positions
 
 Small = partial(Attention, "f32", batch=2, heads=4, kv_heads=2, queries=19, keys=27, head_size=6)
@@ -31,9 +30,6 @@ CASES = {
 def test_decomposed_attention(name):
     case = CASES[name]
     program, arguments = case.both_passes(["out", "lse"]), case.draw_for_backward()
-    passes = ["--attn-shard-pipeline"] * bool(case.mesh) + ["--attn-decompose"]
-    ir = succeed(tool("attn-opt"), *passes, input=program.ir).stdout
-    assert not [op for op in ("sdpa", "attn.merge", "_backward", "attn.variant") if op in ir]
-    decomposed = SimpleNamespace(ir=ir, arguments=program.arguments, results=program.results)
-    execution = check_program(CPU, decomposed, arguments, expect_both_passes(case, arguments, CPU))
+    expectations = expect_both_passes(case, arguments, CPU)
+    execution = check_program(CPU, decompose(program), arguments, expectations)
     assert not any(execution.per_rank("scores_computed"))

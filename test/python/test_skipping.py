@@ -47,6 +47,10 @@ SPARSE = {
         Long(where=lambda j: compare("eq", apply("arith.remui", j // 128, 3), 1)),
         {},
     ),
+    "islands-among-many-keys": (
+        Long(queries=20, keys=140_000, where=lambda j: apply("arith.remui", j, 33_000) < 300),
+        {},
+    ),
     "prefix-of-each-batch-entry": (
         Long(batch=2, queries=384, where=prefix_lm, captures={"prefixes": np.int32([700, 10])}),
         {},

@@ -3,7 +3,7 @@
 #ifndef ATTN_ANALYSIS_SOFTMAX_H
 #define ATTN_ANALYSIS_SOFTMAX_H
 
-#include "mlir/IR/Types.h"
+#include "attn/Analysis/Expr.h"
 
 #include <limits>
 
@@ -20,6 +20,32 @@ inline double getLowestFinite(Type type) {
 /// then are references stored without it.
 inline bool keepsOrder(double factor) {
   return factor > 1e-30 && factor < 1e30;
+}
+
+inline Expr isFinite(Expr x) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return (-kInfinity < x) & (x < kInfinity);
+}
+
+/// Whether a row's weights, if taken from this `lse` alone, would be noticeably
+/// off; see `attn.local_weight_sums`.
+inline Expr isCoarse(Expr lse) {
+  constexpr double kLargestFine = 128;
+  return ((lse < -kLargestFine) | (kLargestFine < lse)) & isFinite(lse);
+}
+
+/// The natural logarithm of a weight in such a row. `lse` may come from other
+/// code and lie a rounding step below a score, so weights may exceed 1. They
+/// stop where their sum could overflow.
+inline Expr getLogWeight(Expr score, Expr lse) {
+  constexpr double kLargest = 66;
+  return minOrNaN(score - lse, kLargest);
+}
+
+/// What counts of the `dlse` of a query that is padding, which may be anything.
+/// The query's `lse` is its sink, so a finite one is a gradient of that.
+inline Expr getPaddingDlse(Expr dlse) {
+  return select(isFinite(dlse), dlse, dlse.like(0));
 }
 
 } // namespace mlir::attn

@@ -39,13 +39,26 @@ void ScalarPanel::fetch(Matrix source, std::optional<Expr> rowCount) {
   notedCount.store(present);
   if (!llvm::is_contained(arriving, this))
     arriving.push_back(this);
+  storeZeros(present, present.like(rows));
+}
 
+void ScalarPanel::storeZeros(Expr firstRow, Expr endRow) {
   int64_t perLine = kCacheLine / getByteWidth(start.element);
   int64_t linesPerRow = getRowStride() / perLine;
-  Expr zeros = Expr::real(present.getBuilder(),
+  Expr zeros = Expr::real(firstRow.getBuilder(),
                           VectorType::get(perLine, start.element), 0);
-  loop(present * linesPerRow, present.like(rows * linesPerRow),
+  loop(firstRow * linesPerRow, endRow * linesPerRow,
        [&](Expr line) { (start + line * perLine).store(zeros); });
+}
+
+void ScalarPanel::clearRows(function_ref<Expr(Expr)> isCleared) {
+  ImplicitLocOpBuilder &builder = start.address.getBuilder();
+  Expr zero = Expr::constant(builder, builder.getI64Type(), 0);
+  takeCopy().finish(zero);
+  loop(zero, zero.like(rows), [&](Expr row) {
+    when(isCleared(row.to(builder.getI32Type())),
+         [&] { storeZeros(row, row + 1); });
+  });
 }
 
 Chore ScalarPanel::takeCopy() {

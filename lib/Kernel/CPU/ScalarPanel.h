@@ -34,6 +34,10 @@ public:
   }
 
 private:
+  void clearRows(function_ref<Expr(Expr)> isCleared) override;
+  /// Takes i64s.
+  void storeZeros(Expr firstRow, Expr endRow);
+
   Pointer start;
   Pointer notedAddress, notedStride, notedCount;
   Type sourceElement;

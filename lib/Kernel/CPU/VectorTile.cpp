@@ -171,6 +171,16 @@ void VectorTile::fetch(Matrix source, std::optional<Expr> rowCount) {
   load(source, count);
 }
 
+void VectorTile::clearRows(function_ref<Expr(Expr)> isCleared) {
+  loop(getIndex(0), getIndex(layout.getRows()), [&](Expr row) {
+    when(isCleared(row.to(getBuilder().getI32Type())), [&] {
+      loop(getIndex(0), getIndex(columns), [&](Expr column) {
+        at(row, column).store(Expr::real(getBuilder(), start.element, 0));
+      });
+    });
+  });
+}
+
 void VectorTile::load(Matrix source, Expr rowCount) {
   Expr rows = clampTo(rowCount, layout.getRows()).to(getBuilder().getI64Type());
   when(rows < countUsedSlots() * layout.lanes, [&] { fill(0); });

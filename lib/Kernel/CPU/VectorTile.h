@@ -82,6 +82,7 @@ public:
   Strip getStrip(Expr slot) const;
 
 private:
+  void clearRows(function_ref<Expr(Expr)> isCleared) override;
   Expr getIndex(int64_t value) const;
   Strip getVector(Element at) const;
 

@@ -31,8 +31,9 @@ unsigned Channel::addPanel(const DeviceTensor &tensor, int64_t minColumns) {
 }
 
 unsigned Channel::addPlainRows(const DeviceTensor &tensor) {
-  hasPlainRows = true;
-  return add(tensor, tensor.columns, tensor.columns);
+  unsigned index = add(tensor, tensor.columns, tensor.columns);
+  cargoes[index].isPlain = true;
+  return index;
 }
 
 /// A map has only the index 0 where a stride is 0. That test is part of the
@@ -63,32 +64,15 @@ void Channel::send(Expr batch, Expr head, Expr row) {
   ring.advance();
 }
 
-void Channel::clearRowsFrom(Expr count) {
-  ImplicitLocOpBuilder &builder = block.getBuilder();
-  const nvidia::Threads &threads = block.getThreads();
-  when(count < rows, [&] {
+void Channel::clear(const std::optional<RowChoice> &choice) {
+  if (!choice)
+    return;
+  when(choice->isAny, [&] {
     receive();
-    for (const Cargo &cargo : cargoes) {
-      // The swizzle keeps a row's chunks within its part of a strip.
-      Type element = cargo.start.element;
-      int64_t chunk = nvidia::kChunkBytes / getByteWidth(element);
-      Expr zeros =
-          Expr::constant(builder,
-                         VectorType::get(nvidia::kChunkBytes / sizeof(int32_t),
-                                         builder.getI32Type()),
-                         0);
-      Expr first =
-          count * (cargo.boxColumns / chunk) + threads.getPlace().index;
-      Expr left = max(rows * cargo.boxColumns / chunk - first, 0);
-      loop(count.like(0), divideUp(left, threads.getCount()), [&](Expr turn) {
-        for (int64_t column = 0; column < cargo.columns;
-             column += cargo.boxColumns)
-          (getStage(cargo) + column * rows +
-           (first + turn * threads.getCount()) * chunk)
-              .store(zeros, nvidia::kChunkBytes);
-      });
-    }
-    publishSharedStores(builder);
+    for (auto [index, cargo] : llvm::enumerate(cargoes))
+      if (!cargo.isPlain)
+        getPanel(index).storeZeros(choice->contains);
+    publishSharedStores(block.getBuilder());
     block.synchronizeConsumers();
   });
 }
@@ -110,7 +94,7 @@ void Channel::completeFirst(Tile &tile) {
 
 void Channel::release() {
   // The lane that signals must know that the others have read.
-  if (hasPlainRows)
+  if (llvm::any_of(cargoes, std::mem_fn(&Cargo::isPlain)))
     nvidia::synchronizeWarp(block.getBuilder());
   ring.markEmpty();
   ring.advance();

@@ -27,9 +27,13 @@ public:
   /// \name For consumers
   /// @{
   void receive() { ring.awaitFull(); }
-  /// Makes the next stage's rows from `count` on zeros, as if the tensor ended
-  /// there. All consumers must come here, and not during a turn.
-  void clearRowsFrom(Expr count);
+  /// Makes some rows zero in the next stage's panels. All consumers must come
+  /// here, and not during a turn.
+  void clear(const std::optional<RowChoice> &choice);
+  /// As if the tensor ended there.
+  void clearRowsFrom(Expr count) {
+    clear(RowChoice{count < rows, [=](Expr row) { return count <= row; }});
+  }
   nvidia::SharedPanel getPanel(unsigned cargo = 0) const;
   Matrix getPlainRows(unsigned cargo) const;
   /// Keeps the computation of `tile` ahead of what follows. ptxas moves a wait
@@ -47,6 +51,7 @@ private:
     int64_t columns, boxColumns;
     Expr map;
     Pointer start;
+    bool isPlain = false;
   };
 
   unsigned add(const DeviceTensor &tensor, int64_t columns, int64_t boxColumns);
@@ -58,7 +63,6 @@ private:
   Ring &ring;
   int64_t rows, stages;
   int64_t stageBytes = 0;
-  bool hasPlainRows = false;
   SmallVector<Cargo, 2> cargoes;
 };
 

@@ -104,7 +104,13 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
   // The accumulator is still zero, and needs no correction.
   computeWeights(steps, range.getBegin(), /*pending=*/0);
   weights = PackedTile(*steps.scores, element);
-  // The mask takes care of what lies past the key length in K, but not in V.
+  // The mask takes care of padding and of what lies past the key length in K,
+  // but not in V.
+  auto clearPadding = [&](Expr step) {
+    if (kernel.geometry.operands.keySegments)
+      values.clear(range.findPaddedKeys(range.getTile(step)));
+  };
+  clearPadding(range.getBegin());
   if (kernel.geometry.operands.keyLengths)
     values.clearRowsFrom(
         range.countKeysFrom(range.getFirstKey(range.getBegin())));
@@ -127,6 +133,7 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
     values.release();
     weights = PackedTile(*steps.scores, element);
     steps.softmax.rescale(correction);
+    clearPadding(step);
   });
 
   queries.release();

@@ -24,7 +24,7 @@ public:
   void consume();
 
 private:
-  std::function<Expr(Element)> readStatistic(int64_t column) const;
+  std::function<Expr(Statistic, Element)> getStatistics() const;
   void visitForValues(KeyGradientSteps &steps, QueryTile tile);
   void visitForKeys(KeyGradientSteps &steps, const QueryRange &range,
                     QueryTile tile);
@@ -69,12 +69,12 @@ void KeyGradientSchedule::produce() {
   });
 }
 
-std::function<Expr(Element)>
-KeyGradientSchedule::readStatistic(int64_t column) const {
-  return [=, this](Element at) {
+std::function<Expr(Statistic, Element)>
+KeyGradientSchedule::getStatistics() const {
+  return [this](Statistic statistic, Element at) {
     Matrix rows = queries.getPlainRows(statistics);
     return (rows.getRow(at.threadColumn) +
-            (at.columnOffset * rows.columns + column))
+            (at.columnOffset * rows.columns + llvm::to_underlying(statistic)))
         .load();
   };
 }
@@ -82,8 +82,7 @@ KeyGradientSchedule::readStatistic(int64_t column) const {
 void KeyGradientSchedule::visitForValues(KeyGradientSteps &steps,
                                          QueryTile tile) {
   awaitProducts(0, steps.probabilities.get());
-  steps.computeProbabilities(tile,
-                             readStatistic(QueryStatistics::kOffsetColumn));
+  steps.computeProbabilities(tile, getStatistics());
   outGradients.receive();
   issueMultiplyAdd(*steps.valueSum, PackedTile(*steps.probabilities, element),
                    outGradients.getPanel());
@@ -100,13 +99,10 @@ void KeyGradientSchedule::visitForKeys(KeyGradientSteps &steps,
   issueTransposed(block, *steps.gradients, resident.getPanel(values),
                   outGradients.getPanel(), in.v.columns);
   awaitProducts(1, steps.probabilities.get());
-  steps.computeProbabilities(tile,
-                             readStatistic(QueryStatistics::kOffsetColumn));
+  steps.computeProbabilities(tile, getStatistics());
   resident.completeFirst(*steps.probabilities);
   awaitProducts(0, steps.gradients.get());
-  steps.computeScoreGradients(tile,
-                              readStatistic(QueryStatistics::kOffsetColumn),
-                              readStatistic(QueryStatistics::kDeltaColumn));
+  steps.computeScoreGradients(tile, getStatistics());
 
   PackedTile gradients(*steps.gradients, element);
   if (queryTerms)
@@ -139,7 +135,11 @@ void KeyGradientSchedule::consume() {
   resident.receive();
   if (kernel.geometry.operands.keyLengths)
     resident.clearRowsFrom(range.countKeys());
+  resident.clear(range.findPaddedKeys());
   range.forEach(carried, [&](QueryTile tile, QueryTile) {
+    std::optional<RowChoice> padding = range.findPaddedQueries(tile);
+    for (Channel *channel : {&queries, &outGradients})
+      channel->clear(padding);
     queries.receive();
     issueTransposed(block, *steps.probabilities, resident.getPanel(keys),
                     queries.getPanel(), in.k.columns);

@@ -45,7 +45,14 @@ void hopper::scheduleQueryGradient(QueryGradientKernel &kernel) {
           channel->clearRowsFrom(
               range.countKeysFrom(range.getFirstKey(range.getBegin())));
       });
+    rowOperands.clear(range.findPaddedQueries());
     loop(range.getBegin(), range.getEnd(), carried, [&](Expr step) {
+      if (kernel.geometry.operands.keySegments) {
+        std::optional<RowChoice> padding =
+            range.findPaddedKeys(range.getTile(step));
+        for (Channel *channel : {&values, &keys})
+          channel->clear(padding);
+      }
       values.receive();
       keys.receive();
       block.awaitTurn();

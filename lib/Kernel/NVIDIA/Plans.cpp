@@ -111,8 +111,9 @@ Plan nvidia::choosePlan(const Target &target, const KernelShape &shape) {
     return chooseDecodingPlan(shape.element, rowBytes);
   if (!usesTensorCores(shape.element))
     return chooseFmaPlan(rowBytes);
-  // Its four panels fill up to 96 KiB.
-  if (shape.kind == KernelKind::BiasGradient)
+  // The four panels of the first fill up to 96 KiB.
+  if (shape.kind == KernelKind::BiasGradient ||
+      shape.kind == KernelKind::WeightSums)
     return {64, headSize <= 128 ? 64 : 32, 4};
 
   const PlanRow &row = *llvm::find_if(getTable(target), [&](PlanRow row) {

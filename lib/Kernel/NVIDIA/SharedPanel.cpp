@@ -109,6 +109,25 @@ void SharedPanel::writeBack(Matrix destination, Expr rowCount) const {
   });
 }
 
+void SharedPanel::storeZeros(function_ref<Expr(Expr)> isCleared) const {
+  // The swizzle keeps a row's chunks within its part of a strip.
+  ImplicitLocOpBuilder &builder = threads.builder;
+  int64_t chunksPerRow = stripSize / chunkSize;
+  Expr zeros = Expr::constant(
+      builder,
+      VectorType::get(kChunkBytes / sizeof(int32_t), builder.getI32Type()), 0);
+  Expr index = threads.getPlace().index;
+  Expr turns =
+      divideUp(max(rows * chunksPerRow - index, 0), threads.getCount());
+  loop(turns.like(0), turns, [&](Expr turn) {
+    Expr chunk = index + turn * threads.getCount();
+    when(isCleared(chunk / chunksPerRow), [&] {
+      for (int64_t column = 0; column < columns; column += stripSize)
+        (start + column * rows + chunk * chunkSize).store(zeros, kChunkBytes);
+    });
+  });
+}
+
 void SharedColumnValues::fetch(Matrix source, std::optional<Expr> rowCount) {
   ImplicitLocOpBuilder &builder = threads.builder;
   int64_t bytes = getByteWidth(start.element);

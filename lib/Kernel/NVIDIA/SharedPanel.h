@@ -34,6 +34,9 @@ public:
   /// The reverse of `fetch`, but synchronous.
   void writeBack(Matrix destination, Expr rowCount) const;
 
+  /// This thread's share of clearing rows, with no barrier after it.
+  void storeZeros(function_ref<Expr(Expr)> isCleared) const;
+
   /// The element at the sum of a thread's coordinates and constant ones. `row`
   /// is a multiple of 8, and `threadColumn` has no bit in common with
   /// `column`; most of the sum is then an immediate.
@@ -48,6 +51,11 @@ public:
   int64_t getColumns() const { return columns; }
 
 private:
+  void clearRows(function_ref<Expr(Expr)> isCleared) override {
+    storeZeros(isCleared);
+    threads.synchronize();
+  }
+
   /// One thread's share of a copy between a panel and device memory.
   struct Chunk {
     Pointer shared, global;

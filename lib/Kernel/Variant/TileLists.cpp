@@ -18,18 +18,52 @@ Expr TileList::get(Expr step) const {
                            locateFull(capacity, step - maskedCount)));
 }
 
-/// One warp or thread classifies `tiles` and fills `list`.
-static void fillList(Workgroup &workgroup, Pointer list, Expr capacity,
-                     TileRange<Expr> tiles,
-                     function_ref<TileClassifier::Verdict(Expr)> classify) {
+namespace {
+/// The work of one warp or thread.
+class ListWriter {
+public:
+  ListWriter(Workgroup &workgroup, Pointer list, Expr capacity,
+             TileRange<Expr> tiles,
+             function_ref<TileVerdict(TileSpan)> classify)
+      : workgroup(workgroup), list(list), capacity(capacity), tiles(tiles),
+        classify(classify), masked{capacity.like(0)}, full{capacity.like(0)} {}
+
+  void write(Expr levels);
+
+private:
+  /// These take i32s. The level is the highest at which the span around `tile`
+  /// is empty, or else 0.
+  Expr findEmptyLevel(Expr tile, Expr levels);
+  void addTiles(Expr begin, Expr end);
+
+  Workgroup &workgroup;
+  Pointer list;
+  Expr capacity;
+  TileRange<Expr> tiles;
+  function_ref<TileVerdict(TileSpan)> classify;
+  /// How many tiles of each kind are listed.
+  SmallVector<Expr> masked, full;
+};
+} // namespace
+
+Expr ListWriter::findEmptyLevel(Expr tile, Expr levels) {
+  SmallVector<Expr> found{levels.like(0)};
+  loop(levels.like(1), levels, {&found}, [&](Expr level) {
+    TileSpan span{level,
+                  tile.to(level.getType()) >> (level * TileSpan::kLevelBits)};
+    found = {select(classify(span).mayAllowSome, found.front(), level)};
+  });
+  return found.front().to(tile.getType());
+}
+
+void ListWriter::addTiles(Expr begin, Expr end) {
   int64_t threads = workgroup.getThreadCount();
-  Expr thread = workgroup.getThreadIndex(), zero = thread.like(0);
-  SmallVector<Expr> masked{zero}, full{zero};
-  loop(zero, divideUp(tiles.end - tiles.begin, threads), {&masked, &full},
+  Type i64 = workgroup.getBuilder().getI64Type();
+  loop(begin.like(0), divideUp(end - begin, threads), {&masked, &full},
        [&](Expr round) {
-         Expr tile = tiles.end - 1 - round * threads - thread;
-         TileClassifier::Verdict verdict = classify(max(tile, tiles.begin));
-         Expr isVisited = (tiles.begin <= tile) & verdict.mayAllowSome;
+         Expr tile = end - 1 - round * threads - workgroup.getThreadIndex();
+         TileVerdict verdict = classify(TileSpan::of(max(tile, begin).to(i64)));
+         Expr isVisited = (begin <= tile) & verdict.mayAllowSome;
          Expr isFull = isVisited & verdict.allowsAll &
                        (tiles.fullBegin <= tile) & (tile < tiles.fullEnd);
          auto takePlace = [&](Expr &count, Expr isOfKind) {
@@ -42,48 +76,57 @@ static void fillList(Workgroup &workgroup, Pointer list, Expr capacity,
          when(isVisited,
               [&] { (list + select(isFull, ifFull, ifMasked)).store(tile); });
        });
-  when(equal(thread, 0), [&] {
+}
+
+/// Each turn leaves out the longest empty span that it finds, or lists the
+/// tiles of a shortest one. So empty stretches take logarithmic time.
+void ListWriter::write(Expr levels) {
+  SmallVector<Expr> end{tiles.end};
+  Carried carried{&end, &masked, &full};
+  when(tiles.begin < tiles.end, carried, [&] {
+    repeat(workgroup.getBuilder(), carried, [&] {
+      Expr last = end.front() - 1, level = findEmptyLevel(last, levels);
+      Expr bits = max(level, 1) * TileSpan::kLevelBits;
+      Expr begin = max(last >> bits << bits, tiles.begin);
+      addTiles(begin, select(equal(level, 0), end.front(), begin));
+      end = {begin};
+      return tiles.begin < begin;
+    });
+  });
+  when(equal(workgroup.getThreadIndex(), 0), [&] {
     (list + kMaskedCountWord).store(masked.front());
     (list + kCountWord).store(masked.front() + full.front());
   });
 }
 
-Expr TileLists::countTiles(Launch &launch,
-                           const LocalAttention &attention) const {
-  Expr columns = getCount(launch.getHost(),
-                          rowsAreKeys ? attention.queries : attention.keys);
-  return max(divideUp(columns, launch.getWorkgroup().getPlan().columns), 1);
-}
-
 void TileLists::passScalars(Launch &launch, const LocalAttention &attention) {
   capacity =
-      launch.passScalar(countTiles(launch, attention)).to(lists.start.element);
+      launch.passScalar(attention.wave->tileCount).to(lists.start.element);
+  firstListed = launch.passScalar(attention.wave->firstRow);
 }
 
 Value TileLists::emitLists(Launch &user,
                            const LocalAttention &attention) const {
   ImplicitLocOpBuilder &host = user.getHost();
+  const Wave &wave = *attention.wave;
   auto count = [&](Value set) { return getCount(host, set); };
-  int64_t tileSize = user.getWorkgroup().getPlan().columns;
+  int64_t tileSize = wave.getColumns().tileSize;
   Expr batches = count(attention.batches);
   Expr heads = sharing == Heads::All
                    ? batches.like(1)
                    : count(sharing == Heads::Each ? attention.heads
                                                   : attention.keyHeads);
-  Expr blocks = divideUp(
-      count(rowsAreKeys ? attention.keys : attention.queries), blockRows);
-  Expr tileCount = countTiles(user, attention);
-  Value buffer =
-      user.allocateWords({batches, heads, blocks, kHeaderWords + tileCount});
+  Expr blocks = divideUp(wave.rowCount, blockRows);
+  Value buffer = user.allocateWords(
+      {batches, heads, blocks, kHeaderWords + wave.tileCount});
 
   Launch launch = user.createHelper(KernelKind::Scan);
   DeviceArray all = launch.passArray(buffer, ATTN_RT_WRITE);
-  TileClassifier classifier(launch, attention,
-                            rowsAreKeys ? TileSizes{tileSize, blockRows}
-                                        : TileSizes{blockRows, tileSize});
   Geometry geometry(launch, attention);
   Expr blocksPerHead = launch.passScalar(blocks);
-  Expr room = launch.passScalar(tileCount).to(host.getI32Type());
+  Expr firstRow = launch.passScalar(wave.firstRow),
+       levels = launch.passScalar(wave.levels);
+  Expr room = launch.passScalar(wave.tileCount).to(host.getI32Type());
   launch.coverRows(batches, heads * blocks, blocks.like(1),
                    Launch::Order::FirstRowsFirst);
 
@@ -94,34 +137,35 @@ Value TileLists::emitLists(Launch &user,
                                   ? geometry.getQueryHeads(head)
                                   : std::pair(head, head + 1);
   Mask<Expr> mask = geometry.getMask(own.batch);
-  Expr first = block * blockRows, last = first + (blockRows - 1);
+  Expr first = firstRow + block * blockRows, last = first + (blockRows - 1);
   TileRange<Expr> tiles =
-      rowsAreKeys ? mask.getQueryTiles(first, last, tileSize)
-                  : mask.getKeyTiles(
-                        first, min(last, geometry.queries.count - 1), tileSize);
-  fillList(workgroup, all.at({own.batch, head, block, head.like(0)}), room,
-           toUniform(workgroup, tiles), [&](Expr index) {
-             Expr tile = index.to(block.getType());
-             return classifier.classify(geometry, own.batch, firstHead, endHead,
-                                        rowsAreKeys ? tile : block,
-                                        rowsAreKeys ? block : tile);
-           });
+      wave.rowsAreKeys
+          ? mask.getQueryTiles(first, last, tileSize)
+          : mask.getKeyTiles(first, min(last, geometry.queries.count - 1),
+                             tileSize);
+  TileSpan rows = TileSpan::of(first / blockRows);
+  auto classify = [&](TileSpan columns) {
+    return classifyTiles(workgroup, geometry, own.batch, firstHead, endHead,
+                         wave.rowsAreKeys ? columns : rows,
+                         wave.rowsAreKeys ? rows : columns);
+  };
+  ListWriter(workgroup, all.at({own.batch, head, block, head.like(0)}), room,
+             toUniform(workgroup, tiles), classify)
+      .write(levels);
   launch.finish("attention_list_tiles");
   return buffer;
 }
 
-TileLists::TileLists(Launch &launch, const LocalAttention &attention) {
-  KernelKind kind = launch.getShape().kind;
-  rowsAreKeys = kind == KernelKind::KeyGradients;
+TileLists::TileLists(Launch &launch, const LocalAttention &attention)
+    : blockRows(attention.wave->getRows().tileSize) {
   // A decoding kernel's blocks have the heads of a group, and share one list.
-  bool decodes = kind == KernelKind::Decoding;
-  blockRows =
-      decodes ? kMaxDecodingQueries : launch.getWorkgroup().getPlan().rows;
+  bool decodes = launch.getShape().kind == KernelKind::Decoding;
   Block *where = attention.variant.where;
   if (!where || where->getArgument(kPairHead).use_empty())
     sharing = Heads::All;
   else
-    sharing = rowsAreKeys || decodes ? Heads::Group : Heads::Each;
+    sharing =
+        attention.wave->rowsAreKeys || decodes ? Heads::Group : Heads::Each;
   lists = launch.passArray(emitLists(launch, attention), ATTN_RT_READ);
 }
 
@@ -131,7 +175,8 @@ TileList TileLists::get(Workgroup &workgroup, Expr batch, Expr head,
   Expr owner = sharing == Heads::All    ? zero
                : sharing == Heads::Each ? head
                                         : keyHead;
-  Pointer words = lists.at({batch, owner, firstRow / blockRows, zero});
+  Pointer words =
+      lists.at({batch, owner, (firstRow - firstListed) / blockRows, zero});
   auto readHeader = [&](int64_t word) {
     return workgroup.toUniform(words.read(zero.like(word)));
   };

@@ -1,6 +1,6 @@
 //===- TileLists.h - The tiles that segments and where leave --------------===//
 //
-// Before a sparse kernel, another lists for each of its blocks the tiles to
+// Before a sparse kernel, another lists for each block of the wave the tiles to
 // visit. The host never sees the lists. One has room for all tiles:
 //
 //   masked count, count, tiles that need a mask, ...gap..., full tiles
@@ -43,16 +43,13 @@ public:
 private:
   enum class Heads { All, Each, Group };
 
-  /// On the host.
-  Expr countTiles(Launch &launch, const LocalAttention &attention) const;
   Value emitLists(Launch &user, const LocalAttention &attention) const;
 
-  bool rowsAreKeys;
   int64_t blockRows;
   /// Which query heads share a list.
   Heads sharing;
   DeviceArray lists;
-  Expr capacity;
+  Expr capacity, firstListed;
 };
 
 } // namespace mlir::attn

@@ -54,6 +54,11 @@ VariantOperands::VariantOperands(Launch &launch,
                                {&seed, Clause::Seed}})
     if (Value buffer = clauses.get(clause))
       *array = launch.passArray(buffer, ATTN_RT_READ);
+  if (querySegments) {
+    queryRanges =
+        launch.passArray(attention.wave->queries.ranges, ATTN_RT_READ);
+    keyRanges = launch.passArray(attention.wave->keys.ranges, ATTN_RT_READ);
+  }
   for (Value buffer : clauses.getCaptures())
     captures.push_back({launch.passArray(buffer, ATTN_RT_READ), {}});
   if (attention.needsPositions() && launch.getShape().hasProducts()) {

@@ -32,6 +32,8 @@ struct VariantOperands {
 
   std::optional<DeviceArray> bias, allow, querySegments, keySegments,
       keyLengths, seed;
+  /// Those of the `Wave`, if there are segments.
+  std::optional<DeviceArray> queryRanges, keyRanges;
   SmallVector<Capture, 0> captures;
   /// Only for regions and dropout.
   std::optional<RowPositions> queries, keys;

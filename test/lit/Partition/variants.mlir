@@ -64,3 +64,26 @@ func.func @unused_gradients_cost_nothing(%x: !t {attn.sharding = #heads}, %lse: 
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t, !shared, !sinks)
   return %0#0 : !t
 }
+
+// K alone goes round first. Every later step takes the sums over all keys, and the sinks with them.
+// CHECK-LABEL: @weights_are_summed_before_a_ring(
+// CHECK: attn.start %arg1 to
+// CHECK: attn.local_weight_sums
+// CHECK: %[[SUMS:[0-9]+]]:2 = scf.for
+// CHECK: attn.local_weight_sums
+// CHECK: attn.start %arg1, %arg2 to
+// CHECK: attn.local_sdpa_backward {{.*}} sinks({{.*}} weight_sums(%[[SUMS]]#0 :
+func.func @weights_are_summed_before_a_ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %lse: !lse, %bias: !bias, %sinks: !sinks) -> !t {
+  %0:5 = attn.sdpa_backward %q, %k, %v, %q, %lse, %q bias(%bias : !bias) sinks(%sinks : !sinks) {strategy = #attn.strategy<ring>}
+      : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t, !bias, !sinks)
+  return %0#0 : !t
+}
+
+// CHECK-LABEL: @only_a_bias_or_a_score_needs_that(
+// CHECK-NOT: weight_sums
+// CHECK: return
+func.func @only_a_bias_or_a_score_needs_that(%q: !t {attn.sharding = #rows}, %lse: !lse, %ids: !ids, %sinks: !sinks) -> !t {
+  %0:4 = attn.sdpa_backward %q, %q, %q, %q, %lse, %q segments(%ids, %ids : !ids, !ids) sinks(%sinks : !sinks)
+      {softcap = 30.0, strategy = #attn.strategy<ring>} : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t, !sinks)
+  return %0#0 : !t
+}

@@ -60,3 +60,24 @@ func.func @f(%x: !t, %lse: !lse, %g: tensor<2xf32>) {
   %0 = attn.local_row_backward ins(%x, %lse, %x : !t, !lse, !t) outs(%g : tensor<2xf32>) -> tensor<2xf32>
   return
 }
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+!lse = memref<1x2x8xf32>
+func.func @f(%x: !t, %lse: !lse, %sums: memref<1x2x9xf32>, %s: !attn.index_set, %n: index) {
+  // expected-error @below {{has query length 8 in Q but 9 in weight_sums}}
+  attn.local_weight_sums queries [%s, %s, %s] keys [%s, %s] lengths [%n, %n] ins(%x, %x, %lse : !t, !t, !lse)
+      outs(%sums : memref<1x2x9xf32>) {group_size = 1, scale = 1.0}
+  return
+}
+
+// -----
+
+!t = tensor<1x2x8x16xf16>
+!lse = tensor<1x2x8xf32>
+func.func @f(%x: !t, %lse: !lse) {
+  // expected-error @below {{takes no clause 'weight_sums'}}
+  %0:3 = attn.sdpa_backward %x, %x, %x, %x, %lse, %x weight_sums(%lse : !lse) : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
+  return
+}

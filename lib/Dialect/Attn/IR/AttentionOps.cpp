@@ -103,14 +103,14 @@ LogicalResult SdpaBackwardOp::verifySymbolUses(SymbolTableCollection &) {
 LogicalResult SdpaOp::verify() {
   return verifyWhole(*this,
                      {getQuery(), getKey(), getValue(), getOut(), getLse()},
-                     {Clause::DLse, Clause::Variant});
+                     {Clause::DLse, Clause::WeightSums, Clause::Variant});
 }
 
 LogicalResult SdpaBackwardOp::verify() {
   if (failed(verifyWhole(*this,
                          {getQuery(), getKey(), getValue(), getOut(), getLse(),
                           getDout(), getDquery(), getDkey(), getDvalue()},
-                         Clause::Variant)))
+                         {Clause::WeightSums, Clause::Variant})))
     return failure();
   Clauses clauses = getClauses();
   auto expected =

@@ -2,6 +2,7 @@
 
 #include "attn/Dialect/Attn/IR/Variant.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -131,13 +132,40 @@ SdpaOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
   return SmallVector<Value>(local->getResults());
 }
 
+/// For a rank that holds all keys of its queries.
+static Value createWeightSums(ImplicitLocOpBuilder &builder, SdpaBackwardOp op,
+                              ArrayRef<LocalTensor> operands,
+                              const Clauses &clauses) {
+  const LocalTensor &q = operands[Q], &k = operands[K], &lse = operands[Lse];
+  auto type = cast<RankedTensorType>(lse.value.getType());
+  SmallVector<Value> sizes;
+  for (auto [extent, set] : llvm::zip_equal(type.getShape(), lse.positions))
+    if (ShapedType::isDynamic(extent))
+      sizes.push_back(CountOp::create(builder, set));
+  Value empty = tensor::EmptyOp::create(builder, type, sizes);
+  return LocalWeightSumsOp::create(
+             builder, type, q.positions[kBatchDim], q.positions[kHeadDim],
+             q.positions[kRowDim], k.positions[kHeadDim], k.positions[kRowDim],
+             q.extents[kRowDim], k.extents[kRowDim], q.value, k.value,
+             lse.value, empty, clauses.getValues(), getGroupSize(op),
+             APFloat(getScaleOrDefault(op)), op.getMaskAttr(),
+             clauses.getNames())
+      ->getResult(0);
+}
+
 FailureOr<SmallVector<Value>>
 SdpaBackwardOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
                            ArrayRef<LocalTensor> results) {
   ImplicitLocOpBuilder builder(getLoc(), outer);
   Clauses clauses = getLocalClauses(builder, *this, operands);
-  // Their part is in `lse` already.
+  // Their part is in `lse` already, but not in the sums of weights.
   Clauses ofPairs = clauses.without(Clause::Sinks);
+  if (Variant(clauses).needsWeightSums()) {
+    clauses.add(Clause::WeightSums,
+                createWeightSums(builder, *this, operands,
+                                 ofPairs.without(Clause::DLse)));
+    ofPairs = clauses;
+  }
   Value out = operands[Out].value, lse = operands[Lse].value,
         dout = operands[DOut].value;
   APFloat scale(getScaleOrDefault(*this));

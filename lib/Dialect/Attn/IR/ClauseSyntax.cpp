@@ -32,6 +32,7 @@ static constexpr Keyword kKeywords[] = {{"dlse", Clause::DLse, 1},
                                         {"key_lengths", Clause::KeyLengths, 1},
                                         {"sinks", Clause::Sinks, 1},
                                         {"seed", Clause::Seed, 1},
+                                        {"weight_sums", Clause::WeightSums, 1},
                                         {"captures", Clause::Capture, 0},
                                         {"variant", Clause::Variant, 1}};
 

@@ -8,8 +8,9 @@ using namespace mlir;
 using namespace mlir::attn;
 
 static constexpr StringLiteral kNames[] = {
-    "dlse",        "bias",  "allow", "query_segments", "key_segments",
-    "key_lengths", "sinks", "seed",  "capture",        "variant"};
+    "dlse",         "bias",        "allow",  "query_segments",
+    "key_segments", "key_lengths", "sinks",  "seed",
+    "weight_sums",  "capture",     "variant"};
 
 StringRef attn::getName(Clause clause) {
   return kNames[llvm::to_underlying(clause)];
@@ -29,6 +30,7 @@ ArrayRef<PairDim> attn::getPairDims(Clause clause) {
                            kKeys[] = {kPairBatch, kPairKey};
   switch (clause) {
   case Clause::DLse:
+  case Clause::WeightSums:
     return ArrayRef(kAll).drop_back();
   case Clause::Bias:
   case Clause::Allow:

@@ -146,7 +146,8 @@ LogicalResult ExchangeOp::verifySymbolUses(SymbolTableCollection &) {
 }
 
 LogicalResult LocalSdpaOp::verify() {
-  return verifyLocalAttention(*this, {getOut(), getLse()}, Clause::DLse);
+  return verifyLocalAttention(*this, {getOut(), getLse()},
+                              {Clause::DLse, Clause::WeightSums});
 }
 
 LogicalResult LocalSdpaBackwardOp::verify() {

@@ -36,7 +36,8 @@ static LogicalResult verifyPartial(Operation *op, Value partial, Value model,
 
 LogicalResult LocalSdpaPartialOp::verify() {
   return failure(
-      failed(verifyLocalAttention(*this, {}, {Clause::DLse, Clause::Sinks})) ||
+      failed(verifyLocalAttention(
+          *this, {}, {Clause::DLse, Clause::Sinks, Clause::WeightSums})) ||
       failed(verifyPartial(*this, getPartial(), getQuery(), getValue(),
                            /*stack=*/1)));
 }

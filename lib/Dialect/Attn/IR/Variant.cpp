@@ -43,7 +43,8 @@ Value attn::createRowGradient(ImplicitLocOpBuilder &builder, Value out,
                               Value lse, Value dout, const Clauses &clauses,
                               Value destination) {
   Clauses taken;
-  for (Clause clause : {Clause::DLse, Clause::Sinks})
+  for (Clause clause : {Clause::DLse, Clause::QuerySegments,
+                        Clause::KeySegments, Clause::Sinks, Clause::WeightSums})
     taken.add(clause, clauses.get(clause));
   return LocalRowBackwardOp::create(builder, destination.getType(), out, lse,
                                     dout, destination, taken.getValues(),

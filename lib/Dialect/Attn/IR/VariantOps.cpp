@@ -32,6 +32,13 @@ static SmallVector<int64_t> getScoreShape(Value query, int64_t keys) {
   return shape;
 }
 
+LogicalResult LocalWeightSumsOp::verify() {
+  return failure(failed(verifyLocalAttention(*this, {/*out=*/nullptr, getLse()},
+                                             Clause::WeightSums)) ||
+                 failed(verifyClause(*this, Clause::WeightSums, getSums(),
+                                     getQuery(), getKey())));
+}
+
 LogicalResult LocalBiasBackwardOp::verify() {
   if (failed(verifyLocalAttention(*this, {getOut(), getLse(), getDout()},
                                   /*refused=*/{})))
@@ -48,11 +55,10 @@ LogicalResult LocalBiasBackwardOp::verify() {
 
 LogicalResult LocalRowBackwardOp::verify() {
   // `out` meets the rules of Q.
-  if (failed(
-          verifyClauseNames(*this, getClauseOperands(), getClauseNamesAttr(),
-                            {Clause::Bias, Clause::Allow, Clause::QuerySegments,
-                             Clause::KeyLengths, Clause::Seed, Clause::Capture,
-                             Clause::Variant})) ||
+  if (failed(verifyClauseNames(*this, getClauseOperands(), getClauseNamesAttr(),
+                               {Clause::Bias, Clause::Allow, Clause::KeyLengths,
+                                Clause::Seed, Clause::Capture,
+                                Clause::Variant})) ||
       failed(verifyAttention(
           *this, {getOut(), nullptr, nullptr, getOut(), getLse(), getDout()},
           /*scale=*/nullptr)) ||

@@ -47,6 +47,7 @@ static Type getExpectedElement(Clause clause, Type element) {
   Builder builder(element.getContext());
   switch (clause) {
   case Clause::DLse:
+  case Clause::WeightSums:
     return getScoreType(element);
   case Clause::Bias:
     return element;
@@ -79,7 +80,7 @@ LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
 
   for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
     std::optional<PairDim> along = getPairDim(clause, type, dim);
-    if (!along)
+    if (!along || (along == kPairKey && !key))
       continue;
     int64_t expected = along == kPairKey
                            ? cast<ShapedType>(key.getType()).getDimSize(kRowDim)

@@ -46,7 +46,7 @@ LogicalResult verifyClauseNames(Operation *op, ValueRange operands,
                                 ArrayAttr names, ArrayRef<Clause> refused);
 
 /// Rule A11 for one operand, and with A12's seed and A15 for all. Q and K are
-/// verified, and K may be null if no clause has keys.
+/// verified. Without K, a clause may have any number of keys.
 LogicalResult verifyClause(Operation *op, Clause clause, Value operand,
                            Value query, Value key);
 LogicalResult verifyClauses(Operation *op, const Variant &variant, Value query,

@@ -45,8 +45,11 @@ partition(LocalBuilder &builder, const Mesh &mesh, AttentionOp op,
                     queryLength, queryLength);
 
   // Where a rank meets all its keys at once, the op's own local form does. The
-  // gradients of `split_kv` are ordinary sums across ranks.
-  bool merges = isa<SdpaOp>(op) && !splits.mergeAxes.empty();
+  // gradients of `split_kv` are ordinary sums across ranks, unless they depend
+  // on sums of weights.
+  bool merges =
+      !splits.mergeAxes.empty() &&
+      (isa<SdpaOp>(op) || Variant(op.getClauses(), op).needsWeightSums());
   bool selects =
       branches.size() > 1 || (!branches.empty() && branches.front().rate > 1);
   if (!merges && !selects && splits.ringAxes.empty())

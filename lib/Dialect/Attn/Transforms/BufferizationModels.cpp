@@ -115,8 +115,8 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
     attachModels<LocalSliceOp, AllGatherOp, AllToAllOp, ReduceScatterOp,
                  AllReduceOp, ExchangeOp, LocalSdpaOp, LocalSdpaBackwardOp,
                  LocalSdpaPartialOp, MergeOp, ZerosOp, TakeOp, PutOp,
-                 LocalBiasBackwardOp, LocalRowBackwardOp, PickOp, PlaceOp,
-                 LocalUpdateCacheOp>(context);
+                 LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
+                 PickOp, PlaceOp, LocalUpdateCacheOp>(context);
     StartOp::attachInterface<StartModel>(*context);
     WaitOp::attachInterface<WaitModel>(*context);
   });

@@ -10,9 +10,9 @@ using namespace mlir::attn;
 LocalClauses::LocalClauses(const LocalProblem &problem, const Variant &variant,
                            ArrayRef<Shard> given)
     : problem(problem), builder(problem.builder),
-      operands(given.take_back(variant.clauses.getKinds().size())) {
-  for (auto [clause, shard] :
-       llvm::zip_equal(variant.clauses.getKinds(), operands)) {
+      operands(given.take_back(variant.clauses.getKinds().size())),
+      kinds(variant.clauses.getKinds()) {
+  for (auto [clause, shard] : llvm::zip_equal(kinds, operands)) {
     all.add(clause, shard.value);
     // The builder keeps them, so they must not first be made inside a loop.
     builder.getPositions(shard);
@@ -21,7 +21,7 @@ LocalClauses::LocalClauses(const LocalProblem &problem, const Variant &variant,
 }
 
 const Shard &LocalClauses::getShard(Clause clause) const {
-  return operands[llvm::find(all.getKinds(), clause) - all.getKinds().begin()];
+  return operands[llvm::find(kinds, clause) - kinds.begin()];
 }
 
 LocalClauses::Narrowing LocalClauses::narrow(Clause clause, const Shard &shard,
@@ -61,8 +61,11 @@ Value LocalClauses::createEmpty(const Shard &shard, const Narrowing &narrowing,
 Clauses LocalClauses::select(const Selection &selection,
                              const KeyBlock &block) const {
   Clauses selected;
-  for (auto [clause, shard] : llvm::zip(all.getKinds(), operands)) {
-    if (clause == Clause::Sinks)
+  Value sums = all.get(Clause::WeightSums);
+  if (sums)
+    selected.add(Clause::WeightSums, selection.takeQueries(sums));
+  for (auto [clause, shard] : llvm::zip_equal(kinds, operands)) {
+    if (clause == Clause::Sinks && !sums)
       continue;
     Narrowing narrowing = narrow(clause, shard, selection, block);
     Value value = shard.value;

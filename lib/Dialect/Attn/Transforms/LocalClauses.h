@@ -22,7 +22,9 @@ public:
   /// As the rank holds them.
   const Clauses &getAll() const { return all; }
   const Shard &getShard(Clause clause) const;
-  /// Without the sinks, which no step takes.
+  /// For all later steps, and `getAll`.
+  void addWeightSums(Value sums) { all.add(Clause::WeightSums, sums); }
+  /// A step takes the sinks only along with sums of weights.
   Clauses select(const Selection &selection, const KeyBlock &block) const;
 
   /// \name The gradient of the bias
@@ -51,6 +53,8 @@ private:
   const LocalProblem &problem;
   LocalBuilder &builder;
   ArrayRef<Shard> operands;
+  /// Of `operands`.
+  SmallVector<Clause> kinds;
   Clauses all;
 };
 

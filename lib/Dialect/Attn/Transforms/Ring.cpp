@@ -96,13 +96,19 @@ Ring::Step Ring::getStep(Expr index) {
   return {owner, user, incoming, getNeeded(getKeys(self), user)};
 }
 
+SmallVector<Value> Ring::takeRows(RowSets sets) const {
+  SmallVector<Value> rows{problem.take(problem.k, sets, problem.keys)};
+  if (problem.v)
+    rows.push_back(problem.take(problem.v, sets, problem.keys));
+  return rows;
+}
+
 Expr Ring::send(const Step &step) {
   SmallVector<Expr> transfer{{builder, nullptr}};
   auto sendRows = [&](RowSets sets) {
-    Value k = problem.take(problem.k, sets, problem.keys);
-    Value v = problem.take(problem.v, sets, problem.keys);
+    SmallVector<Value> rows = takeRows(sets);
     transfer = {
-        {builder, StartOp::create(builder, ValueRange{k, v}, step.user,
+        {builder, StartOp::create(builder, rows, step.user,
                                   CountOp::create(builder, step.incoming.rows),
                                   kRowDim, step.owner)}};
   };
@@ -161,9 +167,10 @@ void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
   RowSets own = selection.isEverything()
                     ? problem.keys
                     : getNeeded(problem.keys.rows, builder.getRank());
-  Value k = problem.take(problem.k, own, problem.keys);
-  Value v = problem.take(problem.v, own, problem.keys);
-  for (auto [sum, terms] : llvm::zip_equal(sums, visit({own, k, v})))
+  auto visitRows = [&](RowSets sets, ArrayRef<Value> rows) {
+    return visit({sets, rows.front(), problem.v ? rows.back() : nullptr});
+  };
+  for (auto [sum, terms] : llvm::zip_equal(sums, visitRows(own, takeRows(own))))
     problem.accumulate(sum, terms, own, problem.keys);
   if (size == 1)
     return;
@@ -175,18 +182,19 @@ void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
                                                       problem.keys);
                           }))};
   }
+  SmallVector<Value> models = takeRows(problem.keys);
   carried.append({&sums, &arriving, &returning});
   loop(zero + 1, steps, carried, [&](Expr index) {
-    SmallVector<Value> block = wait(arriving.front(), {problem.k, problem.v});
+    SmallVector<Value> block = wait(arriving.front(), models);
     arriving = {send(getStep(index + 1))};
     Step step = getStep(index);
-    SmallVector<Value> terms = visit({step.incoming, block[0], block[1]});
+    SmallVector<Value> terms = visitRows(step.incoming, block);
     if (sums.empty())
       return;
     collect(getStep(index - 1), returning.front(), sums);
     returning = {sendBack(step, terms)};
   });
-  wait(arriving.front(), {problem.k, problem.v});
+  wait(arriving.front(), models);
   if (!sums.empty())
     collect(getStep(steps - 1), returning.front(), sums);
 }

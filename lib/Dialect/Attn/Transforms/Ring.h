@@ -46,6 +46,8 @@ private:
   std::optional<Gaps> getGaps() const;
   RowSets getNeeded(Value keyPart, Value rank);
 
+  /// K, and V if the problem has one.
+  SmallVector<Value> takeRows(RowSets sets) const;
   Expr send(const Step &step);
   Expr sendBack(const Step &step, ValueRange terms);
   void collect(const Step &step, Expr transfer, SmallVectorImpl<Expr> &sums);

@@ -51,6 +51,7 @@ struct LocalProblem {
   int64_t headCount, groupSize;
   Value batches, queryLength, keyLength;
   RowSets queries, keys;
+  /// V is null in a pass that needs none.
   Value k, v;
 };
 

@@ -127,6 +127,40 @@ Value GradientSums::get(size_t gradient, Type element) {
   return problem.take(sum, getSets(gradient), getSets(gradient), element);
 }
 
+/// No step can weigh its keys before these sums are complete, so K alone goes
+/// round first.
+static Value sumWeights(LocalProblem problem, const LocalClauses &clauses,
+                        ArrayRef<Shard> operands) {
+  problem.v = nullptr;
+  LocalBuilder &builder = problem.builder;
+  Shard sums = builder.createEmpty(operands[kLse]);
+  SmallVector<Expr> total{{builder, problem.clear(sums.value)}};
+  Selection::forEach(problem, {&total}, [&](const Selection &selection) {
+    Value q = selection.takeQueries(operands[kQuery].value),
+          lse = selection.takeQueries(operands[kLse].value);
+    auto visit = [&](const KeyBlock &block) {
+      Clauses local = clauses.select(selection, block).without(Clause::DLse);
+      Value empty =
+          problem.createRows(sums.value, selection.queries, problem.queries);
+      auto terms = LocalWeightSumsOp::create(
+          builder, empty.getType(), problem.batches, selection.queries.heads,
+          selection.queries.rows, block.sets.heads, block.sets.rows,
+          problem.queryLength, problem.keyLength, q, block.k, lse, empty,
+          local.getValues(), problem.groupSize, APFloat(problem.scale),
+          problem.mask ? selection.mask : nullptr, local.getNames());
+      problem.accumulate(total.front(), terms->getResult(0), selection.queries,
+                         problem.queries);
+      return SmallVector<Value>();
+    };
+    SmallVector<Expr> noSums;
+    Ring(problem, selection).run({&total}, noSums, visit);
+  });
+  sums.value = total.front();
+  return builder
+      .sum(sums, llvm::to_vector_of<StringAttr>(problem.splits.mergeAxes), sums)
+      .value;
+}
+
 SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem,
                                        SdpaBackwardOp op,
                                        OpPartitioner &partitioner,
@@ -140,7 +174,17 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem,
       llvm::filter_to_vector(llvm::seq<size_t>(kOut), [&](size_t gradient) {
         return partitioner.isWanted(first + gradient);
       });
-  LocalClauses clauses(problem, {op.getClauses(), op}, operands);
+  Variant variant(op.getClauses(), op);
+  LocalClauses clauses(problem, variant, operands);
+  // Without sinks, the gradient of a bias with one column needs no weights.
+  bool needsWeights = !wanted.empty();
+  for (auto [clause, result] : llvm::zip_equal(
+           getDifferentiated(variant.clauses), op.getClauseGradients()))
+    needsWeights |=
+        !result.use_empty() &&
+        (variant.has(Clause::Sinks) || !needsNoKeys(clause, result.getType()));
+  if (variant.needsWeightSums() && needsWeights)
+    clauses.addWeightSums(sumWeights(problem, clauses, operands));
   GradientSums sums(problem, op, operands, clauses, wanted);
 
   Shard *summedBias = nullptr;

@@ -24,6 +24,8 @@ enum class Clause {
   KeyLengths,
   Sinks,
   Seed,
+  /// Only on local backward ops: what `attn.local_weight_sums` gives.
+  WeightSums,
   /// The only one that may repeat.
   Capture,
   /// Only on local ops: the result of an `attn.variant`.

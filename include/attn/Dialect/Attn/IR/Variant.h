@@ -31,6 +31,9 @@ struct Variant {
   bool hasFreeScores() const {
     return has(Clause::Bias) || has(Clause::Allow) || score;
   }
+  /// Whether a whole row of scores may lie so far from zero that the backward
+  /// pass needs `attn.local_weight_sums`.
+  bool needsWeightSums() const { return has(Clause::Bias) || score; }
   /// The factor that kernels leave out of their scores; see `attn.merge`.
   double getScoreFactor(double scale) const {
     return hasFreeScores() ? 1 : softcap.value_or(scale);

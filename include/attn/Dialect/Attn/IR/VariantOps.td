@@ -25,6 +25,39 @@ def Attn_VariantOp : Attn_Op<"variant", [Pure, IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
+def Attn_LocalWeightSumsOp : Attn_LocalOp<"local_weight_sums"> {
+  let summary = "What some keys add to the sums that a large `lse` has lost";
+  let description = [{
+    Where a `bias` or a `score` region moves a whole row far from zero, `lse`
+    rounds to about the row's largest score, and the weights `exp(score - lse)`
+    no longer add up to 1. For each query whose `lse` is finite and beyond 128
+    in magnitude, this op gives the sum of those weights over its keys. Other
+    queries get 0.
+
+    It takes the index sets, Q, K and clauses of `attn.local_sdpa_backward`.
+    The local backward ops take the total over all keys as their clause
+    `weight_sums`, add the weight of the sink, and divide by the result.
+  }];
+  let arguments = !con(
+    (ins Attn_IndexSetType:$batches,
+         Attn_IndexSetType:$query_heads, Attn_IndexSetType:$query_rows,
+         Attn_IndexSetType:$key_heads, Attn_IndexSetType:$key_rows,
+         Index:$query_length, Index:$key_length,
+         Attn_Local:$query, Attn_Local:$key, Attn_Local:$lse, Attn_Local:$sums),
+    Attn_ClauseOperands, Attn_LocalAttentionAttributes, Attn_ClauseNames);
+  let assemblyFormat = !strconcat(Attn_LocalSetsFormat, [{
+    `ins` `(` $query `,` $key `,` $lse `:`
+              type($query) `,` type($key) `,` type($lse) `)`
+  }], Attn_ClausesFormat, [{
+    `outs` `(` $sums `:` type($sums) `)` attr-dict (`->` type($results)^)?
+  }]);
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
+    /// For code that all local attention shares. K stands in for V.
+    Value getValue() { return getKey(); }
+    MutableOperandRange getDpsInitsMutable() { return getSumsMutable(); }
+  }];
+}
+
 def Attn_LocalBiasBackwardOp : Attn_LocalOp<"local_bias_backward"> {
   let summary = "What some queries and keys add to the gradient of `bias`";
   let description = [{
@@ -49,7 +82,7 @@ def Attn_LocalRowBackwardOp : Attn_LocalOp<"local_row_backward"> {
   let description = [{
     `gradient` is that of the sinks if it has one dimension. Otherwise it is
     that of a bias with one column, and is summed over where its extent is 1.
-    The only clauses are `dlse` and `sinks`.
+    The only clauses are `dlse`, `segments`, `sinks` and `weight_sums`.
   }];
   let arguments = !con(
     (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout,

@@ -3,15 +3,95 @@
 #include "Steps.h"
 
 #include "Pairs.h"
+#include "attn/Analysis/Softmax.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-/// exp(score - lse), which rounding must not take above 1.
-static Expr getProbability(Expr score, Expr lse) {
-  return select(equal(score, -std::numeric_limits<double>::infinity()),
-                score.like(0), minOrNaN(score - lse, 0).apply<math::ExpOp>());
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+/// `tensor` has a row for each query. In those that are padding, each element
+/// becomes what `replace` makes of it.
+static Value replacePadding(ImplicitLocOpBuilder &builder, Value tensor,
+                            const Clauses &clauses,
+                            function_ref<Expr(Expr)> replace) {
+  Value ids = clauses.get(Clause::QuerySegments);
+  if (!ids)
+    return tensor;
+  auto type = cast<ShapedType>(tensor.getType());
+  return createGeneric(
+      builder, {inOrder(tensor), {ids, {kPairBatch, kPairQuery}}},
+      inOrder(createLike(builder, tensor, type.getRank(), type.getElementType(),
+                         0)),
+      [&](ArrayRef<Expr> x) { return select(x[1] < 0, replace(x[0]), x[0]); });
+}
+
+static Value clearPadding(ImplicitLocOpBuilder &builder, Value tensor,
+                          const Clauses &clauses) {
+  return replacePadding(builder, tensor, clauses,
+                        [](Expr x) { return x.like(0); });
+}
+
+/// Inside a generic whose first loops run along `lse`.
+static Expr readSink(ImplicitLocOpBuilder &builder, const Clauses &clauses,
+                     Type type) {
+  Value sinks = clauses.get(Clause::Sinks);
+  if (!sinks)
+    return Expr::real(builder, type, kMinusInfinity);
+  Value head = linalg::IndexOp::create(builder, kPairHead);
+  return Expr(builder, tensor::ExtractOp::create(builder, sinks, head))
+      .to(type);
+}
+
+/// What `attn.local_weight_sums` gives.
+static Value sumWeights(ImplicitLocOpBuilder &builder, Value scores,
+                        Value lse) {
+  Value zeros =
+      createLike(builder, lse, kFeatureDim, getElementTypeOrSelf(lse), 0);
+  return createGeneric(
+      builder, {inOrder(scores), inOrder(lse)}, inOrder(zeros),
+      [](ArrayRef<Expr> x) {
+        return x[2] + select(isCoarse(x[1]),
+                             getLogWeight(x[0], x[1]).apply<math::ExpOp>(),
+                             x[2].like(0));
+      });
+}
+
+namespace {
+/// What turns scores into probabilities: for each query its `lse`, and the
+/// logarithm of the sum that `lse` has lost.
+struct Normalizers {
+  /// `sums` may be null.
+  Normalizers(ImplicitLocOpBuilder &builder, Value given, Value sums,
+              const Clauses &clauses);
+
+  /// Rounding must not take it above 1.
+  static Expr getProbability(Expr score, Expr lse, Expr lost) {
+    return select(equal(score, kMinusInfinity), score.like(0),
+                  minOrNaN(score - lse - lost, 0).apply<math::ExpOp>());
+  }
+
+  Value lse, lost;
+};
+} // namespace
+
+Normalizers::Normalizers(ImplicitLocOpBuilder &builder, Value given, Value sums,
+                         const Clauses &clauses) {
+  Type type = getElementTypeOrSelf(given);
+  lse = replacePadding(builder, given, clauses,
+                       [&](Expr) { return readSink(builder, clauses, type); });
+  lost = createLike(builder, given, kFeatureDim, type, 0);
+  if (!sums)
+    return;
+  lost = createGeneric(
+      builder, {inOrder(lse), inOrder(sums)}, inOrder(lost),
+      [&](ArrayRef<Expr> x) {
+        Expr total = x[1] + getLogWeight(readSink(builder, clauses, type), x[0])
+                                .apply<math::ExpOp>();
+        return select(isCoarse(x[0]) & (0 < total), total.apply<math::LogOp>(),
+                      total.like(0));
+      });
 }
 
 /// dout . out - dlse, for each query.
@@ -19,13 +99,19 @@ template <typename Op>
 static Value computeDeltas(ImplicitLocOpBuilder &builder, Op op,
                            bool withDlse = true) {
   Type type = getElementTypeOrSelf(op.getLse());
-  Value init = createLike(builder, op.getLse(), kFeatureDim, type, 0);
-  if (withDlse && op.getDlse())
-    init = createGeneric(builder, inOrder(op.getDlse()), inOrder(init),
-                         [](ArrayRef<Expr> x) { return 0 - x[0]; });
-  return createGeneric(
-      builder, {inOrder(op.getDout()), inOrder(op.getOut())}, inOrder(init),
+  Clauses clauses = op.getClauses();
+  Value products = createGeneric(
+      builder, {inOrder(op.getDout()), inOrder(op.getOut())},
+      inOrder(createLike(builder, op.getLse(), kFeatureDim, type, 0)),
       [&](ArrayRef<Expr> x) { return x[2] + x[0].to(type) * x[1].to(type); });
+  products = clearPadding(builder, products, clauses);
+  if (!withDlse || !op.getDlse())
+    return products;
+  Value dlse = replacePadding(builder, op.getDlse(), clauses, getPaddingDlse);
+  return createGeneric(
+      builder, {inOrder(products), inOrder(dlse)},
+      inOrder(createLike(builder, op.getLse(), kFeatureDim, type, 0)),
+      [](ArrayRef<Expr> x) { return x[0] - x[1]; });
 }
 
 /// Sums `term` of the `inputs` in `wide`, into a tensor like `model` that is
@@ -55,19 +141,22 @@ static Value roundLike(ImplicitLocOpBuilder &builder, Value wide, Value model) {
                        [&](ArrayRef<Expr> x) { return x[0].to(element); });
 }
 
-template <typename Op>
-static Value computeSinkGradient(ImplicitLocOpBuilder &builder, Op op,
-                                 Value deltas) {
-  Value sinks = op.getClauses().get(Clause::Sinks);
-  return roundLike(
-      builder,
-      sumInto(builder,
-              {inOrder(deltas), inOrder(op.getLse()), {sinks, {kPairHead}}},
-              Clause::Sinks, sinks,
-              [](ArrayRef<Expr> x) {
-                return 0 - getProbability(x[2].to(x[1].getType()), x[1]) * x[0];
-              }),
-      sinks);
+static Value computeSinkGradient(ImplicitLocOpBuilder &builder, Value sinks,
+                                 const Normalizers &rows, Value deltas) {
+  return roundLike(builder,
+                   sumInto(builder,
+                           {inOrder(deltas),
+                            inOrder(rows.lse),
+                            inOrder(rows.lost),
+                            {sinks, {kPairHead}}},
+                           Clause::Sinks, sinks,
+                           [](ArrayRef<Expr> x) {
+                             return 0 -
+                                    Normalizers::getProbability(
+                                        x[3].to(x[1].getType()), x[1], x[2]) *
+                                        x[0];
+                           }),
+                   sinks);
 }
 
 namespace {
@@ -75,13 +164,24 @@ class Gradients {
 public:
   template <typename Op>
   Gradients(ImplicitLocOpBuilder &builder, Op op)
-      : builder(builder), pairs(builder, op), q(op.getQuery()),
-        keys(pairs.spread(op.getKey())), dout(op.getDout()),
+      : builder(builder), pairs(builder, op),
+        q(clearPadding(builder, op.getQuery(), op.getClauses())),
+        keys(pairs.spread(op.getKey())),
+        dout(clearPadding(builder, op.getDout(), op.getClauses())),
         products(pairs.multiplyRows(q, keys)),
-        deltas(computeDeltas(builder, op)) {
+        scores(pairs.createScores(products)),
+        deltas(computeDeltas(builder, op)),
+        rows(builder, op.getLse(),
+             std::is_same_v<Op, SdpaBackwardOp> &&
+                     pairs.getVariant().needsWeightSums()
+                 ? sumWeights(builder, scores, op.getLse())
+                 : op.getClauses().get(Clause::WeightSums),
+             op.getClauses()) {
     probabilities =
-        pairs.map({inOrder(pairs.createScores(products)), inOrder(op.getLse())},
-                  [](ArrayRef<Expr> x) { return getProbability(x[0], x[1]); });
+        pairs.map({inOrder(scores), inOrder(rows.lse), inOrder(rows.lost)},
+                  [](ArrayRef<Expr> x) {
+                    return Normalizers::getProbability(x[0], x[1], x[2]);
+                  });
     Value weights =
         pairs.drop(pairs.multiplyRows(dout, pairs.spread(op.getValue())));
     ofScores =
@@ -89,7 +189,9 @@ public:
                   [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2]); });
   }
 
-  Value getDeltas() const { return deltas; }
+  Value getSinks(Value sinks) {
+    return computeSinkGradient(builder, sinks, rows, deltas);
+  }
   Value getBias(Value model) {
     return roundLike(builder,
                      sumInto(builder, inOrder(ofScores), Clause::Bias, model,
@@ -102,7 +204,9 @@ public:
 private:
   ImplicitLocOpBuilder &builder;
   Pairs pairs;
-  Value q, keys, dout, products, deltas, probabilities, ofScores;
+  Value q, keys, dout, products, scores, deltas;
+  Normalizers rows;
+  Value probabilities, ofScores;
 };
 } // namespace
 
@@ -119,10 +223,11 @@ FailureOr<SmallVector<Value>> Gradients::get(ArrayRef<Value> models) {
     return *slopes ? select(equal(x[0], 0), x[0], x[0] * x[1])
                    : x[0] * pairs.getScale();
   });
-  auto gather = [&](Value weights, Value rows, Value model) {
+  auto gather = [&](Value weights, Value ofQueries, Value model) {
     Value zeros = createLike(builder, model, kFeatureDim + 1,
                              getElementTypeOrSelf(weights), 0);
-    return pairs.gather(pairs.weigh(weights, rows, /*alongKeys=*/false), zeros);
+    return pairs.gather(pairs.weigh(weights, ofQueries, /*alongKeys=*/false),
+                        zeros);
   };
   SmallVector<Value> results{
       models[0] ? pairs.weigh(ofProducts, keys, /*alongKeys=*/true) : nullptr,
@@ -144,10 +249,9 @@ FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
   if (failed(results))
     return failure();
   for (Clause clause : getDifferentiated(op.getClauses()))
-    results->push_back(
-        clause == Clause::Bias
-            ? gradients.getBias(op.getClauses().get(clause))
-            : computeSinkGradient(builder, op, gradients.getDeltas()));
+    results->push_back(clause == Clause::Bias
+                           ? gradients.getBias(op.getClauses().get(clause))
+                           : gradients.getSinks(op.getClauses().get(clause)));
   return results;
 }
 
@@ -162,6 +266,13 @@ FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
+                                   LocalWeightSumsOp op) {
+  Pairs pairs(builder, op);
+  Value products = pairs.multiplyRows(op.getQuery(), pairs.spread(op.getKey()));
+  return {sumWeights(builder, pairs.createScores(products), op.getLse())};
+}
+
+SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalBiasBackwardOp op) {
   return {Gradients(builder, op).getBias(op.getDbias())};
 }
@@ -169,20 +280,21 @@ SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalRowBackwardOp op) {
   Value deltas = computeDeltas(builder, op), model = op.getGradient();
+  Clauses clauses = op.getClauses();
+  Normalizers rows(builder, op.getLse(), clauses.get(Clause::WeightSums),
+                   clauses);
   if (cast<ShapedType>(model.getType()).getRank() == 1)
-    return {computeSinkGradient(builder, op, deltas)};
+    return {
+        computeSinkGradient(builder, clauses.get(Clause::Sinks), rows, deltas)};
   // The sum of a row's dS is dout . out less the keys' share of the delta.
   SmallVector<Indexed> inputs{
       inOrder(computeDeltas(builder, op, /*withDlse=*/false)), inOrder(deltas),
-      inOrder(op.getLse())};
-  Value sinks = op.getClauses().get(Clause::Sinks);
-  if (sinks)
-    inputs.push_back({sinks, {kPairHead}});
+      inOrder(rows.lse), inOrder(rows.lost)};
   Value sum =
       sumInto(builder, inputs, Clause::Bias, model, [&](ArrayRef<Expr> x) {
-        Expr share = getProbability(x[2], x[2]);
-        if (sinks)
-          share = share - getProbability(x[3].to(x[2].getType()), x[2]);
+        Expr sink = readSink(builder, clauses, x[2].getType());
+        Expr share = select(equal(x[2], kMinusInfinity), x[2].like(0),
+                            1 - Normalizers::getProbability(sink, x[2], x[3]));
         return x[0] - share * x[1];
       });
   return {roundLike(builder, sum, model)};

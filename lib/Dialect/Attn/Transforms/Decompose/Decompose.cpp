@@ -41,9 +41,9 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       return TypeSwitch<Operation *, LogicalResult>(op)
           .Case<SdpaOp, SdpaBackwardOp, LocalSdpaOp, LocalSdpaPartialOp,
-                MergeOp, LocalSdpaBackwardOp, LocalBiasBackwardOp,
-                LocalRowBackwardOp, UpdateCacheOp, LocalUpdateCacheOp>(
-              [](auto typed) { return replace(typed); })
+                MergeOp, LocalSdpaBackwardOp, LocalWeightSumsOp,
+                LocalBiasBackwardOp, LocalRowBackwardOp, UpdateCacheOp,
+                LocalUpdateCacheOp>([](auto typed) { return replace(typed); })
           .Default(success());
     });
     if (result.wasInterrupted())

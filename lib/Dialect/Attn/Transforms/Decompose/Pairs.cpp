@@ -90,7 +90,8 @@ Expr Pairs::isInGroup(int64_t keyHeadLoop) {
 // In these two, the loop of the queries runs along the features.
 
 Value Pairs::spread(Value keys) {
-  if (sets.empty() && groupSize == 1 && !variant.has(Clause::KeyLengths))
+  if (sets.empty() && groupSize == 1 && !variant.has(Clause::KeyLengths) &&
+      !variant.has(Clause::KeySegments))
     return keys;
   Value zeros =
       createZeros(builder, type, {{q, 0}, {q, 1}, {keys, 2}, {keys, 3}});
@@ -98,9 +99,11 @@ Value Pairs::spread(Value keys) {
       builder, {{keys, {kPairBatch, kFifthLoop, kPairKey, kPairQuery}}},
       {zeros, {kPairBatch, kPairHead, kPairKey, kPairQuery}},
       [&](ArrayRef<Expr> x) {
-        return select(isInGroup(kFifthLoop) &
-                          (getPosition(kPairKey) < getKeyLength()),
-                      x[0].to(type), x[1]);
+        Expr isTaken =
+            isInGroup(kFifthLoop) & (getPosition(kPairKey) < getKeyLength());
+        if (variant.has(Clause::KeySegments))
+          isTaken = isTaken & (0 <= read(Clause::KeySegments));
+        return select(isTaken, x[0].to(type), x[1]);
       });
 }
 

@@ -40,8 +40,10 @@ public:
   }
 
   double getScale() const { return scale; }
+  const Variant &getVariant() const { return variant; }
 
-  /// K or V with a head for each query head, and zeros past the key lengths.
+  /// K or V with a head for each query head, and zeros past the key lengths and
+  /// in padding.
   Value spread(Value keys);
   /// The transpose of that, added to `init`.
   Value gather(Value terms, Value init);

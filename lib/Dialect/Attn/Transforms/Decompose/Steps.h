@@ -19,6 +19,8 @@ FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
 FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
                                         LocalSdpaBackwardOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
+                             LocalWeightSumsOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalBiasBackwardOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalRowBackwardOp op);
