@@ -71,7 +71,7 @@ CASES = {
         masked(QUERY - KEY != 3),
     ),
     "allow(": attention(
-        "%zero = arith.constant 0.0 : f32; %term = arith.select %b, %zero, %lowest : f32;"
+        "%zero = arith.constant 0.0 : f32; %term = arith.select %b, %zero, %never : f32;"
         "%r = arith.addf %a, %term : f32",
         lambda s, m: np.where(m[:, None, None], s, -np.inf),
         *("2x24xi1", "bj"),

@@ -25,6 +25,7 @@ attn_add_library(AttnTransforms
   Pipeline.cpp
   Planner.cpp
   PropagateSharding.cpp
+  Raise/HiddenRows.cpp
   Raise/Operands.cpp
   Raise/Raise.cpp
   Raise/Respell.cpp

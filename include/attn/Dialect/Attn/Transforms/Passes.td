@@ -28,8 +28,9 @@ def RaisePass : Pass<"attn-raise", "ModuleOp"> {
   let description = [{
     Undoes the flattening of batch dimensions around matrix products, and then
     replaces each product of a softmax of a product with `attn.sdpa`. Results
-    change only by rounding, except that a row without a key becomes zero. The
-    lowest finite number counts as a mask. What does not match stays.
+    change only by rounding, except that a row with only -inf scores becomes
+    zero. The lowest finite number becomes a mask where that keeps the result.
+    What does not match stays.
   }];
   let dependentDialects = [
     "affine::AffineDialect", "arith::ArithDialect", "attn::AttnDialect",

@@ -3,9 +3,9 @@
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
 #include "../Calls.h"
+#include "HiddenRows.h"
 #include "Operands.h"
 #include "Respell.h"
-#include "Scores.h"
 #include "Unflatten.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -80,6 +80,8 @@ private:
   OpFoldResult findExtent(int64_t along, ArrayRef<Indexed> elements);
   LogicalResult createOperands(const Indexed &q, const Indexed &k,
                                const Indexed &v);
+  /// Makes conditions of finite masks where the result can be kept.
+  Scores readScores(Value logit, Value product);
   void createClauses(Scores &scores, Value product);
   /// A tensor of `value`, with an extent of 1 where that does not vary.
   Value materialize(Value value);
@@ -101,6 +103,7 @@ private:
   OpFoldResult valueSize;
   SmallVector<Value> operands;
   double keyFactor = 1;
+  bool fillsHiddenRows = false;
   Clauses clauses;
   /// What the regions yield, or null.
   Value score, where;
@@ -197,6 +200,24 @@ Value Raiser::materialize(Value value) {
       });
 }
 
+Scores Raiser::readScores(Value logit, Value product) {
+  Scores masked(tracer, logit, product, Scores::FiniteMasks::Exclude);
+  bool hasFiniteMask = llvm::any_of(
+      masked.fills, [](double fill) { return std::isfinite(fill); });
+  HiddenRows hidden = hasFiniteMask ? findHiddenRows(tracer, masked, extents)
+                                    : HiddenRows::Unknown;
+  // A tensor skips no tiles, so one that is added may as well be a bias.
+  bool skipsTiles = masked.getMask(op.getContext()) ||
+                    llvm::any_of(masked.conditions, [&](Value condition) {
+                      return getInputs(condition).empty();
+                    });
+  fillsHiddenRows =
+      hidden == HiddenRows::Even && (skipsTiles || masked.selectsFills);
+  if (hidden == HiddenRows::None || fillsHiddenRows)
+    return masked;
+  return {tracer, logit, product, Scores::FiniteMasks::Keep};
+}
+
 /// A region needs no memory for the pairs, but its captures are replicated and
 /// read element by element. So a tensor stays one if it has a pair of its own.
 void Raiser::createClauses(Scores &scores, Value product) {
@@ -273,7 +294,7 @@ LogicalResult Raiser::run(unsigned side) {
           factors->first, factors->second,
           *getOperandElement(op, op.getDpsInputOperand(1 - side), loops))))
     return failure();
-  Scores scores(tracer, logit, product);
+  Scores scores = readScores(logit, product);
   createClauses(scores, product);
 
   auto queries = cast<RankedTensorType>(operands.front().getType());
@@ -300,7 +321,9 @@ LogicalResult Raiser::run(unsigned side) {
   }
 
   // The copy also takes the layout and the type of the product.
-  Indexed out{sdpa.getOut(), {}}, init{op.getDpsInits().front(), {}};
+  Indexed out{fillsHiddenRows ? fillHiddenRows(builder, sdpa) : sdpa.getOut(),
+              {}},
+      init{op.getDpsInits().front(), {}};
   SmallVector<int64_t> order;
   for (AffineExpr loop : op.getIndexingMapsArray().back().getResults()) {
     init.loops.push_back(order.size());

@@ -3,6 +3,7 @@
 #include "Scores.h"
 
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -22,13 +23,9 @@ std::optional<double> attn::getNumber(Value scalar) {
   return number.getValueAsDouble();
 }
 
-/// Whether it is -inf, or the lowest finite number of f16, bf16 or a wider
-/// type.
-static bool excludes(Value scalar) {
-  double number = getNumber(scalar).value_or(0);
-  return number <= -0x1.fep127 ||
-         (skipFloatCasts(scalar).getType().isF16() && number == -65504);
-}
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+/// A constant of this size is there to mask.
+constexpr double kLeastMask = 0x1p12;
 
 /// PyTorch's test for a row without a key.
 static bool isEmptyRowTest(Tracer &tracer, Value condition, Value score) {
@@ -36,7 +33,8 @@ static bool isEmptyRowTest(Tracer &tracer, Value condition, Value score) {
   Value term = tracer.traceTerm<AndIOp>(condition, initial);
   auto test = term ? term.getDefiningOp<CmpFOp>() : nullptr;
   return test && matchPattern(initial, m_One()) &&
-         test.getPredicate() == CmpFPredicate::OEQ && excludes(test.getRhs()) &&
+         test.getPredicate() == CmpFPredicate::OEQ &&
+         getNumber(test.getRhs()) == kMinusInfinity &&
          skipFloatCasts(test.getLhs()) == skipFloatCasts(score);
 }
 
@@ -178,21 +176,47 @@ void Scores::require(Value condition, bool expected) {
                                 : Expr(tracer.getBuilder(), condition) ^ 1);
 }
 
+bool Scores::takeFill(Value scalar, double factor) {
+  double number = getNumber(scalar).value_or(0);
+  bool isLowest =
+      number <= -0x1.fep127 ||
+      (skipFloatCasts(scalar).getType().isF16() && number == -65504);
+  if (!isLowest || factor <= 0)
+    return false;
+  double fill =
+      FloatAttr::get(scalar.getType(), number * factor).getValueAsDouble();
+  if (fill != kMinusInfinity &&
+      (finiteMasks == FiniteMasks::Keep || fill > -kLeastMask))
+    return false;
+  fills.push_back(fill);
+  return true;
+}
+
+bool Scores::roundsScoresAway(Operation *sum, Value term) {
+  return finiteMasks == FiniteMasks::Keep &&
+         isNarrowReal(sum->getResult(0).getType()) &&
+         llvm::any_of(tracer.getSlice(term), [](Operation *op) {
+           double size = std::abs(getNumber(op->getResult(0)).value_or(0));
+           return size >= kLeastMask && !absorbsScores(-size);
+         });
+}
+
 void Scores::add(Value term, double factor) {
+  size_t known = fills.size();
+  while (auto choice = as<SelectOp>(term)) {
+    bool expected = takeFill(choice.getFalseValue(), factor);
+    if (!expected && !takeFill(choice.getTrueValue(), factor))
+      break;
+    require(choice.getCondition(), expected);
+    term = expected ? choice.getTrueValue() : choice.getFalseValue();
+  }
+  addedMasks += fills.size() > known;
   if (getNumber(term) == 0.0)
     return;
   if (auto sum = as<AddFOp>(term); sum && mayTakeApart()) {
     for (Value part : sum.getOperands())
       add(part, factor);
     return;
-  }
-  if (auto choice = as<SelectOp>(term); choice && factor > 0) {
-    for (bool expected : {true, false}) {
-      if (!excludes(choice.getOperand(expected ? 2 : 1)))
-        continue;
-      require(choice.getCondition(), expected);
-      return add(choice.getOperand(expected ? 1 : 2), factor);
-    }
   }
   while (auto widening = term.getDefiningOp<ExtFOp>())
     term = widening.getIn();
@@ -216,18 +240,23 @@ Value Scores::peel(Value score, double &factor) {
     if (varying.size() != 1)
       return score;
     unsigned at = varying.front();
-    if (isa<SelectOp>(op) && at != 0 && excludes(op->getOperand(3 - at)))
+    if (isa<SelectOp>(op) && at != 0 &&
+        takeFill(op->getOperand(3 - at), factor)) {
       require(op->getOperand(0), /*expected=*/at == 1);
-    else if (isa<AddFOp>(op) || (isa<SubFOp>(op) && at == 0))
+      selectsFills = true;
+    } else if ((isa<AddFOp>(op) || (isa<SubFOp>(op) && at == 0)) &&
+               !roundsScoresAway(op, op->getOperand(1 - at))) {
       add(op->getOperand(1 - at), isa<AddFOp>(op) ? factor : -factor);
-    else
+    } else {
       return score;
+    }
     score = op->getOperand(at);
   }
 }
 
-Scores::Scores(Tracer &tracer, Value score, Value product)
-    : tracer(tracer), product(product) {
+Scores::Scores(Tracer &tracer, Value score, Value product,
+               FiniteMasks finiteMasks)
+    : product(product), tracer(tracer), finiteMasks(finiteMasks) {
   double factor = 1, inner = 1;
   Value core = peel(score, factor);
   auto tanh = core.getDefiningOp<math::TanhOp>();

@@ -14,14 +14,22 @@ std::optional<double> getNumber(Value scalar);
 /// The score whose softmax along the keys is `weight`, or null.
 Value matchSoftmax(Tracer &tracer, Value weight);
 
+/// Whether adding a score to this number leaves it as it is, even in f64.
+inline bool absorbsScores(double number) { return number <= -0x1p100; }
+
 /// A traced score, in the terms of `attn.sdpa`.
 struct Scores {
+  /// What a mask of the lowest finite number becomes: conditions, like one of
+  /// -inf, or a part of the score as it is written.
+  enum class FiniteMasks { Exclude, Keep };
+
   /// `product` is the leaf for q.k.
-  Scores(Tracer &tracer, Value score, Value product);
+  Scores(Tracer &tracer, Value score, Value product, FiniteMasks finiteMasks);
 
   /// Null if it would allow everything.
   MaskAttr getMask(MLIRContext *context) const;
 
+  Value product;
   double scale = 1;
   std::optional<double> softcap;
   /// A function of `product` that is more than a scale and a softcap, and what
@@ -29,12 +37,27 @@ struct Scores {
   Value function, addend;
   /// The i1s that must hold besides the mask.
   SmallVector<Value> conditions;
+  /// The window of the mask.
+  int64_t left = MaskAttr::kOpen, right = MaskAttr::kOpen;
+
+  /// The final scores that the program has where the mask and the conditions
+  /// exclude a pair.
+  SmallVector<double> fills;
+  /// Whether some of them replace the score, and how many terms add them.
+  bool selectsFills = false;
+  int64_t addedMasks = 0;
 
 private:
   /// Returns the part of `score` that depends on the product, which the score
   /// has `factor` times.
   Value peel(Value score, double &factor);
   void add(Value term, double factor);
+  /// Whether a pair is excluded whose score is `scalar` times `factor`. It is
+  /// then one of the `fills`.
+  bool takeFill(Value scalar, double factor);
+  /// Whether a 16-bit sum with `term` loses what the op's wider scores would
+  /// keep.
+  bool roundsScoresAway(Operation *sum, Value term);
   void require(Value condition, bool expected);
   bool narrowWindow(arith::CmpIOp compare, bool expected);
 
@@ -42,9 +65,8 @@ private:
   bool mayTakeApart() { return --budget > 0; }
 
   Tracer &tracer;
-  Value product;
+  FiniteMasks finiteMasks;
   int64_t budget = 256;
-  int64_t left = MaskAttr::kOpen, right = MaskAttr::kOpen;
 };
 
 } // namespace mlir::attn

@@ -210,6 +210,14 @@ bool Tracer::dependsOn(Value value, Value other) {
          });
 }
 
+Value Tracer::substitute(Value value, Value from, Value to) {
+  IRMapping mapping;
+  mapping.map(from, to);
+  for (Operation *op : getSlice(value))
+    mapping.map(op->getResult(0), simplify(builder.clone(*op, mapping)));
+  return mapping.lookupOrDefault(value);
+}
+
 Value Tracer::copy(OpBuilder &destination, Value value, IRMapping &mapping) {
   Operation *op = value.getDefiningOp();
   if (!mapping.contains(value) && isTraced(op)) {

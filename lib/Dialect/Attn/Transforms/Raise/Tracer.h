@@ -52,8 +52,12 @@ public:
   SetVector<Operation *> getSlice(Value value);
   bool dependsOn(Value value, Value other);
   Value getIndex(int64_t dim) { return region.getArgument(dim); }
+  /// Also takes `Indexed::kFirst`.
+  Value getIndexOrZero(int64_t dim);
   ImplicitLocOpBuilder &getBuilder() { return builder; }
 
+  /// What `value` folds to with `to` in place of `from`.
+  Value substitute(Value value, Value from, Value to);
   /// Copies what computes `value` and is not in `mapping` yet.
   Value copy(OpBuilder &destination, Value value, IRMapping &mapping);
 
@@ -61,7 +65,6 @@ private:
   Value traceTerm(Value leaf, TypeID combiner, TypedAttr &initial);
   /// Null if the body is more than scalar ops.
   Value traceBody(linalg::LinalgOp op, ArrayRef<int64_t> loops, Value wanted);
-  Value getIndexOrZero(int64_t dim);
   /// Folds a new op, or replaces it by its equal.
   Value simplify(Operation *op);
   bool isTraced(Operation *op) {
