@@ -91,8 +91,9 @@ public:
   OutputGradients(Launch &launch, Value out, Value lse, Value dout,
                   const Clauses &clauses);
 
-  /// These come after the launch's `coverRows`.
-  /// @{
+  /// Comes before all else.
+  void setRows(RowBlock rows) { block = rows; }
+
   Rows readLse() const;
   Rows readDlse() const;
   /// It is -inf without sinks.
@@ -100,14 +101,13 @@ public:
   /// The logarithm of the sum of weights that `lse` has lost, or else 0.
   Rows computeLostLogarithms(const Rows &logSumExp) const;
   Rows computeDeltas() const;
-  /// @}
 
 private:
   Rows read(const DeviceTensor &tensor) const;
   Rows replacePadding(Rows rows, function_ref<Expr(Expr)> replace) const;
 
-  Launch &launch;
   Workgroup &workgroup;
+  RowBlock block;
   DeviceTensor out, dout, lse;
   std::optional<DeviceTensor> dlse, weightSums;
   std::optional<DeviceArray> sinks, segments;

@@ -74,10 +74,10 @@ void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
     score(tile);
   };
   auto useValues = [&](KeyTile tile) {
-    softmax.rescale(softmax.follow(*scores));
-    weigh(tile);
     // The mask takes care of padding in Q and K.
     values->clear(range.findPaddedKeys(tile));
+    softmax.rescale(softmax.follow(*scores));
+    weigh(tile);
     workgroup.multiplyAdd(softmax.getAccumulator(), *scores, *values);
   };
   Carried carried;

@@ -29,6 +29,7 @@ static void emitTerms(Launch &launch, LocalRowBackwardOp op, Value termBuffer,
 
   Workgroup &workgroup = launch.getWorkgroup();
   RowBlock block = launch.getRowBlock();
+  in.setRows(block);
   Rows logSumExp = in.readLse();
   Rows results = isForSinks ? Rows(logSumExp.size(), logSumExp.front().like(0))
                             : in.readDlse();

@@ -39,7 +39,7 @@ static void forEachStrip(Workgroup &workgroup, int64_t columns,
 
 OutputGradients::OutputGradients(Launch &launch, Value out, Value lse,
                                  Value dout, const Clauses &clauses)
-    : launch(launch), workgroup(launch.getWorkgroup()),
+    : workgroup(launch.getWorkgroup()),
       out(launch.passTensor(out, ATTN_RT_READ)),
       dout(launch.passTensor(dout, ATTN_RT_READ)),
       lse(launch.passTensor(lse, ATTN_RT_READ)),
@@ -53,7 +53,6 @@ OutputGradients::OutputGradients(Launch &launch, Value out, Value lse,
 }
 
 Rows OutputGradients::read(const DeviceTensor &tensor) const {
-  RowBlock block = launch.getRowBlock();
   return workgroup.loadRows(block.of(tensor), block.count);
 }
 
@@ -61,7 +60,6 @@ Rows OutputGradients::replacePadding(Rows rows,
                                      function_ref<Expr(Expr)> replace) const {
   if (!segments)
     return rows;
-  RowBlock block = launch.getRowBlock();
   for (auto [value, row] : llvm::zip_equal(rows, workgroup.getRowIndices())) {
     Expr query =
         block.first + min(row, block.count - 1).to(block.first.getType());
@@ -87,7 +85,7 @@ Rows OutputGradients::readDlse() const {
 
 Expr OutputGradients::readSink() const {
   Type type = workgroup.getScoreType();
-  return sinks ? sinks->read(launch.getRowBlock().head).to(type)
+  return sinks ? sinks->read(block.head).to(type)
                : Expr::real(workgroup.getBuilder(), type, kMinusInfinity);
 }
 
@@ -105,7 +103,6 @@ Rows OutputGradients::computeLostLogarithms(const Rows &logSumExp) const {
 }
 
 Rows OutputGradients::computeDeltas() const {
-  RowBlock block = launch.getRowBlock();
   Rows delta = getZeros(workgroup);
   forEachStrip(workgroup, out.columns, [&](Tile &products, Strip strip) {
     std::unique_ptr<Tile> gradients = workgroup.createTile(strip.count);
@@ -134,6 +131,7 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
       launch.passOptional(querySum, ATTN_RT_WRITE);
   RowBlock block = coverQueries(launch, attention);
   Workgroup &workgroup = launch.getWorkgroup();
+  in.setRows(block);
   auto store = [&](Rows rows, const DeviceTensor &column) {
     workgroup.storeRows(std::move(rows), block.of(column), block.count);
   };
