@@ -90,15 +90,14 @@ void BiasGradientKernel::visit(const QueryRange &range, RowBlock rows,
   };
   Expr queryCount = range.countQueriesFrom(tile);
   workgroup.awaitPanels();
-  keys->fetch(rows.of(in.k), range.countKeys());
-  values->fetch(rows.of(in.v), range.countKeys());
-  queries->fetch(getRows(in.q), queryCount);
-  outGradients->fetch(getRows(in.dout), queryCount);
+  // The mask takes care of padding in Q and K, since no slope is needed.
+  keys->fetch(rows.of(in.k), range.countKeys(), /*cleared=*/std::nullopt);
+  values->fetch(rows.of(in.v), range.countKeys(), range.findPaddedKeys());
+  queries->fetch(getRows(in.q), queryCount, /*cleared=*/std::nullopt);
+  outGradients->fetch(getRows(in.dout), queryCount,
+                      range.findPaddedQueries(tile));
   statistics->fetch(getRows, queryCount);
   workgroup.awaitPanels();
-  // The mask takes care of padding in Q and K, since no slope is needed.
-  values->clear(range.findPaddedKeys());
-  outGradients->clear(range.findPaddedQueries(tile));
 
   workgroup.multiplyTransposed(*scores, *keys, *queries);
   workgroup.multiplyTransposed(*gradients, *values, *outGradients);

@@ -74,17 +74,20 @@ void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
     score(tile);
   };
   auto useValues = [&](KeyTile tile) {
-    // The mask takes care of padding in Q and K.
-    values->clear(range.findPaddedKeys(tile));
     softmax.rescale(softmax.follow(*scores));
     weigh(tile);
     workgroup.multiplyAdd(softmax.getAccumulator(), *scores, *values);
   };
   Carried carried;
   softmax.addTo(carried);
+  // The mask takes care of padding in Q and K.
   walkKeys(
-      workgroup, range, [&] { left->fetch(queries, range.getRows().count); },
-      {*keys, in.k, useKeys}, {*values, in.v, useValues}, carried);
+      workgroup, range,
+      [&] {
+        left->fetch(queries, range.getRows().count, /*cleared=*/std::nullopt);
+      },
+      {*keys, in.k, useKeys, /*clearsPadding=*/false},
+      {*values, in.v, useValues}, carried);
 }
 
 static void emitForward(Forward &forward) {

@@ -164,7 +164,8 @@ static RowChoice findPadding(const DeviceArray &ids, const DeviceArray &ranges,
   TileSpan tile = TileSpan::of((first / tileSize).toUnsigned(batch.getType()));
   return {SegmentRange::read(ranges, batch, tile, isPossible).lowest < 0,
           [=](Expr row) {
-            return ids.read({batch, min(first + row, count.to(i32) - 1)}) < 0;
+            return ids.read({batch, min(first + row, count.to(i32) - 1)},
+                            isPossible) < 0;
           }};
 }
 

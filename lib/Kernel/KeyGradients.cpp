@@ -103,8 +103,8 @@ public:
 
 private:
   void fetch(Panel &panel, const DeviceTensor &source, QueryTile tile) {
-    panel.fetch(kernel.getQueryRows(source, tile),
-                range.countQueriesFrom(tile));
+    panel.fetch(kernel.getQueryRows(source, tile), range.countQueriesFrom(tile),
+                range.findPaddedQueries(tile));
   }
 
   void fetchQueries(QueryTile tile);
@@ -158,13 +158,10 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   workgroup.limitRows([&] { return range.countSeenKeys(tile); });
   workgroup.awaitPanels();
   fetch(*outGradients, in.dout, tile);
-  std::optional<RowChoice> padding = range.findPaddedQueries(tile);
-  queries->clear(padding);
   workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
   steps.computeProbabilities(tile, *statistics);
 
   workgroup.awaitPanels();
-  outGradients->clear(padding);
   if (kernel.dkey) {
     workgroup.multiplyTransposed(*steps.gradients, *values, *outGradients);
     steps.computeScoreGradients(tile, *statistics);
@@ -188,18 +185,13 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
 
 void SequentialSchedule::emit() {
   Expr keyCount = range.countKeys();
-  keys->fetch(block.of(in.k), keyCount);
+  std::optional<RowChoice> padding = range.findPaddedKeys();
+  keys->fetch(block.of(in.k), keyCount, padding);
   if (values)
-    values->fetch(block.of(in.v), keyCount);
+    values->fetch(block.of(in.v), keyCount, padding);
   if (kernel.takesTurns)
     queryTerms->fetchRight(block.of(in.k), keyCount, kernel.attention.scale);
   fetchQueries(range.getFirst());
-  if (std::optional<RowChoice> padding = range.findPaddedKeys()) {
-    workgroup.awaitPanels();
-    keys->clear(padding);
-    if (values)
-      values->clear(padding);
-  }
   Carried carried;
   steps.addTo(carried);
   range.forEach(carried,

@@ -18,6 +18,8 @@ struct KeyPhase {
   /// K or V.
   const DeviceTensor &source;
   function_ref<void(KeyTile)> compute;
+  /// Not if a mask keeps the rows that are padding from every result.
+  bool clearsPadding = true;
 };
 
 /// `fetchQueries` is only run if there is a tile to visit.

@@ -70,21 +70,14 @@ static void scheduleSequentially(QueryGradientKernel &kernel) {
   RowBlock block = range.getRows().getBlock();
   QueryGradientSteps steps(kernel, range);
   auto fetchQueries = [&] {
-    queries->fetch(block.of(in.q), block.count);
-    outGradients->fetch(block.of(in.dout), block.count);
-    if (std::optional<RowChoice> padding = range.findPaddedQueries())
-      when(padding->isAny, [&] {
-        workgroup.awaitPanels();
-        queries->clear(padding);
-        outGradients->clear(padding);
-      });
+    std::optional<RowChoice> padding = range.findPaddedQueries();
+    queries->fetch(block.of(in.q), block.count, padding);
+    outGradients->fetch(block.of(in.dout), block.count, padding);
   };
-  auto useValues = [&](KeyTile tile) {
-    values->clear(range.findPaddedKeys(tile));
+  auto useValues = [&](KeyTile) {
     workgroup.multiplyTransposed(*steps.gradients, *outGradients, *values);
   };
   auto useKeys = [&](KeyTile tile) {
-    keys->clear(range.findPaddedKeys(tile));
     workgroup.multiplyTransposed(*steps.scores, *queries, *keys);
     steps.computeScoreGradients(tile);
     workgroup.multiplyAdd(*steps.sum, *steps.gradients, *keys);

@@ -32,12 +32,12 @@ static void addWeights(Launch &launch, const Geometry &geometry,
   std::unique_ptr<Panel> keys = workgroup.createColumnPanel(k.columns);
   std::unique_ptr<Tile> scores = workgroup.createScores();
 
-  queries->fetch(rows.getBlock().of(q), rows.count);
+  queries->fetch(rows.getBlock().of(q), rows.count, /*cleared=*/std::nullopt);
   workgroup.awaitPanels();
   loop(range.getBegin(), range.getEnd(), {&sums}, [&](Expr step) {
     KeyTile tile = range.getTile(step);
     keys->fetch(k.getMatrix(rows.batch, rows.keyHead).dropRows(tile.first),
-                range.countKeysFrom(tile.first));
+                range.countKeysFrom(tile.first), /*cleared=*/std::nullopt);
     workgroup.awaitPanels();
     workgroup.multiplyTransposed(*scores, *queries, *keys);
     TilePairs pairs = range.getPairs(tile);

@@ -22,19 +22,11 @@ public:
   virtual ~Panel() = default;
 
   /// Starts to copy the top of `source`. With `rowCount`, rows from there on
-  /// are not read and become zero. The panel's last use must be followed by a
-  /// `Workgroup::awaitPanels` before this.
-  virtual void fetch(Matrix source, std::optional<Expr> rowCount) = 0;
-
-  /// Makes some rows zero. All threads come here, between the
-  /// `Workgroup::awaitPanels` that ends a fetch and the first use.
-  void clear(const std::optional<RowChoice> &choice) {
-    if (choice)
-      when(choice->isAny, [&] { clearRows(choice->contains); });
-  }
-
-protected:
-  virtual void clearRows(function_ref<Expr(Expr)> isCleared) = 0;
+  /// are not read and become zero. So do the `cleared` ones, read or not. The
+  /// panel's last use must be followed by a `Workgroup::awaitPanels` before
+  /// this.
+  virtual void fetch(Matrix source, std::optional<Expr> rowCount,
+                     const std::optional<RowChoice> &cleared) = 0;
 };
 
 /// One number for each column of the scores, fetched from a matrix of one

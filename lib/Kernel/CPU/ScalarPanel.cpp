@@ -31,12 +31,15 @@ ScalarPanel::ScalarPanel(Pointer start, Pointer note, int64_t rows,
   notedCount.store(Expr::constant(note.address.getBuilder(), note.element, 0));
 }
 
-void ScalarPanel::fetch(Matrix source, std::optional<Expr> rowCount) {
+void ScalarPanel::fetch(Matrix source, std::optional<Expr> rowCount,
+                        const std::optional<RowChoice> &cleared) {
   Expr present = countPresent(source, rowCount, rows);
   sourceElement = source.start.element;
   notedAddress.store(source.start.address, sizeof(int64_t));
   notedStride.store(source.rowStride);
   notedCount.store(present);
+  if (cleared)
+    when(cleared->isAny, [&] { clearRows(cleared->contains); });
   if (!llvm::is_contained(arriving, this))
     arriving.push_back(this);
   storeZeros(present, present.like(rows));

@@ -24,7 +24,8 @@ public:
   ScalarPanel(Pointer start, Pointer note, int64_t rows, int64_t columns,
               SmallVectorImpl<ScalarPanel *> &arriving);
 
-  void fetch(Matrix source, std::optional<Expr> rowCount) override;
+  void fetch(Matrix source, std::optional<Expr> rowCount,
+             const std::optional<RowChoice> &cleared) override;
   /// The chore is empty if it has been taken since the last fetch.
   Chore takeCopy();
 
@@ -34,7 +35,8 @@ public:
   }
 
 private:
-  void clearRows(function_ref<Expr(Expr)> isCleared) override;
+  /// Completes the copy first.
+  void clearRows(function_ref<Expr(Expr)> isCleared);
   /// Takes i64s.
   void storeZeros(Expr firstRow, Expr endRow);
 

@@ -164,11 +164,14 @@ void VectorTile::store(Matrix destination, Expr rowCount) {
   });
 }
 
-void VectorTile::fetch(Matrix source, std::optional<Expr> rowCount) {
+void VectorTile::fetch(Matrix source, std::optional<Expr> rowCount,
+                       const std::optional<RowChoice> &cleared) {
   Expr count = rowCount.value_or(getIndex(layout.getRows()));
   if (limit)
     limit->setRows(count);
   load(source, count);
+  if (cleared)
+    when(cleared->isAny, [&] { clearRows(cleared->contains); });
 }
 
 void VectorTile::clearRows(function_ref<Expr(Expr)> isCleared) {

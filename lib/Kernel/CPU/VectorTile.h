@@ -65,7 +65,8 @@ public:
     getVector(at).store(0, 0, value);
   }
   void load(Matrix source, Expr rowCount) override;
-  void fetch(Matrix source, std::optional<Expr> rowCount) override;
+  void fetch(Matrix source, std::optional<Expr> rowCount,
+             const std::optional<RowChoice> &cleared) override;
 
   VectorLayout getLayout() const { return layout; }
   int64_t getColumns() const { return columns; }
@@ -82,7 +83,7 @@ public:
   Strip getStrip(Expr slot) const;
 
 private:
-  void clearRows(function_ref<Expr(Expr)> isCleared) override;
+  void clearRows(function_ref<Expr(Expr)> isCleared);
   Expr getIndex(int64_t value) const;
   Strip getVector(Element at) const;
 

@@ -71,7 +71,8 @@ void SharedPanel::forEachChunk(Matrix matrix,
   }
 }
 
-void SharedPanel::fetch(Matrix source, std::optional<Expr> rowCount) {
+void SharedPanel::fetch(Matrix source, std::optional<Expr> rowCount,
+                        const std::optional<RowChoice> &cleared) {
   ImplicitLocOpBuilder &builder = threads.builder;
   forEachChunk(source, [&](Chunk chunk) {
     // cp.async fills what it is not asked to read with zeros.
@@ -81,10 +82,12 @@ void SharedPanel::fetch(Matrix source, std::optional<Expr> rowCount) {
           clampTo(chunk.elementsLeft, chunkSize) * getByteWidth(getElement());
     if (rowCount)
       bytes = select(chunk.row < *rowCount, bytes, bytes.like(0));
+    if (cleared)
+      bytes = select(cleared->contains(chunk.row), bytes.like(0), bytes);
     NVVM::CpAsyncOp::create(builder, chunk.shared.address, chunk.global.address,
                             kChunkBytes, NVVM::LoadCacheModifierKind::CG,
-                            chunk.mayBeCut || rowCount ? Value(bytes)
-                                                       : Value());
+                            chunk.mayBeCut || rowCount || cleared ? Value(bytes)
+                                                                  : Value());
   });
   NVVM::CpAsyncCommitGroupOp::create(builder);
 }

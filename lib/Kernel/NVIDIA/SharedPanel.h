@@ -30,7 +30,8 @@ public:
   SharedPanel(const Threads &threads, Pointer start, int64_t rows,
               int64_t columns);
 
-  void fetch(Matrix source, std::optional<Expr> rowCount) override;
+  void fetch(Matrix source, std::optional<Expr> rowCount,
+             const std::optional<RowChoice> &cleared) override;
   /// The reverse of `fetch`, but synchronous.
   void writeBack(Matrix destination, Expr rowCount) const;
 
@@ -51,11 +52,6 @@ public:
   int64_t getColumns() const { return columns; }
 
 private:
-  void clearRows(function_ref<Expr(Expr)> isCleared) override {
-    storeZeros(isCleared);
-    threads.synchronize();
-  }
-
   /// One thread's share of a copy between a panel and device memory.
   struct Chunk {
     Pointer shared, global;
