@@ -1,5 +1,6 @@
 """With `segments` or `where`, a long sequence takes linear memory and time."""
 
+import resource
 from dataclasses import replace
 from functools import partial
 
@@ -62,5 +63,9 @@ def test_memory_is_linear(kind):
 @pytest.mark.timed
 @each_kind
 def test_time_is_linear(kind):
-    """Looking at every tile would take over a minute."""
-    assert_faster_than(30, lambda: run_ones(kind, 2**22))
+    # This compiles the library, which serves all lengths.
+    run_ones(kind, 1)
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    run_ones(kind, 2**19)
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    assert_faster_than(12 * seconds, lambda: run_ones(kind, 2**22))

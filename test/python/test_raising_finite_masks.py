@@ -107,7 +107,9 @@ def check(body, modify, expected, element="f32", low=None, **sharding):
         "%five = tensor.empty() : !five\n"
         + "".join(map(REPEAT.format, "kv"))
         + product("s", "bhid,bhjd->bhij", "q k4")
-        + einsum("t", "bhij,bj,bj->bhij", "s m extra", PRELUDE.format(low=f"{float(low):.17e}") + body)
+        + einsum(
+            "t", "bhij,bj,bj->bhij", "s m extra", PRELUDE.format(low=f"{float(low):.17e}") + body
+        )
         + "%p = linalg.softmax dimension(3) ins(%t : !t) outs(%t : !t) -> !t\n"
         + product("y", "bhij,bhjd->bhid", "p v4"),
         lambda q, k, v, m, extra: None,
