@@ -73,7 +73,7 @@ def test_checkpointing_repeats_the_dropout(torch_device, style):
 )
 def test_recomputed_dropout_keeps_its_mask(torch_device, backend, budget, is_checkpointed):
     def attend(q, k, v):
-        return attention(q * 2, k, v, dropout_p=0.4) * 2
+        return torch.stack([attention(q * 2, k, v, dropout_p=0.4) * 2 for _ in range(2)])
 
     q, k, _ = draw_qkv(queries=16, device=torch_device)
     # With these values the output is the weights, and V's gradient their sums.
@@ -87,8 +87,9 @@ def test_recomputed_dropout_keeps_its_mask(torch_device, backend, budget, is_che
         first, second = compiled(q, k, v), compiled(q, k, v)
         assert not torch.equal(first == 0, second == 0)
         for weights in first, second:
+            assert not torch.equal(weights[0] == 0, weights[1] == 0)
             (gradient,) = torch.autograd.grad(weights.sum(), v)
-            assert_near(gradient[..., 0], weights.detach().sum(-2))
+            assert_near(gradient[..., 0], weights.detach().sum((0, -2)))
 
 
 def test_a_context_outlives_its_thread(torch_device):

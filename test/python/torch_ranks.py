@@ -8,9 +8,8 @@ from functools import partial
 
 import pytest
 import torch
+import torch._inductor.config
 import torch.distributed as dist
-from functorch.compile import make_boxed_func
-from torch._dynamo.backends.common import aot_autograd
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.utils.checkpoint import checkpoint
@@ -156,29 +155,33 @@ def compiled_calls_keep_their_order(mesh):
         first, second = attend(q, k, v), checkpoint(attend, k, v, q, use_reentrant=False)
         return second + 2 * first
 
-    graphs = []
+    def note_order(nodes):
+        calls = [each for each in nodes if "attnc" in str(getattr(each.node, "op_overload", ""))]
+        for earlier, later in itertools.pairwise(calls):
+            is_ordered.append(earlier.get_name() in later.ancestors)
+        return nodes
 
-    def keep(graph, _):
-        graphs.append(graph.code)
-        return make_boxed_func(graph.forward)
-
-    inputs = draw_qkv()
+    is_ordered, inputs = [], draw_qkv()
     q, k, v = inputs
-    for backend in aot_autograd(fw_compiler=keep), "inductor":
-        compiled = torch.compile(twice, fullgraph=True, backend=backend)
-        out = attend_to_shards(compiled, inputs, mesh, "contiguous")
+    with (
+        torch._inductor.config.patch(_pre_fusion_custom_pass=note_order),
+        torch.compiler.config.patch(force_disable_caches=True),
+    ):
+        out = attend_to_shards(torch.compile(twice, fullgraph=True), inputs, mesh, "contiguous")
         exact = plain_attention(k, v, q)[0] + 2 * plain_attention(q, k, v)[0]
         assert_gradients_add_up(out, exact, inputs)
-    # Each call takes a token from the one before, which no scheduler may ignore.
-    assert len(graphs) == 2
-    for code in graphs:
-        assert 2 <= code.count("attnc.attention") == code.count("with_effects(")
+    # Two calls forward, and three backward, of which one is repeated.
+    assert is_ordered == [True] * 3
 
 
 def a_call_that_raises_on_one_rank(_):
     """The others must not take that rank's next call for this one."""
     inputs = draw_qkv(queries=8)
-    faults = {"key": inputs[1][:, :, :7]}, {"documents": inputs[0]}, {"attn_mask": inputs[0]}
+    faults = (
+        {"key": inputs[1][:, :, :7]},
+        {"documents": inputs[0]},
+        {"attn_mask": inputs[0][..., :5]},
+    )
     for fault, is_first in itertools.product(faults, (True, False)):
         mesh = DeviceMesh.from_group(dist.new_group(), DEVICE)
         arguments = dict(zip(["query", "key", "value"], inputs, strict=True))

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from . import _operands
 from ._distributed import Parallel, like_queries, localize
 from ._operands import Operands
-from ._ops import IS_COUNTED, attention, attention_on_mesh
+from ._ops import IS_COUNTED, attention
 from ._peers import find_peers, register_mesh
 
 Window = tuple[int | None, int | None]
@@ -103,11 +103,20 @@ def _attend_on_ranks(
     return out, lse
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """If torch.compile traced this call, it would always take it for true."""
+    return torch.compiler.is_exporting()
+
+
 def _draw_seed(q: Tensor) -> Tensor:
     def draw() -> Tensor:
-        return torch.randint(2**62, (), device=q.device)
+        # Inductor would replace `randint` with a draw of its own, which it does not restore.
+        like = torch.empty((), dtype=torch.int64, device=q.device)
+        drawn: Tensor = torch.ops.aten.random.to(like, 2**62)
+        return drawn
 
-    if not torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting():
+    if not torch.compiler.is_dynamo_compiling() or _is_exporting():
         return draw()
     # To save memory, torch.compile may draw again in the backward pass. Only for what is under a
     # checkpoint does it restore the generator first.
@@ -130,5 +139,5 @@ def _call_op(
         inputs += [_operands.narrow_ids(query_ids), _operands.narrow_ids(key_ids), seed]
         inputs += [bottom_right, _list_window(window), _list_dilation(dilation), softcap]
         inputs += [0.0 if seed is None else dropout, sharding, whole]
-    out, lse = (attention_on_mesh if sharding else attention)(*inputs)
+    out, lse = attention(*inputs)
     return out * 0 if dropout == 1 else out, lse

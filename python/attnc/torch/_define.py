@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._library.effects import EffectType
 from torch.autograd import forward_ad
+
+from ._ordering import keep_in_order
+from ._sharding import find_sharding
 
 _internals: Any = torch._C
 _library: Any = torch.library.Library("attnc", "DEF")  # type: ignore[no-untyped-call]
@@ -27,11 +29,6 @@ def _is_backend_next(raw_keys: int) -> bool:
 def _has_tangent(value: object) -> bool:
     unpack: Any = forward_ad.unpack_dual
     return isinstance(value, torch.Tensor) and unpack(value).tangent is not None
-
-
-def keep_in_order(op: Any) -> None:
-    """Forbids torch.compile to reorder an op's calls."""
-    _library._register_effectful_op(op, EffectType.ORDERED)
 
 
 def define(
@@ -53,8 +50,13 @@ def define(
             return derivative.apply(run, *arguments)
         return run(*arguments)
 
+    def trace(*arguments: Any) -> Any:
+        if find_sharding(arguments):
+            keep_in_order(op)
+        return fake(*arguments)
+
     _library.impl(name, kernel, "CPU")
     _library.impl(name, kernel, "CUDA")
     _library.impl(name, with_autograd, "Autograd", with_keyset=True)
-    torch.library.register_fake(op, fake, lib=_library)
+    torch.library.register_fake(op, trace, lib=_library)
     return op

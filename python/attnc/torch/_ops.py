@@ -1,4 +1,4 @@
-"""The op `attnc::attention`, its twin for a mesh, and their gradients, on [B, H, S, D] tensors."""
+"""The ops `attnc::attention` and `attnc::attention_backward`, on [B, H, S, D] tensors."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from . import _kernels
-from ._define import define, keep_in_order
+from ._define import define
 from ._peers import find_peers
-from ._sharding import decode
+from ._sharding import decode, find_sharding
 
 # The common arguments come first, since each costs time and trailing defaults do not. On a mesh,
 # `whole` holds the global B, H, G, Sq and Sk, and then the global shape of the mask.
@@ -19,7 +19,6 @@ _INPUTS = (
     "Tensor? seed=None, bool bottom_right=False, int[] window=[], int[] dilation=[], "
     'float? softcap=None, float dropout=0., str sharding="", SymInt[] whole=[]'
 )
-_SHARDING = 15
 # Marks an exception whose call has been counted as skipped.
 IS_COUNTED = "attnc_is_counted"
 _SAVED = "bool[] wanted, Tensor dout, Tensor? dlse, Tensor out, Tensor lse"
@@ -40,9 +39,7 @@ class AttentionFunction(torch.autograd.Function):
         inputs = *tensors[:3], *ctx.constants[0], *tensors[3:], *ctx.constants[1]
         wanted = list(map(bool, _kernels.differentiable(ctx.needs_input_grad[1:])))
         dout = torch.zeros_like(out) if dout is None else dout
-        is_on_mesh = len(inputs) > _SHARDING and inputs[_SHARDING]
-        op = attention_on_mesh_backward if is_on_mesh else attention_backward
-        gradients = iter(op(wanted, dout, dlse, out, lse, *inputs))
+        gradients = iter(attention_backward(wanted, dout, dlse, out, lse, *inputs))
         return tuple([next(gradients) if is_needed else None for is_needed in ctx.needs_input_grad])
 
 
@@ -56,44 +53,30 @@ class _AttentionBackward(torch.autograd.Function):
         raise NotImplementedError("attnc's attention has no second derivative")
 
 
-def _define_pair(name: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> list[Any]:
-    return [
-        define(
-            name,
-            f"({_INPUTS}) -> (Tensor, Tensor)",
-            forward,
-            _kernels.allocate_results,
-            AttentionFunction,
-        ),
-        define(
-            f"{name}_backward",
-            f"({_SAVED}, {_INPUTS}) -> Tensor[]",
-            backward,
-            _kernels.allocate_gradients,
-            _AttentionBackward,
-        ),
-    ]
-
-
 def _counting_failures(kernel: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         try:
             return kernel(*arguments)
         except BaseException as error:
-            *_, sharding, _whole = arguments
-            find_peers(decode(sharding).mesh).skip_call()
-            vars(error)[IS_COUNTED] = True
+            if sharding := find_sharding(arguments):
+                find_peers(decode(sharding).mesh).skip_call()
+                vars(error)[IS_COUNTED] = True
             raise
 
     return run
 
 
-attention, attention_backward = _define_pair("attention", _kernels.forward, _kernels.backward)
-
-# Ranks with shards of different sizes compile different graphs. If one swapped two calls of the
-# same shape, they would pair with the wrong ones on the others. So these two keep their order.
-attention_on_mesh, attention_on_mesh_backward = _define_pair(
-    "attention_on_mesh", *map(_counting_failures, (_kernels.forward, _kernels.backward))
+attention = define(
+    "attention",
+    f"({_INPUTS}) -> (Tensor, Tensor)",
+    _counting_failures(_kernels.forward),
+    _kernels.allocate_results,
+    AttentionFunction,
 )
-keep_in_order(attention_on_mesh)
-keep_in_order(attention_on_mesh_backward)
+attention_backward = define(
+    "attention_backward",
+    f"({_SAVED}, {_INPUTS}) -> Tensor[]",
+    _counting_failures(_kernels.backward),
+    _kernels.allocate_gradients,
+    _AttentionBackward,
+)

@@ -91,3 +91,8 @@ def encode(
 @functools.cache
 def decode(text: str) -> Sharding:
     return Sharding(*json.loads(text))
+
+
+def find_sharding(arguments: Sequence[object]) -> str:
+    """Returns the one string among an op's arguments. It is empty for a call without a mesh."""
+    return next((each for each in arguments if isinstance(each, str)), "")
