@@ -36,20 +36,6 @@ static LogicalResult verifyHeads(Operation *op, ArrayRef<Value> tensors) {
   return success();
 }
 
-/// A misspelt `mask` would otherwise be kept as a discardable attribute.
-static LogicalResult verifyNoStrayAttribute(Operation *op) {
-  for (NamedAttribute attribute : op->getDiscardableAttrs()) {
-    StringRef name = attribute.getName();
-
-    if (!name.contains('.'))
-      return op->emitOpError("has the unknown attribute '")
-             << name << "'; expected scale, softcap, dropout, mask"
-             << (isa<SdpaOp>(op) ? " or strategy"
-                                 : ", strategy or deterministic");
-  }
-  return success();
-}
-
 template <typename AttentionOp>
 static LogicalResult verifyDilatedLengths(AttentionOp op) {
   int64_t queries = op.getQuery().getType().getDimSize(kRowDim);
@@ -67,7 +53,6 @@ static LogicalResult verifyWhole(AttentionOp op, ArrayRef<Value> tensors,
   return failure(failed(verifyAttention(op, tensors, op.getScaleAttr())) ||
                  failed(verifyHeads(op, tensors)) ||
                  failed(verifyDilatedLengths(op)) ||
-                 failed(verifyNoStrayAttribute(op)) ||
                  failed(verifyClauseNames(op, op.getClauseOperands(),
                                           op.getClauseNamesAttr(), refused)) ||
                  failed(verifyClauses(op, {op.getClauses(), op}, op.getQuery(),

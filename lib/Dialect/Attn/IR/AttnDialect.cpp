@@ -3,6 +3,7 @@
 #include "attn/Dialect/Attn/IR/Attn.h"
 
 #include "Syntax.h"
+#include "Verifiers.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -42,6 +43,24 @@ struct AttnInliner : DialectInlinerInterface {
     return true;
   }
 };
+
+/// Is registered in place of `Op`, whose generated code would drop a property
+/// that it does not know.
+template <typename Op>
+struct WithKnownProperties : Op {
+  using Op::Op;
+
+  static TypeID resolveTypeID() { return TypeID::get<Op>(); }
+
+  template <typename Properties>
+  static LogicalResult setPropertiesFromAttr(Properties &properties,
+                                             Attribute given,
+                                             EmitErrorFn emitError) {
+    if (failed(verifyPropertyNames(emitError, given, Op::getAttributeNames())))
+      return failure();
+    return Op::setPropertiesFromAttr(properties, given, emitError);
+  }
+};
 } // namespace
 
 void AttnDialect::initialize() {
@@ -49,7 +68,10 @@ void AttnDialect::initialize() {
   registerAttributes();
   registerBytecode();
   addTypes<IndexSetType, TransferType, VariantType>();
-  addOperations<
+  auto addAll = [&]<typename... Ops>() {
+    addOperations<WithKnownProperties<Ops>...>();
+  };
+  addAll.operator()<
 #define GET_OP_LIST
 #include "attn/Dialect/Attn/IR/AttnOps.cpp.inc"
       >();

@@ -12,6 +12,7 @@ attn_add_library(AttnDialect
   LocalOps.cpp
   Mesh.cpp
   MeshOps.cpp
+  Misspellings.cpp
   RingOps.cpp
   ScalarOps.cpp
   Syntax.cpp

@@ -13,6 +13,10 @@ using EmitErrorFn = function_ref<InFlightDiagnostic()>;
 LogicalResult verifyPositiveUpTo(EmitErrorFn emitError, const Twine &subject,
                                  int64_t value, int64_t limit);
 
+/// `properties` is what generic syntax has between `<` and `>`.
+LogicalResult verifyPropertyNames(EmitErrorFn emitError, Attribute properties,
+                                  ArrayRef<StringRef> known);
+
 LogicalResult verifyDistinctAxes(EmitErrorFn emitError,
                                  ArrayRef<StringAttr> axes);
 

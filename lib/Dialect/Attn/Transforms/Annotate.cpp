@@ -56,6 +56,79 @@ static Attribute parseSplits(FlatSymbolRefAttr mesh, StringRef splits,
   return parseAttribute(text, mesh.getContext());
 }
 
+namespace {
+/// A glob over the names of arguments and results. It remembers which of the
+/// alternatives in its braces have matched.
+class NamePattern {
+public:
+  static llvm::Expected<NamePattern> parse(StringRef text);
+
+  bool match(StringRef name);
+  bool hasMatched() const { return isUsed; }
+  std::optional<StringRef> findUnusedAlternative() const;
+
+private:
+  struct Alternative {
+    StringRef text;
+    /// With `text` in place of its braces. `pattern` points into it.
+    std::unique_ptr<std::string> glob;
+    llvm::GlobPattern pattern;
+  };
+
+  llvm::GlobPattern whole;
+  bool isUsed = false;
+  SmallVector<Alternative, 0> unused;
+};
+} // namespace
+
+/// The next of `wanted` that is neither escaped nor in a class like `[,]`.
+static size_t findSyntax(StringRef glob, StringRef wanted, size_t from) {
+  for (; from < glob.size() && !wanted.contains(glob[from]); ++from) {
+    if (glob[from] == '\\')
+      ++from;
+    else if (glob[from] == '[')
+      from = glob.find(']', from + 2);
+  }
+  return from;
+}
+
+llvm::Expected<NamePattern> NamePattern::parse(StringRef text) {
+  constexpr size_t kMaxAlternatives = 1 << 16;
+  NamePattern names;
+  if (llvm::Error error = llvm::GlobPattern::create(text, kMaxAlternatives)
+                              .moveInto(names.whole))
+    return error;
+  for (size_t open = findSyntax(text, "{", 0); open < text.size();
+       open = findSyntax(text, "{", open + 1)) {
+    size_t close = findSyntax(text, "}", open);
+    for (size_t start = open + 1, end; start <= close; start = end + 1) {
+      end = findSyntax(text, ",}", start);
+      StringRef alternative = text.slice(start, end);
+      auto glob = std::make_unique<std::string>(
+          (text.take_front(open) + alternative + text.substr(close + 1)).str());
+      llvm::GlobPattern pattern =
+          llvm::cantFail(llvm::GlobPattern::create(*glob, kMaxAlternatives));
+      names.unused.push_back({alternative, std::move(glob), pattern});
+    }
+  }
+  return names;
+}
+
+bool NamePattern::match(StringRef name) {
+  if (!whole.match(name))
+    return false;
+  llvm::erase_if(unused, [&](const Alternative &alternative) {
+    return alternative.pattern.match(name);
+  });
+  return isUsed = true;
+}
+
+std::optional<StringRef> NamePattern::findUnusedAlternative() const {
+  if (unused.empty())
+    return std::nullopt;
+  return unused.front().text;
+}
+
 static LogicalResult addSharding(ModuleOp module, StringRef entry) {
   auto error = [&] {
     return emitError(module.getLoc(), "the sharding '") << entry << "' ";
@@ -64,8 +137,7 @@ static LogicalResult addSharding(ModuleOp module, StringRef entry) {
   if (!mesh)
     return error() << "needs a mesh";
   auto [pattern, splits] = entry.split('=');
-  constexpr size_t kMaxAlternatives = 1 << 16;
-  auto names = llvm::GlobPattern::create(pattern.trim(), kMaxAlternatives);
+  llvm::Expected<NamePattern> names = NamePattern::parse(pattern.trim());
   if (!names)
     return error() << "has invalid names: "
                    << llvm::toString(names.takeError());
@@ -75,42 +147,50 @@ static LogicalResult addSharding(ModuleOp module, StringRef entry) {
       parseSplits(mesh, ((isOnlyStage ? "[] " : "") + splits).str(), problem));
   if (!given)
     return error() << "is not like arg0=[{dp}, ?]: " << problem;
-  auto combine = [&](ArrayRef<SplitAttr> oldSplits, StageAttr oldStage) {
-    return ShardingAttr::getChecked(error, module.getContext(), mesh,
-                                    isOnlyStage ? oldSplits : given.getSplits(),
-                                    given.getStage() ? given.getStage()
-                                                     : oldStage);
-  };
 
-  bool isUsed = false;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.isPublic() || function.isExternal())
       continue;
-    for (BlockArgument argument : function.getArguments()) {
-      auto named = argument.getLoc()->findInstanceOf<NameLoc>();
-      if (!names->match("arg" + std::to_string(argument.getArgNumber())) &&
-          !(named && names->match(named.getName())))
-        continue;
-      ShardingAttr sharding =
-          combine(readSplits(argument), readStage(argument));
-      if (!sharding)
+    auto annotate = [&](NamedAttrList &attributes,
+                        ArrayRef<SplitAttr> oldSplits,
+                        StageAttr oldStage) -> LogicalResult {
+      // Its body has the old sharding built in.
+      if (function->hasAttr(AttnDialect::kPartitioned))
+        return emitError(function.getLoc(), "the sharding '")
+               << entry << "' cannot change @" << function.getName()
+               << ", which is already partitioned; pass the program that it "
+                  "is from";
+      auto sharding = ShardingAttr::getChecked(
+          error, module.getContext(), mesh,
+          isOnlyStage ? oldSplits : given.getSplits(),
+          given.getStage() ? given.getStage() : oldStage);
+      if (sharding)
+        attributes.set(AttnDialect::kSharding, sharding);
+      return success(sharding != nullptr);
+    };
+    SignatureEditor signature(function);
+    for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
+      bool isNamed = names->match("arg" + std::to_string(index));
+      if (auto named = argument.getLoc()->findInstanceOf<NameLoc>())
+        isNamed |= names->match(named.getName());
+      if (isNamed &&
+          failed(annotate(signature.arguments[index], readSplits(argument),
+                          readStage(argument))))
         return failure();
-      function.setArgAttr(argument.getArgNumber(), AttnDialect::kSharding,
-                          sharding);
-      isUsed = true;
     }
-    for (unsigned index : llvm::seq(function.getNumResults())) {
-      if (!names->match("result" + std::to_string(index)))
-        continue;
-      ShardingAttr sharding = combine(readResultSplits(function, index),
-                                      readResultStage(function, index));
-      if (!sharding)
+    for (unsigned index : llvm::seq(function.getNumResults()))
+      if (names->match("result" + std::to_string(index)) &&
+          failed(annotate(signature.results[index],
+                          readResultSplits(function, index),
+                          readResultStage(function, index))))
         return failure();
-      function.setResultAttr(index, AttnDialect::kSharding, sharding);
-      isUsed = true;
-    }
   }
-  return isUsed ? success() : error() << "names no argument or result";
+  if (!names->hasMatched())
+    return error() << "names no argument or result";
+  if (std::optional<StringRef> unused = names->findUnusedAlternative())
+    return error() << "names no argument or result with its alternative '"
+                   << *unused << "'";
+  return success();
 }
 
 namespace {

@@ -8,6 +8,21 @@
 using namespace mlir;
 using namespace mlir::attn;
 
+SignatureEditor::SignatureEditor(func::FuncOp function) : function(function) {
+  for (unsigned index : llvm::seq(function.getNumArguments()))
+    arguments.emplace_back(function.getArgAttrDict(index));
+  for (unsigned index : llvm::seq(function.getNumResults()))
+    results.emplace_back(function.getResultAttrDict(index));
+}
+
+SignatureEditor::~SignatureEditor() {
+  auto getDictionary = [&](const NamedAttrList &attributes) {
+    return attributes.getDictionary(function.getContext());
+  };
+  function.setAllArgAttrs(llvm::map_to_vector(arguments, getDictionary));
+  function.setAllResultAttrs(llvm::map_to_vector(results, getDictionary));
+}
+
 static Splits getSplitsOrOpen(Attribute sharding, Type type) {
   if (auto written = dyn_cast_if_present<ShardingAttr>(sharding))
     return Splits(written.getSplits());
@@ -82,13 +97,8 @@ void attn::writeStage(const Mesh &mesh, Value value, StageAttr stage) {
                              readSplits(each),
                              each == value ? stage : readStage(each));
   };
-  if (Operation *op = value.getDefiningOp())
-    return writeShardings(op,
-                          llvm::map_to_vector(op->getResults(), getSharding));
-  auto argument = cast<BlockArgument>(value);
-  cast<func::FuncOp>(argument.getOwner()->getParentOp())
-      .setArgAttr(argument.getArgNumber(), AttnDialect::kSharding,
-                  getSharding(value));
+  Operation *op = value.getDefiningOp();
+  writeShardings(op, llvm::map_to_vector(op->getResults(), getSharding));
 }
 
 void attn::forEachSharding(func::FuncOp function,
@@ -126,6 +136,7 @@ static ShardingAttr unify(ShardingAttr lhs, ShardingAttr rhs) {
 }
 
 LogicalResult attn::unifyAliases(func::FuncOp function) {
+  SignatureEditor signature(function);
   for (BlockArgument argument : function.getArguments()) {
     unsigned index = argument.getArgNumber();
     std::optional<unsigned> result = getAliasedResult(function, index);
@@ -142,8 +153,8 @@ LogicalResult attn::unifyAliases(func::FuncOp function) {
       return emitError(argument.getLoc(), "argument ")
              << index << " shares its buffer with result " << *result
              << ", but " << own << " differs from " << other;
-    function.setArgAttr(index, AttnDialect::kSharding, both);
-    function.setResultAttr(*result, AttnDialect::kSharding, both);
+    signature.arguments[index].set(AttnDialect::kSharding, both);
+    signature.results[*result].set(AttnDialect::kSharding, both);
   }
   return success();
 }

@@ -10,6 +10,21 @@ namespace mlir::attn {
 
 using Splits = SmallVector<SplitAttr, 4>;
 
+/// Collects changes to the attributes of a function's arguments and results,
+/// and makes them when it is destroyed. MLIR keeps a new list of them all for
+/// each single change, which takes memory quadratic in a model's weights.
+class SignatureEditor {
+public:
+  explicit SignatureEditor(func::FuncOp function);
+  SignatureEditor(const SignatureEditor &) = delete;
+  ~SignatureEditor();
+
+  SmallVector<NamedAttrList, 0> arguments, results;
+
+private:
+  func::FuncOp function;
+};
+
 /// The splits written for a function argument or an op result; all `?` if none
 /// are, and empty for anything but a ranked tensor.
 Splits readSplits(Value value);
@@ -23,7 +38,7 @@ Splits getDestinationSplits(OpOperand &use);
 StageAttr readStage(Value value);
 StageAttr readStage(Operation *op);
 StageAttr readResultStage(func::FuncOp function, unsigned index);
-/// Keeps the splits of an argument or of an op's result.
+/// Keeps the splits of an op's result.
 void writeStage(const Mesh &mesh, Value value, StageAttr stage);
 
 void forEachSharding(func::FuncOp function,

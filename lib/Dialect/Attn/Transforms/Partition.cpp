@@ -109,12 +109,14 @@ static void updateSignature(func::FuncOp function) {
   Block &body = function.front();
   function.setType(whole.clone(body.getArgumentTypes(),
                                body.getTerminator()->getOperandTypes()));
+  SignatureEditor signature(function);
   for (auto [index, type] : llvm::enumerate(whole.getInputs())) {
-    function.setArgAttr(index, AttnDialect::kWholeType, TypeAttr::get(type));
-    function.removeArgAttr(index, AttnDialect::kTypicalShape);
+    signature.arguments[index].set(AttnDialect::kWholeType,
+                                   TypeAttr::get(type));
+    signature.arguments[index].erase(AttnDialect::kTypicalShape);
   }
   for (auto [index, type] : llvm::enumerate(whole.getResults()))
-    function.setResultAttr(index, AttnDialect::kWholeType, TypeAttr::get(type));
+    signature.results[index].set(AttnDialect::kWholeType, TypeAttr::get(type));
   function->setAttr(AttnDialect::kPartitioned,
                     UnitAttr::get(function.getContext()));
 }

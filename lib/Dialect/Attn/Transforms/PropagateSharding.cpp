@@ -240,14 +240,17 @@ ShardingAttr Propagator::close(const Tensor &tensor, StageAttr stage) const {
 }
 
 void Propagator::annotate() {
+  SignatureEditor signature(function);
   for (BlockArgument argument : function.getArguments())
     if (isa<RankedTensorType>(argument.getType()))
-      function.setArgAttr(argument.getArgNumber(), AttnDialect::kSharding,
-                          close(*getTensor(argument), readStage(argument)));
+      signature.arguments[argument.getArgNumber()].set(
+          AttnDialect::kSharding,
+          close(*getTensor(argument), readStage(argument)));
   for (auto [index, result] : llvm::enumerate(results))
     if (isa<RankedTensorType>(result->type))
-      function.setResultAttr(index, AttnDialect::kSharding,
-                             close(*result, readResultStage(function, index)));
+      signature.results[index].set(
+          AttnDialect::kSharding,
+          close(*result, readResultStage(function, index)));
 
   for (Operation *op : ops)
     if (!getTensorResults(op).empty())
@@ -264,7 +267,8 @@ namespace {
 struct PropagateShardingPass
     : attn::impl::PropagateShardingPassBase<PropagateShardingPass> {
   void runOnOperation() override {
-    if (getOperation()
+    if (failed(checkAttributeSpelling(getOperation())) ||
+        getOperation()
             .walk(
                 [](ModuleOp module) { return WalkResult(inlineCalls(module)); })
             .wasInterrupted())

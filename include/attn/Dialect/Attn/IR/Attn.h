@@ -37,6 +37,21 @@ inline Block *getBodyOrNull(MutableArrayRef<Region> bodies, size_t index) {
              : nullptr;
 }
 
+LogicalResult verifyNoStrayAttributes(Operation *op);
+
+/// Refuses an unknown attribute unless its name has a dialect's prefix. MLIR
+/// would keep a misspelt `mask` as a discardable attribute, without effect.
+template <typename Op>
+struct NoStrayAttributes : OpTrait::TraitBase<Op, NoStrayAttributes> {
+  static LogicalResult verifyTrait(Operation *op) {
+    return verifyNoStrayAttributes(op);
+  }
+};
+
+/// Refuses an attribute in `root` that looks like one of this dialect's, but
+/// lacks its prefix. MLIR shows a dialect only the attributes that have it.
+LogicalResult checkAttributeSpelling(Operation *root);
+
 } // namespace mlir::attn
 
 #include "attn/Dialect/Attn/IR/AttnDialect.h.inc"

@@ -50,14 +50,22 @@ def Attn_Dialect : Dialect {
     /// On a mesh: the bytes that a rank may hold.
     static constexpr StringLiteral kMemoryLimit = "attn.memory_limit";
 
+    static constexpr StringLiteral kAttributeNames[] = {
+        kSharding, kShardings, kPartitioned, kWholeType, kAliasesResult,
+        kStages, kMicroBatches, kTypicalShape, kLinks, kFlops, kMemoryLimit};
+
   private:
     void registerAttributes();
     void registerBytecode();
   }];
 }
 
+def Attn_NoStrayAttributes : NativeOpTrait<"NoStrayAttributes"> {
+  let cppNamespace = "::mlir::attn";
+}
+
 class Attn_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Attn_Dialect, mnemonic, traits>;
+    : Op<Attn_Dialect, mnemonic, traits # [Attn_NoStrayAttributes]>;
 
 def Attn_IndexSetType : TypeDef<Attn_Dialect, "IndexSet"> {
   let mnemonic = "index_set";

@@ -224,19 +224,26 @@ void StageInference::placeSignature() {
     auto tensor = dyn_cast<RankedTensorType>(type);
     return tensor && tensor.getRank() > 0;
   };
-  for (BlockArgument argument : function.getArguments()) {
-    if (!weights.contains(argument) && canPlace(argument.getType()))
-      if (StageAttr stage = askUsers(argument).value_or(nullptr))
-        writeStage(mesh, argument, stage);
-    if (auto result = getAliasedResult(function, argument.getArgNumber()))
-      resultStages[*result] = readStage(argument);
+  SignatureEditor signature(function);
+  for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
+    StageAttr stage = readStage(argument);
+    if (!weights.contains(argument) && canPlace(argument.getType())) {
+      stage = askUsers(argument).value_or(nullptr);
+      if (stage)
+        signature.arguments[index].set(
+            AttnDialect::kSharding,
+            ShardingAttr::get(stage.getContext(), mesh.getSymbol(),
+                              readSplits(argument), stage));
+    }
+    if (auto result = getAliasedResult(function, index))
+      resultStages[*result] = stage;
   }
   for (auto [index, stage, type] :
        llvm::enumerate(resultStages, function.getResultTypes()))
     if (stage && canPlace(type) &&
         !function.getResultAttr(index, AttnDialect::kSharding))
-      function.setResultAttr(
-          index, AttnDialect::kSharding,
+      signature.results[index].set(
+          AttnDialect::kSharding,
           ShardingAttr::get(type.getContext(), mesh.getSymbol(),
                             readResultSplits(function, index), stage));
 }
