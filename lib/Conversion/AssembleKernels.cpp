@@ -3,7 +3,7 @@
 #include "attn/Conversion/Passes.h"
 
 #include "attn/Conversion/CodeGen.h"
-#include "attn/Conversion/ScratchFolder.h"
+#include "attn/Conversion/MemoryFile.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -21,25 +21,26 @@ using namespace mlir::attn;
 
 static FailureOr<std::string> runPtxas(Location loc, StringRef ptx,
                                        const Target &target) {
-  ScratchFolder folder(loc);
-  if (failed(folder.create()) || failed(folder.write("kernels.ptx", ptx)))
+  MemoryFile source(loc), cubin(loc), log(loc);
+  if (failed(source.create(ptx)) || failed(cubin.create()) ||
+      failed(log.create()))
     return failure();
 
   std::string ptxas = llvm::sys::Process::GetEnv("ATTN_PTXAS").value_or(PTXAS);
-  std::string log = folder.getPath("log"), problem;
+  std::string logPath = log.getPath(), problem;
   int status = llvm::sys::ExecuteAndWait(
       ptxas,
-      {ptxas, "-arch", target.processor, folder.getPath("kernels.ptx"), "-o",
-       folder.getPath("kernels.cubin")},
-      /*Env=*/std::nullopt, {std::nullopt, log, log}, /*SecondsToWait=*/0,
+      {ptxas, "-arch", target.processor, source.getPath(), "-o",
+       cubin.getPath()},
+      /*Env=*/std::nullopt, {std::nullopt, logPath, logPath},
+      /*SecondsToWait=*/0,
       /*MemoryLimit=*/0, &problem);
   if (status < 0)
     return emitError(loc, "cannot run ")
            << ptxas << " (set ATTN_PTXAS to a ptxas): " << problem;
   if (status > 0)
-    return emitError(loc) << ptxas
-                          << " failed: " << folder.read("log").value_or("");
-  return folder.read("kernels.cubin");
+    return emitError(loc) << ptxas << " failed: " << log.read().value_or("");
+  return cubin.read();
 }
 
 static LogicalResult assemble(gpu::GPUModuleOp module, bool ptxOnly) {

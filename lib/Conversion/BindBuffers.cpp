@@ -54,8 +54,10 @@ private:
   void loopOverMicroBatches();
   /// What the body reads or writes of a buffer.
   Value getLocalBuffer(const Binding &binding);
-  void storeResults(Operation *exit, ArrayRef<Value> buffers,
-                    ArrayRef<Value> inPlace);
+  /// Results are stored into tensors and not into their buffers, so that
+  /// bufferization sees these writes and keeps what they would destroy.
+  Value getLocalTensor(const Binding &binding, bool isWritable);
+  void storeResults(Operation *exit, ArrayRef<Value> destinations);
 
   const Mesh &mesh;
   const Signature &signature;
@@ -185,26 +187,29 @@ Value Binder::getLocalBuffer(const Binding &binding) {
       getBufferType(type.getShape(), type.getElementType(), offset), buffer);
 }
 
-/// `inPlace` is null for a result with a buffer of its own.
-void Binder::storeResults(Operation *exit, ArrayRef<Value> buffers,
-                          ArrayRef<Value> inPlace) {
+Value Binder::getLocalTensor(const Binding &binding, bool isWritable) {
+  return bufferization::ToTensorOp::create(builder, binding.localType,
+                                           getLocalBuffer(binding),
+                                           /*restrict=*/true, isWritable);
+}
+
+void Binder::storeResults(Operation *exit, ArrayRef<Value> destinations) {
   builder.setInsertionPoint(
       microBatch && exit == body.getTerminator()
           ? Value(*microBatch).getParentBlock()->getTerminator()
           : exit);
   SmallVector<Value> updates, originals;
-  for (auto [value, buffer, original] :
-       llvm::zip(exit->getOperands(), buffers, inPlace)) {
+  for (auto [value, destination, result] :
+       llvm::zip(exit->getOperands(), destinations, signature.results)) {
     // Such as the result of another stage.
-    if (value.getDefiningOp<tensor::EmptyOp>() || value == original)
+    if (value.getDefiningOp<tensor::EmptyOp>())
       continue;
-    if (original) {
+    if (result.sharedArgument) {
       updates.push_back(value);
-      originals.push_back(original);
+      originals.push_back(destination);
     } else {
-      bufferization::MaterializeInDestinationOp::create(
-          builder, TypeRange(), value, buffer, /*restrict=*/true,
-          /*writable=*/true);
+      bufferization::MaterializeInDestinationOp::create(builder, value,
+                                                        destination);
     }
   }
   overwrite(builder, updates, originals);
@@ -262,22 +267,21 @@ LogicalResult Binder::run() {
   }
   if (hasMicroBatches)
     loopOverMicroBatches();
-  SmallVector<Value> buffers, inPlace(results.size());
+  SmallVector<Value> destinations;
   for (const Binding &result : results)
-    buffers.push_back(result.tensor->sharedArgument ? nullptr
-                                                    : getLocalBuffer(result));
+    destinations.push_back(result.tensor->sharedArgument
+                               ? nullptr
+                               : getLocalTensor(result, /*isWritable=*/true));
 
   if (!hasMicroBatches)
     builder.setInsertionPointAfter(lastBound);
   for (auto [index, argument] : llvm::enumerate(arguments)) {
     std::optional<unsigned> result =
         getAliasedResult(body.getParentOp(), index);
-    Value tensor = bufferization::ToTensorOp::create(
-        builder, argument.localType, getLocalBuffer(argument),
-        /*restrict=*/true, /*writable=*/result.has_value());
+    Value tensor = getLocalTensor(argument, result.has_value());
     body.getArgument(index).replaceAllUsesWith(tensor);
     if (result)
-      inPlace[*result] = tensor;
+      destinations[*result] = tensor;
   }
   Value number = microBatch.value_or(rank.like(0));
   body.walk([&](MicroBatchOp op) {
@@ -286,11 +290,11 @@ LogicalResult Binder::run() {
   });
 
   if (!choice) {
-    storeResults(exit, buffers, inPlace);
+    storeResults(exit, destinations);
     return success();
   }
   for (Region &stage : choice->getRegions())
-    storeResults(stage.front().getTerminator(), buffers, inPlace);
+    storeResults(stage.front().getTerminator(), destinations);
   exit->setOperands({});
   dropResults(choice);
   return success();

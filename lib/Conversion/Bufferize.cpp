@@ -2,6 +2,7 @@
 
 #include "attn/Conversion/Passes.h"
 
+#include "InPlace.h"
 #include "attn/Analysis/Expr.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -19,36 +20,75 @@ namespace mlir::attn {
 using namespace mlir;
 using namespace mlir::attn;
 
-/// Upstream's lowering crashes on a group with several dynamic extents.
-static void spellOutStrides(memref::ExpandShapeOp op) {
-  MemRefType type = op.getResultType();
-  if (type.getNumDynamicDims() < 2)
-    return;
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  auto source = memref::ExtractStridedMetadataOp::create(builder, op.getSrc());
+/// Replaces a view with one that states its offset and strides. What its type
+/// knows of them stays a constant.
+static void reinterpret(ImplicitLocOpBuilder &builder, Operation *view,
+                        Value offset, ArrayRef<OpFoldResult> sizes,
+                        ArrayRef<Value> strides) {
+  auto type = cast<MemRefType>(view->getResult(0).getType());
   auto [knownStrides, knownOffset] = type.getStridesAndOffset();
   auto prefer = [&](int64_t known, Value computed) -> OpFoldResult {
     if (ShapedType::isStatic(known))
       return builder.getIndexAttr(known);
     return computed;
   };
-  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape(),
-                            strides(type.getRank());
+  SmallVector<OpFoldResult> preferred;
+  for (auto [known, computed] : llvm::zip_equal(knownStrides, strides))
+    preferred.push_back(prefer(known, computed));
+  view->replaceAllUsesWith(memref::ReinterpretCastOp::create(
+      builder, type, view->getOperand(0), prefer(knownOffset, offset), sizes,
+      preferred));
+  view->erase();
+}
+
+static Expr toExpr(ImplicitLocOpBuilder &builder, OpFoldResult number) {
+  return {builder,
+          getValueOrCreateConstantIndexOp(builder, builder.getLoc(), number)};
+}
+
+/// Upstream's lowering crashes on a group with several dynamic extents.
+static void spellOutExpansion(memref::ExpandShapeOp op) {
+  if (op.getResultType().getNumDynamicDims() < 2)
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(builder, op.getSrc());
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  SmallVector<Value> strides(sizes.size());
   for (auto [group, flat] :
        llvm::zip_equal(op.getReassociationIndices(), source.getStrides())) {
     Expr stride(builder, flat);
     for (int64_t dim : llvm::reverse(group)) {
-      strides[dim] = prefer(knownStrides[dim], stride);
-      stride = stride * Expr(builder, getValueOrCreateConstantIndexOp(
-                                          builder, op.getLoc(), sizes[dim]));
+      strides[dim] = stride;
+      stride = stride * toExpr(builder, sizes[dim]);
     }
   }
-  op.replaceAllUsesWith(
-      memref::ReinterpretCastOp::create(builder, type, op.getSrc(),
-                                        prefer(knownOffset, source.getOffset()),
-                                        sizes, strides)
-          .getResult());
-  op.erase();
+  reinterpret(builder, op, source.getOffset(), sizes, strides);
+}
+
+/// Upstream tells which dimensions a slice drops by comparing strides, and
+/// crashes where the slice's own strides mislead it. The sizes are enough.
+static void spellOutSlice(memref::SubViewOp op) {
+  if (op.getType().getRank() == op.getSourceType().getRank())
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto source =
+      memref::ExtractStridedMetadataOp::create(builder, op.getSource());
+  auto dropped =
+      computeRankReductionMask(op.getStaticSizes(), op.getType().getShape());
+  Expr offset(builder, source.getOffset());
+  SmallVector<OpFoldResult> sizes;
+  SmallVector<Value> strides;
+  for (auto [dim, first, size, step, outer] :
+       llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(),
+                       op.getMixedStrides(), source.getStrides())) {
+    Expr stride(builder, outer);
+    offset = offset + stride * toExpr(builder, first);
+    if (dropped->contains(dim))
+      continue;
+    sizes.push_back(size);
+    strides.push_back(stride * toExpr(builder, step));
+  }
+  reinterpret(builder, op, offset, sizes, strides);
 }
 
 namespace {
@@ -73,11 +113,13 @@ struct BufferizePass : attn::impl::BufferizePassBase<BufferizePass> {
     });
     IRRewriter rewriter(&getContext());
     bufferization::BufferizationState state;
-    if (failed(
-            bufferization::eliminateEmptyTensors(rewriter, getOperation())) ||
-        failed(runOneShotBufferize(getOperation(), options, state)))
+    if (failed(bufferization::eliminateEmptyTensors(rewriter, getOperation())))
       return signalPassFailure();
-    getOperation().walk(spellOutStrides);
+    postponeStoresInPlace(getOperation());
+    if (failed(runOneShotBufferize(getOperation(), options, state)))
+      return signalPassFailure();
+    getOperation().walk(spellOutSlice);
+    getOperation().walk(spellOutExpansion);
   }
 };
 } // namespace

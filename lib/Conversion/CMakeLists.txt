@@ -4,16 +4,17 @@ attn_add_library(AttnConversion
   Bufferize.cpp
   CodeGen.cpp
   Computable.cpp
-  FreeReceived.cpp
+  Constants.cpp
+  FreeBuffers.cpp
   Fuse.cpp
   Generics.cpp
   InPlace.cpp
   LowerHost.cpp
   MathLibrary.cpp
-  Output.cpp
+  MemoryFile.cpp
   RuntimeBuilder.cpp
-  ScratchFolder.cpp
   Signature.cpp
+  Simplify.cpp
   LINK AttnKernel AttnTransforms)
 set_source_files_properties(AssembleKernels.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXAS="${ATTN_PTXAS}")

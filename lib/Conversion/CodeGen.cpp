@@ -13,8 +13,11 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
@@ -36,7 +39,26 @@ HostTypeConverter::HostTypeConverter(MLIRContext *context)
   });
 }
 
+/// Lowering a loop moves all that follows it to a new block. From the first
+/// loop on, that would take time and memory quadratic in a model's layers.
+static void lowerLoopsBackwards(func::FuncOp function) {
+  RewritePatternSet patterns(function.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  SmallVector<Operation *> ops;
+  function.walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+    if (op->getNumRegions() != 0)
+      ops.push_back(op);
+  });
+  PatternRewriter rewriter(function.getContext());
+  for (Operation *op : ops)
+    std::ignore = applicator.matchAndRewrite(op, rewriter);
+}
+
 LogicalResult attn::convertToLLVM(Operation *module) {
+  module->walk(lowerLoopsBackwards);
   MLIRContext *context = module->getContext();
   HostTypeConverter converter(context);
   RewritePatternSet patterns(context);
@@ -100,7 +122,8 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 }
 
 FailureOr<std::string> attn::generateCode(Location loc, llvm::Module &module,
-                                          const Target &target) {
+                                          const Target &target,
+                                          bool optimizes) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     llvm::InitializeAllTargets();
@@ -124,7 +147,10 @@ FailureOr<std::string> attn::generateCode(Location loc, llvm::Module &module,
     return failure();
   if (target.isGpu())
     makeAssemblyConvergent(module);
-  optimize(module, *machine);
+  if (optimizes)
+    optimize(module, *machine);
+  else
+    machine->setOptLevel(llvm::CodeGenOptLevel::None);
 
   SmallString<0> code;
   llvm::raw_svector_ostream os(code);

@@ -82,6 +82,19 @@ static LogicalResult eraseFused(linalg::GenericOp op,
   return success();
 }
 
+/// Upstream asks an input instead, and so goes back through all earlier layers.
+static LogicalResult askDestinationForExtent(tensor::DimOp query,
+                                             PatternRewriter &rewriter) {
+  auto op = query.getSource().getDefiningOp<DestinationStyleOpInterface>();
+  if (!op)
+    return failure();
+  rewriter.modifyOpInPlace(query, [&] {
+    query.getSourceMutable().assign(
+        op.getTiedOpOperand(cast<OpResult>(query.getSource()))->get());
+  });
+  return success();
+}
+
 static LogicalResult fuse(func::FuncOp function) {
   // The patterns take an initial value that is not read to be overwritten.
   if (function
@@ -92,6 +105,7 @@ static LogicalResult fuse(func::FuncOp function) {
   RewritePatternSet patterns(function.getContext());
   linalg::populateElementwiseOpsFusionPatterns(patterns, noteFusion);
   patterns.add(eraseFused, /*benefit=*/2);
+  patterns.add(askDestinationForExtent, /*benefit=*/2);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   populateMathAlgebraicSimplificationPatterns(patterns);
   GreedyRewriteConfig config;

@@ -58,6 +58,32 @@ SmallVector<Value> attn::overwrite(ImplicitLocOpBuilder &builder,
   return results;
 }
 
+static bool isComputedIn(Value tensor, Value destination) {
+  while (tensor != destination) {
+    auto result = dyn_cast<OpResult>(tensor);
+    Operation *op = tensor.getDefiningOp();
+    if (auto loop = dyn_cast_if_present<scf::ForOp>(op))
+      tensor = loop.getTiedLoopInit(result)->get();
+    else if (auto update = dyn_cast_if_present<DestinationStyleOpInterface>(op))
+      tensor = update.getTiedOpOperand(result)->get();
+    else if (auto cast = dyn_cast_if_present<tensor::CastOp>(op))
+      tensor = cast.getSource();
+    else
+      return false;
+  }
+  return true;
+}
+
+void attn::postponeStoresInPlace(Operation *root) {
+  SmallVector<Operation *> stores;
+  root->walk([&](bufferization::MaterializeInDestinationOp store) {
+    if (isComputedIn(store.getSource(), store.getDest()))
+      stores.push_back(store);
+  });
+  for (Operation *store : stores)
+    store->moveBefore(store->getBlock()->getTerminator());
+}
+
 /// What partitioning emits, such as the steps of a ring, never needs what it
 /// overwrites.
 static bool isAlwaysInPlace(Operation *op) {

@@ -12,6 +12,11 @@ namespace mlir::attn {
 SmallVector<Value> overwrite(ImplicitLocOpBuilder &builder, ValueRange values,
                              ValueRange destinations);
 
+/// Once values are computed in their destinations, moves their stores behind
+/// the other stores. Those may read an earlier state of such a value, and
+/// bufferization would refuse to overwrite it before.
+void postponeStoresInPlace(Operation *root);
+
 /// Makes a loop yield the buffers that it was given, as bufferization demands.
 void yieldInPlace(scf::ForOp loop);
 

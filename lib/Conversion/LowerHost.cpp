@@ -4,6 +4,7 @@
 
 #include "RuntimeBuilder.h"
 #include "attn/Analysis/IndexSet.h"
+#include "attn/Conversion/Constants.h"
 #include "attn/Conversion/Signature.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/abi.h"
@@ -13,7 +14,6 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/xxhash.h"
@@ -102,8 +102,7 @@ void BodyLowering::run() {
               memref::DeallocOp, memref::CopyOp, rt::ConcurrencyOp,
               rt::ConstantOp, rt::PermuteOp, rt::MatmulOp, rt::LaunchOp,
               ExchangeOp, StartOp, WaitOp>([&](auto typed) {
-          builder.setLoc(op->getLoc());
-          builder.setInsertionPoint(op);
+          builder.startOp(op);
           if (Value replacement = lower(typed))
             op->getResult(0).replaceAllUsesWith(replacement);
           op->erase();
@@ -154,22 +153,13 @@ Value BodyLowering::lower(memref::AllocOp op) {
       sizes);
 }
 
-static std::string getBytes(ElementsAttr constant) {
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant))
-    return {resource.getData().begin(), resource.getData().end()};
-  auto dense = cast<DenseElementsAttr>(constant);
-  if (dense.getElementType().isInteger(1))
-    return {dense.value_begin<bool>(), dense.value_end<bool>()};
-  return {dense.getRawData().begin(), dense.getRawData().end()};
-}
-
 Value BodyLowering::lower(rt::ConstantOp op) {
-  std::string bytes = getBytes(op.getValue());
-  Value data =
-      builder.call("attn_rt_get_constant",
-                   {call, builder.getWord(llvm::xxh3_64bits(bytes)),
-                    builder.getString(bytes), builder.getWord(bytes.size())},
-                   builder.getPointerType());
+  ConstantData constant(op.getValue());
+  Value data = builder.call("attn_rt_get_constant",
+                            {call, builder.getWord(constant.getHash()),
+                             builder.getExternal(constant.getSymbol()),
+                             builder.getWord(constant.getBytes().size())},
+                            builder.getPointerType());
   return builder.createDenseBuffer(
       op.getType(), data,
       llvm::map_to_vector(op.getType().getShape(), [&](int64_t size) -> Value {
@@ -333,6 +323,22 @@ static LogicalResult checkLowerable(Operation *op) {
   return checkSetsAreRuns(op);
 }
 
+/// Takes the structures that stand for memrefs apart again. LLVM's fast
+/// instruction selection cannot handle them.
+static void dissolveDescriptors(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](LLVM::ExtractValueOp op) {
+    SmallVector<Value> field;
+    rewriter.setInsertionPoint(op);
+    if (succeeded(rewriter.tryFold(op, field)) && !field.empty())
+      rewriter.replaceOp(op, field);
+  });
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() != 0 && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
 namespace {
 struct LowerHostPass : attn::impl::LowerHostPassBase<LowerHostPass> {
   void runOnOperation() override {
@@ -353,7 +359,8 @@ struct LowerHostPass : attn::impl::LowerHostPassBase<LowerHostPass> {
       if (isa<MeshOp, gpu::BinaryOp>(op))
         op.erase();
     if (failed(convertToLLVM(module)))
-      signalPassFailure();
+      return signalPassFailure();
+    dissolveDescriptors(module);
   }
 };
 } // namespace

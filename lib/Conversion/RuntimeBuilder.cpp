@@ -7,6 +7,7 @@
 #include "attn/abi.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -15,6 +16,13 @@ using namespace mlir::attn;
 RuntimeBuilder::RuntimeBuilder(ModuleOp module)
     : ImplicitLocOpBuilder(module.getLoc(), module.getContext()),
       module(module), symbols(module), converter(module.getContext()) {}
+
+void RuntimeBuilder::startOp(Operation *op) {
+  setLoc(op->getLoc());
+  setInsertionPoint(op);
+  for (auto [kind, address] : std::exchange(takenSlots, {}))
+    freeSlots[kind].push_back(address);
+}
 
 Value RuntimeBuilder::getWord(int64_t value) {
   return LLVM::ConstantOp::create(*this, getI64Type(), value);
@@ -34,6 +42,18 @@ Value RuntimeBuilder::getString(StringRef text) {
         /*isConstant=*/true, LLVM::Linkage::Private,
         "text." + std::to_string(strings.size()),
         getStringAttr(text.str() + '\0'), /*alignment=*/16);
+    symbols.insert(global);
+  }
+  return LLVM::AddressOfOp::create(*this, global);
+}
+
+Value RuntimeBuilder::getExternal(StringRef symbol) {
+  auto global = symbols.lookup<LLVM::GlobalOp>(symbol);
+  if (!global) {
+    OpBuilder detached(context);
+    global = LLVM::GlobalOp::create(
+        detached, getLoc(), getI8Type(),
+        /*isConstant=*/true, LLVM::Linkage::External, symbol, Attribute());
     symbols.insert(global);
   }
   return LLVM::AddressOfOp::create(*this, global);
@@ -97,12 +117,18 @@ Value RuntimeBuilder::call(StringRef name, ArrayRef<Value> words, Type result) {
 }
 
 Value RuntimeBuilder::reserveWords(int64_t count) {
-  // At the top of the function, so that a loop does not grow the stack.
-  InsertionGuard guard(*this);
-  Region *region = getInsertionBlock()->getParent();
-  setInsertionPointToStart(&region->getParentOfType<func::FuncOp>().front());
-  return LLVM::AllocaOp::create(*this, getPointerType(), getI64Type(),
-                                getWord(count));
+  auto function =
+      getInsertionBlock()->getParent()->getParentOfType<func::FuncOp>();
+  SlotKind kind{function, count};
+  SmallVector<Value> &free = freeSlots[kind];
+  if (free.empty()) {
+    // At the top of the function, so that a loop does not grow the stack.
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(&function.front());
+    free.push_back(LLVM::AllocaOp::create(*this, getPointerType(), getI64Type(),
+                                          getWord(count)));
+  }
+  return takenSlots.emplace_back(kind, free.pop_back_val()).second;
 }
 
 static Value getWordAddress(RuntimeBuilder &builder, Value base,
@@ -112,12 +138,49 @@ static Value getWordAddress(RuntimeBuilder &builder, Value base,
                              LLVM::GEPArg(static_cast<int32_t>(index)));
 }
 
+/// Takes an address and those of `words` that are no constants, and stores all.
+/// A model's layers share these functions, which keeps its code short.
+LLVM::LLVMFuncOp RuntimeBuilder::getSpillFunction(ArrayRef<Value> words) {
+  std::string name = "spill";
+  SmallVector<Type> types{getPointerType()};
+  for (Value word : words) {
+    if (std::optional<int64_t> number = getConstantIntValue(word)) {
+      name += "." + std::to_string(*number);
+      continue;
+    }
+    types.push_back(converter.convertType(word.getType()));
+    name += types.back() == getPointerType() ? ".p" : ".i";
+  }
+  if (auto known = symbols.lookup<LLVM::LLVMFuncOp>(name))
+    return known;
+
+  InsertionGuard guard(*this);
+  clearInsertionPoint();
+  auto function = LLVM::LLVMFuncOp::create(
+      *this, name,
+      LLVM::LLVMFunctionType::get(getType<LLVM::LLVMVoidType>(), types),
+      LLVM::Linkage::Private);
+  symbols.insert(function);
+  setInsertionPointToStart(function.addEntryBlock(*this));
+  unsigned parameter = 0;
+  for (auto [index, word] : llvm::enumerate(words)) {
+    std::optional<int64_t> number = getConstantIntValue(word);
+    Value stored =
+        number ? getWord(*number) : function.getArgument(++parameter);
+    LLVM::StoreOp::create(
+        *this, stored, getWordAddress(*this, function.getArgument(0), index));
+  }
+  LLVM::ReturnOp::create(*this, ValueRange());
+  return function;
+}
+
 Value RuntimeBuilder::spill(ArrayRef<Value> words) {
-  Value address = reserveWords(words.size());
-  for (auto [index, word] : llvm::enumerate(words))
-    LLVM::StoreOp::create(*this, toLLVM(word),
-                          getWordAddress(*this, address, index));
-  return address;
+  SmallVector<Value> arguments{reserveWords(words.size())};
+  for (Value word : words)
+    if (!getConstantIntValue(word))
+      arguments.push_back(toLLVM(word));
+  LLVM::CallOp::create(*this, getSpillFunction(words), arguments);
+  return arguments.front();
 }
 
 Value RuntimeBuilder::loadWord(Value address, int64_t index, Type type) {
@@ -145,7 +208,8 @@ Value RuntimeBuilder::spillView(Value buffer) {
   MemRefDescriptor descriptor(toLLVM(buffer));
   SmallVector<Value> sizes(ATTN_MAX_DIMS, getWord(0)), strides = sizes;
   for (int64_t dim : llvm::seq(type.getRank())) {
-    sizes[dim] = descriptor.size(*this, getLoc(), dim);
+    sizes[dim] = type.isDynamicDim(dim) ? descriptor.size(*this, getLoc(), dim)
+                                        : getWord(type.getDimSize(dim));
     strides[dim] = descriptor.stride(*this, getLoc(), dim);
   }
   SmallVector<Value> words{getData(buffer),

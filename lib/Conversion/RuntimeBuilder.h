@@ -16,6 +16,9 @@ class RuntimeBuilder : public ImplicitLocOpBuilder {
 public:
   explicit RuntimeBuilder(ModuleOp module);
 
+  /// Builds in front of `op` from now on, and takes back all reserved room.
+  void startOp(Operation *op);
+
   LLVM::LLVMPointerType getPointerType() {
     return LLVM::LLVMPointerType::get(context);
   }
@@ -23,6 +26,8 @@ public:
   Value getNull();
   /// The address of a constant copy of `text`, with a final zero.
   Value getString(StringRef text);
+  /// The address of data that the linker adds.
+  Value getExternal(StringRef symbol);
   /// `file:line:column` of the current location, as a string.
   Value getLocationString();
 
@@ -57,11 +62,16 @@ public:
 
 private:
   Value toLLVM(Value value);
+  LLVM::LLVMFuncOp getSpillFunction(ArrayRef<Value> words);
 
   ModuleOp module;
   SymbolTable symbols;
   HostTypeConverter converter;
   llvm::StringMap<LLVM::GlobalOp> strings;
+  /// Room on the stack, by its function and its number of words.
+  using SlotKind = std::pair<Operation *, int64_t>;
+  DenseMap<SlotKind, SmallVector<Value>> freeSlots;
+  SmallVector<std::pair<SlotKind, Value>> takenSlots;
 };
 
 } // namespace mlir::attn

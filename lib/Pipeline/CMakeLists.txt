@@ -1,4 +1,5 @@
 attn_add_library(AttnPipeline
+  LongLiterals.cpp
   Pipelines.cpp
   Source.cpp
   LINK AttnConversion AttnTransforms)

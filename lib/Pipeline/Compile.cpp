@@ -1,7 +1,7 @@
 //===- Compile.cpp - From a module to a shared library --------------------===//
 //
-// Each target gets its own copy of the host program, with its kernels, as one
-// object. A last object describes them all to the runtime.
+// Each target gets its own copy of the host program as one object, and the
+// CPU's kernels as another. A last object describes them all to the runtime.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,8 +15,11 @@
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -30,6 +33,7 @@ static LogicalResult runPasses(ModuleOp module,
 
 /// Runs the stages that are the same for every target.
 static FailureOr<LibraryInterface> prepare(ModuleOp module, StringRef prefix) {
+  hideLargeConstants(module);
   if (failed(runPasses(module, [](OpPassManager &pm) {
         ShardingPipelineOptions options;
         options.raise = true;
@@ -61,40 +65,86 @@ static Target getPlainHost() {
   return llvm::cantFail(Target::parse("cpu_baseline"));
 }
 
-static FailureOr<std::string> compileVariant(ModuleOp module,
-                                             const LibraryInterface &library,
-                                             LibraryInterface::Variant &variant,
-                                             const CompileOptions &options) {
+/// Moves the functions called `names` into a module of their own.
+static std::unique_ptr<llvm::Module>
+extractKernels(llvm::Module &host, const llvm::StringSet<> &names,
+               const Target &target) {
+  SmallPtrSet<const llvm::GlobalValue *, 16> hostCode;
+  SmallVector<llvm::Function *> kernels;
+  for (llvm::Function &function : host) {
+    if (!names.contains(function.getName())) {
+      hostCode.insert(&function);
+      continue;
+    }
+    kernels.push_back(&function);
+    function.setName(function.getName() + "." + target.name);
+    function.setLinkage(llvm::GlobalValue::ExternalLinkage);
+    function.setVisibility(llvm::GlobalValue::HiddenVisibility);
+  }
+  llvm::ValueToValueMapTy copies;
+  std::unique_ptr<llvm::Module> extracted =
+      llvm::CloneModule(host, copies, [&](const llvm::GlobalValue *global) {
+        return !hostCode.contains(global);
+      });
+  for (llvm::Function *kernel : kernels)
+    kernel->deleteBody();
+  return extracted;
+}
+
+static LogicalResult append(SmallVectorImpl<std::string> &objects,
+                            FailureOr<std::string> object) {
+  if (failed(object))
+    return failure();
+  objects.push_back(std::move(*object));
+  return success();
+}
+
+static LogicalResult compileVariant(OwningOpRef<ModuleOp> module,
+                                    const LibraryInterface &library,
+                                    LibraryInterface::Variant &variant,
+                                    const CompileOptions &options,
+                                    SmallVectorImpl<std::string> &objects) {
   const Target &target = variant.target;
-  if (failed(generateKernels(module, target, options, /*ptxOnly=*/false)))
+  Location loc = module->getLoc();
+  if (failed(generateKernels(*module, target, options, /*ptxOnly=*/false)))
     return failure();
   if (target.isGpu())
-    module.walk([&](rt::LaunchOp launch) {
+    module->walk([&](rt::LaunchOp launch) {
       variant.sharedBytes =
           std::max<int64_t>(variant.sharedBytes, launch.getScratchBytes());
     });
-  if (failed(runPasses(module, [](OpPassManager &pm) {
+  llvm::StringSet<> cpuKernels;
+  for (auto kernel : module->getOps<LLVM::LLVMFuncOp>())
+    if (!kernel.isExternal())
+      cpuKernels.insert(kernel.getName());
+  if (failed(runPasses(*module, [](OpPassManager &pm) {
         pm.addPass(createLowerHostPass());
       })))
     return failure();
 
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> host =
-      translateModuleToLLVMIR(module, llvmContext);
+      translateModuleToLLVMIR(*module, llvmContext);
   if (!host)
     return failure();
+  module = nullptr;
   for (const LibraryInterface::Function &function : library.functions) {
     llvm::Function *body =
         host->getFunction((kBodyPrefix + function.signature.name).str());
     body->setName(LibraryInterface::getBodySymbol(function, target));
     body->setVisibility(llvm::GlobalValue::HiddenVisibility);
-    // It does a little arithmetic between calls, which is not worth the time
-    // that optimising a model of many layers would take.
-    body->addFnAttr(llvm::Attribute::OptimizeNone);
-    body->addFnAttr(llvm::Attribute::NoInline);
   }
-  return generateCode(module.getLoc(), *host,
-                      target.isGpu() ? getPlainHost() : target);
+
+  if (!cpuKernels.empty() &&
+      failed(append(
+          objects, generateCode(loc, *extractKernels(*host, cpuKernels, target),
+                                target))))
+    return failure();
+  // A body does a little arithmetic between calls. Optimising that, or only
+  // allocating its registers well, takes time quadratic in a model's layers.
+  return append(objects, generateCode(loc, *host,
+                                      target.isGpu() ? getPlainHost() : target,
+                                      /*optimizes=*/false));
 }
 
 FailureOr<CompiledLibrary>
@@ -104,31 +154,26 @@ attn::compileToLibrary(ModuleOp module, const CompileOptions &options) {
     return failure();
 
   SmallVector<std::string> objects;
-  auto addObject = [&](FailureOr<std::string> object) {
-    if (succeeded(object))
-      objects.push_back(std::move(*object));
-    return LogicalResult(object);
-  };
   SmallVector<LibraryInterface::Variant> variants;
   for (const Target &target : options.targets) {
     if (&target != llvm::find(options.targets, target))
       continue;
-    OwningOpRef<ModuleOp> copy = module.clone();
     variants.push_back({target});
-    if (failed(addObject(
-            compileVariant(*copy, *library, variants.back(), options))))
+    if (failed(compileVariant(module.clone(), *library, variants.back(),
+                              options, objects)))
       return failure();
   }
 
   llvm::LLVMContext llvmContext;
   llvm::Module descriptors("descriptors", llvmContext);
   library->define(descriptors, variants);
-  if (failed(addObject(
-          generateCode(module.getLoc(), descriptors, getPlainHost()))))
+  if (failed(
+          append(objects, generateCode(module.getLoc(), descriptors,
+                                       getPlainHost(), /*optimizes=*/false))))
     return failure();
 
-  FailureOr<std::string> sharedObject =
-      linkSharedObject(module.getLoc(), objects, options.runtimeLibrary);
+  FailureOr<std::string> sharedObject = linkSharedObject(
+      module.getLoc(), objects, findConstants(module), options.runtimeLibrary);
   if (failed(sharedObject))
     return failure();
   return CompiledLibrary{std::move(*sharedObject), library->printHeader()};

@@ -2,6 +2,7 @@
 
 #include "Interface.h"
 
+#include "attn/Conversion/Constants.h"
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -24,8 +25,11 @@ static int64_t getFingerprint(func::FuncOp function) {
   llvm::raw_string_ostream os(text);
   function.print(os, OpPrintingFlags()
                          .enableDebugInfo(false)
+                         .elideLargeElementsAttrs()
                          .assumeVerified()
                          .useLocalScope());
+  for (const ConstantData &constant : findConstants(function))
+    os << constant.getHash();
   return static_cast<int64_t>(llvm::xxh3_64bits(text));
 }
 

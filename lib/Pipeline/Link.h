@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_PIPELINE_LINK_H
 #define ATTN_LIB_PIPELINE_LINK_H
 
-#include "mlir/IR/Location.h"
+#include "attn/Conversion/Constants.h"
 
 namespace mlir::attn {
 
@@ -11,6 +11,7 @@ namespace mlir::attn {
 /// for the runtime beside itself, and then where `runtimeLibrary` is now.
 FailureOr<std::string> linkSharedObject(Location loc,
                                         ArrayRef<std::string> objects,
+                                        ArrayRef<ConstantData> constants,
                                         StringRef runtimeLibrary);
 
 } // namespace mlir::attn

@@ -7,10 +7,6 @@
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/Kernel/Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Bufferization/Pipelines/Passes.h"
-#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
@@ -48,15 +44,13 @@ void attn::buildBufferPipeline(OpPassManager &pm) {
   pm.addPass(createFusePass());
   pm.addPass(createBindBuffersPass());
   pm.addPass(createBufferizePass());
-  bufferization::buildBufferDeallocationPipeline(pm);
-  pm.addNestedPass<func::FuncOp>(
-      bufferization::createOptimizeAllocationLivenessPass());
-  pm.addPass(createFreeReceivedPass());
+  pm.addPass(createSimplifyPass());
+  pm.addPass(createFreeBuffersPass());
   pm.addPass(createGeneralizeCollectivesPass());
   pm.addPass(createExpandIndexSetsPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
-  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createSimplifyPass());
   pm.addPass(createCSEPass());
 }
 

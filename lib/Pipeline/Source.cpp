@@ -2,12 +2,18 @@
 
 #include "attn/Pipeline/Source.h"
 
+#include "LongLiterals.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
 #include "llvm/Support/ConvertUTF.h"
 
 using namespace llvm;
 
-Expected<std::unique_ptr<MemoryBuffer>> mlir::attn::readSource(StringRef path) {
-  auto file = MemoryBuffer::getFileOrSTDIN(path);
+Expected<std::unique_ptr<MemoryBuffer>>
+mlir::attn::readSource(StringRef path, bool requiresNullTerminator) {
+  auto file = MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false,
+                                           requiresNullTerminator);
   if (!file)
     return createFileError(path, file.getError());
 
@@ -22,4 +28,25 @@ Expected<std::unique_ptr<MemoryBuffer>> mlir::attn::readSource(StringRef path) {
     return std::move(*file);
   }
   return MemoryBuffer::getMemBufferCopy(text, (*file)->getBufferIdentifier());
+}
+
+Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+mlir::attn::parseProgram(StringRef path, SourceMgr &sources,
+                         MLIRContext *context) {
+  auto file = readSource(path, /*requiresNullTerminator=*/false);
+  if (!file)
+    return file.takeError();
+  if (isBytecode(**file)) {
+    // Resources point into the file, and keep it only for as long as they do.
+    auto owner = std::make_shared<SourceMgr>();
+    owner->AddNewSourceBuffer(std::move(*file), SMLoc());
+    return parseSourceFile<ModuleOp>(owner, context);
+  }
+  LongLiterals literals(**file);
+  sources.AddNewSourceBuffer(literals.extract(), SMLoc());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
+      sources, ParserConfig(context, /*verifyAfterParse=*/false));
+  if (!module || failed(literals.restore(*module)) || failed(verify(*module)))
+    return nullptr;
+  return module;
 }

@@ -19,9 +19,10 @@ public:
 /// Lowers all that is inside a builtin or GPU module to the LLVM dialect.
 LogicalResult convertToLLVM(Operation *module);
 
-/// Optimises `module`, and returns its PTX or its ELF object.
+/// Returns the PTX or the ELF object of `module`.
 FailureOr<std::string> generateCode(Location loc, llvm::Module &module,
-                                    const Target &target);
+                                    const Target &target,
+                                    bool optimizes = true);
 
 } // namespace mlir::attn
 

@@ -42,11 +42,15 @@ def BufferizePass : Pass<"attn-bufferize", "ModuleOp"> {
     "rt::AttnRtDialect"];
 }
 
-def FreeReceivedPass : Pass<"attn-free-received", "ModuleOp"> {
-  let summary = "Internal: frees each result of attn.wait after its last use";
+def SimplifyPass : Pass<"attn-simplify", "ModuleOp"> {
+  let summary = "Internal: canonicalizes, in linear time inside long regions too";
+}
+
+def FreeBuffersPass : Pass<"attn-free-buffers", "ModuleOp"> {
+  let summary = "Internal: frees each buffer after its last use";
   let description = [{
-    The op does not declare them as allocations, because upstream's deallocation
-    would erase a wait whose results are unused.
+    Those are the results of `memref.alloc` and of `attn.wait`. One that leaves
+    its block is an error.
   }];
   let dependentDialects = ["memref::MemRefDialect"];
 }

@@ -12,8 +12,9 @@ attn.mesh @mesh <a = 2>
 // CHECK-SAME: memref<4x?xf32, strided<[?, ?]>, #gpu.address_space<global>>
 // CHECK: %[[X:.*]] = bufferization.to_tensor %[[IN]] restrict :
 // CHECK: %[[OUT:.*]] = attn_rt.bind 1 extents [%c8, %[[N]]] {{.*}} memref<8x?xf32,
+// CHECK: %[[RESULT:.*]] = bufferization.to_tensor %[[OUT]] restrict writable
 // CHECK: %[[Y:.*]] = attn.all_gather {{.*}} ins(%[[X]] :
-// CHECK: bufferization.materialize_in_destination %[[Y]] in restrict writable %[[OUT]]
+// CHECK: bufferization.materialize_in_destination %[[Y]] in %[[RESULT]]
 // CHECK-NEXT: return{{$}}
 func.func @main(%x: !t {attn.sharding = #attn.sharding<@mesh, [{a} zigzag, {}]>})
     -> (!t {attn.sharding = #attn.sharding<@mesh, [{}, {}]>}) {
