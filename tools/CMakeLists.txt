@@ -1,10 +1,11 @@
 add_executable(attn-opt attn-opt/attn-opt.cpp)
 attn_use_mlir(attn-opt)
-target_link_libraries(attn-opt PRIVATE AttnPipeline)
+target_link_libraries(attn-opt PRIVATE AttnPipeline AttnToolSupport)
 
-add_executable(attn-compile attn-compile/attn-compile.cpp)
+add_executable(attn-compile attn-compile/attn-compile.cpp attn-compile/Generated.cpp)
 attn_use_mlir(attn-compile)
-target_link_libraries(attn-compile PRIVATE AttnCompile AttnExplain attn_runtime ${CMAKE_DL_LIBS})
+target_link_libraries(attn-compile PRIVATE
+  AttnCompile AttnExplain AttnToolSupport attn_runtime ${CMAKE_DL_LIBS})
 
 add_executable(attn-lsp-server attn-lsp-server/attn-lsp-server.cpp)
 attn_use_mlir(attn-lsp-server)

@@ -22,7 +22,6 @@ func.func @main(
   return %out : !t
 }
 """
-EARLIER = "an earlier result"
 # It also limits each step of starting, which a loaded machine draws out.
 TIMEOUT, TIMED_OUT = "--timeout=8", "timed out after 8 s"
 
@@ -65,7 +64,7 @@ class Job:
         self.folder = folder
         self.output = folder / "results/out.npy"
         self.output.parent.mkdir()
-        self.output.write_text(EARLIER)
+        self.output.touch()
         self.commands = [self.command() for _ in range(3)]
 
     def command(self, ir=MODEL, arrays=None, target="cpu"):
@@ -130,7 +129,7 @@ class Job:
 
     def check_no_file_changed(self):
         assert list(self.output.parent.iterdir()) == [self.output]
-        assert self.output.read_text() == EARLIER
+        assert self.output.read_bytes() == b""
 
     def check_result(self):
         """Of the first rank's inputs, against all ranks in one process."""

@@ -132,5 +132,5 @@ def test_an_error_leaves_the_files_alone(output, tmp_path):
         (tmp_path / name).write_text(content)
     done = attempt(tool("attn-compile"), "model.mlir", "--explain=html", "-o", output, cwd=tmp_path)
     assert done.returncode == 1
-    assert ("is the input" if output == "model.mlir" else "does not fit") in done.stderr
+    assert ("is an input" if output == "model.mlir" else "does not fit") in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files

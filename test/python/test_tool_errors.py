@@ -85,15 +85,28 @@ def test_compile_options(refused, options, cause):
     refused(f"attn-compile {options}", cause)
 
 
-@pytest.mark.parametrize("command", ["attn-opt", "attn-compile --explain=html"])
-def test_a_full_disk(refused, command):
-    without_room = "sh", "-c", 'ulimit -f 0; exec "$@"', "sh"
-    blocked = "env", "--block-signal=XFSZ", *without_room
-    refused(f"{command} model.mlir -o old.ptx", "old.ptx", "too large", launcher=blocked)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "attn-opt model.mlir -o new",
+        "attn-compile model.mlir --explain=html -o new",
+        "attn-compile model.mlir --target=cpu -o libnew.so",
+        "attn-compile model.mlir --target=sm_86 -o libnew.so",
+        f"attn-run model.mlir --target=cpu {INPUTS} --output=a.npy --output=b.npy",
+    ],
+)
+def test_a_limit_on_the_size_of_files(refused, command):
+    refused(command, "too large", launcher=("sh", "-c", 'ulimit -f 0; exec "$@"', "sh"))
+
+
+@pytest.mark.parametrize("command", ["attn-opt", "attn-compile --explain"])
+@pytest.mark.parametrize("output", ["-", "/dev/full"])
+def test_a_full_disk(refused, command, output):
+    launcher = "sh", "-c", 'exec "$@" >/dev/full', "sh"
+    refused(f"{command} model.mlir -o {output}", "No space", launcher=launcher)
 
 
 def test_output_goes_through_a_link_and_into_a_pipe(tmp_path):
-    (tmp_path / "target").write_text("an earlier output")
     (tmp_path / "link").symlink_to("target")
     (tmp_path / "pipe").symlink_to("/proc/self/fd/1")
     succeed(tool("attn-opt"), "-o", tmp_path / "link", input=IR)

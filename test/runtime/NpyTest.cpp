@@ -92,7 +92,7 @@ TEST(Npy, NamesWhatIsWrongWithAFile) {
       {makeFile(good, "", 4), "version 4"},
       {"\x93NUMPY\2\0\xff\xff\xff\xff"s, "4294967295 bytes, beyond the limit"},
       {makeFile(makeHeader("'|O'", "(2,)")), "dtype '|O'"},
-      {makeFile(makeHeader("'|V2'", "(2,)")), "dtype '|V2'"},
+      {makeFile(makeHeader("'|V4'", "(2,)")), "dtype '|V4'"},
       {makeFile(makeHeader("'<c8'", "(2,)")), "dtype '<c8'"},
       {makeFile(makeHeader("[('a', '<f4')]", "(2,)")), "structured"},
       {makeFile(makeHeader("'<f4'", "(-2,)")), "impossible extent"},

@@ -28,7 +28,9 @@ protected:
                                  root / "lib");
     fs::copy_file(GATHER_LIBRARY, work / "gather.so");
     setCompiler("echo \"$1|$2|$3\" >&2; cp gather.so \"$4\"");
-    std::ofstream(work / "out.npy") << "an earlier result";
+    writeInput({1, 4});
+    fs::rename(work / "in.npy", work / "out.npy");
+    earlier = read("out.npy");
     writeInput({7, 4});
   }
   ~Tool() override { fs::remove_all(root); }
@@ -70,7 +72,7 @@ protected:
     SCOPED_TRACE(arguments);
     EXPECT_EQ(run(arguments), 1);
     EXPECT_THAT(log, HasSubstr("attn-run: error: " + message));
-    EXPECT_EQ(read("out.npy"), "an earlier result");
+    EXPECT_EQ(read("out.npy"), earlier);
     EXPECT_EQ(std::distance(fs::directory_iterator(work), {}), 3);
   }
 
@@ -78,7 +80,7 @@ protected:
   fs::path work = root / "work";
   std::string files = " --input=in.npy --output=out.npy";
   std::string prelude; ///< Shell commands that come before the tool.
-  std::string log;
+  std::string earlier, log;
 };
 
 } // namespace

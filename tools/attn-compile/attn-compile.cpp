@@ -1,6 +1,8 @@
 //===- attn-compile.cpp - From an IR file to a shared library -------------===//
 
-#include "attn/Conversion/Output.h"
+#include "Generated.h"
+#include "OutputFiles.h"
+#include "Signals.h"
 #include "attn/Explain/Explain.h"
 #include "attn/Pipeline/Compile.h"
 #include "attn/Pipeline/Pipelines.h"
@@ -8,8 +10,6 @@
 #include "attn/runtime.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
-#include "mlir/Parser/Parser.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
@@ -19,6 +19,8 @@
 
 using namespace mlir;
 using namespace mlir::attn;
+using ::attn::tools::OutputFiles;
+using ::attn::tools::Problem;
 namespace cl = llvm::cl;
 
 enum class Emit { Library, Ptx };
@@ -58,7 +60,8 @@ static cl::list<int64_t> decodingPlan(
     "decoding-plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
     cl::desc("Internal, for tuning: a decoding tile's rows,columns,warps"));
 
-static llvm::ExitOnError check("attn-compile: error: ");
+constexpr const char *kErrorPrefix = "attn-compile: error: ";
+static llvm::ExitOnError check(kErrorPrefix);
 
 static void require(bool condition, const Twine &message) {
   if (!condition)
@@ -108,54 +111,66 @@ static CompileOptions getOptions() {
   return options;
 }
 
-static void requireWritable(StringRef path) {
-  require(!path.empty(), "the name of the output file is empty");
-  require(!llvm::sys::fs::is_directory(path), "'" + path + "' is a folder");
-  require(!llvm::sys::fs::equivalent(path, input),
-          "'" + path + "' is the input");
+using Contents = SmallVector<std::string, 2>;
+
+/// A library comes with its header.
+static SmallVector<std::string> listOutputs(bool explains) {
+  if (explains)
+    return {output.getNumOccurrences() ? output.getValue() : "-"};
+  if (emit == Emit::Ptx)
+    return {output};
+  SmallString<64> header(output);
+  llvm::sys::path::replace_extension(header, "h");
+  require(output != "-" && header != output,
+          "'" + output + "' cannot be a library; name it like libmodel.so");
+  return {output, std::string(header)};
 }
 
-static LogicalResult compile(ModuleOp module, const CompileOptions &options) {
-  // A copy, because the linker resets all command-line options.
-  std::string path = output;
-  requireWritable(path);
+static FailureOr<Contents> compile(ModuleOp module,
+                                   const CompileOptions &options) {
+  Contents contents;
   if (emit == Emit::Ptx) {
     FailureOr<std::string> ptx = compileToPtx(module, options);
-    if (succeeded(ptx))
-      check(writeOutput(path, *ptx));
-    return ptx;
+    if (failed(ptx))
+      return failure();
+    contents.push_back(std::move(*ptx));
+    return contents;
   }
-
-  SmallString<64> header(path);
-  llvm::sys::path::replace_extension(header, "h");
-  require(path != "-" && header != path,
-          "'" + path + "' cannot be a library; name it like libmodel.so");
-  requireWritable(header);
   FailureOr<CompiledLibrary> library = compileToLibrary(module, options);
-  if (succeeded(library))
-    check(writeOutput(path, library->sharedObject,
-                      [&] { return writeOutput(header, library->header); }));
-  return library;
+  if (failed(library))
+    return failure();
+  contents.push_back(std::move(library->sharedObject));
+  contents.push_back(std::move(library->header));
+  return contents;
 }
 
-static LogicalResult writeReport(ModuleOp module) {
-  std::string path = output.getNumOccurrences() ? output.getValue() : "-";
-  requireWritable(path);
+static FailureOr<Contents> printReport(ModuleOp module) {
   FailureOr<Explanation> explanation = explain(module);
   if (failed(explanation))
     return failure();
   auto print = report == Report::Json   ? printJson
                : report == Report::Html ? printHtml
                                         : printText;
-  std::string text;
-  llvm::raw_string_ostream os(text);
+  Contents contents(1);
+  llvm::raw_string_ostream os(contents.front());
   print(*explanation, os);
-  check(writeOutput(path, text));
-  return success();
+  return contents;
+}
+
+/// Returns instead of exiting, so that the temporary files are removed.
+static int write(OutputFiles &files, const Contents &contents) {
+  std::vector<OutputFiles::Writer> writers;
+  for (const std::string &content : contents)
+    writers.emplace_back([&](std::ostream &stream) { stream << content; });
+  Problem problem = files.commit(writers);
+  if (problem)
+    llvm::errs() << kErrorPrefix << *problem << '\n';
+  return problem ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  ::attn::tools::handleSignals();
   cl::HideUnrelatedOptions(category);
   require(cl::ParseCommandLineOptions(
               argc, argv, "Compiles sharded attention\n", &llvm::errs()),
@@ -174,6 +189,10 @@ int main(int argc, char **argv) {
     require(output.getNumOccurrences(), "-o is missing; see --help");
     options = getOptions();
   }
+  OutputFiles files({input}, isGeneratedByCompiler);
+  for (const std::string &name : listOutputs(explains))
+    if (Problem problem = files.add(name))
+      check(llvm::createStringError(*problem));
 
   DialectRegistry registry;
   registerAllDialects(registry);
@@ -182,11 +201,11 @@ int main(int argc, char **argv) {
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(check(readSource(input)), SMLoc());
   SourceMgrDiagnosticHandler diagnostics(sources, &context);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module || failed(annotate(*module, mesh, shardings)) ||
-      failed(explains ? writeReport(*module) : compile(*module, options)))
+  OwningOpRef<ModuleOp> module = check(parseProgram(input, sources, &context));
+  if (!module || failed(annotate(*module, mesh, shardings)))
     return EXIT_FAILURE;
-  return EXIT_SUCCESS;
+  FailureOr<Contents> contents =
+      explains ? printReport(*module) : compile(*module, options);
+  return failed(contents) ? EXIT_FAILURE : write(files, *contents);
 }

@@ -8,12 +8,11 @@ add_library(AttnRun STATIC
   Loader.cpp
   Npy.cpp
   Options.cpp
-  OutputFiles.cpp
   ShardedCall.cpp
   Statistics.cpp
   Team.cpp)
 target_include_directories(AttnRun PUBLIC .)
-target_link_libraries(AttnRun PUBLIC attn_runtime AttnRuntimeLayout AttnRuntimeMpi)
+target_link_libraries(AttnRun PUBLIC attn_runtime AttnRuntimeLayout AttnRuntimeMpi AttnToolSupport)
 
 add_executable(attn-run attn-run.cpp)
 target_link_libraries(attn-run PRIVATE AttnRun)

@@ -1,6 +1,7 @@
 //===- Compilation.cpp - Running attn-compile -----------------------------===//
 
 #include "Compilation.h"
+#include "Signals.h"
 
 #include <csignal>
 #include <cstring>
@@ -21,6 +22,7 @@ public:
     if (!mkdtemp(path.data()))
       throw std::system_error(errno, std::generic_category(),
                               "cannot create " + path);
+    tools::removeOnSignal(path);
   }
   TemporaryFolder(const TemporaryFolder &) = delete;
   ~TemporaryFolder() {
@@ -48,7 +50,7 @@ public:
   Compiler(const Compiler &) = delete;
 
   ~Compiler() {
-    if (child && kill(child, SIGKILL) == 0)
+    if (child && kill(child, SIGTERM) == 0)
       waitpid(child, nullptr, 0);
   }
 
@@ -116,6 +118,8 @@ Library compile(Job &job, const std::string &file, const std::string &targets) {
   // A loaded library does not need its file, so the folder goes at once.
   TemporaryFolder folder;
   std::string path = folder.path + "/program.so";
+  tools::removeOnSignal(path);
+  tools::removeOnSignal(folder.path + "/program.h");
   if (job.usesMpi())
     compileOnEachHost(job, file, targets, path);
   else

@@ -88,10 +88,12 @@ static Bytes mapElements(const Bytes &input, Convert convert) {
 template <typename To>
 static Bytes roundTo(const NpyArray &array) {
   auto round = [](auto value) { return To(value); };
+  auto widen = [](auto value) { return To(value.toFloat()); };
   switch (array.elementBytes) {
   case 2:
-    return mapElements<Float16>(
-        array.data, [](Float16 value) { return To(value.toFloat()); });
+    return array.kind == NpyArray::BFloat
+               ? mapElements<BFloat16>(array.data, widen)
+               : mapElements<Float16>(array.data, widen);
   case 4:
     return mapElements<float>(array.data, round);
   case 8:
@@ -154,9 +156,9 @@ static Bytes convert(const NpyArray &array, attn_element_type type) {
 
 Tensor toTensor(NpyArray array, attn_element_type type) {
   const TypeInfo &info = typeInfos[type];
-  require((array.kind == NpyArray::Float) == (info.kind == NpyArray::Float),
-          "the file holds ", array.getTypeName(),
-          ", but the argument has type ", info.name);
+  bool isReal = array.kind == NpyArray::Float || array.kind == NpyArray::BFloat;
+  require(isReal == (info.kind == NpyArray::Float), "the file holds ",
+          array.getTypeName(), ", but the argument has type ", info.name);
   bool isSame = array.kind == info.kind && array.elementBytes == info.bytes &&
                 type != ATTN_BF16 && type != ATTN_I1;
   return {type, info.bytes, array.shape, array.isColumnMajor,

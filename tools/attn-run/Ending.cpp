@@ -1,6 +1,7 @@
 //===- Ending.cpp - Ending a process that cannot end itself ---------------===//
 
 #include "Ending.h"
+#include "Signals.h"
 
 #include <algorithm>
 #include <atomic>
@@ -58,7 +59,7 @@ struct Termination {
       listener();
     lock.unlock();
     std::this_thread::sleep_for(std::chrono::milliseconds(800));
-    std::raise(SIGTERM);
+    tools::endBySignal(SIGTERM);
   }
 
   sem_t arrival;
@@ -70,7 +71,7 @@ struct Termination {
 static std::atomic<bool> isTerminated;
 
 static void handleTermination(int) {
-  std::signal(SIGTERM, SIG_DFL);
+  std::signal(SIGTERM, tools::endBySignal);
   isTerminated = true;
   sem_post(&Termination::get().arrival);
 }

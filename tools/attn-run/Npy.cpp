@@ -18,6 +18,7 @@ std::string NpyArray::getTypeName() const {
   if (kind == Bool)
     return "bool";
   return concat(kind == Float    ? "float"
+                : kind == BFloat ? "bfloat"
                 : kind == Signed ? "int"
                                  : "uint",
                 8 * elementBytes);
@@ -101,8 +102,8 @@ private:
     if (type.find_first_of("<>|=") == 0)
       code.remove_prefix(1);
     static const std::set<std::string_view> supported = {
-        "b1", "i1", "i2", "i4", "i8", "u1", "u2",
-        "u4", "u8", "f2", "f4", "f8", "f16"};
+        "b1", "i1", "i2", "i4", "i8", "u1",  "u2",
+        "u4", "u8", "f2", "f4", "f8", "f16", "V2"};
     require(supported.contains(code), "the dtype '", type.substr(0, 20),
             "' is not a floating-point, integer or bool type");
     array.kind = NpyArray::Kind(code[0]);
@@ -186,6 +187,12 @@ void writeNpy(std::ostream &stream, const NpyArray &array) {
          << '\n';
   stream.write(reinterpret_cast<const char *>(array.data.data()),
                std::streamsize(array.data.size()));
+}
+
+bool isFromWriteNpy(std::string_view start) {
+  // NumPy ends its header in "), }".
+  std::string_view header = start.substr(0, start.find('}') + 1);
+  return header.starts_with(magic) && header.ends_with(")}");
 }
 
 } // namespace attn::run

@@ -12,7 +12,14 @@ namespace attn::run {
 
 /// An array of plain numbers, in this machine's byte order.
 struct NpyArray {
-  enum Kind : char { Bool = 'b', Signed = 'i', Unsigned = 'u', Float = 'f' };
+  /// NumPy has no bfloat16, and saves that of ml_dtypes as two raw bytes.
+  enum Kind : char {
+    Bool = 'b',
+    Signed = 'i',
+    Unsigned = 'u',
+    Float = 'f',
+    BFloat = 'V'
+  };
 
   /// Returns NumPy's name of the type, such as "float32".
   std::string getTypeName() const;
@@ -28,6 +35,9 @@ struct NpyArray {
 NpyArray readNpy(std::istream &stream);
 
 void writeNpy(std::ostream &stream, const NpyArray &array);
+
+/// Whether a file that begins with `start` is from `writeNpy`, not from NumPy.
+bool isFromWriteNpy(std::string_view start);
 
 } // namespace attn::run
 

@@ -4,13 +4,28 @@
 #include "Loader.h"
 #include "OutputFiles.h"
 #include "ShardedCall.h"
+#include "Signals.h"
 #include "Statistics.h"
 
 #include <algorithm>
-#include <csignal>
+#include <fstream>
 #include <iostream>
 
 using namespace attn::run;
+using attn::tools::OutputFiles;
+
+static void requireNo(const attn::tools::Problem &problem) {
+  require(!problem, problem.value_or(""));
+}
+
+/// Whether `path` holds a result or statistics from an earlier run.
+static bool isGenerated(const std::filesystem::path &path) {
+  std::string start(512, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return isFromWriteNpy(start) ||
+         (start.starts_with(R"({"seconds": )") &&
+          start.find(",\n \"ranks\": [") != start.npos);
+}
 
 /// Returns what writes each result, and then the statistics.
 static std::vector<OutputFiles::Writer>
@@ -48,7 +63,11 @@ static void run(Job &job, const Options &options) {
     names.push_back(options.statistics);
   if (job.getProcess() != 0)
     names.clear();
-  OutputFiles outputs(names);
+  std::vector<std::string> sources = options.inputs;
+  sources.push_back(options.file);
+  OutputFiles outputs(sources, isGenerated);
+  for (const std::string &name : names)
+    requireNo(outputs.add(name));
 
   job.requireSame(concat(options.repeat), "--repeat");
   LoadedProgram program = loadProgram(job, options);
@@ -64,13 +83,11 @@ static void run(Job &job, const Options &options) {
   });
   // No file is written while a rank may still fail.
   job.finish();
-  outputs.commit(writers);
+  requireNo(outputs.commit(writers));
 }
 
 int main(int argc, char **argv) {
-  // A failed write is then an error like any other, which cleans up.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  attn::tools::handleSignals();
   Job job;
   try {
     Options options = Options::parse({argv + 1, argv + argc});
