@@ -227,6 +227,16 @@ static void dropResults(scf::IndexSwitchOp choice) {
   choice.erase();
 }
 
+/// Gives each use of a tensor that nothing may write a tensor of its own.
+/// Bufferization compares all uses of one, and every layer may read an
+/// argument.
+static void separateUses(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  OpBuilder builder(op);
+  while (tensor.hasNUsesOrMore(2))
+    tensor.use_begin()->set(builder.clone(*op)->getResult(0));
+}
+
 LogicalResult Binder::run() {
   Operation *exit = body.getTerminator();
   auto choice =
@@ -282,6 +292,8 @@ LogicalResult Binder::run() {
     body.getArgument(index).replaceAllUsesWith(tensor);
     if (result)
       destinations[*result] = tensor;
+    else
+      separateUses(tensor);
   }
   Value number = microBatch.value_or(rank.like(0));
   body.walk([&](MicroBatchOp op) {

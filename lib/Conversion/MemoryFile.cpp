@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <sys/mman.h>
@@ -18,7 +19,7 @@ MemoryFile::~MemoryFile() {
 }
 
 LogicalResult MemoryFile::create(StringRef content) {
-  descriptor = memfd_create("attn", /*flags=*/0);
+  descriptor = memfd_create("attn", MFD_CLOEXEC);
   std::error_code error = llvm::errnoAsErrorCode();
   if (descriptor >= 0) {
     llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/false);
@@ -40,5 +41,5 @@ FailureOr<std::string> MemoryFile::read() const {
 }
 
 std::string MemoryFile::getPath(int descriptor) {
-  return "/proc/self/fd/" + std::to_string(descriptor);
+  return llvm::formatv("/proc/{0}/fd/{1}", getpid(), descriptor);
 }

@@ -98,3 +98,25 @@ def test_slices_that_drop_dimensions():
         expected[box] *= -1
         np.testing.assert_array_equal(part, expected[box].reshape(shape), strict=True)
         np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize(("update", "compute"), UPDATES.values(), ids=UPDATES)
+@pytest.mark.parametrize("names", [("new", "old"), ("old", "new")])
+def test_a_loop_yields_the_destination_of_an_op_too(update, compute, names):
+    ir = f"""{TYPES}func.func @main(%x: !t, %row: !row) -> (!t, !t) {{
+        %zero = arith.constant 0 : index
+        %one = arith.constant 1 : index
+        %two = arith.constant 2 : index
+        %y:2 = scf.for %step = %zero to %two step %one iter_args(%p = %x, %q = %x) -> (!t, !t) {{
+          %old = arith.addf %p, %q : !t
+          {update}
+          scf.yield %{", %".join(names)} : !t, !t
+        }}
+        return %y#0, %y#1 : !t, !t
+    }}"""
+    values = {"old": X, "new": X}
+    for _ in range(2):
+        old = values["old"] + values["new"]
+        values = {"old": old, "new": compute(old)}
+    results = attnc.load(compile_library(ir, "cpu"))(X, ROW)
+    np.testing.assert_array_equal(results, [values[name] for name in names])

@@ -24,7 +24,8 @@ def BindBuffersPass : Pass<"attn-bind-buffers", "ModuleOp"> {
     Needs partitioned functions. Afterwards a function takes only its dynamic
     extents and returns nothing: each tensor argument is an `attn_rt.bind`, and
     each result is materialized in one. Micro-batches become a loop over
-    subviews. `-attn-bufferize` comes next.
+    subviews. `-attn-bufferize` must come next: until then those stores look like
+    dead ops.
   }];
   let dependentDialects = [
     "arith::ArithDialect", "bufferization::BufferizationDialect",
