@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the runtime and attn-run with sanitizers, in folders of their own inside
 # the build folder, and runs their tests. It needs that build's attn-gpu-sim.
+# The argument `compiler` does the same for the compiler.
 
 source "$(dirname "$0")/common.sh"
 
@@ -26,7 +27,26 @@ sanitize() {
   wait $!
 }
 
+sanitize_compiler() {
+  local folder=$ATTN_BUILD_DIR/sanitize-compiler
+  ATTN_BUILD_DIR=$folder scripts/build.sh attn-opt attn-compile attn-run -- \
+    -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only"
+  # libMLIR.so is not instrumented, so it would not unpoison what the inline parts of
+  # its allocators poison. A report must not pass for an expected exit status of 1.
+  export ASAN_OPTIONS=allow_user_poisoning=0:abort_on_error=1
+  export UBSAN_OPTIONS=$UBSAN_OPTIONS:abort_on_error=1
+  # A stock mlir-opt cannot load an instrumented plugin.
+  LIT_FILTER_OUT=plugin ctest --test-dir "$folder" --tests-regex '^lit$' --output-on-failure --no-tests=error
+  ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
+    test/python/test_upstream_properties.py -k 'cpu' --property-cases=50
+}
+
 (($#)) || set -- address,undefined thread
 for sanitizers; do
-  sanitize "$sanitizers"
+  if [[ $sanitizers == compiler ]]; then
+    sanitize_compiler
+  else
+    sanitize "$sanitizers"
+  fi
 done

@@ -8,6 +8,9 @@ scripts/install.sh --dev
 scripts/build.sh
 ctest --test-dir "$ATTN_BUILD_DIR" --parallel "$(nproc)" --output-on-failure --no-tests=error
 scripts/sanitize.sh
+if [[ " $* " == *" --full "* ]]; then
+  scripts/sanitize.sh compiler
+fi
 # NumPy's and PyTorch's idle threads would spin on the cores of the other tests.
 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
   .venv/bin/pytest --numprocesses="$(nproc)" --dist=worksteal "$@"
