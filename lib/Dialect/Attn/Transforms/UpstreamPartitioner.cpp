@@ -133,8 +133,8 @@ Shard UpstreamPartitioner::fetch(size_t tensor) {
         !(structured &&
           structured.isInitTensor(filling.getDpsInitOperand(tensor - first))) &&
         (!structured ||
-         structured.getIndexingMapsArray()
-             .end()[tensor - first - inits]
+         structured
+             .getMatchingIndexingMap(filling.getDpsInitOperand(tensor - first))
              .isProjectedPermutation(/*allowZeroInResults=*/false)))
       return builder.createEmpty(results[tensor - first]);
   }
