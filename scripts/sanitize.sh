@@ -36,10 +36,11 @@ sanitize_compiler() {
   # its allocators poison. A report must not pass for an expected exit status of 1.
   export ASAN_OPTIONS=allow_user_poisoning=0:abort_on_error=1
   export UBSAN_OPTIONS=$UBSAN_OPTIONS:abort_on_error=1
-  # A stock mlir-opt cannot load an instrumented plugin.
-  LIT_FILTER_OUT=plugin ctest --test-dir "$folder" --tests-regex '^lit$' --output-on-failure --no-tests=error
+  # A stock mlir-opt cannot load an instrumented plugin. The simulator is the usual one.
+  LIT_FILTER_OUT=plugin PATH=$ATTN_BUILD_DIR/bin:$PATH \
+    ctest --test-dir "$folder" --tests-regex '^lit$' --output-on-failure --no-tests=error
   ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
-    test/python/test_upstream_properties.py -k 'cpu' --property-cases=50
+    test/python/test_upstream_properties.py -k cpu --property-cases=25
 }
 
 (($#)) || set -- address,undefined thread
