@@ -29,9 +29,10 @@ sanitize() {
 
 sanitize_compiler() {
   local folder=$ATTN_BUILD_DIR/sanitize-compiler
+  # The check of a callee's type reads the bytes before it, which a kernel may not have.
+  local flags="-fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all"
   ATTN_BUILD_DIR=$folder scripts/build.sh attn-opt attn-compile attn-run -- \
-    -DCMAKE_BUILD_TYPE=None \
-    -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only"
+    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$flags -gline-tables-only"
   # libMLIR.so is not instrumented, so it would not unpoison what the inline parts of
   # its allocators poison. A report must not pass for an expected exit status of 1.
   export ASAN_OPTIONS=allow_user_poisoning=0:abort_on_error=1
@@ -39,7 +40,9 @@ sanitize_compiler() {
   # A stock mlir-opt cannot load an instrumented plugin. The simulator is the usual one.
   LIT_FILTER_OUT=plugin PATH=$ATTN_BUILD_DIR/bin:$PATH \
     ctest --test-dir "$folder" --tests-regex '^lit$' --output-on-failure --no-tests=error
-  ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
+  # ASan's dlopen does not search where the runtime would.
+  LD_LIBRARY_PATH=$(sed -n 's/^ATTN_OPENBLAS_DIR:[A-Z]*=//p' "$folder/CMakeCache.txt")/lib \
+    ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
     test/python/test_upstream_properties.py -k cpu --property-cases=25
 }
 
