@@ -94,6 +94,12 @@ install_python_packages() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   echo "Bringing .venv up to date"
   .venv/bin/pip install --quiet --disable-pip-version-check "${lists[@]}"
+  local newest=requirements-transformers-newest.txt folder=.venv/transformers-newest
+  if [[ $dev ]] && ! cmp -s "$newest" "$folder/$newest"; then
+    rm -rf "$folder"
+    .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --target "$folder" -r "$newest"
+    cp "$newest" "$folder"
+  fi
 }
 
 if [[ ${MLIR_DIR:-} && ! -e $MLIR_DIR/MLIRConfig.cmake ]]; then

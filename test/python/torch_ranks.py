@@ -12,6 +12,8 @@ import torch._inductor.config
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.experimental import context_parallel
+from torch.distributed.tensor.experimental._attention import context_parallel_unshard
 from torch.utils.checkpoint import checkpoint
 from torch_checks import (
     assert_near,
@@ -68,6 +70,28 @@ def other_placements_are_resharded(mesh):
     assert_near(out.full_tensor(), plain_attention(q, k, v)[0])
 
 
+def dtensors_of_any_rank(mesh):
+    # Some splits are uneven, and some leave a rank nothing.
+    for shape in (9, 16), (3, 9, 16), (3, 2, 3, 9, 16), (2, 1, 3, 2, 9, 16):
+        for dim in range(len(shape)):
+            inputs, (bias,) = draw(shape, shape, shape), draw((*shape[:-1], 9))
+            shards = [distribute(x, mesh, [Shard(dim)]) for x in (*inputs, bias)]
+            out = attention(*shards)
+            assert dim == len(shape) - 1 or out.placements == (Shard(dim),)
+            exact = torch.nn.functional.scaled_dot_product_attention(*inputs, bias)
+            assert_same_function([out.full_tensor()], [exact], [*inputs, bias])
+
+
+def inside_context_parallel(mesh):
+    inputs = draw_qkv(queries=16)
+    parts = [x.detach().clone() for x in inputs]
+    with context_parallel(mesh, buffers=parts, buffer_seq_dims=[2] * 3):
+        (out,) = context_parallel_unshard(mesh, [attention(*parts, is_causal=True)], [2])
+    exact = plain_attention(*inputs, is_causal=True)[0]
+    assert_near(out, exact)
+    assert_near(attention(*inputs, is_causal=True), exact)
+
+
 def compiled_dtensors(mesh):
     compiled = torch.compile(attention, fullgraph=True, backend="aot_eager")
     check_dtensors(mesh, draw_qkv(queries=20), [[Shard(2)]] * 3, compiled, is_causal=True)
@@ -118,7 +142,7 @@ def batches(mesh):
     positions = torch.tensor([[0, 1, 2, 0, 1, 0, 1], [0, 0, 0, 1, 2, 0, 1]], device=DEVICE)
     batch = {"input_ids": tokens, "labels": tokens, "position_ids": positions}
     batch["attention_mask"] = (tokens < 17) | (tokens > 18)
-    owners = {"zigzag": "0011110", "striped 2": "0011001", "weights [0, 1]": "1111111"}
+    owners = {"zigzag": "0011110", "striped 2": "0011001", "weights [1, 6]": "0111111"}
     for layout, owner in owners.items():
         own = split_batch(batch, mesh, layout)
         mine = [int(each) == dist.get_rank() for each in owner]
@@ -220,8 +244,6 @@ def transformers_model_on_shards(mesh):
     model.set_attn_implementation("attnc")
     own = split_batch(batch, mesh, "zigzag")
     assert_near(restore_sequence(model(**own).logits, mesh, "zigzag", seq_len=21), exact)
-    with pytest.raises(ValueError, match="only one reached"):
-        model(own["input_ids"], own["attention_mask"], own["position_ids"])
 
 
 def nested_splits(mesh):
@@ -258,6 +280,8 @@ CHECKS = {
         split_heads_that_cut_a_group,
         split_sequence_with_whole_clauses,
         other_placements_are_resharded,
+        dtensors_of_any_rank,
+        inside_context_parallel,
         compiled_dtensors,
         zigzag_shards,
         dropout_with_unequal_generators,

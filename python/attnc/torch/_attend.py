@@ -10,7 +10,14 @@ from torch.distributed.tensor import DTensor
 from torch.utils.checkpoint import checkpoint
 
 from . import _operands
-from ._distributed import Parallel, like_queries, localize
+from ._context_parallel import follow_context_parallel, is_in_context_parallel
+from ._distributed import (
+    Parallel,
+    gather_inner_batches,
+    like_queries,
+    localize,
+    split_inner_batches,
+)
 from ._operands import Operands
 from ._ops import IS_COUNTED, attention
 from ._peers import find_peers, register_mesh
@@ -54,6 +61,8 @@ def attend(
     operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
     """`parallel` is None if the caller says nothing about ranks."""
+    if is_in_context_parallel():
+        parallel = follow_context_parallel(operands, parallel or Parallel())
     try:
         return _attend(operands, enable_gqa, variant, parallel)
     except BaseException as error:
@@ -80,6 +89,8 @@ def _attend(
     device_type = "cuda" if q.is_cuda else "cpu"
     if torch.is_autocast_enabled(device_type):
         operands = _operands.autocast(operands, torch.get_autocast_dtype(device_type))
+    if isinstance(q, DTensor):
+        operands = gather_inner_batches(operands)
     fitted, leading = _operands.fit(_operands.convert(operands), enable_gqa)
     out, lse = _attend_on_ranks(fitted, variant, parallel)
     if leading is not None:
@@ -88,6 +99,8 @@ def _attend(
             (out if v.size(-1) else out[..., :0]).reshape(*rows, v.size(-1)),
             lse.reshape(rows),
         )
+        if isinstance(q, DTensor) and q.dim() == out.dim() > 4:
+            out, lse = split_inner_batches(out, q), split_inner_batches(lse, q)
     return out if fitted.q is operands.q else out.to(operands.q.dtype), lse
 
 
@@ -127,17 +140,18 @@ def _draw_seed(q: Tensor) -> Tensor:
 def _call_op(
     operands: Operands, variant: Variant, sharding: str, whole: list[int]
 ) -> tuple[Tensor, Tensor]:
-    q, k, v, mask, sinks, query_ids, key_ids = operands
+    q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
     causal, scale, bottom_right, window, dilation, softcap, dropout = variant
     if not 0 <= dropout <= 1:
         raise RuntimeError(f"dropout_p must be between 0 and 1, but is {dropout}")
     inputs: list[Any] = [q, k, v, causal, scale, mask, sinks]
     # What is left out takes its default, and costs no time.
     is_plain = window is None and dilation is None and softcap is None and query_ids is None
-    if not is_plain or bottom_right or dropout or sharding:
+    if not is_plain or bottom_right or dropout or sharding or key_lengths is not None:
         seed = _draw_seed(q) if 0 < dropout < 1 else None
         inputs += [_operands.narrow_ids(query_ids), _operands.narrow_ids(key_ids), seed]
         inputs += [bottom_right, _list_window(window), _list_dilation(dilation), softcap]
         inputs += [0.0 if seed is None else dropout, sharding, whole]
+        inputs += [_operands.narrow_ids(key_lengths, "key_lengths")]
     out, lse = attention(*inputs)
     return out * 0 if dropout == 1 else out, lse

@@ -17,6 +17,7 @@ class _Keywords(TypedDict, total=False):
     window: Window | None
     bottom_right: bool
     documents: Documents | None
+    key_lengths: Tensor | None
     dilation: Dilation | None
     softcap: float | None
     sinks: Tensor | None
@@ -71,6 +72,7 @@ def scaled_dot_product_attention(
     window: Window | None = None,
     bottom_right: bool = False,
     documents: Documents | None = None,
+    key_lengths: Tensor | None = None,
     dilation: Dilation | None = None,
     softcap: float | None = None,
     sinks: Tensor | None = None,
@@ -88,6 +90,7 @@ def scaled_dot_product_attention(
         bottom_right: aligns `is_causal` and `window` to the last key, as after a cache.
         documents: integer ids `[..., L]`, or a pair for the queries and the keys. A query sees
             the keys with its id, and a negative id is padding.
+        key_lengths: for each batch entry, how many of the keys exist. `bottom_right` aligns to it.
         dilation: LongNet's branches, as `(segment, rate)` pairs.
         softcap: scores become `softcap * tanh(score / softcap)`.
         sinks: one more logit for each head, `[H]`, that has no value.
@@ -101,7 +104,8 @@ def scaled_dot_product_attention(
     """
     is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
     is_plain = window is None and dilation is None and softcap is None and not bottom_right
-    if is_alone and is_plain and documents is None and sinks is None and not dropout_p:
+    has_clauses = documents is not None or key_lengths is not None or sinks is not None
+    if is_alone and is_plain and not has_clauses and not dropout_p:
         results = try_shortcut(query, key, value, attn_mask, enable_gqa, is_causal, scale)
         if results is not None:
             return results if return_lse else results[0]
@@ -110,7 +114,7 @@ def scaled_dot_product_attention(
             raise ValueError("a CausalBias and is_causal exclude each other")
         bottom_right = attn_mask.variant == CausalVariant.LOWER_RIGHT
         attn_mask, is_causal = None, True
-    operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
+    operands = Operands(query, key, value, attn_mask, sinks, *pair(documents), key_lengths)
     variant = Variant(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
     parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
     out, lse = attend(operands, enable_gqa, variant, parallel)

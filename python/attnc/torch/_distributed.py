@@ -59,7 +59,7 @@ class Local(NamedTuple):
 
 def _names(operands: Operands) -> list[str]:
     is_allow = operands.mask is not None and operands.mask.dtype == torch.bool
-    return ["q", "k", "v", "allow" if is_allow else "bias", "sinks", "query_ids", "key_ids"]
+    return ["q", "k", "v", "allow" if is_allow else "bias", *Operands._fields[4:]]
 
 
 def _share_gradient(x: Tensor, ranks: int) -> Tensor:
@@ -80,7 +80,7 @@ def _from_shards(operands: Operands, mesh: DeviceMesh, parallel: Parallel) -> Lo
         whole += [mask.size(0), mask.size(1), lengths[0], mask.size(3)]
     if sinks is not None and sinks.requires_grad:
         sinks = _share_gradient(sinks, mesh.size())
-    dims = [SEQUENCE] * 4 + [None, 1, 1]
+    dims = [SEQUENCE] * 4 + [None, 1, 1, None]
     stored = {name: [dim] * mesh.ndim for name, dim in zip(_names(operands), dims, strict=True)}
     sharding = encode(mesh, stored, layout, None, layout, parallel.strategy)
     return Local(Operands(*operands[:3], mask, sinks, *operands[5:]), sharding, whole)
@@ -108,6 +108,28 @@ def _supported_dims(x: DTensor, has_head_size: bool) -> list[int | None]:
 
 def _placements(dims: Dims) -> list[Placement]:
     return [Replicate() if dim is None else Shard(dim) for dim in dims]
+
+
+def gather_inner_batches(operands: Operands) -> Operands:
+    """DTensor folds several batch dimensions into one only if the first alone is split, evenly."""
+    batch_dims = max(x.dim() for x in operands[:3]) - 3
+    if batch_dims < 2:
+        return operands
+
+    def gather(x: Any, other_dims: int) -> Any:
+        if not isinstance(x, DTensor):
+            return x
+        dims, own = [_dim_of(each, x) for each in x.placements], x.dim() - other_dims
+        parts = math.prod([x.device_mesh.size(axis) for axis, dim in enumerate(dims) if dim == 0])
+        first = 1 if own == batch_dims and x.size(0) % parts == 0 else 0
+        kept = [None if dim is not None and first <= dim < own else dim for dim in dims]
+        if _placements(kept) == list(x.placements):
+            return x
+        # After an uneven split, the gathered part has gaps that DTensor's `reshape` cannot see.
+        gathered = x.redistribute(placements=_placements(kept))
+        return gathered.clone(memory_format=torch.contiguous_format)
+
+    return Operands(*map(gather, operands, (3, 3, 3, 3, 1, 1, 1, 0)))
 
 
 def _from_dtensors(operands: Operands, parallel: Parallel) -> Local:
@@ -144,7 +166,15 @@ def like_queries(result: Tensor, q: DTensor) -> DTensor:
     whole = DTensor.from_local(
         result, q.device_mesh, placements, shape=shape, stride=tuple(strides)
     )
-    wanted = _placements(
-        [dim if dim != 3 else None for dim in (_dim_of(p, q) for p in q.placements)]
-    )
-    return whole if wanted == placements else whole.redistribute(placements=wanted)
+    return _split_like(whole, q)
+
+
+def split_inner_batches(result: Any, q: DTensor) -> DTensor:
+    # The product closes the gaps in a gathered gradient, as the copy does for the operands.
+    return _split_like(result * 1, q)
+
+
+def _split_like(result: DTensor, q: DTensor) -> DTensor:
+    dims = [_dim_of(placement, q) for placement in q.placements]
+    wanted = _placements([dim if dim != q.dim() - 1 else None for dim in dims])
+    return result if wanted == list(result.placements) else result.redistribute(placements=wanted)

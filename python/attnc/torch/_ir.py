@@ -21,6 +21,7 @@ _CLAUSES = {
     "bias": ["bias"],
     "allow": ["allow"],
     "segments": ["query_ids", "key_ids"],
+    "key_lengths": ["key_lengths"],
     "sinks": ["sinks"],
     "seed": ["seed"],
     "dlse": ["dlse"],
@@ -79,6 +80,7 @@ class Signature(NamedTuple):
             "lse": (batch, self.heads, queries),
             "query_ids": (batch, queries),
             "key_ids": (batch, keys),
+            "key_lengths": (batch,),
             "sinks": (self.heads,),
             "seed": (),
         }[primal(name)]
@@ -89,6 +91,7 @@ class Signature(NamedTuple):
             "allow": torch.bool,
             "query_ids": torch.int32,
             "key_ids": torch.int32,
+            "key_lengths": torch.int32,
             "sinks": torch.float32,
             "seed": torch.int64,
         }.get(primal(name), self.dtype)

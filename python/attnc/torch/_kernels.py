@@ -73,6 +73,7 @@ def prepare(
     dropout: float = 0.0,
     sharding: str = "",
     whole: Sequence[int] = (),
+    key_lengths: Tensor | None = None,
 ) -> tuple[Plan, list[Tensor]]:
     """Returns what to launch, and on which tensors."""
     tensors = {"q": q, "k": k, "v": v, **saved}
@@ -87,6 +88,8 @@ def prepare(
         raise ValueError("query_ids and key_ids must both be given if one is")
     if query_ids is not None and key_ids is not None:
         tensors["query_ids"], tensors["key_ids"] = query_ids, key_ids
+    if key_lengths is not None:
+        tensors["key_lengths"] = key_lengths
     if seed is not None:
         tensors["seed"] = seed
     deterministic = bool(saved) and q.is_cuda and torch.are_deterministic_algorithms_enabled()

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 _FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+_Optional = TypeVar("_Optional", Tensor, Tensor | None)
 
 
 class Operands(NamedTuple):
@@ -18,6 +19,7 @@ class Operands(NamedTuple):
     sinks: Tensor | None
     query_ids: Tensor | None
     key_ids: Tensor | None
+    key_lengths: Tensor | None = None
 
 
 def autocast(operands: Operands, dtype: torch.dtype) -> Operands:
@@ -29,7 +31,7 @@ def autocast(operands: Operands, dtype: torch.dtype) -> Operands:
 
 
 def convert(operands: Operands) -> Operands:
-    q, k, v, mask, sinks, query_ids, key_ids = operands
+    q, k, v, mask, sinks, query_ids, key_ids, _ = operands
     if (query_ids is None) != (key_ids is None):
         raise ValueError("documents is a pair with a None; give the ids of both queries and keys")
     if not q.dtype == k.dtype == v.dtype in _FLOATS:
@@ -45,18 +47,18 @@ def convert(operands: Operands) -> Operands:
         q, k, v, mask = q.to(wider), k.to(wider), v.to(wider), mask.to(wider)
     elif sinks is None:
         return operands
-    return Operands(q, k, v, mask, None if sinks is None else sinks.float(), query_ids, key_ids)
+    return Operands(q, k, v, mask, None if sinks is None else sinks.float(), *operands[5:])
 
 
-def narrow_ids(ids: Tensor | None) -> Tensor | None:
+def narrow_ids(ids: _Optional, name: str = "documents") -> _Optional:
     if ids is None or ids.dtype == torch.int32:
         return ids
     # Padding is a negative id, which an unsigned type would have turned into a document.
     if ids.dtype not in (torch.int8, torch.int16, torch.int64):
-        raise RuntimeError(f"documents must be signed integers, but are {ids.dtype}")
+        raise RuntimeError(f"{name} must be signed integers, but are {ids.dtype}")
     narrow = ids.to(torch.int32)
     if ids.dtype.itemsize > 4:
-        torch._assert_async((narrow == ids).all(), "the ids of documents must fit in 32 bits")
+        torch._assert_async((narrow == ids).all(), f"{name} must fit in 32 bits")
     return narrow
 
 
@@ -65,9 +67,9 @@ def fit(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] |
 
     Also returns the dimensions that the result has before its rows, or None if they are the op's.
     """
-    q, k, v, mask, sinks, query_ids, key_ids = operands
+    q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
     if _are_fit(q.shape, k.shape, v.shape, enable_gqa):
-        if mask is None and query_ids is None:
+        if mask is None and query_ids is None and key_lengths is None:
             return operands, None
         leading, has_heads, restored = q.shape[:2], True, None
     else:
@@ -87,7 +89,9 @@ def fit(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] |
     if query_ids is not None and key_ids is not None:
         query_ids = _fold(query_ids, batch, query_ids.shape[-1:])
         key_ids = _fold(key_ids, batch, key_ids.shape[-1:])
-    return Operands(q, k, v, mask, sinks, query_ids, key_ids), restored
+    if key_lengths is not None:
+        key_lengths = _fold(key_lengths, batch, ())
+    return Operands(q, k, v, mask, sinks, query_ids, key_ids, key_lengths), restored
 
 
 def _are_fit(q: torch.Size, k: torch.Size, v: torch.Size, enable_gqa: bool) -> bool:

@@ -17,7 +17,8 @@ _INPUTS = (
     "Tensor query, Tensor key, Tensor value, bool causal=False, float? scale=None, "
     "Tensor? mask=None, Tensor? sinks=None, Tensor? query_ids=None, Tensor? key_ids=None, "
     "Tensor? seed=None, bool bottom_right=False, int[] window=[], int[] dilation=[], "
-    'float? softcap=None, float dropout=0., str sharding="", SymInt[] whole=[]'
+    'float? softcap=None, float dropout=0., str sharding="", SymInt[] whole=[], '
+    "Tensor? key_lengths=None"
 )
 # Marks an exception whose call has been counted as skipped.
 IS_COUNTED = "attnc_is_counted"
@@ -29,14 +30,14 @@ class AttentionFunction(torch.autograd.Function):
     def forward(ctx: Any, run: Callable[..., Any], *inputs: Any) -> Any:
         results = run(*inputs)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*results, *inputs[:3], *inputs[5:10])
-        ctx.constants = inputs[3:5], inputs[10:]
+        ctx.save_for_backward(*results, *inputs[:3], *inputs[5:10], *inputs[17:])
+        ctx.constants = inputs[3:5], inputs[10:17]
         return results
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor | None) -> Any:
         (dout, dlse), (out, lse, *tensors) = incoming, ctx.saved_tensors
-        inputs = *tensors[:3], *ctx.constants[0], *tensors[3:], *ctx.constants[1]
+        inputs = *tensors[:3], *ctx.constants[0], *tensors[3:8], *ctx.constants[1], *tensors[8:]
         wanted = list(map(bool, _kernels.differentiable(ctx.needs_input_grad[1:])))
         dout = torch.zeros_like(out) if dout is None else dout
         gradients = iter(attention_backward(wanted, dout, dlse, out, lse, *inputs))

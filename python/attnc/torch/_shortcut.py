@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from . import _kernels, _operands
+from ._context_parallel import is_in_context_parallel
 from ._launch import launch_alone, list_strides
 from ._operands import Operands
 from ._ops import AttentionFunction
@@ -56,6 +57,7 @@ def _is_observed() -> bool:
         or _internals._is_torch_function_mode_enabled()
         or _internals._autograd._profiler_enabled()
         or forward_ad._current_level >= 0
+        or is_in_context_parallel()
     )
 
 

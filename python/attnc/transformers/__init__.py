@@ -3,10 +3,17 @@
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from ._attention import attention
+from ._check import check_split
+from ._loading import watch_loading
+from ._mask_functions import label_mask_functions
 from ._masks import make_mask
+from ._support import NAME
+from ._trainer import split_trainer
 
-AttentionInterface.register("attnc", attention)
+AttentionInterface.register(NAME, attention)
 # Without a mask function of the same name, Transformers would pass no mask at all.
-AttentionMaskInterface.register("attnc", make_mask)
+AttentionMaskInterface.register(NAME, make_mask)
+label_mask_functions()
+watch_loading()
 
-__all__: list[str] = []
+__all__ = ["check_split", "split_trainer"]

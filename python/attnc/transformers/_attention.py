@@ -7,23 +7,73 @@ import torch
 from torch import Tensor
 
 from ..torch import scaled_dot_product_attention
-from ._masks import Conditions
+from ..torch._documents import STATED_BOUNDARIES, find_documents
+from ._call import Split, current
+from ._conditions import Conditions, Keywords
+from ._support import refuse
 
-# With these, a model leaves it to the attention to select keys.
-_SPARSE_KEYWORDS = "indices", "block_indices"
+# Keywords that may hold tensors. The layers pass on all that their model was called with.
+_KNOWN = frozenset(
+    {
+        *("position_bias", "s_aux", "softcap"),
+        *(*STATED_BOUNDARIES, "max_length_q", "max_length_k"),
+        # These have had their effect elsewhere.
+        *("position_ids", "position_embeddings", "cache_position", "encoder_hidden_states"),
+        *("token_type_ids", "mm_token_type_ids", "image_grid_thw", "video_grid_thw", "image_sizes"),
+        *("labels", "shift_labels", "num_items_in_batch", "logits_to_keep"),
+    }
+)
 
 
-def _documents_from(boundaries: Tensor, states: Tensor) -> Tensor:
-    """`boundaries` count through all rows of the batch, as for FlashAttention."""
-    batch, _, length, _ = states.shape
-    tokens = torch.arange(batch * length, device=states.device).view(batch, length)
-    return torch.bucketize(tokens, boundaries.to(tokens), right=True, out_int32=True)
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(_holds_tensor(each) for each in value)
+    if isinstance(value, dict):
+        return any(_holds_tensor(each) for each in value.values())
+    return isinstance(value, Tensor | Conditions)
 
 
 def _add_bias(mask: Tensor | None, bias: Tensor | None) -> Tensor | None:
     if mask is None or bias is None:
         return bias if mask is None else mask
     return torch.where(mask, bias, -torch.inf) if mask.dtype == torch.bool else mask + bias
+
+
+def _follow_conditions(mask: Conditions, shape: torch.Size) -> tuple[Tensor | None, Keywords]:
+    if mask.dense is not None:
+        return mask.dense, Keywords()
+    # A tensor could also be broadcast.
+    if mask.keywords is None or (mask.shape != shape and not mask.keywords.is_empty()):
+        return mask.list_pairs(), Keywords()
+    return None, mask.keywords
+
+
+def _follow_tensor(
+    mask: Tensor | None, is_causal: bool, shape: torch.Size, device: torch.device, options: Any
+) -> Keywords:
+    # PyTorch's attention reads a missing mask in this way.
+    keywords = Keywords(is_causal=is_causal and mask is None and shape[2] > 1)
+    stated = {name: options[name] for name in STATED_BOUNDARIES if options.get(name) is not None}
+    if stated:
+        is_token = torch.ones(shape[0], shape[3], dtype=torch.bool, device=device)
+        keywords.documents = find_documents(stated, is_token, shape[2], shape[3] - shape[2])
+    return keywords
+
+
+def _find_split(module: torch.nn.Module, mask: Any, options: Any) -> Split | None:
+    split = mask.split if isinstance(mask, Conditions) else None
+    call = current.call
+    if options.get("mesh") is not None:
+        raise refuse(
+            f"a split sequence in {type(module).__name__}",
+            "its model was built before attnc.transformers was imported",
+        )
+    if call is not None and call.split is not None:
+        if split is None:
+            raise call.refuse_split("it gives an attention layer no mask, or one of its own")
+        if options.get("position_bias") is not None:
+            raise call.refuse_split("its position bias covers only a rank's own tokens")
+    return split
 
 
 def attention(
@@ -37,57 +87,53 @@ def attention(
     is_causal: bool | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if any(options.get(name) is not None for name in _SPARSE_KEYWORDS):
-        raise NotImplementedError("attnc does not support this model's sparse attention")
+    for name, option in options.items():
+        if name not in _KNOWN and _holds_tensor(option):
+            raise refuse(
+                type(module).__name__,
+                f"its attention was given a tensor as `{name}`, and attnc does not know what that "
+                "means; leave it out if it is a column of your data that the model does not need",
+            )
     if options.get("output_attentions"):
         warnings.warn('attnc forms no attention weights; "eager" returns them', stacklevel=2)
+    split = _find_split(module, attention_mask, options)
 
-    lengths, mask = (query.size(2), key.size(2)), None
+    shape, device = torch.Size((query.size(0), 1, query.size(2), key.size(2))), query.device
     if isinstance(attention_mask, Conditions):
-        conditions = attention_mask
+        mask, keywords = _follow_conditions(attention_mask, shape)
+        has_documents = attention_mask.documents is not None
     else:
-        conditions, mask = Conditions(lengths), attention_mask
-        # PyTorch's attention reads a missing mask in this way.
-        if mask is None and lengths[0] > 1:
-            conditions.causal = (
-                getattr(module, "is_causal", True) if is_causal is None else is_causal
-            )
-    is_positional = conditions.causal or conditions.window is not None
-    if is_positional and conditions.lengths != lengths:
-        raise ValueError(f"the mask is for the lengths {conditions.lengths}, not for {lengths}")
-    mesh = options.get("mesh")
-    if conditions.is_split != (mesh is not None):
-        raise ValueError(
-            "a split sequence needs both the `attention_mask` and the `mesh` of split_batch, but "
-            "only one reached the attention: pass all of its result, to a model that hands it on"
-        )
+        if is_causal is None:
+            # Transformers' own models ask for a mask. Others may rely on sdpa's default.
+            is_stock = type(module).__module__.startswith("transformers.")
+            is_causal = getattr(module, "is_causal", not is_stock)
+        mask = attention_mask
+        keywords = _follow_tensor(mask, bool(is_causal), shape, device, options)
+        has_documents = keywords.documents is not None
+    if not torch.compiler.is_compiling() and (call := current.call) is not None:
+        call.has_attended = True
+        call.has_used_boundaries |= has_documents
 
-    documents = conditions.documents if mesh is None else options.get("documents")
-    if documents is None and mesh is None and options.get("cu_seq_lens_q") is not None:
-        documents = (
-            _documents_from(options["cu_seq_lens_q"], query),
-            _documents_from(options["cu_seq_lens_k"], key),
-        )
-    if mesh is not None and options.get("position_bias") is not None:
-        raise NotImplementedError("a model's position bias would not fit a split sequence")
-
+    # Under `device_map`, the mask was made on the device of the first layer.
+    documents, lengths = keywords.documents, keywords.key_lengths
     out = scaled_dot_product_attention(
         query,
         key,
         value,
-        _add_bias(mask, options.get("position_bias")),
+        _add_bias(None if mask is None else mask.to(device), options.get("position_bias")),
         dropout,
-        conditions.causal,
+        keywords.is_causal,
         scaling,
         enable_gqa=True,
-        window=conditions.window,
-        bottom_right=conditions.bottom_right,
-        documents=documents,
+        window=keywords.window,
+        bottom_right=keywords.bottom_right,
+        documents=None if documents is None else (documents[0].to(device), documents[1].to(device)),
+        key_lengths=None if lengths is None else lengths.to(device),
         softcap=options.get("softcap"),
         sinks=options.get("s_aux"),
-        strategy=options.get("strategy", "auto"),
-        mesh=mesh,
-        layout=None if mesh is None else options.get("layout"),
-        seq_len=None if mesh is None else options.get("seq_len"),
+        strategy="auto" if split is None else split.strategy,
+        mesh=None if split is None else split.mesh,
+        layout=None if split is None else split.layout,
+        seq_len=None if split is None else split.seq_len,
     )
     return out.transpose(1, 2).contiguous(), None
