@@ -15,10 +15,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from datasets import Dataset
+from datasets import Dataset  # type: ignore[import-untyped]
 from torch.distributed.device_mesh import init_device_mesh
 from transformers import AutoModelForCausalLM
-from trl import SFTConfig, SFTTrainer
+from trl.trainer.sft_config import SFTConfig
+from trl.trainer.sft_trainer import SFTTrainer
 
 from attnc.transformers import split_trainer
 

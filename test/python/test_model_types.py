@@ -9,6 +9,8 @@ import pytest
 from e2e_tools import ROOT, succeed
 from torch_checks import assert_succeeded, torchrun
 
+# A GPU machine need not have it.
+pytest.importorskip("transformers")
 from attnc.transformers import _models
 
 MANUAL = (ROOT / "docs/transformers.md").read_text()

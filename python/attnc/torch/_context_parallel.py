@@ -23,7 +23,7 @@ def _get_state() -> Any:
     return _attention
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _find_mesh() -> Any:
     """Returns None if something else has replaced the function."""
     function = functional.scaled_dot_product_attention

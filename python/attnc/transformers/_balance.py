@@ -39,7 +39,7 @@ def _balance(logits: _SplitLogits, experts: int, top_k: int, is_token: Tensor | 
         weights = weights + (probabilities.float() * rows[:, None]).sum(0)
         tokens = tokens + rows.sum()
     sums = reduce_over(logits.mesh, torch.cat([counts, weights, tokens[None]]))
-    all_counts, all_weights, all_tokens = sums.split([experts, experts, 1])
+    all_counts, all_weights, all_tokens = torch.split(sums, [experts, experts, 1])
     # Every rank has the whole value. The mean of their gradients is the whole gradient.
     all_weights = all_weights + logits.mesh.size() * (weights - weights.detach())
     loss: Tensor = experts * (all_counts * all_weights / all_tokens**2).sum()
@@ -60,7 +60,7 @@ def _over_all_ranks(alone: Callable[..., Any]) -> Callable[..., Any]:
     return balance
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _mark(logits: tuple[Tensor, ...], model: type, mesh: DeviceMesh) -> _SplitLogits:
     for name in {_MIXTRAL, *(base.__module__ for base in model.__mro__)}:
         module = importlib.import_module(name) if name == _MIXTRAL else sys.modules.get(name)

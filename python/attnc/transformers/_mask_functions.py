@@ -32,7 +32,8 @@ class Reading:
         if function is masks.causal_mask_function:
             self.causal = True
             return True
-        maker, given = getattr(function, "attnc_label", (None, ()))
+        label: tuple[str | None, Any] = getattr(function, "attnc_label", (None, ()))
+        maker, given = label
         if maker == "and_masks":
             return all([self.add(each) for each in given])  # noqa: C419
         if maker == "sliding_window_overlay" and self.window is None and given[0] > 0:

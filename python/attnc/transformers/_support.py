@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from ._models import NOT_SUPPORTED
+from ._models import NOT_SUPPORTED, SELECTS_KEYS, SPLIT
 
 NAME = "attnc"
 
@@ -28,6 +28,8 @@ def _find_own_attention(model: type) -> str | None:
         for name, value in names.items():
             if name.endswith("ATTENTION_CLASSES") and NAME not in value:
                 return "it picks its attention layers from a list of its own"
+        if "build_attention_mask_from_topk" in names:
+            return SELECTS_KEYS
         has_layers = any(
             isinstance(value, type)
             and issubclass(value, nn.Module)
@@ -46,4 +48,6 @@ def is_modeling(model: type) -> bool:
 
 
 def find_obstacle(model: type, model_type: str) -> str | None:
-    return NOT_SUPPORTED.get(model_type) or _find_own_attention(model)
+    reason = NOT_SUPPORTED.get(model_type) or _find_own_attention(model)
+    # Only some configurations of these select keys, and their first call is refused.
+    return None if reason == SELECTS_KEYS and model_type in SPLIT else reason

@@ -67,7 +67,7 @@ class _Splitter:
             )
 
     def prepare_data_loader(self, _: Any, loader: Any, *rest: Any, **options: Any) -> Any:
-        from accelerate.data_loader import prepare_data_loader
+        from accelerate.data_loader import prepare_data_loader  # type: ignore[import-untyped]
 
         if getattr(loader, "_is_accelerate_prepared", False):
             return loader
@@ -148,7 +148,9 @@ class _Splitter:
         state = accelerator.gradient_state
 
         def keep_leaders(all_ranks: Tensor) -> Tensor:
-            kept = all_ranks.unflatten(0, (dist.get_world_size(), -1))[self.leaders].flatten(0, 1)
+            kept = torch.unflatten(all_ranks, 0, (dist.get_world_size(), -1))[self.leaders].flatten(
+                0, 1
+            )
             return (
                 kept[: state.remainder] if state.end_of_dataloader and state.remainder > 0 else kept
             )
