@@ -163,7 +163,7 @@ def test_nothing_waits_for_the_device_during_a_capture(monkeypatch):
     assert "aten::_local_scalar_dense" not in names
 
 
-@pytest.mark.parametrize("kind", ["bloom", "falcon", "gptj"])
+@pytest.mark.parametrize("kind", ["bloom", "gpt_neox_japanese", "mpt"])
 def test_a_model_with_its_own_attention_is_refused_at_once(kind):
     with pytest.raises(NotImplementedError, match=r"attnc does not support \w+ForCausalLM: it"):
         build(kind, "attnc", SIZES)

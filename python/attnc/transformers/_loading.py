@@ -32,7 +32,7 @@ def watch_loading() -> None:
                 watch_forward(type(part))
         if requested_attention == NAME:
             _note_towers(model.config)
-            if reason := find_obstacle(type(model), model.config.model_type):
+            if reason := find_obstacle(type(model), model.config):
                 if id(model.config) not in _towers:
                     raise refuse(type(model).__name__, reason)
                 # A tower keeps its default, and the language model still gets attnc.

@@ -6,6 +6,7 @@ Each decision follows from what all ranks share, so all refuse together.
 """
 
 import ctypes
+import functools
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ _ADVICE = (
     "attnc.transformers.check_split compares a split step with a whole one, and then admits it"
 )
 
+_CHECKED_TYPES = SPLIT | SPLIT_WITHOUT_LABELS
 _CHECKED_CLASSES = (
     auto.MODEL_MAPPING_NAMES,
     auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
@@ -57,6 +59,17 @@ def _find_obstacle(model: Any) -> str | None:
     return None
 
 
+@functools.cache
+def _find_default_text(config: Any) -> Any:
+    return config().get_text_config().model_type
+
+
+def _has_checked_text(config: Any) -> bool:
+    """Many multimodal models take any language model."""
+    text = config.get_text_config().model_type
+    return text in SPLIT or text == _find_default_text(type(config))
+
+
 def _find_doubt(model: Any, has_labels: bool) -> str | None:
     """Looks the class up among those that have been checked."""
     kind = model.config.model_type
@@ -65,10 +78,7 @@ def _find_doubt(model: Any, has_labels: bool) -> str | None:
     is_stock = own.__module__.startswith("transformers.models.")
     if is_stock and kind in OWN_POSITIONS:
         return "it numbers its own positions, which would restart on each rank"
-    # Many multimodal models take any language model.
-    text = model.config.get_text_config().model_type
-    is_checked = kind in SPLIT | SPLIT_WITHOUT_LABELS and (text.startswith(kind) or text in SPLIT)
-    if not is_stock or not is_checked:
+    if not (is_stock and kind in _CHECKED_TYPES and _has_checked_text(model.config)):
         return f"nobody has checked that only its attention looks along the sequence; {_ADVICE}"
     is_masked = own.__name__ == auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(kind)
     is_known = is_masked or own.__name__ in [names.get(kind) for names in _CHECKED_CLASSES]

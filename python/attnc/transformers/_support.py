@@ -9,6 +9,7 @@ from torch import nn
 from ._models import NOT_SUPPORTED, SELECTS_KEYS, SPLIT
 
 NAME = "attnc"
+_HAS_OWN_LAYERS = "its layers do not use the attention interface of Transformers"
 
 
 def refuse(model: str, reason: str) -> NotImplementedError:
@@ -38,7 +39,7 @@ def _find_own_attention(model: type) -> str | None:
             for name, value in names.items()
         )
         if has_layers and "ALL_ATTENTION_FUNCTIONS" not in names and is_modeling(base):
-            return "its layers do not use the attention interface of Transformers"
+            return _HAS_OWN_LAYERS
     return None
 
 
@@ -47,7 +48,11 @@ def is_modeling(model: type) -> bool:
     return model.__module__.rpartition(".")[2].startswith("modeling_")
 
 
-def find_obstacle(model: type, model_type: str) -> str | None:
+def find_obstacle(model: type, config: Any) -> str | None:
+    model_type = config.model_type
     reason = NOT_SUPPORTED.get(model_type) or _find_own_attention(model)
+    # Around a language model of another type, such layers belong to a tower.
+    if reason == _HAS_OWN_LAYERS and not config.get_text_config().model_type.startswith(model_type):
+        return None
     # Only some configurations of these select keys, and their first call is refused.
     return None if reason == SELECTS_KEYS and model_type in SPLIT else reason
