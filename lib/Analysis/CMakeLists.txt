@@ -13,6 +13,3 @@ attn_add_library(AttnAnalysis
   Positions.cpp
   Structured.cpp
   LINK AttnDialect)
-
-# The cost model divides an all-reduce as attn/abi.h does.
-target_include_directories(AttnAnalysis PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)

@@ -3,20 +3,22 @@
 #include "Counting.h"
 #include "Interpreter.h"
 #include "attn/Analysis/Structured.h"
-#include "attn/abi.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-/// A rank receives the terms of its share, and then the sums of all others.
+/// A rank receives the terms of its share, and then the sums of all others. The
+/// runtime deals out units of 8 elements, and the first members get one more.
 static double countAllReduceBytes(double count, int64_t termBytes,
                                   int64_t sumBytes, int64_t members,
                                   int64_t member) {
-  // No call can have more elements, but a report can.
-  auto whole = static_cast<int64_t>(std::min(count, 0x1p62));
-  double share = attn_rt_get_share_start(whole, members, member + 1) -
-                 attn_rt_get_share_start(whole, members, member);
+  double units = std::ceil(count / 8), each = std::floor(units / members);
+  auto getStart = [&](double index) {
+    double longer = std::min(index, units - each * members);
+    return std::min(count, 8 * (each * index + longer));
+  };
+  double share = getStart(member + 1) - getStart(member);
   return share * (members - 1) * termBytes + (count - share) * sumBytes;
 }
 

@@ -20,17 +20,17 @@ NOT_SUPPORTED = {
 SPLIT = _names("""
 afmoe apertus apertus1p5_text arcee aria aria_text axk1 aya_vision beam bert bert-generation biogpt
 bitnet codegen cohere cohere2 cohere2_moe cohere2_vision cosmos3_edge cosmos3_omni ctrl cwm dbrx
-deepseek_v2 deepseek_v3 deepseek_vl deepseek_vl_hybrid diffllama dots1 electra emu3 ergo ernie
-ernie4_5 ernie4_5_moe exaone exaone4 exaone4_5 exaone_moe falcon flex_olmo fuyu gemma gemma2 gemma3
-gemma3_text gemma3n_text gemma4 gemma4_text gemma4_unified_text glm glm4 glm46v glm4_moe
-glm4_moe_lite glm4v glm4v_moe glm_ocr glmga got_ocr2 gpt-sw3 gpt2 gpt_bigcode gpt_neox gpt_oss gptj
-granite granite_docling granite_swa granitemoe granitemoe_swa granitemoeshared helium hrm_text
-hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl hy_v3 hyperclovax hyperclovax_vision_v2 idefics2 idefics3
-internlm3 internvl iquestcoder jais2 jetmoe kimi_k25 kolibri1 laguna lfm2 lfm2_vl lighton_ocr llama
-llava llava_next llava_next_video llava_onevision llava_onevision1_5 longcat_flash mellum
-mimo_v2_flash minicpm3 minicpm5_moe minimax_m2 minimax_m3_vl minimax_m3_vl_text ministral3 mistral
-mistral3 mistral4 mixtral mllama modernbert-decoder moshi muse_glimmer nanochat nemotron olmo olmo2
-olmo3 olmoe opt ovis2 ovis2_5 paddleocr_vl paligemma param2moe persimmon phi phi3 phimoe
+deepseek_v2 deepseek_v3 deepseek_vl deepseek_vl_hybrid diffllama dots1 electra emu3 emu3_text_model
+ergo ernie ernie4_5 ernie4_5_moe exaone exaone4 exaone4_5 exaone_moe falcon flex_olmo fuyu gemma
+gemma2 gemma3 gemma3_text gemma3n_text gemma4 gemma4_text gemma4_unified_text glm glm4 glm46v
+glm4_moe glm4_moe_lite glm4v glm4v_moe glm_ocr glmga got_ocr2 gpt-sw3 gpt2 gpt_bigcode gpt_neox
+gpt_oss gptj granite granite_docling granite_swa granitemoe granitemoe_swa granitemoeshared helium
+hrm_text hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl hy_v3 hyperclovax hyperclovax_vision_v2 idefics2
+idefics3 internlm3 internvl iquestcoder jais2 jetmoe kimi_k25 kolibri1 laguna lfm2 lfm2_vl
+lighton_ocr llama llava llava_next llava_next_video llava_onevision llava_onevision1_5 longcat_flash
+mellum mimo_v2_flash minicpm3 minicpm5_moe minimax_m2 minimax_m3_vl minimax_m3_vl_text ministral3
+mistral mistral3 mistral4 mixtral mllama modernbert-decoder moshi muse_glimmer nanochat nemotron
+olmo olmo2 olmo3 olmoe opt ovis2 ovis2_5 paddleocr_vl paligemma param2moe persimmon phi phi3 phimoe
 pp_chart2table qianfan_ocr qwen2 qwen2_5_vl qwen2_moe qwen2_vl qwen3 qwen3_asr qwen3_moe qwen3_vl
 qwen3_vl_moe roc_bert sarvam_mla sarvam_moe seed_oss shieldgemma2 smollm3 smolvlm solar_open
 stablelm starcoder2 step3p7 vaultgemma video_llama_3 video_llava vipllava youtu

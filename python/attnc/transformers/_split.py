@@ -30,11 +30,12 @@ _ADVICE = (
 )
 
 _CHECKED_TYPES = SPLIT | SPLIT_WITHOUT_LABELS
-_CHECKED_CLASSES = (
-    auto.MODEL_MAPPING_NAMES,
-    auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-    auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
-)
+_CHECKED_CLASSES = {
+    *auto.MODEL_MAPPING_NAMES.values(),
+    *auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values(),
+    *auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.values(),
+    *auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.values(),
+}
 
 
 def _find_obstacle(model: Any) -> str | None:
@@ -81,7 +82,7 @@ def _find_doubt(model: Any, has_labels: bool) -> str | None:
     if not (is_stock and kind in _CHECKED_TYPES and _has_checked_text(model.config)):
         return f"nobody has checked that only its attention looks along the sequence; {_ADVICE}"
     is_masked = own.__name__ == auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(kind)
-    is_known = is_masked or own.__name__ in [names.get(kind) for names in _CHECKED_CLASSES]
+    is_known = is_masked or own.__name__ in _CHECKED_CLASSES
     if not is_known and model.base_model is not model:
         return "its head is not a language model's, and may pool over the sequence"
     if has_labels and (is_masked or kind not in SPLIT):

@@ -3,6 +3,7 @@
 #include "HiddenRows.h"
 
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
