@@ -64,15 +64,14 @@ def observe_ranks(path, arguments, results):
 def list_steps(program):
     library = compile_library(program.ir, SM_86.target)
     counts = (str(len(names)) for names in (program.arguments, program.results))
-    # With a timeout, two tiny kernels would mark each wait.
-    launcher = "env", "ATTN_TIMEOUT=0", *SM_86.launcher
-    done = succeed(*launcher, sys.executable, __file__, library, *counts)
+    done = succeed(*SM_86.launcher, sys.executable, __file__, library, *counts)
     for calls in json.loads(done.stdout):
         text = " ".join(name for name in calls if name in " ".join(STEPS).split())
         for pattern, step in STEPS.items():
             text = text.replace(pattern, step)
         assert text.startswith(COMPARISON)
-        yield text.removeprefix(COMPARISON)
+        # Two tiny kernels mark each wait.
+        yield text.removeprefix(COMPARISON).replace("kernel wait kernel", "wait")
 
 
 @pytest.fixture
