@@ -39,10 +39,13 @@ def train(folder: Path, steps: int) -> list[float]:
     np.save(folder / "w.npy", random.standard_normal((16, 64, 16)) / 8)
     np.save(folder / "momentum.npy", np.zeros((16, 64, 16)))
     files = [f"--input={name}.npy" for name in ("x", "target", "w", "momentum")]
-    files += [f"--output={name}.npy" for name in ("losses", "w", "momentum")]
+    files += [f"--output={name}.npy" for name in ("losses", "new_w", "new_momentum")]
     losses = []
     for _ in range(steps):
         run(folder, "attn-run", "libstep.so", *files, "--stats=stats.json")
+        # attn-run never replaces an input.
+        for name in "w", "momentum":
+            (folder / f"new_{name}.npy").replace(folder / f"{name}.npy")
         losses.append(float(np.load(folder / "losses.npy").mean()))
     return losses
 
