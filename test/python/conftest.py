@@ -15,7 +15,7 @@ from e2e_tools import CPU, ROOT, SM_80, SM_86, SM_90A, Device  # noqa: E402
 
 USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
 # Without --full, a test runs this many of its cases on each device, or in all if it has none.
-QUICK_CASES_ON_A_DEVICE, QUICK_CASES = 2, 5
+QUICK_CASES_ON_A_DEVICE, QUICK_CASES = 1, 3
 
 
 def pytest_addoption(parser):

@@ -91,7 +91,7 @@ def test_use_after_free() -> None:
 
 def test_graph_outlives_its_module() -> None:
     ptx = ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry idle() { ret; }"
-    assert not simulate(programs.replay_a_kernel, ptx, "idle", False).error
+    assert simulate(programs.replay_a_kernel, ptx, "idle", False).status == 0
     assert "module was unloaded" in simulate(programs.replay_a_kernel, ptx, "idle", True).error
 
 
