@@ -23,9 +23,9 @@ def keep_in_order(op: Any) -> None:
     inductor: Any = lowering
     call = inductor.fallback_handler(op)
 
-    def call_after_earlier(*arguments: Any) -> Any:
+    def call_after_earlier(*arguments: Any, **keywords: Any) -> Any:
         graph: Any = V.graph
-        results = call(*arguments)
+        results = call(*arguments, **keywords)
         if find_sharding(arguments):
             own = next(x for x in graph.operations[::-1] if getattr(x, "op_overload", None) is op)
             if earlier := getattr(graph, _LAST_CALL, None):
