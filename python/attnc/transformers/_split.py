@@ -68,7 +68,7 @@ def _find_default_text(config: Any) -> Any:
 def _has_checked_text(config: Any) -> bool:
     """Many multimodal models take any language model."""
     text = config.get_text_config().model_type
-    return text in SPLIT or text == _find_default_text(type(config))
+    return text in SPLIT or text == _find_default_text(config.__class__)
 
 
 def _find_doubt(model: Any, has_labels: bool) -> str | None:
