@@ -27,6 +27,7 @@ class Call:
     boundaries: dict[str, Any]
     split: Split | None
     has_cross_attention: bool
+    has_made_mask: bool = False
     # These two are only set outside torch.compile, which forbids it in a checkpointed layer.
     has_attended: bool = False
     has_used_boundaries: bool = False

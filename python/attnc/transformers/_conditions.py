@@ -66,6 +66,8 @@ class Conditions(LazyTensor):
         self.request, self.config = request, config
         self.call = call if call is not None and call.reads_text(config) else None
         self.split: Split | None = None if self.call is None else self.call.split
+        if self.call is not None:
+            self.call.has_made_mask = True
         self.dense: Tensor | None = None
         reading = read(request.mask_function)
         self.documents = self._find_documents(reading)

@@ -136,18 +136,21 @@ def _enter(
 
 
 def _check_outcome(call: Call, has_mask: bool) -> None:
+    # A user's own mask overrules the positions.
+    positions = None if has_mask else call.boundaries.get("position_ids")
+    if positions is not None and positions.dim() != 2:
+        positions = None
+    subject = f"packed documents in {call.model}"
+    reason = "they never reached an attention layer; some models need an attention_mask for that"
     if torch.compiler.is_compiling():
+        if positions is not None and not call.has_made_mask:
+            complaint = f"attnc does not support {subject}: {reason}"
+            torch._assert_async((positions[:, 1:] != 0).all(), complaint)
         return
     if call.split is not None and not call.has_attended:
         raise call.refuse_split("its mask never reached an attention layer")
-    if call.has_used_boundaries:
-        return
-    is_packed = any(key in call.boundaries for key in STATED_BOUNDARIES)
-    # A user's own mask overrules the positions.
-    if not has_mask and (positions := call.boundaries.get("position_ids")) is not None:
-        is_packed |= positions.dim() == 2 and bool((positions[:, 1:] == 0).any())
-    if is_packed:
-        raise refuse(
-            f"packed documents in {call.model}",
-            "they never reached an attention layer; some models need an attention_mask for that",
-        )
+    if not call.has_used_boundaries and (
+        any(key in call.boundaries for key in STATED_BOUNDARIES)
+        or (positions is not None and bool((positions[:, 1:] == 0).any()))
+    ):
+        raise refuse(subject, reason)

@@ -2,45 +2,60 @@
 
 import functools
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
 from ._models import NOT_SUPPORTED, SELECTS_KEYS, SPLIT
 
 NAME = "attnc"
-_HAS_OWN_LAYERS = "its layers do not use the attention interface of Transformers"
 
 
 def refuse(model: str, reason: str) -> NotImplementedError:
     return NotImplementedError(f"attnc does not support {model}: {reason}")
 
 
-@functools.cache
-def _find_own_attention(model: type) -> str | None:
-    """Returns why a class would not call the registered attention, judging by its modules.
+class _Survey(NamedTuple):
+    """How a class attends, judging by the Python modules that define it and its bases."""
 
-    A module without attention layers has none to replace, and leaves them to its sub-models.
-    """
-    for base in model.__mro__:
-        if base.__module__.startswith(("torch.", "builtins")) or base.__name__ == "PreTrainedModel":
-            continue
-        names: dict[str, Any] = vars(sys.modules.get(base.__module__, object))
-        for name, value in names.items():
-            if name.endswith("ATTENTION_CLASSES") and NAME not in value:
-                return "it picks its attention layers from a list of its own"
-        if "build_attention_mask_from_topk" in names:
-            return SELECTS_KEYS
-        has_layers = any(
-            isinstance(value, type)
-            and issubclass(value, nn.Module)
-            and value.__module__ == base.__module__
-            and "Attention" in name
+    has_own_list: bool
+    selects_keys: bool
+    # A module without attention layers has none to replace, and leaves them to its sub-models.
+    has_own_layers: bool
+
+
+def _has_attention_layers(module: str, names: dict[str, Any]) -> bool:
+    return any(
+        isinstance(value, type)
+        and issubclass(value, nn.Module)
+        and value.__module__ == module
+        and "Attention" in name
+        for name, value in names.items()
+    )
+
+
+@functools.cache
+def _survey(model: type) -> _Survey:
+    modules: dict[type, dict[str, Any]] = {
+        base: vars(sys.modules.get(base.__module__, object))
+        for base in model.__mro__
+        if not base.__module__.startswith(("torch.", "builtins"))
+        and base.__name__ != "PreTrainedModel"
+    }
+    return _Survey(
+        has_own_list=any(
+            name.endswith("ATTENTION_CLASSES") and NAME not in value
+            for names in modules.values()
             for name, value in names.items()
-        )
-        if has_layers and "ALL_ATTENTION_FUNCTIONS" not in names and is_modeling(base):
-            return _HAS_OWN_LAYERS
-    return None
+        ),
+        selects_keys=any("build_attention_mask_from_topk" in names for names in modules.values()),
+        has_own_layers=any(
+            is_modeling(base)
+            and "ALL_ATTENTION_FUNCTIONS" not in names
+            and _has_attention_layers(base.__module__, names)
+            for base, names in modules.items()
+        ),
+    )
 
 
 def is_modeling(model: type) -> bool:
@@ -49,10 +64,15 @@ def is_modeling(model: type) -> bool:
 
 
 def find_obstacle(model: type, config: Any) -> str | None:
-    model_type = config.model_type
-    reason = NOT_SUPPORTED.get(model_type) or _find_own_attention(model)
+    model_type, survey = config.model_type, _survey(model)
+    if model_type in NOT_SUPPORTED:
+        return NOT_SUPPORTED[model_type]
+    if survey.has_own_list:
+        return "it picks its attention layers from a list of its own"
+    # Of the checked types, only some configurations select keys, and their first call is refused.
+    if survey.selects_keys:
+        return None if model_type in SPLIT else SELECTS_KEYS
     # Around a language model of another type, such layers belong to a tower.
-    if reason == _HAS_OWN_LAYERS and not config.get_text_config().model_type.startswith(model_type):
-        return None
-    # Only some configurations of these select keys, and their first call is refused.
-    return None if reason == SELECTS_KEYS and model_type in SPLIT else reason
+    if survey.has_own_layers and config.get_text_config().model_type.startswith(model_type):
+        return "its layers do not use the attention interface of Transformers"
+    return None

@@ -19,7 +19,8 @@ from ..torch._sharding import spell_layout
 from ._support import NAME
 
 Trainer = TypeVar("Trainer")
-_KNOWN_LOSSES = "transformers.trainer", "trl.trainer.sft_trainer"
+_TRL = "trl.trainer.sft_trainer"
+_KNOWN_LOSSES = "transformers.trainer", _TRL
 
 
 def _find_obstacle(trainer: Any) -> str | None:
@@ -116,10 +117,26 @@ class _Splitter:
             arguments.average_tokens_across_devices,
             False,
         )
+        count = own.get("num_items_in_batch")
         try:
-            return compute(model, own, return_outputs, own.get("num_items_in_batch"))
+            if count and count < 1 and type(self.trainer).compute_loss.__module__ == _TRL:
+                return self._compute_fraction(compute, model, own, return_outputs, count)
+            return compute(model, own, return_outputs, count)
         finally:
             arguments.average_tokens_across_devices = averages
+
+    def _compute_fraction(
+        self, compute: Callable[..., Any], model: Any, own: Any, return_outputs: bool, count: float
+    ) -> Any:
+        """With fewer labels than ranks, a rank's share is below 1, which TRL would round up."""
+        # The balance loss is not divided by the count, so it is multiplied by it beforehand.
+        weight = getattr(self.trainer, "router_aux_loss_coef", 0.0)
+        self.trainer.router_aux_loss_coef = weight * count
+        try:
+            loss, outputs = compute(model, own | {"num_items_in_batch": 1.0}, True, 1.0)
+        finally:
+            self.trainer.router_aux_loss_coef = weight
+        return (loss / count, outputs) if return_outputs else loss / count
 
     def predict(
         self, step: Callable[..., Any], model: Any, inputs: Any, *rest: Any, **options: Any
