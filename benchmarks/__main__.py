@@ -125,19 +125,13 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def use_package_of(build: Path) -> None:
-    """Makes `import attnc` find this checkout's package, with the compiler in `build`."""
-    os.environ["ATTN_BUILD_DIR"] = str(build)
-    sys.path.insert(0, str(ROOT / "python"))
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(arguments)
     options.build = options.build.resolve()
     try:
         if not (options.build / "bin/attn-compile").exists():
             raise BenchmarkError(f"there is no bin/attn-compile in {options.build}; see --build")
-        use_package_of(options.build)
+        os.environ["ATTN_BUILD_DIR"] = str(options.build)
         with tempfile.TemporaryDirectory(prefix="attnc-benchmarks-") as folder:
             options.run(options, Path(folder))
     except (BenchmarkError, OSError) as error:

@@ -14,6 +14,7 @@ Suite = Literal["grid", "decoding", "scaling", "variants"]
 
 DIRECTIONS: tuple[Direction, ...] = ("forward", "backward")
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
+DTYPE_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "i32": "int32"}
 HEAD_SIZES = (64, 128, 256)
 VARIANT_HEAD_SIZES = (64, 128)
 GRADIENTS = ("dq", "dk", "dv")
@@ -62,7 +63,7 @@ class Case:
         return ("out", "lse") if self.direction == "forward" else self.gradients
 
     def shape_of(self, tensor: str) -> tuple[int, ...]:
-        if tensor == "ids":
+        if tensor.endswith("_ids"):
             return self.batch, self.keys
         if tensor == "slopes":
             return (self.heads,)
@@ -72,7 +73,9 @@ class Case:
         return rows if tensor == "lse" else (*rows, self.head_size)
 
     def element_of(self, tensor: str) -> str:
-        return {"lse": "f32", "slopes": "f32", "ids": "i32"}.get(tensor, self.element)
+        if tensor.endswith("_ids"):
+            return "i32"
+        return "f32" if tensor in ("lse", "slopes") else self.element
 
     @property
     def work(self) -> float:

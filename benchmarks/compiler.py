@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from attnc._writer import TensorSpec, write_attention
+
 from . import BenchmarkError
-from .cases import GRADIENTS, Case
+from .cases import DTYPE_NAMES, Case
 
 
 def list_dynamic_dimensions(shape: Sequence[int]) -> tuple[int, ...]:
@@ -28,33 +30,22 @@ def list_extents(case: Case) -> list[int]:
 
 
 def write_program(case: Case) -> str:
-    def type_of(tensor: str) -> str:
+    def describe(tensor: str) -> TensorSpec:
         shape = case.shape_of(tensor)
         dynamic = list_dynamic_dimensions(shape)
-        extents = ["?" if index in dynamic else str(size) for index, size in enumerate(shape)]
-        return f"tensor<{'x'.join(extents)}x{case.element_of(tensor)}>"
+        extents = [None if index in dynamic else size for index, size in enumerate(shape)]
+        return TensorSpec(extents, DTYPE_NAMES[case.element_of(tensor)])
 
-    def values(tensors: Sequence[str]) -> str:
-        return ", ".join(f"%{tensor}" for tensor in tensors)
-
-    def types(tensors: Sequence[str]) -> str:
-        return ", ".join(map(type_of, tensors))
-
-    op, made, attributes = "attn.sdpa", case.results, [case.variant.attribute]
-    if case.direction == "backward":
-        op, made = "attn.sdpa_backward", GRADIENTS
-        attributes += ["deterministic"] * case.deterministic
-    parameters = ", ".join(f"%{tensor}: {type_of(tensor)}" for tensor in case.arguments)
-    typed = {tensor: type_of(tensor) for tensor in case.variant.operands}
-    clause, region = case.variant.clause.format_map(typed), case.variant.region.format_map(typed)
-    return f"""
-func.func @main({parameters}) -> ({types(case.results)}) {{
-  {values(made)} = {op} {values(case.positional)} {clause}
-      {{{", ".join(filter(None, attributes))}}}
-      : ({types(case.positional)}) -> ({types(made)}) {region}
-  return {values(case.results)} : {types(case.results)}
-}}
-"""
+    tensors = {name: describe(name) for name in (*case.arguments, "out", "lse")}
+    deterministic = case.deterministic and case.direction == "backward"
+    return write_attention(
+        tensors=tensors,
+        arguments=case.arguments,
+        results=case.results,
+        attributes=case.variant.attributes._replace(deterministic=deterministic),
+        captures=case.variant.captures,
+        regions=case.variant.region.format_map(tensors),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The plans that the tuner tries, and their form in lib/Kernel/NVIDIA/Plans.cpp."""
+"""The plans that the tuner tries, and their form in a backend's table of tilings."""
 
 from collections.abc import Mapping
 from itertools import product

@@ -141,7 +141,7 @@ def tune(
                 failures.append(f"D={size} {kernel}")
 
     if set(kernels) & set(plans.TABLE_KERNELS):
-        print("\nRows for lib/Kernel/NVIDIA/Plans.cpp:")
+        print("\nRows for lib/Kernel/NVIDIA/Tilings.cpp, or for sm_90a Hopper/Backend.cpp:")
         print(*(plans.format_row(size, found) for size, found in winners.items()), sep="\n")
     if failures:
         raise BenchmarkError(f"a plan failed, or none was left, for {', '.join(failures)}")

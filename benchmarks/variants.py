@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
+from attnc._writer import Attributes
+
 # PyTorch takes seconds to load, and not every command needs it.
 Tensor = Any
 Operands = Mapping[str, Tensor]
@@ -26,16 +28,16 @@ class Variant:
 
     name: ClassVar[str] = "full"
     is_causal: ClassVar[bool] = False
-    # The program's further arguments, and the text that uses them. {x} is the type of x.
+    # Further arguments, those that `region` reads, and its text, where {x} is the type of x.
     operands: ClassVar[tuple[str, ...]] = ()
-    clause: ClassVar[str] = ""
+    captures: ClassVar[tuple[str, ...]] = ()
     region: ClassVar[str] = ""
     # The standard deviation of the scores.
     spread: ClassVar[float] = 1
 
     @property
-    def attribute(self) -> str:
-        return ""
+    def attributes(self) -> Attributes:
+        return Attributes()
 
     def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
         return {}
@@ -56,8 +58,8 @@ class Causal(Variant):
     is_causal = True
 
     @property
-    def attribute(self) -> str:
-        return "mask = #attn.mask<causal>"
+    def attributes(self) -> Attributes:
+        return Attributes(causal=True)
 
     def count_pairs(self, batch: int, heads: int, length: int) -> int:
         return batch * heads * count_causal_pairs(length)
@@ -72,8 +74,8 @@ class Window(Causal):
     keys: int
 
     @property
-    def attribute(self) -> str:
-        return f"mask = #attn.mask<causal, window = [{self.keys - 1}, 0]>"
+    def attributes(self) -> Attributes:
+        return Attributes(causal=True, window=(self.keys - 1, 0))
 
     def count_pairs(self, batch: int, heads: int, length: int) -> int:
         too_far = count_causal_pairs(max(0, length - self.keys))
@@ -86,8 +88,7 @@ class Window(Causal):
 @dataclass(frozen=True)
 class Documents(Causal):
     name = "documents"
-    operands = ("ids",)
-    clause = "segments(%ids, %ids : {ids}, {ids})"
+    operands = ("query_ids", "key_ids")
     mean_length: int
 
     def list_lengths(self, row: int, length: int) -> list[int]:
@@ -96,21 +97,21 @@ class Documents(Causal):
 
     def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
         rows = (enumerate(self.list_lengths(row, length)) for row in range(batch))
-        return {"ids": [[index for index, size in row for _ in range(size)] for row in rows]}
+        ids = [[index for index, size in row for _ in range(size)] for row in rows]
+        return dict.fromkeys(self.operands, ids)
 
     def count_pairs(self, batch: int, heads: int, length: int) -> int:
         sizes = (size for row in range(batch) for size in self.list_lengths(row, length))
         return heads * sum(map(count_causal_pairs, sizes))
 
     def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
-        return (j <= i) & (operands["ids"][b, i] == operands["ids"][b, j])
+        return (j <= i) & (operands["query_ids"][b, i] == operands["key_ids"][b, j])
 
 
 @dataclass(frozen=True)
 class Alibi(Causal):
     name = "alibi"
-    operands = ("slopes",)
-    clause = "captures(%slopes : {slopes})"
+    operands = captures = ("slopes",)
     region = """score {{
     ^bb0(%score: f32, %b: index, %h: index, %i: index, %j: index, %table: {slopes}):
       %slope = tensor.extract %table[%h] : {slopes}
@@ -137,8 +138,8 @@ class Softcap(Causal):
     cap: float
 
     @property
-    def attribute(self) -> str:
-        return f"{super().attribute}, softcap = {self.cap:e}"
+    def attributes(self) -> Attributes:
+        return Attributes(causal=True, softcap=self.cap)
 
     def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return self.cap * (score * (1 / self.cap)).tanh()
@@ -151,8 +152,8 @@ class Dilated(Causal):
     branches: tuple[tuple[int, int], ...]
 
     @property
-    def attribute(self) -> str:
-        return f"mask = #attn.mask<causal, dilated = {list(map(list, self.branches))}>"
+    def attributes(self) -> Attributes:
+        return Attributes(causal=True, dilation=[n for branch in self.branches for n in branch])
 
     def count_pairs(self, batch: int, heads: int, length: int) -> int:
         return batch * sum(

@@ -12,6 +12,15 @@ include(AddMLIR)
 set(Attn_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include CACHE INTERNAL "As the package sets it")
 
 option(ATTN_SHARED_MLIR "Link libMLIR.so, and not MLIR's static libraries" ${LLVM_LINK_LLVM_DYLIB})
+option(ATTN_STATIC_LLVM "Link LLVM's static libraries, although MLIR's ask for libLLVM.so" OFF)
+if(ATTN_STATIC_LLVM AND TARGET LLVM)
+  llvm_map_components_to_libnames(components ${LLVM_TARGETS_TO_BUILD}
+    AsmParser BitReader BitWriter DTLTO FrontendOpenMP IRReader Linker LTO Option OrcJIT Passes SupportLSP)
+  get_target_property(support LLVMSupport LOCATION)
+  get_target_property(configuration LLVM IMPORTED_CONFIGURATIONS)
+  set_target_properties(LLVM PROPERTIES
+    IMPORTED_LOCATION_${configuration} ${support} INTERFACE_LINK_LIBRARIES "${components}")
+endif()
 
 add_library(AttnMlir INTERFACE)
 set_target_properties(AttnMlir PROPERTIES EXPORT_NAME Mlir)
@@ -58,6 +67,7 @@ function(attn_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
   add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
   attn_use_mlir(${name})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_link_libraries(${name} PUBLIC ${arg_LINK})
   string(REGEX REPLACE ^Attn "" short_name ${name})
   add_library(Attn::${short_name} ALIAS ${name})

@@ -12,7 +12,11 @@ function(attn_set_search_path target)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "${ARGN}" BUILD_WITH_INSTALL_RPATH ON)
 endfunction()
 
+# All that is installed, and no tests.
+add_custom_target(attn-package)
+
 function(attn_install_tools)
+  add_dependencies(attn-package ${ARGN})
   foreach(tool IN LISTS ARGN)
     attn_set_search_path(${tool} $ORIGIN/../lib $ORIGIN/${libraries_from_tools} ${LLVM_LIBRARY_DIR})
   endforeach()
@@ -26,9 +30,18 @@ if(NOT ATTN_DIALECT_ONLY)
   install(FILES ${ATTN_OPENBLAS_DIR}/lib/libscipy_openblas.so
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/attn)
   attn_install_tools(attn-run)
+  if(TARGET attn-gpu-sim)
+    attn_install_tools(attn-gpu-sim)
+    foreach(stand_in AttnSimCuda AttnSimCublas AttnSimNccl)
+      attn_set_search_path(${stand_in} $ORIGIN)
+      # Where the tool looks for them, whatever the system calls its folder of libraries.
+      install(TARGETS ${stand_in} LIBRARY DESTINATION lib/gpu-sim NAMELINK_SKIP)
+    endforeach()
+  endif()
   if(ATTN_BUILD_COMPILER)
     attn_install_tools(attn-compile attn-lsp-server attn-opt)
     attn_set_search_path(AttnPlugin ${LLVM_LIBRARY_DIR})
+    add_dependencies(attn-package AttnPlugin)
     install(TARGETS AttnPlugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
   endif()
   install(EXPORT AttnRuntime NAMESPACE Attn:: DESTINATION ${package_dir})
@@ -36,6 +49,7 @@ endif()
 
 if(ATTN_BUILD_COMPILER)
   get_property(libraries GLOBAL PROPERTY ATTN_LIBRARIES)
+  add_dependencies(attn-package ${libraries})
   install(TARGETS AttnMlir ${libraries} EXPORT AttnCompiler
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(DIRECTORY include/attn include/attn-c TYPE INCLUDE)

@@ -13,6 +13,9 @@ attn_tablegen(attn/Dialect/Attn/IR/AttnAttrs.td
 attn_tablegen(attn/Dialect/Attn/IR/AttnInterfaces.td
   AttnInterfaces.h.inc -gen-op-interface-decls
   AttnInterfaces.cpp.inc -gen-op-interface-defs)
+attn_tablegen(attn/Dialect/Attn/IR/AttentionInterfaces.td
+  AttentionInterfaces.h.inc -gen-op-interface-decls
+  AttentionInterfaces.cpp.inc -gen-op-interface-defs)
 attn_tablegen(attn/Dialect/Attn/Transforms/Passes.td
   Passes.h.inc "-gen-pass-decls -name Sharding")
 attn_tablegen(attn/Dialect/Runtime/RuntimeOps.td

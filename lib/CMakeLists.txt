@@ -3,6 +3,7 @@ add_subdirectory(CAPI)
 add_subdirectory(Dialect/Attn/IR)
 add_subdirectory(Dialect/Attn/Transforms)
 add_subdirectory(Explain)
+add_subdirectory(Support)
 
 if(NOT ATTN_DIALECT_ONLY)
   add_subdirectory(Conversion)

@@ -51,6 +51,7 @@ add_library(attn_runtime SHARED
   lib/API/Calls.cpp
   lib/API/Devices.cpp
   lib/API/Queries.cpp
+  lib/API/Teams.cpp
   lib/Communicator/Board.cpp
   lib/Communicator/Communicator.cpp
   lib/Communicator/CustomCommunicator.cpp
@@ -59,14 +60,14 @@ add_library(attn_runtime SHARED
   lib/Communicator/Nccl.cpp
   lib/Communicator/NcclCommunicator.cpp
   lib/Communicator/NcclHandles.cpp
-  lib/Device/CpuDevice.cpp
-  lib/Device/Cublas.cpp
-  lib/Device/CudaDevice.cpp
-  lib/Device/CudaDriver.cpp
-  lib/Device/Gpu.cpp
-  lib/Device/OpenBlas.cpp
-  lib/Device/TensorMap.cpp
-  lib/Device/ThreadPool.cpp
+  lib/Device/Cpu/CpuDevice.cpp
+  lib/Device/Cpu/OpenBlas.cpp
+  lib/Device/Cpu/ThreadPool.cpp
+  lib/Device/Cuda/Cublas.cpp
+  lib/Device/Cuda/CudaDevice.cpp
+  lib/Device/Cuda/CudaDriver.cpp
+  lib/Device/Cuda/Gpu.cpp
+  lib/Device/Cuda/TensorMap.cpp
   lib/Execution/Agreement.cpp
   lib/Execution/Alarm.cpp
   lib/Execution/AllReduce.cpp
@@ -77,13 +78,15 @@ add_library(attn_runtime SHARED
   lib/Execution/Library.cpp
   lib/Execution/Matmul.cpp
   lib/Execution/Operand.cpp
+  lib/Execution/PreparedCalls.cpp
   lib/Execution/Program.cpp
   lib/Execution/SendRecv.cpp
   lib/Execution/SumExchange.cpp
-  lib/Execution/Workspace.cpp)
+  lib/Execution/Workspace.cpp
+  lib/Team/Team.cpp)
 attn_embed_ptx(attn_runtime lib/Communicator/BoardKernel.cpp)
-attn_embed_ptx(attn_runtime lib/Device/CopyKernel.cpp)
-attn_embed_ptx(attn_runtime lib/Device/SumKernel.cpp)
+attn_embed_ptx(attn_runtime lib/Device/Cuda/CopyKernel.cpp)
+attn_embed_ptx(attn_runtime lib/Device/Cuda/SumKernel.cpp)
 target_include_directories(attn_runtime PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(attn_runtime PRIVATE

@@ -4,5 +4,5 @@
 source "$(dirname "$0")/common.sh"
 
 scripts/install.sh
-scripts/build.sh attn-opt attn-compile attn-run attn-gpu-sim
+scripts/build.sh attn-package
 .venv/bin/python examples/llama3/demo.py "$ATTN_BUILD_DIR/bin"

@@ -46,7 +46,7 @@ choose_targets() {
   if [[ $capability == 9.0 ]]; then targets=(sm_90a sm_90); else targets=(cuda); fi
 }
 
-run_pytest() { "$python" -m pytest test/python --gpu="$target" "$@" "${arguments[@]}"; }
+run_pytest() { "$python" -m pytest test/e2e --gpu="$target" "$@" "${arguments[@]}"; }
 run_benchmarks() { "$python" -m benchmarks "$@" --target="$target" "${arguments[@]}"; }
 
 sanitize() {

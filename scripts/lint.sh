@@ -24,6 +24,8 @@ tidy_with_own_flags() {
   "${tidy[@]}" examples/embedding/*.c -- -std=c11 "${includes[@]}" -DRUNTIME='""'
 }
 
+echo layers
+.venv/bin/python scripts/check_layers.py
 echo clang-format
 files '*.c' '*.cpp' '*.h' | xargs "$(llvm_tool clang-format)" --dry-run --Werror
 echo ruff

@@ -43,7 +43,7 @@ sanitize_compiler() {
   # ASan's dlopen does not search where the runtime would.
   LD_LIBRARY_PATH=$(sed -n 's/^ATTN_OPENBLAS_DIR:[A-Z]*=//p' "$folder/CMakeCache.txt")/lib \
     ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
-    test/python/test_upstream_properties.py -k cpu --property-cases=25
+    test/e2e/layers/test_upstream_properties.py -k cpu --property-cases=25
 }
 
 (($#)) || set -- address,undefined thread

@@ -5,11 +5,11 @@ target_link_libraries(attn-opt PRIVATE AttnPipeline AttnToolSupport)
 add_executable(attn-compile attn-compile/attn-compile.cpp attn-compile/Generated.cpp)
 attn_use_mlir(attn-compile)
 target_link_libraries(attn-compile PRIVATE
-  AttnCompile AttnExplain AttnToolSupport attn_runtime ${CMAKE_DL_LIBS})
+  AttnPipeline AttnExplain AttnToolSupport attn_runtime ${CMAKE_DL_LIBS})
 
 add_executable(attn-lsp-server attn-lsp-server/attn-lsp-server.cpp)
 attn_use_mlir(attn-lsp-server)
-target_link_libraries(attn-lsp-server PRIVATE AttnPipeline)
+target_link_libraries(attn-lsp-server PRIVATE AttnPipeline AttnToolSupport)
 
 add_library(AttnPlugin MODULE attn-plugin/Plugin.cpp)
 attn_use_mlir(AttnPlugin)

@@ -27,6 +27,6 @@ mlir_tablegen(ToyDialect.cpp.inc -gen-dialect-defs ${includes})
 mlir_tablegen(ToyOps.h.inc -gen-op-decls ${includes})
 mlir_tablegen(ToyOps.cpp.inc -gen-op-defs ${includes})
 
-add_executable(toy-opt toy-opt.cpp ${TABLEGEN_OUTPUT})
+add_executable(toy-opt toy-opt.cpp LowerRing.cpp ${TABLEGEN_OUTPUT})
 target_include_directories(toy-opt SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(toy-opt PRIVATE Attn::Transforms)

@@ -1,5 +1,6 @@
 //===- toy-opt.cpp - An op and a pipeline on top of attnc -----------------===//
 
+#include "LowerRing.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -67,6 +68,12 @@ static void buildToyPipeline(OpPassManager &pm) {
   pm.addPass(createCSEPass());
 }
 
+static void buildToyBackEnd(OpPassManager &pm) {
+  pm.addPass(attn::createDecomposePass());
+  pm.addPass(attn::createExpandIndexSetsPass());
+  pm.addPass(toy::createLowerRingPass());
+}
+
 int main(int argc, char **argv) {
   DialectRegistry registry;
   registry.insert<toy::ToyDialect>();
@@ -74,5 +81,8 @@ int main(int argc, char **argv) {
   attn::registerShardingPassesAndPipeline();
   PassPipelineRegistration<>("toy-pipeline", "Leaves one rank's program",
                              buildToyPipeline);
+  PassPipelineRegistration<>(
+      "toy-back-end", "Lowers its attention to linalg, and its ring to calls",
+      buildToyBackEnd);
   return asMainReturnCode(MlirOptMain(argc, argv, "toy-opt\n", registry));
 }

@@ -51,23 +51,17 @@ def run(command: str) -> None:
 def execute(runner: str, exact: Array, plain_error: float) -> None:
     files = "--input=q.npy --input=k.npy --input=v.npy --output=out.npy --stats=stats.json"
     run(f"{runner} libllama3.so {files}")
-    for rank, counts in enumerate(json.loads(Path("stats.json").read_text())["ranks"]):
-        print(f"rank {rank}: {counts['bytes_received']:,} bytes by {counts['collectives']}")
     error = np.abs(np.load("out.npy") - exact).max()
     print(f"Largest error against float64: {error:.2e} (plain bf16 attention: {plain_error:.2e})")
     if not error <= 2 * plain_error:
         sys.exit("error: that is more than twice the error of plain attention")
+    ranks = json.loads(Path("stats.json").read_text())["ranks"]
+    print("Bytes that each rank received:", *(f"{rank['bytes_received']:,}" for rank in ranks))
 
 
 def demonstrate() -> None:
-    announce("The program, in which only Q is annotated")
-    print(PROGRAM.read_text(), end="")
-    announce("The inferred shardings, and what each rank runs")
-    run(f"attn-opt {PROGRAM.name} --attn-propagate-sharding --attn-partition")
-
-    announce("One library for A10s, H100s and this machine's CPU")
+    announce("Llama 3 8B's attention on four ranks, compiled for A10s, H100s and this CPU")
     run(f"attn-compile {PROGRAM.name} --target=sm_86,sm_90,cpu -o libllama3.so")
-    print(f"libllama3.so: {Path('libllama3.so').stat().st_size:,} bytes")
 
     random = np.random.default_rng(0)
     q, k, v = (
@@ -79,10 +73,12 @@ def demonstrate() -> None:
     exact = plain_attention(q, k, v, np.float64)
     plain_error = np.abs(plain_attention(q, k, v, bfloat16) - exact).max()
 
-    announce("Four ranks on this machine")
     execute("attn-run", exact, plain_error)
     announce("The same library on four simulated sm_86 GPUs")
     execute("attn-gpu-sim --arch=sm_86 --devices=4 -- attn-run", exact, plain_error)
+    announce("Next")
+    print(f"The program is {PROGRAM}, in which only Q is annotated.")
+    print("`attn-compile FILE --explain` shows what was inferred, and docs/tutorial.md goes on.")
 
 
 def main() -> None:

@@ -1,15 +1,10 @@
 attn_add_library(AttnAnalysis
-  Charges.cpp
-  Control.cpp
-  Counting.cpp
-  Defined.cpp
-  Derivative.cpp
-  Dropout.cpp
-  Expr.cpp
-  Groups.cpp
-  IndexSet.cpp
-  Interpreter.cpp
-  Ledger.cpp
-  Positions.cpp
-  Structured.cpp
+  Cost/Charges.cpp
+  Cost/Counting.cpp
+  Cost/Interpreter.cpp
+  Cost/Ledger.cpp
+  Scalar/Defined.cpp
+  Scalar/Derivative.cpp
+  Scalar/Dropout.cpp
+  Scalar/Structured.cpp
   LINK AttnDialect)

@@ -4,5 +4,5 @@ set(mlir_c_api $<IF:$<BOOL:${ATTN_SHARED_MLIR}>,$<TARGET_FILE:MLIRCAPIIR>,MLIRCA
 
 attn_add_library(AttnDialectCAPI Dialect.cpp LINK ${mlir_c_api} AttnTransforms)
 if(NOT ATTN_DIALECT_ONLY)
-  attn_add_library(AttnCompileCAPI Compile.cpp LINK AttnDialectCAPI AttnCompile)
+  attn_add_library(AttnCompileCAPI Compile.cpp LINK AttnDialectCAPI AttnPipeline)
 endif()

@@ -2,7 +2,7 @@
 
 #include "MaskMap.h"
 
-#include "attn/Analysis/Mask.h"
+#include "attn/Dialect/Attn/IR/Mask.h"
 
 using namespace mlir;
 using namespace mlir::attn;

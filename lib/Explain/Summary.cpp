@@ -67,7 +67,7 @@ std::vector<NamedTensor> attn::nameTensors(const OpExplanation &op) {
   }
   for (Clause clause : op.clauses) {
     operands.push_back(getName(clause).str());
-    if (hasGradient(clause))
+    if (getInfo(clause).has(ClauseInfo::HasGradient))
       results.push_back("d" + operands.back());
   }
   std::vector<NamedTensor> named;

@@ -1,61 +1,65 @@
 attn_add_library(AttnKernel
-  Backward.cpp
-  BiasGradient.cpp
+  Attention/Backward.cpp
+  Attention/BiasGradient.cpp
+  Attention/Decoding.cpp
+  Attention/Forward.cpp
+  Attention/KeyGradients.cpp
+  Attention/KeyWalk.cpp
+  Attention/Merge.cpp
+  Attention/QueryGradient.cpp
+  Attention/RowGradients.cpp
+  Attention/RowPasses.cpp
+  Attention/ScoreGradients.cpp
+  Attention/Softmax.cpp
+  Attention/WeightSums.cpp
+  Core/Elementary.cpp
+  Core/Inliner.cpp
+  Core/KernelModule.cpp
+  Core/Launch.cpp
+  Core/LongSum.cpp
+  Core/Memory.cpp
+  Core/Target.cpp
+  Core/Workgroup.cpp
+  CPU/Backend.cpp
   CPU/Matmul.cpp
   CPU/OrderedSum.cpp
-  CPU/Plans.cpp
   CPU/ScalarPanel.cpp
   CPU/Task.cpp
+  CPU/Tilings.cpp
   CPU/VectorTile.cpp
-  Decoding.cpp
-  ElementMoves.cpp
-  Elementary.cpp
-  Forward.cpp
   GenerateKernels.cpp
-  Generic.cpp
-  Geometry.cpp
-  Hopper/Block.cpp
+  Hopper/Backend.cpp
   Hopper/BulkSum.cpp
   Hopper/Channel.cpp
   Hopper/ForwardSchedule.cpp
   Hopper/KeyGradientSchedule.cpp
   Hopper/QueryGradientSchedule.cpp
-  Hopper/Ring.cpp
+  Hopper/StageQueue.cpp
+  Hopper/WarpSpecializedBlock.cpp
   Hopper/WarpTile.cpp
   Hopper/Wgmma.cpp
-  KernelModule.cpp
-  KeyGradients.cpp
-  KeyRange.cpp
-  KeyWalk.cpp
-  Launch.cpp
-  LongSum.cpp
-  Memory.cpp
-  Merge.cpp
   NVIDIA/AtomicSum.cpp
-  NVIDIA/Block.cpp
+  NVIDIA/Backend.cpp
   NVIDIA/Fma.cpp
   NVIDIA/Fragments.cpp
   NVIDIA/InlinePtx.cpp
   NVIDIA/MmaSync.cpp
-  NVIDIA/Plans.cpp
   NVIDIA/SharedPanel.cpp
+  NVIDIA/ThreadBlock.cpp
   NVIDIA/Threads.cpp
-  QueryGradient.cpp
-  QueryRange.cpp
-  RowGradients.cpp
-  RowMoves.cpp
-  RowPasses.cpp
-  ScoreGradients.cpp
-  Softmax.cpp
-  Target.cpp
-  Variant/Inliner.cpp
-  Variant/Intervals.cpp
-  Variant/SegmentRanges.cpp
-  Variant/TileClassifier.cpp
-  Variant/TileLists.cpp
-  Variant/TilePairs.cpp
-  Variant/VariantOperands.cpp
-  Variant/Waves.cpp
-  WeightSums.cpp
-  Workgroup.cpp
+  NVIDIA/Tilings.cpp
+  Ops/ElementMoves.cpp
+  Ops/GenericKernel.cpp
+  Ops/RowMoves.cpp
+  Pairs/AllowedColumns.cpp
+  Pairs/Geometry.cpp
+  Pairs/Intervals.cpp
+  Pairs/KeyRange.cpp
+  Pairs/QueryRange.cpp
+  Pairs/SegmentRanges.cpp
+  Pairs/TileClassifier.cpp
+  Pairs/TileLists.cpp
+  Pairs/TilePairs.cpp
+  Pairs/VariantOperands.cpp
+  Pairs/Waves.cpp
   LINK AttnAnalysis AttnRuntimeDialect)

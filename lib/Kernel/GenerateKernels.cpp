@@ -2,11 +2,13 @@
 
 #include "attn/Kernel/Passes.h"
 
-#include "Attention.h"
-#include "Generic.h"
-#include "NVIDIA/Plans.h"
-#include "attn/Analysis/IndexSet.h"
-#include "attn/Analysis/Structured.h"
+#include "Kernel/Attention/Attention.h"
+#include "Kernel/CPU/Backend.h"
+#include "Kernel/Hopper/Backend.h"
+#include "Kernel/Ops/GenericKernel.h"
+#include "Kernel/Ops/Moves.h"
+#include "attn/Analysis/Scalar/Structured.h"
+#include "attn/Dialect/Attn/IR/IndexSet.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -29,57 +31,39 @@ public:
   void runOnOperation() override;
 
 private:
-  LogicalResult readOptions();
-  LogicalResult checkLaunches();
-
-  Target target;
-  ForcedPlans forced;
+  /// Null after an error in the options.
+  std::unique_ptr<Backend> createBackend();
 };
 } // namespace
 
-LogicalResult GenerateKernelsPass::readOptions() {
+std::unique_ptr<Backend> GenerateKernelsPass::createBackend() {
   Location loc = getOperation().getLoc();
-  llvm::Expected<Target> parsed = Target::parse(targetName);
-  if (!parsed)
-    return emitError(loc, llvm::toString(parsed.takeError()));
-  target = *parsed;
-  auto read = [&](ArrayRef<int64_t> numbers, bool isPipelined,
-                  std::optional<Plan> &result) {
-    if (numbers.empty())
-      return success();
-    FailureOr<Plan> given = nvidia::readPlan(loc, numbers, isPipelined);
-    result = given;
-    return LogicalResult(given);
-  };
-  return success(
-      succeeded(read(*plan, target.hasHopperKernels(), forced.usual)) &&
-      succeeded(read(*decodingPlan, /*isPipelined=*/false, forced.decoding)));
+  llvm::Expected<Target> target = Target::parse(targetName);
+  if (!target) {
+    emitError(loc, llvm::toString(target.takeError()));
+    return nullptr;
+  }
+  if (target->kind == Target::Cpu)
+    return cpu::createBackend(*target);
+  std::unique_ptr<nvidia::GpuBackend> gpu =
+      target->kind == Target::Hopper
+          ? hopper::createBackend(*target)
+          : std::make_unique<nvidia::GpuBackend>(*target);
+  if (failed(gpu->forceTilings(loc, *plan, *decodingPlan)))
+    return nullptr;
+  return gpu;
 }
 
-LogicalResult GenerateKernelsPass::checkLaunches() {
-  WalkResult result = getOperation().walk([&](rt::LaunchOp op) -> WalkResult {
-    if (!target.isGpu())
-      return success();
-    constexpr int64_t kMaxParameters = 512;
-    int64_t parameters = std::ssize(op.getScalars());
-    for (Type buffer : op.getBuffers().getTypes())
-      parameters += 1 + cast<MemRefType>(buffer).getRank();
-    if (parameters > kMaxParameters)
-      return emitError(op.getLoc(), "the kernel takes ")
-             << parameters << " addresses, strides and scalars, above a GPU's "
-             << "limit of " << kMaxParameters;
-    int64_t bytes = op.getScratchBytes();
-    if (bytes <= target.sharedBytes)
-      return success();
-    return emitError(op.getLoc(), "the kernel needs ")
-           << bytes << " bytes of shared memory, above " << target.name
-           << "'s limit of " << target.sharedBytes;
-  });
-  return failure(result.wasInterrupted());
+/// Runs `check` on every op of its parameter's type, until one fails.
+template <typename Op>
+static LogicalResult checkEach(ModuleOp module,
+                               function_ref<LogicalResult(Op)> check) {
+  return failure(module.walk([&](Op op) { return WalkResult(check(op)); })
+                     .wasInterrupted());
 }
 
 /// Puts generics around a product of 16-bit matrices that convert to f32 and
-/// back, as the CPU's BLAS has no other.
+/// back, for a BLAS that has no narrower product.
 static void widenOperands(rt::MatmulOp op) {
   ImplicitLocOpBuilder before(op.getLoc(), op),
       after(op.getLoc(), op->getNextNode());
@@ -125,22 +109,22 @@ static LogicalResult replaceEach(ModuleOp module, KernelModule &kernels) {
 }
 
 void GenerateKernelsPass::runOnOperation() {
-  if (failed(readOptions()) || getOperation()
-                                   .walk([](LocalSdpaBackwardOp op) {
-                                     return WalkResult(checkDifferentiable(op));
-                                   })
-                                   .wasInterrupted())
+  std::unique_ptr<Backend> backend = createBackend();
+  if (!backend || failed(checkEach<LocalSdpaBackwardOp>(getOperation(),
+                                                        checkDifferentiable)))
     return signalPassFailure();
-  if (!target.isGpu())
+  if (!backend->hasNarrowProducts())
     getOperation().walk(widenOperands);
-  KernelModule kernels(getOperation(), target, forced);
+  KernelModule kernels(getOperation(), *backend);
   if (failed(
           replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
                       LocalWeightSumsOp, LocalBiasBackwardOp,
                       LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
                       PickOp, PlaceOp, LocalUpdateCacheOp, linalg::GenericOp>(
               getOperation(), kernels)) ||
-      failed(checkLaunches()))
+      failed(checkEach<rt::LaunchOp>(getOperation(), [&](rt::LaunchOp op) {
+        return backend->checkLaunch(op);
+      })))
     return signalPassFailure();
   getOperation().walk([](VariantOp op) {
     if (op.use_empty())

@@ -9,8 +9,8 @@
 
 #include "Interface.h"
 #include "Link.h"
-#include "attn/Conversion/CodeGen.h"
 #include "attn/Conversion/Passes.h"
+#include "attn/Conversion/ToLLVM/CodeGen.h"
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/Pipeline/Pipelines.h"
@@ -19,31 +19,38 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/SHA256.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-static LogicalResult runPasses(ModuleOp module,
+static LogicalResult runPasses(ModuleOp module, const PassRunner &runner,
+                               const Twine &step,
                                function_ref<void(OpPassManager &)> build) {
   PassManager pm(module.getContext());
   build(pm);
-  return pm.run(module);
+  return runner ? runner(pm, module, step.str()) : pm.run(module);
 }
 
 /// Runs the stages that are the same for every target.
-static FailureOr<LibraryInterface> prepare(ModuleOp module, StringRef prefix) {
+static FailureOr<LibraryInterface> prepare(ModuleOp module,
+                                           const CompileOptions &options) {
   hideLargeConstants(module);
-  if (failed(runPasses(module, [](OpPassManager &pm) {
-        ShardingPipelineOptions options;
-        options.raise = true;
-        options.allFunctions = true;
-        buildShardingPipelineWith(pm, options);
-        pm.addPass(createSymbolDCEPass());
-      })))
+  if (failed(runPasses(module, options.passRunner, "Sharding",
+                       [](OpPassManager &pm) {
+                         ShardingPipelineOptions sharding;
+                         sharding.raise = true;
+                         sharding.allFunctions = true;
+                         buildShardingPipelineWith(pm, sharding);
+                         pm.addPass(createSymbolDCEPass());
+                       })))
     return failure();
-  FailureOr<LibraryInterface> library = LibraryInterface::read(module, prefix);
-  if (failed(library) || failed(runPasses(module, buildBufferPipeline)))
+  FailureOr<LibraryInterface> library =
+      LibraryInterface::read(module, options.prefix);
+  if (failed(library) || failed(runPasses(module, options.passRunner, "Buffers",
+                                          buildBufferPipeline)))
     return failure();
   return library;
 }
@@ -57,7 +64,8 @@ static LogicalResult generateKernels(ModuleOp module, const Target &target,
   pipeline.decodingPlan = options.decodingPlan;
   pipeline.ptxOnly = ptxOnly;
   return runPasses(
-      module, [&](OpPassManager &pm) { buildKernelPipeline(pm, pipeline); });
+      module, options.passRunner, "Kernels for " + target.name,
+      [&](OpPassManager &pm) { buildKernelPipeline(pm, pipeline); });
 }
 
 /// Host code that only drives a GPU must run on any processor.
@@ -99,27 +107,27 @@ static LogicalResult append(SmallVectorImpl<std::string> &objects,
   return success();
 }
 
-static LogicalResult compileVariant(OwningOpRef<ModuleOp> module,
-                                    const LibraryInterface &library,
-                                    LibraryInterface::Variant &variant,
-                                    const CompileOptions &options,
-                                    SmallVectorImpl<std::string> &objects) {
-  const Target &target = variant.target;
+static LogicalResult compileForTarget(OwningOpRef<ModuleOp> module,
+                                      const LibraryInterface &library,
+                                      LibraryInterface::TargetBuild &build,
+                                      const CompileOptions &options,
+                                      SmallVectorImpl<std::string> &objects) {
+  const Target &target = build.target;
   Location loc = module->getLoc();
   if (failed(generateKernels(*module, target, options, /*ptxOnly=*/false)))
     return failure();
   if (target.isGpu())
     module->walk([&](rt::LaunchOp launch) {
-      variant.sharedBytes =
-          std::max<int64_t>(variant.sharedBytes, launch.getScratchBytes());
+      build.sharedBytes =
+          std::max<int64_t>(build.sharedBytes, launch.getScratchBytes());
     });
   llvm::StringSet<> cpuKernels;
   for (auto kernel : module->getOps<LLVM::LLVMFuncOp>())
     if (!kernel.isExternal())
       cpuKernels.insert(kernel.getName());
-  if (failed(runPasses(*module, [](OpPassManager &pm) {
-        pm.addPass(createLowerHostPass());
-      })))
+  if (failed(runPasses(
+          *module, options.passRunner, "Host code for " + target.name,
+          [](OpPassManager &pm) { pm.addPass(createLowerHostPass()); })))
     return failure();
 
   llvm::LLVMContext llvmContext;
@@ -147,26 +155,33 @@ static LogicalResult compileVariant(OwningOpRef<ModuleOp> module,
                                       /*optimizes=*/false));
 }
 
+static uint64_t hashObjects(ArrayRef<std::string> objects) {
+  llvm::SHA256 hash;
+  for (const std::string &object : objects)
+    hash.update(object);
+  return llvm::support::endian::read64le(hash.final().data());
+}
+
 FailureOr<CompiledLibrary>
 attn::compileToLibrary(ModuleOp module, const CompileOptions &options) {
-  FailureOr<LibraryInterface> library = prepare(module, options.prefix);
+  FailureOr<LibraryInterface> library = prepare(module, options);
   if (failed(library))
     return failure();
 
   SmallVector<std::string> objects;
-  SmallVector<LibraryInterface::Variant> variants;
+  SmallVector<LibraryInterface::TargetBuild> builds;
   for (const Target &target : options.targets) {
     if (&target != llvm::find(options.targets, target))
       continue;
-    variants.push_back({target});
-    if (failed(compileVariant(module.clone(), *library, variants.back(),
-                              options, objects)))
+    builds.push_back({target});
+    if (failed(compileForTarget(module.clone(), *library, builds.back(),
+                                options, objects)))
       return failure();
   }
 
   llvm::LLVMContext llvmContext;
   llvm::Module descriptors("descriptors", llvmContext);
-  library->define(descriptors, variants);
+  library->define(descriptors, builds, hashObjects(objects));
   if (failed(
           append(objects, generateCode(module.getLoc(), descriptors,
                                        getPlainHost(), /*optimizes=*/false))))
@@ -183,7 +198,7 @@ FailureOr<std::string> attn::compileToPtx(ModuleOp module,
                                           const CompileOptions &options) {
   if (options.targets.size() != 1 || !options.targets.front().isGpu())
     return emitError(module.getLoc(), "PTX needs exactly one target, a GPU");
-  if (failed(prepare(module, options.prefix)) ||
+  if (failed(prepare(module, options)) ||
       failed(generateKernels(module, options.targets.front(), options,
                              /*ptxOnly=*/true)))
     return failure();
@@ -192,20 +207,22 @@ FailureOr<std::string> attn::compileToPtx(ModuleOp module,
 }
 
 LogicalResult attn::annotate(ModuleOp module, StringRef mesh,
-                             ArrayRef<std::string> shardings) {
-  return runPasses(module, [&](OpPassManager &pm) {
+                             ArrayRef<std::string> shardings,
+                             const PassRunner &runner) {
+  return runPasses(module, runner, "Annotations", [&](OpPassManager &pm) {
     pm.addPass(createAnnotatePass({mesh.str(), llvm::to_vector(shardings)}));
   });
 }
 
-FailureOr<Explanation> attn::explain(ModuleOp module) {
+FailureOr<Explanation> attn::explain(ModuleOp module,
+                                     const PassRunner &runner) {
   for (auto function : module.getOps<func::FuncOp>())
     if (function->hasAttr(AttnDialect::kPartitioned))
       return function.emitError(
           "cannot explain a function that is already "
           "partitioned; pass the program that it is from");
   Explanation explanation;
-  if (failed(runPasses(module, [&](OpPassManager &pm) {
+  if (failed(runPasses(module, runner, "Sharding", [&](OpPassManager &pm) {
         pm.addPass(createRaisePass());
         pm.addPass(createPropagateShardingPass());
         pm.addPass(createExplainingPartitionPass(explanation));

@@ -35,8 +35,8 @@ public:
 
   Constant *getTensors(const Signature &signature);
   Constant *getSharedArguments(const Signature &signature);
-  Constant *getVariants(const LibraryInterface::Function &function,
-                        ArrayRef<LibraryInterface::Variant> variants);
+  Constant *getBuilds(const LibraryInterface::Function &function,
+                      ArrayRef<LibraryInterface::TargetBuild> builds);
   void defineEntryPoint(StringRef symbol, Constant *descriptor);
 
 private:
@@ -69,14 +69,14 @@ Constant *DescriptorWriter::getSharedArguments(const Signature &signature) {
 static attn_rt_device_kind getDeviceKind(const Target &target) {
   if (!target.isGpu())
     return ATTN_RT_CPU;
-  return target.hasHopperKernels() ? ATTN_RT_CUDA_EXACT : ATTN_RT_CUDA;
+  return target.isExact() ? ATTN_RT_CUDA_EXACT : ATTN_RT_CUDA;
 }
 
 Constant *
-DescriptorWriter::getVariants(const LibraryInterface::Function &function,
-                              ArrayRef<LibraryInterface::Variant> variants) {
+DescriptorWriter::getBuilds(const LibraryInterface::Function &function,
+                            ArrayRef<LibraryInterface::TargetBuild> builds) {
   Words words;
-  for (auto [target, sharedBytes] : variants) {
+  for (auto [target, sharedBytes] : builds) {
     llvm::FunctionCallee body = module.getOrInsertFunction(
         LibraryInterface::getBodySymbol(function, target), builder.getVoidTy(),
         builder.getPtrTy(), builder.getInt64Ty(), builder.getPtrTy());
@@ -107,7 +107,8 @@ void DescriptorWriter::defineEntryPoint(StringRef symbol,
 }
 
 void LibraryInterface::define(llvm::Module &module,
-                              ArrayRef<Variant> variants) const {
+                              ArrayRef<TargetBuild> builds,
+                              uint64_t codeHash) const {
   DescriptorWriter writer(module);
   // The program and its functions point at each other.
   GlobalVariable *placeholder = writer.getAddress({});
@@ -119,8 +120,7 @@ void LibraryInterface::define(llvm::Module &module,
         {placeholder, writer.getString(signature.name),
          writer.getWord(signature.arguments.size()),
          writer.getWord(signature.results.size()), writer.getTensors(signature),
-         writer.getWord(variants.size()),
-         writer.getVariants(function, variants),
+         writer.getWord(builds.size()), writer.getBuilds(function, builds),
          writer.getSharedArguments(signature),
          writer.getWord(function.hasStages),
          writer.getWord(function.fingerprint)}));
@@ -132,7 +132,7 @@ void LibraryInterface::define(llvm::Module &module,
   GlobalVariable *program = writer.getAddress(
       {writer.getWord(ATTN_ABI_VERSION), writer.getWord(mesh.getAxes().size()),
        writer.getAddress(axes), writer.getWord(functions.size()),
-       writer.getAddress(descriptors)});
+       writer.getAddress(descriptors), writer.getWord(codeHash)});
   placeholder->replaceAllUsesWith(program);
   for (StringRef name :
        {StringRef(programSymbol), StringRef(ATTN_PROGRAM_SYMBOL)})

@@ -2,7 +2,7 @@
 
 #include "Interface.h"
 
-#include "attn/Conversion/Constants.h"
+#include "attn/Conversion/ToBuffers/Constants.h"
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"

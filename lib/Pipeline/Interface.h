@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_PIPELINE_INTERFACE_H
 #define ATTN_LIB_PIPELINE_INTERFACE_H
 
-#include "attn/Conversion/Signature.h"
+#include "attn/Conversion/ToBuffers/Signature.h"
 #include "attn/Dialect/Attn/IR/Mesh.h"
 #include "attn/Kernel/Target.h"
 #include "llvm/IR/Module.h"
@@ -17,7 +17,7 @@ struct LibraryInterface {
     bool hasStages;
     int64_t fingerprint;
   };
-  struct Variant {
+  struct TargetBuild {
     Target target;
     int64_t sharedBytes = 0;
   };
@@ -30,7 +30,8 @@ struct LibraryInterface {
                                    const Target &target);
 
   /// Defines the `attn_program` and the entry points.
-  void define(llvm::Module &module, ArrayRef<Variant> variants) const;
+  void define(llvm::Module &module, ArrayRef<TargetBuild> builds,
+              uint64_t codeHash) const;
   std::string printHeader() const;
 
   Mesh mesh;

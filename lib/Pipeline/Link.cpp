@@ -7,7 +7,7 @@
 
 #include "Link.h"
 
-#include "attn/Conversion/MemoryFile.h"
+#include "attn/Support/MemoryFile.h"
 #include "lld/Common/Driver.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/SmallVectorExtras.h"

@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_PIPELINE_LINK_H
 #define ATTN_LIB_PIPELINE_LINK_H
 
-#include "attn/Conversion/Constants.h"
+#include "attn/Conversion/ToBuffers/Constants.h"
 
 namespace mlir::attn {
 

@@ -6,7 +6,7 @@ from typing import Any
 from ._context import Statistics
 from ._library import Entry, Library, Part
 from ._split import Layout, SplitArray, allocate_parts, scatter
-from ._team import Devices, choose_devices, team_for
+from ._team import find_team
 from ._tensors import new_result, view_of
 from ._view import View
 
@@ -26,15 +26,13 @@ class Call:
         self.extents = entry.extents([operand.shape for operand in self.operands])
         # The GPU of the whole tensors, or None if they are on the host.
         self.gpu = next((each.gpu for each in self.operands if isinstance(each, View)), None)
-        if self.gpu is None:
-            self.devices: Devices = choose_devices(library.rank_count, entry.runs_on_cpu)
-        elif library.rank_count == 1:
-            self.devices = (self.gpu,)
-        else:
+        if self.gpu is not None and library.rank_count > 1:
             raise ValueError(
                 f"tensors on a GPU cannot be split over {library.rank_count} ranks; pass host "
                 "arrays, or use attnc.torch with a process for each rank"
             )
+        self.team = find_team(library.rank_count, entry.runs_on_cpu, self.gpu)
+        self.devices = self.team.devices
         for tensor, operand in enumerate(self.operands):
             self._check_place(tensor, operand)
 
@@ -91,8 +89,8 @@ class Call:
                     split = self._new(tensor)
                 placed.append(split._views)
                 joins += [(split, operand)] * (tensor in written)
-        by_rank = [[views[rank] for views in placed] for rank in range(len(self.devices))]
-        statistics = team_for(self.devices).call(entry, self.extents, by_rank)
+        by_rank = [views[rank] for rank in range(len(self.devices)) for views in placed]
+        statistics = self.team.call(entry, self.extents, by_rank)
         for split, whole in joins:
             split._join_into(whole.as_array())
         return statistics

@@ -12,19 +12,18 @@ from pathlib import Path
 from . import _cache
 from ._context import gpus
 from ._errors import CompileError, Error
-from ._paths import IS_WHEEL, PREFIX
+from ._paths import NVIDIA_FILES, prefix, tool_environment
 
-_COMPILER = PREFIX / "bin/attn-compile"
-_NVIDIA_FILES = {"ATTN_PTXAS": "bin/ptxas", "ATTN_LIBDEVICE": "lib/compiler/libdevice.10.bc"}
+_COMPILER = "bin/attn-compile"
 
 
 @functools.cache
 def _identify_compiler() -> str:
     """A packed compiler records its digest, so that the cache serves where it cannot run."""
-    recorded = PREFIX / "lib/compiler.sha256"
+    recorded = prefix() / "lib/compiler.sha256"
     try:
         return hashlib.sha256(
-            (recorded if recorded.exists() else _COMPILER).read_bytes()
+            (recorded if recorded.exists() else prefix() / _COMPILER).read_bytes()
         ).hexdigest()
     except OSError as error:
         raise Error(f"cannot read attnc's compiler: {error}") from None
@@ -46,21 +45,8 @@ def _identify_target(target: str) -> object:
     if target.startswith("cpu"):
         return os.uname().machine, _processor_features() if target == "cpu" else None
     chips = sorted({gpu.capability for gpu in gpus()}) if target == "cuda" else None
-    overrides = [_identify_file(os.environ[name]) for name in _NVIDIA_FILES if name in os.environ]
+    overrides = [_identify_file(os.environ[name]) for name in NVIDIA_FILES if name in os.environ]
     return os.uname().machine, chips, overrides
-
-
-def _environment() -> dict[str, str]:
-    environment = dict(os.environ)
-    for name, bundled in _NVIDIA_FILES.items():
-        if name in environment:
-            environment[name] = str(Path(environment[name]).absolute())
-        elif IS_WHEEL:
-            environment[name] = str(PREFIX / bundled)
-    if IS_WHEEL:
-        folders = [str(PREFIX / "lib"), str(PREFIX / "lib/compiler"), os.getenv("LD_LIBRARY_PATH")]
-        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-    return environment
 
 
 @dataclass(frozen=True)
@@ -93,9 +79,9 @@ class Source:
             copy = f"./{self.path.name}"
             try:
                 done = subprocess.run(
-                    [_COMPILER, copy, request, *self.annotations, "-o", output],
+                    [prefix() / _COMPILER, copy, request, *self.annotations, "-o", output],
                     cwd=sources,
-                    env=_environment(),
+                    env=tool_environment(),
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                 )

@@ -13,8 +13,6 @@ from typing import Any
 from . import _native as native
 from ._library import Entry
 
-_OLDEST_CAPABILITY = 80
-
 
 @dataclass(frozen=True)
 class Gpu:
@@ -33,8 +31,9 @@ def gpus() -> tuple[Gpu, ...]:
     for index in range(native.ask(c_int, "attn_gpu_count").value):
         info = native.ask(native.GpuInfo, "attn_gpu_describe", index)
         capability = native.ask(c_int, "attn_gpu_capability", index).value
-        found.append(Gpu(index, info.name.decode(), capability, info.memory_bytes))
-    return tuple(gpu for gpu in found if gpu.capability >= _OLDEST_CAPABILITY)
+        if info.is_usable:
+            found.append(Gpu(index, info.name.decode(), capability, info.memory_bytes))
+    return tuple(found)
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,16 @@ class Statistics:
     allocations: int
     modules_loaded: int
     collectives: dict[str, int]
+
+    @staticmethod
+    def read(context: c_void_p) -> "Statistics":
+        read = native.ask(native.Statistics, "attn_context_statistics", context)
+        kinds = "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv"
+        collectives = {kind: count for kind in kinds if (count := getattr(read, kind))}
+        figures = {field.name: getattr(read, field.name) for field in fields(Statistics)[:-1]}
+        if figures["scores_computed"] == native.NOT_COUNTED:
+            figures["scores_computed"] = None
+        return Statistics(**figures, collectives=collectives)
 
 
 def release_with(owner: object, function: str, *handles: c_void_p, keep: object = None) -> None:
@@ -67,9 +76,6 @@ class Communicator:
     def __init__(self, handle: c_void_p, callbacks: object = None) -> None:
         self.handle = handle
         release_with(self, "attn_communicator_destroy", handle, keep=callbacks)
-
-    def abort(self) -> None:
-        native.runtime().attn_communicator_abort(self.handle)
 
     def skip_call(self) -> None:
         native.check(native.runtime().attn_communicator_skip_call(self.handle))
@@ -99,7 +105,6 @@ class Frame:
         self._needed, self._options = c_int64(), native.CallOptions()
         runtime = native.runtime()
         self._measure = functools.partial(runtime.attn_call_workspace, *call, byref(self._needed))
-        self._call = functools.partial(runtime.attn_call, *call)
         self._call_with = functools.partial(runtime.attn_call_with, *call, byref(self._options))
 
     def fill(self, extents: Sequence[int], addresses: list[int], strides: list[int]) -> None:
@@ -110,11 +115,6 @@ class Frame:
     def workspace_bytes(self) -> int:
         native.check(self._measure())
         return self._needed.value
-
-    def call(self) -> None:
-        if not native.interrupts.is_watched:
-            native.interrupts.watch()
-        native.check(self._call())
 
     def call_with(self, stream: int, workspace: int, workspace_bytes: int) -> None:
         options = self._options
@@ -143,21 +143,7 @@ class Context:
             stream=stream,
             threads=threads,
             communicator=communicator and communicator.handle,
-            # `Team` waits for all ranks. PyTorch lends its streams, for which this does not count.
-            confirms_results=True,
         )
         self.handle = handle = native.ask(c_void_p, "attn_context_create", byref(params))
         release_with(self, "attn_context_destroy", handle, keep=communicator)
         self.frame = functools.lru_cache(maxsize=1024)(lambda entry: Frame(entry, handle))
-
-    def synchronize(self) -> None:
-        native.check(native.runtime().attn_context_synchronize(self.handle))
-
-    def statistics(self) -> Statistics:
-        read = native.ask(native.Statistics, "attn_context_statistics", self.handle)
-        kinds = "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv"
-        collectives = {kind: count for kind in kinds if (count := getattr(read, kind))}
-        figures = {field.name: getattr(read, field.name) for field in fields(Statistics)[:-1]}
-        if figures["scores_computed"] == native.NOT_COUNTED:
-            figures["scores_computed"] = None
-        return Statistics(**figures, collectives=collectives)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes
+import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,8 +16,20 @@ from ._errors import Error
 
 Shape = tuple[int, ...]
 
-# In the order of attn_element_type.
-_DTYPES = ("f2", ml_dtypes.bfloat16, "f4", "f8", "?", "i1", "i2", "i4", "i8")
+
+@functools.cache
+def _list_elements() -> dict[str, str]:
+    """Maps NumPy's name of each attn_element_type to that in the IR, in their order."""
+    names: dict[str, str] = {}
+    info = native.ElementInfo()
+    while native.runtime().attn_element_describe(c_int64(len(names)), byref(info)) == 0:
+        names[info.numpy_name.decode()] = info.name.decode()
+    return names
+
+
+def element_name(dtype: str) -> str:
+    """Returns what the IR calls the type that NumPy calls `dtype`."""
+    return _list_elements()[dtype]
 
 
 @dataclass(frozen=True)
@@ -114,7 +126,7 @@ class Entry:
 def _read_type(info: native.TensorInfo) -> TensorType:
     shape = (None if each == native.DYNAMIC else each for each in info.shape[: info.dim_count])
     sharding = info.sharding.decode(errors="replace")
-    return TensorType(tuple(shape), np.dtype(_DTYPES[info.element_type]), sharding)
+    return TensorType(tuple(shape), np.dtype(list(_list_elements())[info.element_type]), sharding)
 
 
 class Library:

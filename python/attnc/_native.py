@@ -8,10 +8,10 @@ from ctypes import POINTER, Structure, c_char, c_char_p, c_int, c_int64, c_size_
 from typing import Any, ClassVar, TypeVar
 
 from ._errors import Error
-from ._paths import PREFIX
+from ._paths import prefix
 
 CPU, CUDA = 0, 1
-ABORTED, INTERRUPTED = 6, 8
+INTERRUPTED = 8
 DYNAMIC = NOT_COUNTED = -1
 MAX_DIMS = 8
 # CUDA's handle for the default stream. 0 would ask the runtime for a stream of its own.
@@ -32,7 +32,7 @@ def _integers(names: str) -> tuple[tuple[str, type[c_int64]], ...]:
 
 
 class GpuInfo(Sized):
-    _fields_ = (("name", c_char * 256), *_integers("memory_bytes shared_bytes"))
+    _fields_ = (("name", c_char * 256), *_integers("memory_bytes shared_bytes is_usable"))
 
 
 class ContextParams(Sized):
@@ -58,6 +58,10 @@ class FunctionInfo(Sized):
         ("name", c_char_p),
         *_integers("argument_count result_count extent_count device_kinds"),
     )
+
+
+class ElementInfo(Sized):
+    _fields_ = (("name", c_char_p), ("numpy_name", c_char_p), ("bytes", c_int64))
 
 
 class TensorInfo(Sized):
@@ -99,6 +103,10 @@ class CallOptions(Sized):
     _fields_ = (("stream", c_void_p), ("workspace", c_void_p), ("workspace_bytes", c_int64))
 
 
+class MemberInfo(Sized):
+    _fields_ = (("context", c_void_p), ("communicator", c_void_p), ("gpu", c_int64))
+
+
 class NcclId(Structure):
     _fields_ = (("bytes", ctypes.c_uint8 * 128),)
 
@@ -121,15 +129,11 @@ class Transport(Sized):
     )
 
 
-class Aborted(Error):
-    """A rank stopped because another one had failed."""
-
-
 @functools.cache
 def runtime() -> ctypes.CDLL:
     """No prototypes are declared, which is faster, so only a C `int` may be a Python int."""
     try:
-        library = ctypes.CDLL(str(PREFIX / "lib/libattn_runtime.so"))
+        library = ctypes.CDLL(str(prefix() / "lib/libattn_runtime.so"))
     except OSError as error:
         raise Error(f"cannot load attnc's runtime: {error}") from None
     library.attn_last_error.restype = c_char_p
@@ -172,7 +176,7 @@ def check(status: int) -> None:
         raise vars(interrupts).pop("raised")
     if status:
         message = runtime().attn_last_error().decode(errors="replace")
-        raise (Aborted if status == ABORTED else Error)(message)
+        raise Error(message)
 
 
 Answer = TypeVar("Answer", Structure, c_void_p, c_int, c_int64)

@@ -1,13 +1,29 @@
 """Where the compiler, the runtime and the cache are."""
 
+import functools
 import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 IS_WHEEL = (PACKAGE / "lib").is_dir()
+# By the variables that replace them.
+NVIDIA_FILES = {"ATTN_PTXAS": "bin/ptxas", "ATTN_LIBDEVICE": "lib/compiler/libdevice.10.bc"}
 
-# Holds bin/ and lib/. A checkout uses its build folder.
-PREFIX = PACKAGE if IS_WHEEL else PACKAGE.parents[1] / os.environ.get("ATTN_BUILD_DIR", "build")
+
+@functools.cache
+def prefix() -> Path:
+    """Holds bin/ and lib/. A checkout uses its build folder."""
+    return PACKAGE if IS_WHEEL else PACKAGE.parents[1] / os.environ.get("ATTN_BUILD_DIR", "build")
+
+
+def tool_environment() -> dict[str, str]:
+    environment = dict(os.environ)
+    for name, bundled in NVIDIA_FILES.items():
+        if name in environment:
+            environment[name] = str(Path(environment[name]).absolute())
+        elif IS_WHEEL:
+            environment[name] = str(PACKAGE / bundled)
+    return environment
 
 
 def cache_folder() -> Path:

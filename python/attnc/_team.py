@@ -1,13 +1,14 @@
-"""All ranks of a mesh, as threads of this process."""
+"""All ranks of a mesh, as threads of this process. The runtime's attn_team does the work."""
 
 import functools
 import os
 import threading
 from collections.abc import Sequence
-from ctypes import c_int64, c_void_p
+from ctypes import addressof, byref, c_int, c_int64, c_void_p
+from itertools import accumulate
 
 from . import _native as native
-from ._context import Communicator, Context, Statistics, gpus
+from ._context import Statistics, gpus, release_with
 from ._errors import Error
 from ._library import Entry, Shape
 from ._view import View
@@ -15,89 +16,61 @@ from ._view import View
 # Each rank's GPU, or None for the CPU.
 Devices = tuple[int | None, ...]
 
-_MAX_RANKS = 4096
 
+class _Connection:
+    """An attn_team, which a failure aborts for good."""
 
-def choose_devices(rank_count: int, on_cpu: bool) -> Devices:
-    """With fewer GPUs than ranks, neighbours share one."""
-    if rank_count > _MAX_RANKS:
-        raise Error(f"{rank_count} ranks are beyond the limit of {_MAX_RANKS} for one process")
-    if on_cpu:
-        return (None,) * rank_count
-    used = gpus()[:rank_count]
-    if not used:
-        raise Error("the program has no code for the CPU, and there is no GPU of sm_80 or later")
-    return tuple(used[rank * len(used) // rank_count].index for rank in range(rank_count))
+    def __init__(self, rank_count: int, gpus: Sequence[int]) -> None:
+        # Only a single rank takes tensors from DLPack, which orders them on the default stream.
+        params = native.ContextParams(stream=native.LEGACY_STREAM if rank_count == 1 else 0)
+        ranks = c_int64(rank_count), c_int64(len(gpus)), (c_int * len(gpus))(*gpus)
+        self.handle = native.ask(c_void_p, "attn_team_create", *ranks, byref(params))
+        release_with(self, "attn_team_destroy", self.handle)
+        self.members = [
+            native.ask(native.MemberInfo, "attn_team_member", self.handle, c_int64(rank))
+            for rank in range(rank_count)
+        ]
 
 
 class Team:
-    def __init__(self, devices: Devices) -> None:
-        self._devices = devices
+    def __init__(self, rank_count: int, gpus: Sequence[int]) -> None:
+        self._connect = functools.partial(_Connection, rank_count, gpus)
         self._lock = threading.Lock()
-        self._communicators: list[Communicator] = []
-        self._contexts: list[Context] = []
+        connection = self._connect()
+        self._connection: _Connection | None = connection
+        self.devices: Devices = tuple(m.gpu if gpus else None for m in connection.members)
 
-    def call(
-        self, entry: Entry, extents: Shape, views: Sequence[Sequence[View]]
-    ) -> list[Statistics]:
-        """Runs each rank on its views, and returns once all have finished."""
-        with self._lock:
-            if not self._contexts:
-                self._connect()
-            for context, own in zip(self._contexts, views, strict=True):
-                strides = [stride for view in own for stride in view.strides]
-                context.frame(entry).fill(extents, [view.address for view in own], strides)
-            try:
-                self._run(entry)
-            except BaseException:
-                # A failure aborts the communicators for good.
-                self._contexts = []
-                raise
-            return [context.statistics() for context in self._contexts]
-
-    def _connect(self) -> None:
-        count = len(self._devices)
-        handles = (c_void_p * count)()
-        native.check(native.runtime().attn_communicator_create_in_process(c_int64(count), handles))
-        self._communicators = [Communicator(c_void_p(handle)) for handle in handles]
-        # Only a single rank takes tensors from DLPack, which orders them on the default stream.
-        stream = native.LEGACY_STREAM if count == 1 else 0
-        self._contexts = [
-            Context(gpu, communicator, stream=stream)
-            for gpu, communicator in zip(self._devices, self._communicators, strict=True)
+    def call(self, entry: Entry, extents: Shape, views: Sequence[View]) -> list[Statistics]:
+        """Takes all tensors of one rank after the other, and returns once all have finished."""
+        numbers = [*extents, *(stride for view in views for stride in view.strides)]
+        packed = (c_int64 * len(numbers))(*numbers)
+        # An attn_buffer is the addresses of the data and of the strides.
+        starts = accumulate((8 * len(view.strides) for view in views), initial=8 * len(extents))
+        words = [
+            word
+            for view, start in zip(views, starts, strict=False)
+            for word in (view.address, addressof(packed) + start)
         ]
-
-    def _run(self, entry: Entry) -> None:
-        errors: list[Error] = []
-
-        def run_rank(context: Context) -> None:
-            try:
-                context.frame(entry).call()
-                context.synchronize()
-            except Error as error:
-                errors.append(error)
-
-        first, *others = self._contexts
-        threads = [threading.Thread(target=run_rank, args=[context]) for context in others]
-        try:
-            for thread in threads:
-                thread.start()
-            run_rank(first)
-            for thread in threads:
-                thread.join()
-        except BaseException:
-            # No rank may go on waiting for the others, or using memory that is about to be freed.
-            self._communicators[0].abort()
-            for thread in filter(threading.Thread.is_alive, threads):
-                thread.join()
-            raise
-        if errors:
-            raise min(errors, key=lambda error: isinstance(error, native.Aborted))
+        buffers = (c_int64 * len(words))(*words)
+        with self._lock:
+            # It is kept only if the call succeeds.
+            connection, self._connection = self._connection or self._connect(), None
+            if not native.interrupts.is_watched:
+                native.interrupts.watch()
+            call = native.runtime().attn_team_call
+            native.check(call(connection.handle, entry.handle, packed, buffers))
+            self._connection = connection
+            return [Statistics.read(c_void_p(member.context)) for member in connection.members]
 
 
-@functools.cache
-def team_for(devices: Devices) -> Team:
-    return Team(devices)
+_team_on = functools.cache(Team)
+os.register_at_fork(after_in_child=_team_on.cache_clear)
 
 
-os.register_at_fork(after_in_child=team_for.cache_clear)
+def find_team(rank_count: int, on_cpu: bool, gpu: int | None) -> Team:
+    """`gpu` is where the caller's tensors are, or None if they are on the host."""
+    if gpu is not None:
+        return _team_on(rank_count, (gpu,))
+    if not on_cpu and not gpus():
+        raise Error("the program has no code for the CPU, and there is no GPU of sm_80 or later")
+    return _team_on(rank_count, () if on_cpu else tuple(each.index for each in gpus()))

@@ -147,9 +147,9 @@ TEST_F(Api, KeepsToTheSizeOfTheCallersStructure) {
               refuses("does not know"));
 }
 
-TEST(Function, CountsAnExactVariantAsCuda) {
+TEST(Function, CountsAnExactBuildAsCuda) {
   Program program([](attn_rt_call *) {});
-  program.setVariants({{"sm_90a", ATTN_RT_CUDA_EXACT, 90, 0, nullptr}});
+  program.setBuilds({{"sm_90a", ATTN_RT_CUDA_EXACT, 90, 0, nullptr}});
   auto info =
       ask<attn_function_info>(attn_function_describe, &program.function);
   EXPECT_EQ(info.device_kinds, 1 << ATTN_DEVICE_CUDA);
@@ -204,60 +204,17 @@ TEST(Call, IgnoresRequestsAfterTheFirstFailure) {
               refuses("a.mlir:1:1: the batch of K is 2, but must be 3"));
 }
 
-TEST(Library, RefusesANewerAbiByName) {
+TEST(Library, RefusesAnotherAbiByName) {
   attn_library *library = nullptr;
   EXPECT_THAT(attn_library_open(NEWER_LIBRARY, &library),
               failsWith(ATTN_UNAVAILABLE, "has ABI version 1000"));
   Program linked([](attn_rt_call *) {});
-  linked.program.abi_version = 1000;
-  EXPECT_THAT(attn_call(&linked.function, Team(1, {}).getContext(0), nullptr,
-                        nullptr, nullptr),
-              failsWith(ATTN_UNAVAILABLE, "has ABI version 1000"));
-}
-
-TEST(Library, RunsOneOfAbiVersion1) {
-  attn_library *library = nullptr;
-  check(attn_library_open(VERSION1_LIBRARY, &library));
-  const attn_program *program = attn_library_program(library);
-  auto info = ask<attn_program_info>(attn_program_describe, program);
-  EXPECT_EQ(info.abi_version, 1);
-  const attn_function *function = nullptr;
-  check(attn_program_find_function(program, "main", &function));
-
-  int64_t extent = 3, input[] = {5, -6, 7}, output[3] = {};
-  attn_buffer argument{input, nullptr}, result{output, nullptr};
-  check(attn_call(function, Team(1, {}).getContext(0), &extent, &argument,
-                  &result));
-  EXPECT_THAT(output, ElementsAre(10, -12, 14));
-  check(attn_library_close(library));
-}
-
-TEST(Library, RunsOneOfAbiVersion2) {
-  Library library = openLibrary(VERSION2_LIBRARY);
-  const attn_program *program = attn_library_program(library.get());
-  EXPECT_EQ(ask<attn_program_info>(attn_program_describe, program).abi_version,
-            2);
-  const attn_function *function = nullptr;
-  check(attn_program_find_function(program, "main", &function));
-  EXPECT_EQ(
-      ask<attn_tensor_info>(attn_function_tensor, function, 1).shared_argument,
-      -1);
-
-  attn_context_params params = {};
-  params.threads = 3;
-  Team team(2, {}, params);
-  float inputs[2][3] = {{1, 2, 3}, {10, 20, 30}}, running[2][3];
-  team.forEachRank([&](int64_t rank) {
-    int64_t extent = 3;
-    float sums[3];
-    attn_buffer buffers[] = {
-        {inputs[rank], nullptr}, {running[rank], nullptr}, {sums, nullptr}};
-    check(attn_call(function, team.getContext(rank), &extent, buffers,
-                    buffers + 1));
-    EXPECT_THAT(sums, ElementsAre(11, 22, 33));
-  });
-  EXPECT_THAT(running[0], ElementsAre(10, 30, 60));
-  EXPECT_THAT(running[1], ElementsAre(1, 3, 6));
+  for (int64_t version : {ATTN_ABI_VERSION - 1, ATTN_ABI_VERSION + 1}) {
+    linked.program.abi_version = version;
+    EXPECT_THAT(attn_call(&linked.function, Team(1, {}).getContext(0), nullptr,
+                          nullptr, nullptr),
+                failsWith(ATTN_UNAVAILABLE, "recompile it"));
+  }
 }
 
 TEST(Timeout, HasADefaultAndLimits) {

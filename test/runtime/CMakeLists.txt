@@ -3,7 +3,7 @@ include(GoogleTest)
 # What runs on the CPU and on GPUs alike. Each executable adds its device.
 add_library(AttnRuntimeDeviceTests OBJECT
   CallTest.cpp ExchangeTest.cpp FaultTest.cpp Harness.cpp LaunchTest.cpp
-  LeakTest.cpp Plan.cpp Ring.cpp SumTest.cpp TransferTest.cpp)
+  LeakTest.cpp Plan.cpp PreparedCallTest.cpp RingProgram.cpp SumTest.cpp TransferTest.cpp)
 target_link_libraries(AttnRuntimeDeviceTests PUBLIC AttnRun GTest::gmock_main)
 # GoogleTest's macros take long to optimise, and the tests' own time is small.
 target_compile_options(AttnRuntimeDeviceTests PUBLIC -O0)
@@ -35,8 +35,6 @@ endfunction()
 
 attn_add_test_library(Gather Gather.c COMPILE_DEFINITIONS RANKS=3)
 attn_add_test_library(Wide Gather.c COMPILE_DEFINITIONS RANKS=300)
-attn_add_test_library(Version1 Version1.c)
-attn_add_test_library(Version2 Version2.c)
 attn_add_test_library(Newer Newer.c LINK_OPTIONS LINKER:-z,lazy)
 attn_add_test_library(Old_Cuda Old.c OUTPUT_NAME cuda SOVERSION 1)
 attn_add_test_library(Old_Nccl Old.c OUTPUT_NAME nccl SOVERSION 2)
@@ -45,7 +43,7 @@ attn_add_test_library(Old_Nccl Old.c OUTPUT_NAME nccl SOVERSION 2)
 add_executable(attn-runtime-cuda-tests
   CudaStreamTest.cpp CudaTest.cpp NcclTest.cpp)
 attn_embed_ptx(attn-runtime-cuda-tests AddKernel.cpp)
-target_include_directories(attn-runtime-cuda-tests PRIVATE ../gpu-sim)
+target_include_directories(attn-runtime-cuda-tests PRIVATE ${PROJECT_SOURCE_DIR}/tools/attn-gpu-sim)
 target_link_libraries(attn-runtime-cuda-tests PRIVATE
   AttnCudaHeaders AttnRuntimeDeviceTests)
 

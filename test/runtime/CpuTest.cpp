@@ -16,7 +16,7 @@ attn_rt_kernel getAddKernel() {
            words[6], words[7], words[8]);
     return words[6];
   };
-  return {"add", add, nullptr, 0, 0};
+  return {"add", add, nullptr, 0, 0, 0, 0, nullptr};
 }
 
 using Block = std::function<int64_t(int64_t block, void *scratch)>;
@@ -28,7 +28,12 @@ static attn_statistics runBlocks(int64_t threads, int64_t count, int repeats,
                           return (*reinterpret_cast<const Block *>(words[0]))(
                               index, scratch);
                         },
-                        nullptr, 0, /*scratch_bytes=*/100};
+                        nullptr,
+                        0,
+                        /*scratch_bytes=*/100,
+                        0,
+                        0,
+                        nullptr};
   Program program([&](attn_rt_call *call) {
     auto word = reinterpret_cast<int64_t>(&block);
     for (int repeat = 0; repeat < repeats; ++repeat)
@@ -83,22 +88,22 @@ TEST(Cpu, AnInterruptEndsAKernelBetweenBlocks) {
   EXPECT_EQ(checks, 2);
 }
 
-TEST(Cpu, RunsTheHighestVariantThatItReaches) {
+TEST(Cpu, RunsTheHighestBuildThatItReaches) {
   static int chosen;
   Program program([](attn_rt_call *) {});
-  attn_rt_variant baseline{"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0,
-                           [](auto...) { chosen = 0; }};
-  attn_rt_variant avx2{"avx2", ATTN_RT_CPU, ATTN_RT_CPU_AVX2, 0,
-                       [](auto...) { chosen = 1; }};
-  attn_rt_variant future{"future", ATTN_RT_CPU, 9, 0, nullptr};
-  attn_rt_variant gpu{"sm_80", ATTN_RT_CUDA, 80, 0, nullptr};
+  attn_rt_target_build baseline{"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0,
+                                [](auto...) { chosen = 0; }};
+  attn_rt_target_build avx2{"avx2", ATTN_RT_CPU, ATTN_RT_CPU_AVX2, 0,
+                            [](auto...) { chosen = 1; }};
+  attn_rt_target_build future{"future", ATTN_RT_CPU, 9, 0, nullptr};
+  attn_rt_target_build gpu{"sm_80", ATTN_RT_CUDA, 80, 0, nullptr};
   Team team(1, {});
   auto call = [&] {
     return attn_call(&program.function, team.getContext(0), nullptr, nullptr,
                      nullptr);
   };
 
-  program.setVariants({gpu, baseline, avx2, future});
+  program.setBuilds({gpu, baseline, avx2, future});
   chosen = -1;
   check(call());
 #ifdef __x86_64__
@@ -106,7 +111,7 @@ TEST(Cpu, RunsTheHighestVariantThatItReaches) {
 #else
   EXPECT_EQ(chosen, 0);
 #endif
-  program.setVariants({gpu, future});
+  program.setBuilds({gpu, future});
   EXPECT_THAT(call(),
               failsWith(ATTN_UNAVAILABLE, "compiled for sm_80, future"));
 }

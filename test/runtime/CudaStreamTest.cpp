@@ -97,8 +97,8 @@ TEST_F(Cuda, AKernelDoesNotWaitForATransferInFlight) {
   params.stream = CU_STREAM_LEGACY;
   Team team(2, gpus, params);
   std::promise<void> kernelIsDone;
-  // A call runs the body twice: to measure it, and then on the device. The
-  // first call lets NCCL connect the ranks.
+  // The first call runs the body twice: to measure it, and then on the device.
+  // It also lets NCCL connect the ranks.
   int passes[2] = {};
   Program program(
       2, ATTN_I32, {{1, 1}}, {{1, 1}},
@@ -113,7 +113,7 @@ TEST_F(Cuda, AKernelDoesNotWaitForATransferInFlight) {
         int64_t scalars[] = {1, 1, 0};
         attn_rt_launch(call, "add.mlir:3:4", &kernel, 1, 2, operands, 3,
                        scalars);
-        if (++passes[rank] == 4 && rank == 0) {
+        if (++passes[rank] == 3 && rank == 0) {
           std::shared_ptr<void> own = enter(gpus[0]);
           int32_t launches = 0;
           EXPECT_EQ(cuMemcpyDtoHAsync(&launches, toAddress(counter.data), 4,

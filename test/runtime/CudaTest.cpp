@@ -20,7 +20,7 @@ std::vector<int> getTestGpus() {
 
 attn_rt_kernel getAddKernel() {
   static const attn_rt_image image{1, addKernelPtx, nullptr};
-  return {"attn_test_add", nullptr, &image, 1, 0};
+  return {"attn_test_add", nullptr, &image, 1, 0, 0, 0, nullptr};
 }
 
 TEST_F(Cuda, DescribesEachGpu) {
@@ -35,10 +35,10 @@ TEST_F(Cuda, DescribesEachGpu) {
               failsWith(ATTN_INVALID_ARGUMENT, "there is no GPU"));
 }
 
-TEST_F(Cuda, ChoosesAVariantForEachGpu) {
+TEST_F(Cuda, ChoosesABuildForEachGpu) {
   static thread_local int chosen;
   Program program(std::ssize(gpus), ATTN_I32, {}, {}, nullptr);
-  program.setVariants(
+  program.setBuilds(
       {{"sm_80", ATTN_RT_CUDA, 80, 160 << 10, [](auto...) { chosen = 80; }},
        {"sm_90", ATTN_RT_CUDA, 90, 200 << 10, [](auto...) { chosen = 90; }},
        {"sm_86", ATTN_RT_CUDA, 86, 99 << 10, [](auto...) { chosen = 86; }}});
@@ -56,11 +56,11 @@ TEST_F(Cuda, ChoosesAVariantForEachGpu) {
   });
 }
 
-TEST_F(Cuda, PrefersAnExactVariantOnlyAtItsLevel) {
+TEST_F(Cuda, PrefersAnExactBuildOnlyAtItsLevel) {
   static thread_local bool isExact;
   attn_rt_body *usual = [](auto...) { isExact = false; };
   Program program(std::ssize(gpus), ATTN_I32, {}, {}, nullptr);
-  program.setVariants(
+  program.setBuilds(
       {{"sm_90", ATTN_RT_CUDA, 90, 0, usual},
        {"sm_90a", ATTN_RT_CUDA_EXACT, 90, 0, [](auto...) { isExact = true; }},
        {"sm_80", ATTN_RT_CUDA, 80, 0, usual}});
@@ -74,11 +74,11 @@ TEST_F(Cuda, PrefersAnExactVariantOnlyAtItsLevel) {
   });
 }
 
-TEST_F(Cuda, RefusesVariantsThatDoNotFit) {
+TEST_F(Cuda, RefusesBuildsThatDoNotFit) {
   Program program([](attn_rt_call *) {});
-  program.setVariants({{"cpu", ATTN_RT_CPU, 0, 0, nullptr},
-                       {"sm_80", ATTN_RT_CUDA, 80, 1 << 20, nullptr},
-                       {"sm_990", ATTN_RT_CUDA, 990, 0, nullptr}});
+  program.setBuilds({{"cpu", ATTN_RT_CPU, 0, 0, nullptr},
+                     {"sm_80", ATTN_RT_CUDA, 80, 1 << 20, nullptr},
+                     {"sm_990", ATTN_RT_CUDA, 990, 0, nullptr}});
   Team team(1, gpus);
   EXPECT_THAT(attn_call(&program.function, team.getContext(0), nullptr, nullptr,
                         nullptr),

@@ -1,7 +1,7 @@
 //===- FaultTest.cpp - Ranks that disagree, stall or fail -----------------===//
 
 #include "Plan.h"
-#include "Ring.h"
+#include "RingProgram.h"
 
 #include <thread>
 #include <utility>
@@ -37,7 +37,7 @@ protected:
   }
 
   Team team{GetParam(), getTestGpus()};
-  Ring ring{team.size()};
+  RingProgram ring{team.size()};
   int64_t last = team.size() - 1;
 };
 
@@ -130,7 +130,7 @@ TEST_P(Fault, ARankThatNeverComesEndsTheOthers) {
 TEST_P(Fault, ATimeoutNamesTheCollectiveThatIsStuck) {
   Plan plan =
       planMatrix(ATTN_RT_ALL_REDUCE, team.size(), 1, 64, {ATTN_F32, ATTN_F32});
-  bool stalls = false, hasPlanned = false;
+  bool stalls = false;
   Program program(
       team.size(), ATTN_F32, {plan.shape}, {plan.shape},
       [&](attn_rt_call *call, int64_t rank, const int64_t *) {
@@ -143,8 +143,8 @@ TEST_P(Fault, ATimeoutNamesTheCollectiveThatIsStuck) {
                 call, "ring.mlir:1:2", 1, sources, (rank + 1) % team.size(),
                 (rank + last) % team.size(), 0, plan.shape[0]),
             1, &received);
-        // The dry run comes first, and has to announce the usual peers.
-        if (stalls && rank == last && std::exchange(hasPlanned, true))
+        // The dry run of the first call has announced the usual peers.
+        if (stalls && rank == last)
           return;
         attn_rt_exchange *sum = plan.create(call, rank, source, result);
         attn_rt_exchange_start(sum);

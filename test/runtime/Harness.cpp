@@ -36,6 +36,8 @@ attn_index_set Random::pickSet(int64_t extent) {
 }
 
 static Program::Body currentBody;
+/// Stands in for the hashes of their code.
+static int64_t programCount = 0;
 
 Program::Program(int64_t rankCount, attn_element_type type,
                  std::vector<Shape> arguments,
@@ -48,7 +50,7 @@ Program::Program(int64_t rankCount, attn_element_type type,
     tensors.push_back(
         {std::ssize(tensors) < argumentCount ? type : resultType.value_or(type),
          std::ssize(shape), shape.data(), "[]"});
-  program = {ATTN_ABI_VERSION, 1, &axis, 1, &functions};
+  program = {ATTN_ABI_VERSION, 1, &axis, 1, &functions, ++programCount};
   function = {&program,
               "main",
               argumentCount,
@@ -62,18 +64,18 @@ Program::Program(int64_t rankCount, attn_element_type type,
 
   currentBody = std::move(body);
   attn_rt_body *forward = [](auto... all) { currentBody(all...); };
-  setVariants({{"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0, forward},
-               {"sm_80", ATTN_RT_CUDA, 80, 0, forward}});
+  setBuilds({{"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0, forward},
+             {"sm_80", ATTN_RT_CUDA, 80, 0, forward}});
 }
 
 Program::Program(const std::function<void(attn_rt_call *)> &body)
     : Program(1, ATTN_I32, {}, {},
               [body](attn_rt_call *call, auto...) { body(call); }) {}
 
-void Program::setVariants(std::vector<attn_rt_variant> newVariants) {
-  variants = std::move(newVariants);
-  function.variant_count = std::ssize(variants);
-  function.variants = variants.data();
+void Program::setBuilds(std::vector<attn_rt_target_build> newBuilds) {
+  builds = std::move(newBuilds);
+  function.build_count = std::ssize(builds);
+  function.builds = builds.data();
 }
 
 View bindWhole(attn_rt_call *call, int64_t tensor, const Shape &shape) {

@@ -75,7 +75,7 @@ public:
   /// One rank, no tensors.
   explicit Program(const std::function<void(attn_rt_call *)> &body);
 
-  void setVariants(std::vector<attn_rt_variant> newVariants);
+  void setBuilds(std::vector<attn_rt_target_build> newBuilds);
 
   attn_program program;
   attn_function function;
@@ -85,7 +85,7 @@ private:
   const attn_function *functions = &function;
   std::vector<Shape> shapes;
   std::vector<attn_rt_tensor> tensors;
-  std::vector<attn_rt_variant> variants;
+  std::vector<attn_rt_target_build> builds;
 };
 
 /// Binds a tensor that the rank holds all of.

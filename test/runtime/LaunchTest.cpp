@@ -107,8 +107,11 @@ TEST_F(Launch, RepacksWhatATensorMapCannotDescribe) {
     View view = bindWhole(call, 0, sizes);
     attn_rt_operand operand = {&view, ATTN_RT_READ, 16};
     attn_rt_tensor_map map = {0, 4, 8};
-    attn_rt_launch_persistent(call, "", &kernel, 1, 1, &operand, 0, nullptr, 1,
-                              &map);
+    attn_rt_kernel persistent = kernel;
+    persistent.is_persistent = true;
+    persistent.map_count = 1;
+    persistent.maps = &map;
+    attn_rt_launch(call, "", &persistent, 1, 1, &operand, 0, nullptr);
   });
   // The query touches no memory.
   alignas(16) char data = 0;

@@ -1,6 +1,6 @@
 //===- LeakTest.cpp - A long loop holds no more than a short one ----------===//
 
-#include "Ring.h"
+#include "RingProgram.h"
 
 #include <filesystem>
 #include <malloc.h>
@@ -27,7 +27,7 @@ static int64_t countOpenFiles() {
 // The simulator keeps a GPU's memory, events and streams on the heap too.
 TEST(Leaks, TenThousandCallsLeaveNothing) {
   Team team(2, getTestGpus());
-  Ring ring(team.size());
+  RingProgram ring(team.size());
   auto callOften = [&](int count) {
     team.forEachRank([&](int64_t rank) {
       for (int call = 0; call < count; ++call)

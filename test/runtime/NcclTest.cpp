@@ -1,7 +1,7 @@
 //===- NcclTest.cpp - Joining, borrowing and aborting communicators -------===//
 
 #include "CudaFixture.h"
-#include "Ring.h"
+#include "RingProgram.h"
 
 #include <nccl.h>
 
@@ -91,7 +91,7 @@ TEST_F(Cuda, ALostRankReleasesACallerThatWaitsOnItsOwnStream) {
   attn_context_params params = {};
   params.stream = CU_STREAM_LEGACY;
   Team team(2, gpus, params);
-  Ring ring(2);
+  RingProgram ring(2);
   team.forEachRank([&](int64_t rank) { check(ring.call(team, rank)); });
   check(attn_communicator_set_timeout(team.getCommunicator(0), 0.2));
   check(ring.queue(team, 0));

@@ -2,7 +2,7 @@
 
 #include "Harness.h"
 
-#include "attn/Analysis/Groups.h"
+#include "Dialect/Attn/Transforms/Shardings/Groups.h"
 
 using namespace mlir;
 using namespace mlir::attn;

@@ -3,7 +3,7 @@
 #ifndef ATTN_TEST_UNIT_HARNESS_H
 #define ATTN_TEST_UNIT_HARNESS_H
 
-#include "attn/Analysis/IndexSet.h"
+#include "attn/Dialect/Attn/IR/IndexSet.h"
 #include "mlir/IR/OwningOpRef.h"
 
 #include <gtest/gtest.h>

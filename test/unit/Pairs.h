@@ -5,7 +5,7 @@
 
 #include "Harness.h"
 
-#include "attn/Analysis/Mask.h"
+#include "attn/Dialect/Attn/IR/Mask.h"
 
 namespace mlir::attn::test {
 

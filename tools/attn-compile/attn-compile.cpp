@@ -3,13 +3,16 @@
 #include "Generated.h"
 #include "OutputFiles.h"
 #include "Signals.h"
+#include "Version.h"
 #include "attn/Explain/Explain.h"
 #include "attn/Pipeline/Compile.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "attn/Pipeline/Source.h"
 #include "attn/runtime.h"
+#include "mlir/IR/AsmState.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
+#include "mlir/Support/Timing.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
@@ -144,8 +147,9 @@ static FailureOr<Contents> compile(ModuleOp module,
   return contents;
 }
 
-static FailureOr<Contents> printReport(ModuleOp module) {
-  FailureOr<Explanation> explanation = explain(module);
+static FailureOr<Contents> printReport(ModuleOp module,
+                                       const PassRunner &runner) {
+  FailureOr<Explanation> explanation = explain(module, runner);
   if (failed(explanation))
     return failure();
   auto print = report == Report::Json   ? printJson
@@ -172,6 +176,14 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   ::attn::tools::handleSignals();
   cl::HideUnrelatedOptions(category);
+  // The options that print IR take the names of passes.
+  registerPasses();
+  registerAsmPrinterCLOptions();
+  registerPassManagerCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  cl::SetVersionPrinter([](raw_ostream &os) {
+    os << ::attn::tools::describeVersion("attn-compile");
+  });
   require(cl::ParseCommandLineOptions(
               argc, argv, "Compiles sharded attention\n", &llvm::errs()),
           "invalid command line; see --help");
@@ -202,10 +214,19 @@ int main(int argc, char **argv) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   SourceMgrDiagnosticHandler diagnostics(sources, &context);
+  DefaultTimingManager timing;
+  applyDefaultTimingManagerCLOptions(timing);
+  TimingScope total = timing.getRootScope();
+  options.passRunner = [&](PassManager &pm, ModuleOp module, StringRef step) {
+    TimingScope scope = total.nest(step);
+    pm.enableTiming(scope);
+    return failed(applyPassManagerCLOptions(pm)) ? failure() : pm.run(module);
+  };
   OwningOpRef<ModuleOp> module = check(parseProgram(input, sources, &context));
-  if (!module || failed(annotate(*module, mesh, shardings)))
+  if (!module || failed(annotate(*module, mesh, shardings, options.passRunner)))
     return EXIT_FAILURE;
-  FailureOr<Contents> contents =
-      explains ? printReport(*module) : compile(*module, options);
+  FailureOr<Contents> contents = explains
+                                     ? printReport(*module, options.passRunner)
+                                     : compile(*module, options);
   return failed(contents) ? EXIT_FAILURE : write(files, *contents);
 }

@@ -1,5 +1,6 @@
 //===- attn-lsp-server.cpp - A language server for editors ----------------===//
 
+#include "Version.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -11,6 +12,9 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   registerAllDialects(registry);
   registerAllExtensions(registry);
-  attn::registerDialects(registry);
+  mlir::attn::registerDialects(registry);
+  llvm::cl::SetVersionPrinter([](raw_ostream &os) {
+    os << ::attn::tools::describeVersion("attn-lsp-server");
+  });
   return failed(MlirLspServerMain(argc, argv, registry));
 }

@@ -2,6 +2,7 @@
 
 #include "OutputFiles.h"
 #include "Signals.h"
+#include "Version.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "attn/Pipeline/Source.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -58,6 +59,9 @@ int main(int argc, char **argv) {
   mlir::attn::registerDialects(registry);
   mlir::attn::registerPasses();
 
+  llvm::cl::SetVersionPrinter([](raw_ostream &os) {
+    os << ::attn::tools::describeVersion("attn-opt");
+  });
   auto [input, output] =
       registerAndParseCLIOptions(argc, argv, "attn-opt\n", registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();

@@ -63,13 +63,15 @@ struct TypeInfo {
 
 } // namespace
 
-/// Indexed by attn_element_type.
-static constexpr TypeInfo typeInfos[] = {
-    {"f16", NpyArray::Float, 2},  {"bf16", NpyArray::Float, 2},
-    {"f32", NpyArray::Float, 4},  {"f64", NpyArray::Float, 8},
-    {"i1", NpyArray::Bool, 1},    {"i8", NpyArray::Signed, 1},
-    {"i16", NpyArray::Signed, 2}, {"i32", NpyArray::Signed, 4},
-    {"i64", NpyArray::Signed, 8}};
+static TypeInfo describe(attn_element_type type) {
+  auto info = ask<attn_element_info>(attn_element_describe, type);
+  std::string_view name = info.numpy_name;
+  return {info.name,
+          name == "bool"            ? NpyArray::Bool
+          : name.starts_with("int") ? NpyArray::Signed
+                                    : NpyArray::Float,
+          info.bytes};
+}
 
 template <typename From, typename Convert>
 static Bytes mapElements(const Bytes &input, Convert convert) {
@@ -130,7 +132,7 @@ static Bytes narrowTo(const NpyArray &array, const char *name) {
 }
 
 static Bytes convert(const NpyArray &array, attn_element_type type) {
-  const char *name = typeInfos[type].name;
+  const char *name = describe(type).name;
   switch (type) {
   case ATTN_F16:
     return roundTo<Float16>(array);
@@ -155,7 +157,7 @@ static Bytes convert(const NpyArray &array, attn_element_type type) {
 }
 
 Tensor toTensor(NpyArray array, attn_element_type type) {
-  const TypeInfo &info = typeInfos[type];
+  TypeInfo info = describe(type);
   bool isReal = array.kind == NpyArray::Float || array.kind == NpyArray::BFloat;
   require(isReal == (info.kind == NpyArray::Float), "the file holds ",
           array.getTypeName(), ", but the argument has type ", info.name);
@@ -171,7 +173,7 @@ NpyArray toArray(Tensor tensor) {
     tensor.data = mapElements<BFloat16>(
         tensor.data, [](BFloat16 value) { return value.toFloat(); });
   }
-  const TypeInfo &info = typeInfos[tensor.type];
+  TypeInfo info = describe(tensor.type);
   return {info.kind, info.bytes, tensor.shape, tensor.isColumnMajor,
           std::move(tensor.data)};
 }

@@ -25,13 +25,13 @@ static void enforce(const std::stop_token &stop, Seconds timeout,
   std::mutex mutex;
   std::condition_variable_any stopped;
   std::unique_lock lock(mutex);
-  Patience patience(timeout);
-  while (!patience.isExhausted())
-    if (stopped.wait_for(lock, stop, patience.getSlice(),
+  WaitTimer timer(timeout);
+  while (!timer.hasExpired())
+    if (stopped.wait_for(lock, stop, timer.getSlice(),
                          [&] { return stop.stop_requested(); }))
       return;
   if (!subject.empty())
-    reportError(concat(subject, ": ", patience.getError().what()));
+    reportError(concat(subject, ": ", timer.getError().what()));
   std::_Exit(1);
 }
 

@@ -11,19 +11,14 @@ namespace fs = std::filesystem;
 
 namespace attn::run {
 
-static constexpr int minCapability = 80;
-
 static std::vector<int> findUsableGpus() {
   int count = 0;
   check(attn_gpu_count(&count));
   std::vector<int> gpus;
-  for (int gpu = 0; gpu < count; ++gpu) {
-    int capability = 0;
-    check(attn_gpu_capability(gpu, &capability));
-    if (capability >= minCapability)
+  for (int gpu = 0; gpu < count; ++gpu)
+    if (ask<attn_gpu_info>(attn_gpu_describe, gpu).is_usable)
       gpus.push_back(gpu);
-  }
-  require(!gpus.empty(), "found no GPU of sm_", minCapability, " or later");
+  require(!gpus.empty(), "found no GPU of sm_80 or later");
   return gpus;
 }
 

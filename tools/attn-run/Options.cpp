@@ -3,12 +3,13 @@
 #include "Options.h"
 #include "Support.h"
 #include "Support/Waiting.h"
+#include "Version.h"
 
 #include <charconv>
 
 namespace attn::run {
 
-const char usage[] = R"(Usage: attn-run FILE [OPTION]...
+static const char usage[] = R"(Usage: attn-run FILE [OPTION]...
 
 Runs @main of FILE, which is IR or a library that attn-compile wrote. Inputs and
 outputs are whole tensors in .npy files.
@@ -24,6 +25,7 @@ outputs are whole tensors in .npy files.
   --timeout=SECONDS  How long a rank waits for others in one step; 0 is for
                      ever. The default is ATTN_TIMEOUT, or else 300.
   --help             Prints this text.
+  --version          Prints the version.
 )";
 
 static int parseRepeat(const std::string &text) {
@@ -50,7 +52,11 @@ Options Options::parse(std::span<const char *const> words) {
     };
 
     if (flag == "--help" || flag == "-h") {
-      options.wantsHelp = true;
+      options.answer = usage;
+      return options;
+    }
+    if (word == "--version") {
+      options.answer = tools::describeVersion("attn-run");
       return options;
     }
     if (flag == "--target")

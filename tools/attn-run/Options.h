@@ -11,13 +11,12 @@
 
 namespace attn::run {
 
-extern const char usage[];
-
 struct Options {
   /// `words` does not include the program's name.
   static Options parse(std::span<const char *const> words);
 
-  bool wantsHelp = false;
+  /// What --help or --version prints, in place of a run.
+  std::string answer;
   std::string file;
   std::string targets; ///< Separated by commas; empty if not given.
   std::vector<std::string> inputs, outputs;

@@ -9,8 +9,8 @@
 
 namespace attn::run {
 
-/// A context for each rank. With a GPU for each they use NCCL; with fewer,
-/// neighbouring ranks share one; with none, they run on the CPU.
+/// The ranks that this process runs, and their memory: an `attn_team`, or one
+/// rank of an MPI job.
 class Team {
 public:
   /// All contexts start from `params`.
@@ -34,8 +34,7 @@ public:
   /// Returns device memory that lasts as long as the team.
   void *allocate(int64_t rank, size_t bytes);
 
-  /// Runs `step` with a thread for each rank of this process. A failure stops
-  /// the other ranks, and its cause is what is thrown.
+  /// Runs `step` for each rank of this process; see `attn_team_run`.
   void forEachRank(const std::function<void(int64_t rank)> &step);
 
   /// Does the destructor's work, but reports errors.
@@ -43,21 +42,20 @@ public:
 
 private:
   struct Member {
-    /// Releases everything, and returns the status of the last failure.
-    attn_status release();
-
     attn_communicator *communicator = nullptr;
     attn_context *context = nullptr;
-    std::vector<void *> memory;
+    std::vector<void *> memory = {};
   };
 
-  explicit Team(int64_t rankCount);
-  void connect(const std::vector<int> &gpus);
-  void runThreads(const std::function<void(int64_t rank)> &step);
+  Team() = default;
+  /// Releases everything, and returns the last failure.
+  std::optional<Error> release();
 
   Member &getMember(int64_t rank) { return members[rank - firstRank]; }
 
-  int64_t rankCount, firstRank = 0;
+  /// Null under MPI.
+  attn_team *threads = nullptr;
+  int64_t rankCount = 0, firstRank = 0;
   std::vector<Member> members;
   std::optional<TerminationListener> listener;
 };

@@ -91,8 +91,8 @@ int main(int argc, char **argv) {
   Job job;
   try {
     Options options = Options::parse({argv + 1, argv + argc});
-    if (options.wantsHelp)
-      std::cout << usage;
+    if (!options.answer.empty())
+      std::cout << options.answer;
     else
       run(job, options);
     return 0;

@@ -13,7 +13,8 @@ namespace mlir::attn {
 constexpr StringLiteral kMathLibraryPrefix = "math.";
 
 struct Target {
-  enum Kind { Cpu, Gpu };
+  /// Which family of kernels it gets.
+  enum Kind { Cpu, Gpu, Hopper };
 
   /// `sm_86` and its like, `cpu_avx2` and its like, or `cpu` for the best that
   /// this machine runs.
@@ -22,15 +23,15 @@ struct Target {
   /// The best target for a GPU of a compute capability such as 86.
   static llvm::Expected<Target> getForCapability(int capability);
 
-  bool isGpu() const { return kind == Gpu; }
-  /// Such a target runs on GPUs of exactly its level.
-  bool hasHopperKernels() const { return name == "sm_90a"; }
+  bool isGpu() const { return kind != Cpu; }
+  /// Whether its code runs only on GPUs of exactly its level.
+  bool isExact() const { return kind == Hopper; }
   std::string getTriple() const;
   bool operator==(const Target &other) const { return name == other.name; }
 
   StringRef name;
   Kind kind;
-  /// As in `attn_rt_variant`.
+  /// As in `attn_rt_target_build`.
   int64_t level;
   /// LLVM's names for the processor and its extra features.
   StringRef processor, features;

@@ -6,18 +6,26 @@
 #include "attn/Dialect/Attn/Transforms/Explanation.h"
 #include "attn/Kernel/Target.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mlir::attn {
 
+/// Takes the place of `PassManager::run` for each step of a compilation, unless
+/// it is empty. It may set the manager up to print IR, time the passes or write
+/// a reproducer.
+using PassRunner =
+    std::function<LogicalResult(PassManager &, ModuleOp, StringRef step)>;
+
 struct CompileOptions {
   SmallVector<Target> targets;
-  /// These override the GPU's table of plans, if not empty.
+  /// These override the GPU's table of tilings, if not empty.
   SmallVector<int64_t> plan, decodingPlan;
   /// Function `@f` becomes the C function `PREFIX_f`, or `libPREFIX_f` where
   /// that would start with a digit or with `attn_`.
   std::string prefix;
   /// The path of libattn_runtime.so, which the library is linked with.
   std::string runtimeLibrary;
+  PassRunner passRunner;
 };
 
 struct CompiledLibrary {
@@ -26,7 +34,8 @@ struct CompiledLibrary {
 
 /// Runs `-attn-annotate`.
 LogicalResult annotate(ModuleOp module, StringRef mesh,
-                       ArrayRef<std::string> shardings);
+                       ArrayRef<std::string> shardings,
+                       const PassRunner &runner = {});
 
 /// These consume the content of `module`, and report failures as diagnostics.
 /// Linking with LLD resets the process's `llvm::cl` options.
@@ -37,7 +46,7 @@ FailureOr<std::string> compileToPtx(ModuleOp module,
                                     const CompileOptions &options);
 
 /// Partitions `module`, which needs no target.
-FailureOr<Explanation> explain(ModuleOp module);
+FailureOr<Explanation> explain(ModuleOp module, const PassRunner &runner = {});
 
 } // namespace mlir::attn
 

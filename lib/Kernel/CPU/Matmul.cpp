@@ -23,7 +23,7 @@ struct Span {
   int64_t size;
 };
 
-/// A chore gets `share` pieces in one of `period` runs.
+/// A side job gets `share` pieces in one of `period` runs.
 struct Pace {
   int64_t share, period;
 };
@@ -31,18 +31,18 @@ struct Pace {
 class Product {
 public:
   Product(VectorTile &result, bool accumulate, const VectorTile &left,
-          RightOperand right, ArrayRef<Chore> chores)
+          RightOperand right, ArrayRef<SideJob> sideJobs)
       : builder(result.getBuilder()), layout(result.getLayout()),
         result(result), accumulate(accumulate), left(left), right(right),
-        chores(chores), runsPerBlock(divideUp(left.getColumns(), kRun)) {}
+        sideJobs(sideJobs), runsPerBlock(divideUp(left.getColumns(), kRun)) {}
 
   void emit();
 
 private:
   void multiplyBlock(Span slots, Span columns, Expr firstRun);
   void addTerms(Rows &sums, Span slots, Span columns, Span terms);
-  Pace getPace(const Chore &chore) const;
-  void doShare(const Chore &chore, Expr run);
+  Pace getPace(const SideJob &sideJob) const;
+  void doShare(const SideJob &sideJob, Expr run);
 
   ImplicitLocOpBuilder &builder;
   VectorLayout layout;
@@ -50,26 +50,26 @@ private:
   bool accumulate;
   const VectorTile &left;
   RightOperand right;
-  ArrayRef<Chore> chores;
+  ArrayRef<SideJob> sideJobs;
   int64_t runsPerBlock;
 };
 } // namespace
 
-Pace Product::getPace(const Chore &chore) const {
+Pace Product::getPace(const SideJob &sideJob) const {
   int64_t runs = divideUp(layout.slots, layout.slotsPerStrip) *
                  divideUp(result.getColumns(), layout.columnsPerBlock) *
                  runsPerBlock;
-  return {divideUp(chore.maxCount, runs),
-          int64_t{1} << llvm::Log2_64(max(runs / chore.maxCount, 1))};
+  return {divideUp(sideJob.maxCount, runs),
+          int64_t{1} << llvm::Log2_64(max(runs / sideJob.maxCount, 1))};
 }
 
 /// `run` counts through the whole product.
-void Product::doShare(const Chore &chore, Expr run) {
-  auto [share, period] = getPace(chore);
+void Product::doShare(const SideJob &sideJob, Expr run) {
+  auto [share, period] = getPace(sideJob);
   when(equal(run % period, 0), [&] {
     for (int64_t offset : llvm::seq(share)) {
       Expr index = run / period * share + offset;
-      when(index < chore.count, [&] { chore.doPiece(index); });
+      when(index < sideJob.count, [&] { sideJob.doPiece(index); });
     }
   });
 }
@@ -102,8 +102,8 @@ void Product::multiplyBlock(Span slots, Span columns, Expr firstRun) {
     }
   }
   auto addRun = [&](Expr first, int64_t count) {
-    for (const Chore &chore : chores)
-      doShare(chore, firstRun + first / kRun);
+    for (const SideJob &sideJob : sideJobs)
+      doShare(sideJob, firstRun + first / kRun);
     addTerms(sums, slots, columns, {first, count});
   };
   if (right.depth)
@@ -134,13 +134,13 @@ void Product::emit() {
                multiplyStrip);
 
   // The shares of the runs that were left out.
-  for (const Chore &chore : chores) {
-    auto [share, period] = getPace(chore);
-    chore.finish(divideUp(runsDone[0], period) * share);
+  for (const SideJob &sideJob : sideJobs) {
+    auto [share, period] = getPace(sideJob);
+    sideJob.finish(divideUp(runsDone[0], period) * share);
   }
 }
 
 void cpu::multiply(VectorTile &result, bool accumulate, const VectorTile &left,
-                   RightOperand right, ArrayRef<Chore> chores) {
-  Product(result, accumulate, left, right, chores).emit();
+                   RightOperand right, ArrayRef<SideJob> sideJobs) {
+  Product(result, accumulate, left, right, sideJobs).emit();
 }

@@ -22,7 +22,7 @@ struct RightOperand {
 
 /// Work on memory, in pieces of about a cache line. A product spreads them over
 /// its innermost loop, whose arithmetic then hides the cache misses.
-struct Chore {
+struct SideJob {
   /// Does the pieces from `first` on, with nothing in between.
   void finish(Expr first) const { loop(first, count, doPiece); }
 
@@ -34,7 +34,7 @@ struct Chore {
 
 /// result = left right, or += with `accumulate`.
 void multiply(VectorTile &result, bool accumulate, const VectorTile &left,
-              RightOperand right, ArrayRef<Chore> chores);
+              RightOperand right, ArrayRef<SideJob> sideJobs);
 
 } // namespace mlir::attn::cpu
 

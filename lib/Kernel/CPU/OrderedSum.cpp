@@ -26,14 +26,14 @@ static void forEachVector(
 void OrderedSum::fetchRight(Matrix source, Expr rowCount, double newFactor) {
   width = source.columns;
   factor = newFactor;
-  VectorLayout layout = plan.layout;
+  VectorLayout layout = tiling.layout;
   layout.slots = divideUp(width, layout.lanes);
   auto createTile = [&](int64_t columns) {
     return VectorTile(
         layout, allocate(VectorTile::countElements(layout, columns)), columns);
   };
-  right = createTile(plan.layout.getRows());
-  product = createTile(plan.columns);
+  right = createTile(tiling.layout.getRows());
+  product = createTile(tiling.columns);
 
   Expr isRagged =
       rowCount < (width % layout.lanes ? INT32_MAX : right->getColumns());
@@ -47,18 +47,18 @@ void OrderedSum::fetchRight(Matrix source, Expr rowCount, double newFactor) {
 void OrderedSum::addProduct(Matrix sum, Expr rowCount, Panel &) {
   ImplicitLocOpBuilder &builder = rowCount.getBuilder();
   sum = sum.sliceColumns(0, width);
-  Expr rows = min(rowCount, plan.columns).to(builder.getI64Type());
+  Expr rows = min(rowCount, tiling.columns).to(builder.getI64Type());
 
   int64_t perLine = kCacheLine / getByteWidth(sum.start.element);
   int64_t perRow = divideUp(width, perLine);
-  Chore prefetchSum{rows * perRow, plan.columns * perRow, [&](Expr line) {
-                      prefetch(sum.getRow(line / perRow) +
-                               line % perRow * perLine);
-                    }};
+  SideJob prefetchSum{rows * perRow, tiling.columns * perRow, [&](Expr line) {
+                        prefetch(sum.getRow(line / perRow) +
+                                 line % perRow * perLine);
+                      }};
   auto at = [&](Expr k, Expr column) { return left->at(k, column); };
   multiply(*product, /*accumulate=*/false, *right,
-           {at, 1, plan.layout.getRowsPerStrip(),
-            left->countUsedSlots() * plan.layout.lanes},
+           {at, 1, tiling.layout.getRowsPerStrip(),
+            left->countUsedSlots() * tiling.layout.lanes},
            prefetchSum);
 
   LLVM::CallOp::create(builder, TypeRange(), "attn_rt_await_turn",

@@ -15,8 +15,8 @@ class OrderedSum : public SharedSum {
 public:
   using Allocator = std::function<Pointer(int64_t count)>;
 
-  OrderedSum(CpuPlan plan, Allocator allocate)
-      : plan(plan), allocate(std::move(allocate)) {}
+  OrderedSum(CpuTiling tiling, Allocator allocate)
+      : tiling(tiling), allocate(std::move(allocate)) {}
 
   void fetchRight(Matrix source, Expr rowCount, double factor) override;
   void setLeft(Tile &tile) override { left = static_cast<VectorTile *>(&tile); }
@@ -24,7 +24,7 @@ public:
   void addProduct(Matrix sum, Expr rowCount, Panel &) override;
 
 private:
-  CpuPlan plan;
+  CpuTiling tiling;
   Allocator allocate;
   /// A column of these is a row of the matrix.
   std::optional<VectorTile> right, product;

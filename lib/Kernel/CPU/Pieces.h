@@ -3,8 +3,8 @@
 #ifndef ATTN_LIB_KERNEL_CPU_PIECES_H
 #define ATTN_LIB_KERNEL_CPU_PIECES_H
 
-#include "../Memory.h"
-#include "attn/Analysis/Control.h"
+#include "Kernel/Core/Memory.h"
+#include "attn/Support/Control.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mlir::attn::cpu {

@@ -64,7 +64,7 @@ void ScalarPanel::clearRows(function_ref<Expr(Expr)> isCleared) {
   });
 }
 
-Chore ScalarPanel::takeCopy() {
+SideJob ScalarPanel::takeCopy() {
   llvm::erase(arriving, this);
   Expr address = notedAddress.as(start.address.getType()).load();
   Matrix source{{address, sourceElement}, notedStride.load(), columns};

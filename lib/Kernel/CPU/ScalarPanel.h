@@ -9,8 +9,8 @@ namespace mlir::attn::cpu {
 
 /// Row-major rows in scratch memory, widened to the score type.
 ///
-/// A fetch only notes its source. The copy is a chore for the next product, or
-/// for whoever uses the panel first.
+/// A fetch only notes its source. The copy is a side job for the next product,
+/// or for whoever uses the panel first.
 class ScalarPanel : public Panel {
 public:
   static constexpr int64_t kNoteWords = 3;
@@ -26,8 +26,8 @@ public:
 
   void fetch(Matrix source, std::optional<Expr> rowCount,
              const std::optional<RowChoice> &cleared) override;
-  /// The chore is empty if it has been taken since the last fetch.
-  Chore takeCopy();
+  /// The side job is empty if it has been taken since the last fetch.
+  SideJob takeCopy();
 
   int64_t getRowStride() const { return getRowStride(columns, start.element); }
   Pointer at(Expr row, Expr column) const {

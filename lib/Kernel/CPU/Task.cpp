@@ -2,7 +2,7 @@
 
 #include "Task.h"
 
-#include "../Elementary.h"
+#include "Kernel/Core/Elementary.h"
 #include "Matmul.h"
 #include "OrderedSum.h"
 #include "Pieces.h"
@@ -25,11 +25,11 @@ namespace {
 /// Builds an `attn_rt_cpu_kernel`.
 class CpuTask : public Workgroup {
 public:
-  CpuTask(Location loc, CpuPlan cpuPlan, Type element)
-      : Workgroup(loc, {cpuPlan.layout.getRows(), cpuPlan.columns}, element,
+  CpuTask(Location loc, CpuTiling cpuTiling, Type element)
+      : Workgroup(loc, {cpuTiling.layout.getRows(), cpuTiling.columns}, element,
                   getWordType(loc),
                   {getPointerType(loc), getWordType(loc), getPointerType(loc)}),
-        layout(cpuPlan.layout), parameters{getArgument(0), getWordType(loc)},
+        layout(cpuTiling.layout), parameters{getArgument(0), getWordType(loc)},
         scratch{getArgument(2), builder.getI8Type()},
         limit(allocateArray(1, builder.getI64Type()), layout) {}
 
@@ -102,15 +102,15 @@ public:
 
   std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
     Pointer start = allocateScores(
-        plan.columns * ScalarPanel::getRowStride(columns, scoreType));
+        tiling.columns * ScalarPanel::getRowStride(columns, scoreType));
     Pointer note = allocateArray(ScalarPanel::kNoteWords, builder.getI64Type());
-    return std::make_unique<ScalarPanel>(start, note, plan.columns, columns,
+    return std::make_unique<ScalarPanel>(start, note, tiling.columns, columns,
                                          arrivingPanels);
   }
 
   std::unique_ptr<ColumnValues> createColumnValues() override {
-    return std::make_unique<ScalarColumn>(allocateScores(plan.columns),
-                                          plan.columns);
+    return std::make_unique<ScalarColumn>(allocateScores(tiling.columns),
+                                          tiling.columns);
   }
 
   /// A panel completes its fetch when it is used, and there is only one thread.
@@ -133,7 +133,7 @@ public:
 
   std::unique_ptr<SharedSum> createSharedSum() override {
     return std::make_unique<OrderedSum>(
-        CpuPlan{layout, plan.columns},
+        CpuTiling{layout, tiling.columns},
         [this](int64_t count) { return allocateScores(count); });
   }
 
@@ -162,7 +162,7 @@ private:
   void multiplyByPanel(Tile &result, bool accumulate, const VectorTile &left,
                        ScalarPanel &panel, RightOperand right) {
     panel.takeCopy().finish(Expr::constant(builder, builder.getI64Type(), 0));
-    SmallVector<Chore> copies;
+    SmallVector<SideJob> copies;
     while (!arrivingPanels.empty())
       copies.push_back(arrivingPanels.front()->takeCopy());
     multiply(static_cast<VectorTile &>(result), accumulate, left, right,
@@ -179,6 +179,6 @@ private:
 
 std::unique_ptr<Workgroup> cpu::createTask(Location loc, const Target &target,
                                            const KernelShape &shape) {
-  return std::make_unique<CpuTask>(loc, choosePlan(target, shape),
+  return std::make_unique<CpuTask>(loc, chooseTiling(target, shape),
                                    shape.element);
 }

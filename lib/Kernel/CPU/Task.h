@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_CPU_TASK_H
 #define ATTN_LIB_KERNEL_CPU_TASK_H
 
-#include "../Workgroup.h"
+#include "Kernel/Core/Workgroup.h"
 #include "attn/Kernel/Target.h"
 
 namespace mlir::attn::cpu {

@@ -10,7 +10,7 @@
 #ifndef ATTN_LIB_KERNEL_CPU_VECTORTILE_H
 #define ATTN_LIB_KERNEL_CPU_VECTORTILE_H
 
-#include "Plans.h"
+#include "Tilings.h"
 
 namespace mlir::attn::cpu {
 

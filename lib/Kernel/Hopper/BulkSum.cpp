@@ -2,7 +2,7 @@
 
 #include "BulkSum.h"
 
-#include "../NVIDIA/InlinePtx.h"
+#include "Kernel/NVIDIA/InlinePtx.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -34,30 +34,31 @@ static void loadSum(Tile &tile, Matrix sum, int64_t firstColumn,
   }
 }
 
-std::optional<SumFormat> BulkSum::getFormat(const Plan &plan,
+std::optional<SumFormat> BulkSum::getFormat(const Tiling &tiling,
                                             const KernelShape &shape) {
-  int64_t rowPieces = plan.columns / kWarpgroupRows;
-  if (plan.rows != kHalves * kWarpgroupRows ||
-      plan.columns % kWarpgroupRows != 0 || rowPieces > kHalves ||
+  int64_t rowPieces = tiling.columns / kWarpgroupRows;
+  if (tiling.rows != kHalves * kWarpgroupRows ||
+      tiling.columns % kWarpgroupRows != 0 || rowPieces > kHalves ||
       std::max(shape.headSize, shape.valueSize) * rowPieces >
           kHalves * kMaxPieceColumns)
     return std::nullopt;
   return SumFormat{kWarpRows, loadSum};
 }
 
-BulkSum::BulkSum(Block &block, Type element, int64_t headSize)
-    : block(block), splitsRows(block.getPlan().columns > kWarpgroupRows),
+BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize)
+    : block(block), splitsRows(block.getTiling().columns > kWarpgroupRows),
       pieceColumns(splitsRows ? SharedPanel::padColumns(element, headSize)
                               : kMaxPieceColumns),
       leftIndex{block.getInteger(0)} {
-  const Plan &plan = block.getPlan();
-  leftPanels = block
-                   .allocateShared(2 * SharedPanel::getBytes(element, plan.rows,
-                                                             plan.columns),
-                                   SharedPanel::kAlignment)
-                   .as(element);
+  const Tiling &tiling = block.getTiling();
+  leftPanels =
+      block
+          .allocateShared(
+              2 * SharedPanel::getBytes(element, tiling.rows, tiling.columns),
+              SharedPanel::kAlignment)
+          .as(element);
   staging = block
-                .allocateShared(plan.rows * pieceColumns * sizeof(float),
+                .allocateShared(tiling.rows * pieceColumns * sizeof(float),
                                 SharedPanel::kAlignment)
                 .as(block.getScoreType());
   block.keep(leftIndex);
@@ -68,10 +69,10 @@ int64_t BulkSum::getKeyColumns() const {
 }
 
 SharedPanel BulkSum::getLeft() const {
-  const Plan &plan = block.getPlan();
+  const Tiling &tiling = block.getTiling();
   return {block.getThreads(),
-          leftPanels + leftIndex.front() * (plan.rows * plan.columns),
-          plan.rows, plan.columns};
+          leftPanels + leftIndex.front() * (tiling.rows * tiling.columns),
+          tiling.rows, tiling.columns};
 }
 
 Expr BulkSum::getFirstRow() const {

@@ -17,11 +17,11 @@ namespace mlir::attn::hopper {
 
 class BulkSum {
 public:
-  /// Nothing if the plan's tile cannot be halved or leaves too few registers.
-  static std::optional<SumFormat> getFormat(const Plan &plan,
+  /// Nothing if the tile cannot be halved or leaves too few registers.
+  static std::optional<SumFormat> getFormat(const Tiling &tiling,
                                             const KernelShape &shape);
 
-  BulkSum(Block &block, Type element, int64_t headSize);
+  BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize);
 
   /// What the panel of K must be padded to.
   int64_t getKeyColumns() const;
@@ -44,7 +44,7 @@ private:
   Expr getFirstRow() const;
   Expr getFirstColumn() const;
 
-  Block &block;
+  WarpSpecializedBlock &block;
   /// Whether the halves are upper and lower, not left and right.
   bool splitsRows;
   int64_t pieceColumns;

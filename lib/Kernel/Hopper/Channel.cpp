@@ -2,7 +2,7 @@
 
 #include "Channel.h"
 
-#include "../NVIDIA/InlinePtx.h"
+#include "Kernel/NVIDIA/InlinePtx.h"
 #include "Wgmma.h"
 
 using namespace mlir;
@@ -15,12 +15,12 @@ unsigned Channel::add(const DeviceTensor &tensor, int64_t columns,
   Type element = tensor.start.element;
   int64_t bytes = rows * columns * getByteWidth(element);
   stageBytes += bytes;
-  cargoes.push_back(
+  payloads.push_back(
       {tensor, columns, boxColumns,
        block.takeTensorMap(tensor, rows, boxColumns),
        block.allocateShared(stages * bytes, SharedPanel::kAlignment)
            .as(element)});
-  return cargoes.size() - 1;
+  return payloads.size() - 1;
 }
 
 unsigned Channel::addPanel(const DeviceTensor &tensor, int64_t minColumns) {
@@ -32,7 +32,7 @@ unsigned Channel::addPanel(const DeviceTensor &tensor, int64_t minColumns) {
 
 unsigned Channel::addPlainRows(const DeviceTensor &tensor) {
   unsigned index = add(tensor, tensor.columns, tensor.columns);
-  cargoes[index].isPlain = true;
+  payloads[index].isPlain = true;
   return index;
 }
 
@@ -52,16 +52,17 @@ constexpr StringLiteral kLoadBox = R"({
 
 void Channel::send(Expr batch, Expr head, Expr row) {
   Type i32 = block.getBuilder().getI32Type();
-  ring.awaitEmpty();
-  Pointer barrier = ring.expect(stageBytes);
-  for (const Cargo &cargo : cargoes)
-    for (int64_t column = 0; column < cargo.columns; column += cargo.boxColumns)
+  queue.awaitEmpty();
+  Pointer barrier = queue.expect(stageBytes);
+  for (const Payload &payload : payloads)
+    for (int64_t column = 0; column < payload.columns;
+         column += payload.boxColumns)
       nvidia::emitPtx(block.getBuilder(), kLoadBox,
-                      {(getStage(cargo) + column * rows).address, cargo.map,
+                      {(getStage(payload) + column * rows).address, payload.map,
                        block.getInteger(column), row.to(i32), head.to(i32),
-                       cargo.tensor.strides[kHeadDim], batch.to(i32),
-                       cargo.tensor.strides[kBatchDim], barrier.address});
-  ring.advance();
+                       payload.tensor.strides[kHeadDim], batch.to(i32),
+                       payload.tensor.strides[kBatchDim], barrier.address});
+  queue.advance();
 }
 
 void Channel::clear(const std::optional<RowChoice> &choice) {
@@ -69,22 +70,22 @@ void Channel::clear(const std::optional<RowChoice> &choice) {
     return;
   when(choice->isAny, [&] {
     receive();
-    for (auto [index, cargo] : llvm::enumerate(cargoes))
-      if (!cargo.isPlain)
+    for (auto [index, payload] : llvm::enumerate(payloads))
+      if (!payload.isPlain)
         getPanel(index).storeZeros(choice->contains);
     publishSharedStores(block.getBuilder());
     block.synchronizeConsumers();
   });
 }
 
-SharedPanel Channel::getPanel(unsigned cargo) const {
-  return {block.getThreads(), getStage(cargoes[cargo]), rows,
-          cargoes[cargo].columns};
+SharedPanel Channel::getPanel(unsigned payload) const {
+  return {block.getThreads(), getStage(payloads[payload]), rows,
+          payloads[payload].columns};
 }
 
-Matrix Channel::getPlainRows(unsigned cargo) const {
-  int64_t columns = cargoes[cargo].columns;
-  return {getStage(cargoes[cargo]), block.getInteger(columns), columns};
+Matrix Channel::getPlainRows(unsigned payload) const {
+  int64_t columns = payloads[payload].columns;
+  return {getStage(payloads[payload]), block.getInteger(columns), columns};
 }
 
 void Channel::completeFirst(Tile &tile) {
@@ -94,8 +95,8 @@ void Channel::completeFirst(Tile &tile) {
 
 void Channel::release() {
   // The lane that signals must know that the others have read.
-  if (llvm::any_of(cargoes, std::mem_fn(&Cargo::isPlain)))
+  if (llvm::any_of(payloads, std::mem_fn(&Payload::isPlain)))
     nvidia::synchronizeWarp(block.getBuilder());
-  ring.markEmpty();
-  ring.advance();
+  queue.markEmpty();
+  queue.advance();
 }

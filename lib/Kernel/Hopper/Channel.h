@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_HOPPER_CHANNEL_H
 #define ATTN_LIB_KERNEL_HOPPER_CHANNEL_H
 
-#include "Block.h"
+#include "WarpSpecializedBlock.h"
 
 namespace mlir::attn::hopper {
 
@@ -11,11 +11,11 @@ namespace mlir::attn::hopper {
 /// What lies outside a tensor arrives as zeros.
 class Channel {
 public:
-  Channel(Block &block, int64_t rows, int64_t stages)
-      : block(block), ring(block.createRing(stages)), rows(rows),
+  Channel(WarpSpecializedBlock &block, int64_t rows, int64_t stages)
+      : block(block), queue(block.createQueue(stages)), rows(rows),
         stages(stages) {}
 
-  /// These return the number of the new cargo. A panel is padded to at least
+  /// These return the number of the new payload. A panel is padded to at least
   /// `minColumns`. Plain rows are not swizzled, and have a multiple of 16
   /// bytes.
   unsigned addPanel(const DeviceTensor &tensor, int64_t minColumns = 0);
@@ -26,7 +26,7 @@ public:
 
   /// \name For consumers
   /// @{
-  void receive() { ring.awaitFull(); }
+  void receive() { queue.awaitFull(); }
   /// Makes some rows zero in the next stage's panels. All consumers must come
   /// here, and not during a turn.
   void clear(const std::optional<RowChoice> &choice);
@@ -34,8 +34,8 @@ public:
   void clearRowsFrom(Expr count) {
     clear(RowChoice{count < rows, [=](Expr row) { return count <= row; }});
   }
-  nvidia::SharedPanel getPanel(unsigned cargo = 0) const;
-  Matrix getPlainRows(unsigned cargo) const;
+  nvidia::SharedPanel getPanel(unsigned payload = 0) const;
+  Matrix getPlainRows(unsigned payload) const;
   /// Keeps the computation of `tile` ahead of what follows. ptxas moves a wait
   /// for products up over the arithmetic that should overlap with them, but not
   /// over a loop. So this receives a stage that is already held once more.
@@ -45,7 +45,7 @@ public:
   /// @}
 
 private:
-  struct Cargo {
+  struct Payload {
     DeviceTensor tensor;
     /// With the padding, and of one copy.
     int64_t columns, boxColumns;
@@ -55,15 +55,15 @@ private:
   };
 
   unsigned add(const DeviceTensor &tensor, int64_t columns, int64_t boxColumns);
-  Pointer getStage(const Cargo &cargo) const {
-    return cargo.start + ring.getStage() * (rows * cargo.columns);
+  Pointer getStage(const Payload &payload) const {
+    return payload.start + queue.getStage() * (rows * payload.columns);
   }
 
-  Block &block;
-  Ring &ring;
+  WarpSpecializedBlock &block;
+  StageQueue &queue;
   int64_t rows, stages;
   int64_t stageBytes = 0;
-  SmallVector<Cargo, 2> cargoes;
+  SmallVector<Payload, 2> payloads;
 };
 
 } // namespace mlir::attn::hopper

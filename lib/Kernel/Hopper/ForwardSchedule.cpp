@@ -8,8 +8,8 @@
 
 #include "Schedules.h"
 
-#include "../Forward.h"
 #include "Channel.h"
+#include "Kernel/Attention/Forward.h"
 #include "Wgmma.h"
 
 using namespace mlir;
@@ -34,17 +34,17 @@ private:
   void visitAll(ForwardSteps &steps);
 
   ForwardKernel &kernel;
-  Block &block;
+  WarpSpecializedBlock &block;
   Channel queries, keys, values;
   PackedTile weights;
 };
 } // namespace
 
 ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
-    : kernel(kernel), block(Block::of(kernel.launch)),
-      queries(block, block.getPlan().rows, /*stages=*/1),
-      keys(block, block.getPlan().columns, block.getPlan().stages),
-      values(block, block.getPlan().columns, block.getPlan().stages) {
+    : kernel(kernel), block(WarpSpecializedBlock::of(kernel.launch)),
+      queries(block, block.getTiling().rows, /*stages=*/1),
+      keys(block, block.getTiling().columns, block.getTiling().stages),
+      values(block, block.getTiling().columns, block.getTiling().stages) {
   queries.addPanel(kernel.in.q);
   keys.addPanel(kernel.in.k);
   values.addPanel(kernel.in.v);
@@ -153,10 +153,12 @@ void ForwardSchedule::consume() {
 
 } // namespace mlir::attn::hopper
 
-void hopper::scheduleForward(ForwardKernel &kernel) {
+std::optional<Expr>
+hopper::SpecializedSchedules::emitForward(ForwardKernel &kernel) const {
   ForwardSchedule schedule(kernel);
-  Block::of(kernel.launch)
+  WarpSpecializedBlock::of(kernel.launch)
       .run(
           kernel.launch, [&] { schedule.produce(); },
           [&] { schedule.consume(); });
+  return std::nullopt;
 }

@@ -7,9 +7,9 @@
 
 #include "Schedules.h"
 
-#include "../KeyGradients.h"
 #include "BulkSum.h"
 #include "Channel.h"
+#include "Kernel/Attention/KeyGradients.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -32,7 +32,7 @@ private:
   KeyGradientKernel &kernel;
   const BackwardInputs &in;
   Type element;
-  Block &block;
+  WarpSpecializedBlock &block;
   std::optional<BulkSum> queryTerms;
   Channel resident, queries, outGradients;
   /// Cargoes. `values` is only there for dK.
@@ -42,12 +42,12 @@ private:
 
 KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
     : kernel(kernel), in(kernel.in), element(in.q.start.element),
-      block(Block::of(kernel.launch)),
-      resident(block, block.getPlan().rows, /*stages=*/1),
-      queries(block, block.getPlan().columns, block.getPlan().stages),
-      outGradients(block, block.getPlan().columns, block.getPlan().stages) {
+      block(WarpSpecializedBlock::of(kernel.launch)),
+      resident(block, block.getTiling().rows, /*stages=*/1),
+      queries(block, block.getTiling().columns, block.getTiling().stages),
+      outGradients(block, block.getTiling().columns, block.getTiling().stages) {
   // Two tiles of scores and the two sums leave little for addresses.
-  if (2 * block.getPlan().columns > in.k.columns + in.v.columns)
+  if (2 * block.getTiling().columns > in.k.columns + in.v.columns)
     block.starveProducer();
   if (kernel.querySum)
     queryTerms.emplace(block, element, in.k.columns);
@@ -156,9 +156,10 @@ void KeyGradientSchedule::consume() {
 
 } // namespace mlir::attn::hopper
 
-void hopper::scheduleKeyGradients(KeyGradientKernel &kernel) {
+void hopper::SpecializedSchedules::emitKeyGradients(
+    KeyGradientKernel &kernel) const {
   KeyGradientSchedule schedule(kernel);
-  Block::of(kernel.launch)
+  WarpSpecializedBlock::of(kernel.launch)
       .run(
           kernel.launch, [&] { schedule.produce(); },
           [&] { schedule.consume(); });

@@ -2,23 +2,24 @@
 
 #include "Schedules.h"
 
-#include "../QueryGradient.h"
 #include "Channel.h"
+#include "Kernel/Attention/QueryGradient.h"
 #include "Wgmma.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-void hopper::scheduleQueryGradient(QueryGradientKernel &kernel) {
-  Block &block = Block::of(kernel.launch);
-  const Plan &plan = block.getPlan();
+void hopper::SpecializedSchedules::emitQueryGradient(
+    QueryGradientKernel &kernel) const {
+  WarpSpecializedBlock &block = WarpSpecializedBlock::of(kernel.launch);
+  const Tiling &tiling = block.getTiling();
   const BackwardInputs &in = kernel.in;
-  Channel rowOperands(block, plan.rows, /*stages=*/1);
+  Channel rowOperands(block, tiling.rows, /*stages=*/1);
   unsigned queries = rowOperands.addPanel(in.q);
   unsigned outGradients = rowOperands.addPanel(in.dout);
-  Channel keys(block, plan.columns, plan.stages);
+  Channel keys(block, tiling.columns, tiling.stages);
   keys.addPanel(in.k);
-  Channel values(block, plan.columns, plan.stages);
+  Channel values(block, tiling.columns, tiling.stages);
   values.addPanel(in.v);
   // Taking turns, one consumer computes dS during the other's products.
   block.enableTurns();

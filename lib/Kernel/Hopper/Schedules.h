@@ -1,24 +1,29 @@
 //===- Schedules.h - The producer and consumer loops ----------------------===//
 //
 // These order the same steps as the sequential schedules do. Each writes the
-// body of a kernel whose workgroup is a `hopper::Block`.
+// body of a kernel whose workgroup is a `hopper::WarpSpecializedBlock`.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_LIB_KERNEL_HOPPER_SCHEDULES_H
 #define ATTN_LIB_KERNEL_HOPPER_SCHEDULES_H
 
-namespace mlir::attn {
-struct ForwardKernel;
-struct KeyGradientKernel;
-struct QueryGradientKernel;
+#include "Kernel/Attention/Schedules.h"
 
-namespace hopper {
-void scheduleForward(ForwardKernel &kernel);
-void scheduleKeyGradients(KeyGradientKernel &kernel);
-void scheduleQueryGradient(QueryGradientKernel &kernel);
-} // namespace hopper
+namespace mlir::attn::hopper {
 
-} // namespace mlir::attn
+class SpecializedSchedules final : public Schedules {
+public:
+  static const Schedules &get() {
+    static const SpecializedSchedules schedules;
+    return schedules;
+  }
+
+  std::optional<Expr> emitForward(ForwardKernel &kernel) const override;
+  void emitKeyGradients(KeyGradientKernel &kernel) const override;
+  void emitQueryGradient(QueryGradientKernel &kernel) const override;
+};
+
+} // namespace mlir::attn::hopper
 
 #endif // ATTN_LIB_KERNEL_HOPPER_SCHEDULES_H

@@ -2,7 +2,7 @@
 
 #include "WarpTile.h"
 
-#include "Block.h"
+#include "WarpSpecializedBlock.h"
 
 using namespace mlir;
 using namespace mlir::attn;

@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_HOPPER_WARPTILE_H
 #define ATTN_LIB_KERNEL_HOPPER_WARPTILE_H
 
-#include "../NVIDIA/Fragments.h"
+#include "Kernel/NVIDIA/Fragments.h"
 
 namespace mlir::attn::hopper {
 

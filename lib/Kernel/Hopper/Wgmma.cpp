@@ -2,7 +2,7 @@
 
 #include "Wgmma.h"
 
-#include "../NVIDIA/InlinePtx.h"
+#include "Kernel/NVIDIA/InlinePtx.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -166,7 +166,7 @@ void hopper::issueProduct(Tile &result, const SharedOperand &left,
       left.isTransposed ? "1, " : "0, ");
 }
 
-void hopper::issueTransposed(Block &block, Tile &result,
+void hopper::issueTransposed(WarpSpecializedBlock &block, Tile &result,
                              const SharedPanel &left, const SharedPanel &right,
                              int64_t depth) {
   issueProduct(result,

@@ -8,7 +8,7 @@
 #ifndef ATTN_LIB_KERNEL_HOPPER_WGMMA_H
 #define ATTN_LIB_KERNEL_HOPPER_WGMMA_H
 
-#include "Block.h"
+#include "WarpSpecializedBlock.h"
 
 namespace mlir::attn::hopper {
 
@@ -47,7 +47,7 @@ struct PackedTile {
 void issueProduct(Tile &result, const SharedOperand &left,
                   const SharedOperand &right);
 /// result = left right^T, for the running warpgroup's rows of `left`.
-void issueTransposed(Block &block, Tile &result,
+void issueTransposed(WarpSpecializedBlock &block, Tile &result,
                      const nvidia::SharedPanel &left,
                      const nvidia::SharedPanel &right, int64_t depth);
 /// sum += left right

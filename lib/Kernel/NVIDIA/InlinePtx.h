@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_NVIDIA_INLINEPTX_H
 #define ATTN_LIB_KERNEL_NVIDIA_INLINEPTX_H
 
-#include "attn/Analysis/Expr.h"
+#include "attn/Support/Expr.h"
 
 namespace mlir::attn::nvidia {
 

@@ -10,7 +10,7 @@
 #ifndef ATTN_LIB_KERNEL_NVIDIA_SHAREDPANEL_H
 #define ATTN_LIB_KERNEL_NVIDIA_SHAREDPANEL_H
 
-#include "../Workgroup.h"
+#include "Kernel/Core/Workgroup.h"
 #include "Threads.h"
 
 namespace mlir::attn::nvidia {

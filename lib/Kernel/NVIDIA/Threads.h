@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_NVIDIA_THREADS_H
 #define ATTN_LIB_KERNEL_NVIDIA_THREADS_H
 
-#include "../Memory.h"
+#include "Kernel/Core/Memory.h"
 
 namespace mlir::attn::nvidia {
 

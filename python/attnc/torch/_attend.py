@@ -18,6 +18,7 @@ from ._distributed import (
     localize,
     split_inner_batches,
 )
+from ._inputs import COMMON_COUNT, Inputs
 from ._operands import Operands
 from ._ops import IS_COUNTED, attention
 from ._peers import find_peers, register_mesh
@@ -27,7 +28,7 @@ Dilation = Sequence[tuple[int, int]]
 Documents = Tensor | tuple[Tensor, Tensor]
 
 
-class Variant(NamedTuple):
+class Settings(NamedTuple):
     causal: bool
     scale: float | None
     bottom_right: bool
@@ -58,13 +59,13 @@ def _list_dilation(dilation: Dilation | None) -> list[int]:
 
 
 def attend(
-    operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel | None
+    operands: Operands, enable_gqa: bool, settings: Settings, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
     """`parallel` is None if the caller says nothing about ranks."""
     if is_in_context_parallel():
         parallel = follow_context_parallel(operands, parallel or Parallel())
     try:
-        return _attend(operands, enable_gqa, variant, parallel)
+        return _attend(operands, enable_gqa, settings, parallel)
     except BaseException as error:
         mesh = None if parallel is None else parallel.mesh
         mesh = operands.q.device_mesh if isinstance(operands.q, DTensor) else mesh
@@ -81,7 +82,7 @@ def _skip_call(mesh: DeviceMesh) -> None:
 
 
 def _attend(
-    operands: Operands, enable_gqa: bool, variant: Variant, parallel: Parallel | None
+    operands: Operands, enable_gqa: bool, settings: Settings, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
     q, k, v = operands[:3]
     if q.is_nested or k.is_nested or v.is_nested:
@@ -92,7 +93,7 @@ def _attend(
     if isinstance(q, DTensor):
         operands = gather_inner_batches(operands)
     fitted, leading = _operands.fit(_operands.convert(operands), enable_gqa)
-    out, lse = _attend_on_ranks(fitted, variant, parallel)
+    out, lse = _attend_on_ranks(fitted, settings, parallel)
     if leading is not None:
         rows = *leading, q.size(-2)
         out, lse = (
@@ -105,12 +106,12 @@ def _attend(
 
 
 def _attend_on_ranks(
-    operands: Operands, variant: Variant, parallel: Parallel | None
+    operands: Operands, settings: Settings, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
     if parallel is None and DTensor not in map(type, operands):
-        return _call_op(operands, variant, "", [])
+        return _call_op(operands, settings, "", [])
     local, sharding, whole = localize(operands, parallel or Parallel())
-    out, lse = _call_op(local, variant, sharding, whole)
+    out, lse = _call_op(local, settings, sharding, whole)
     if isinstance(operands.q, DTensor):
         return like_queries(out, operands.q), like_queries(lse, operands.q)
     return out, lse
@@ -138,20 +139,38 @@ def _draw_seed(q: Tensor) -> Tensor:
 
 
 def _call_op(
-    operands: Operands, variant: Variant, sharding: str, whole: list[int]
+    operands: Operands, settings: Settings, sharding: str, whole: list[int]
 ) -> tuple[Tensor, Tensor]:
     q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
-    causal, scale, bottom_right, window, dilation, softcap, dropout = variant
+    causal, scale, bottom_right, window, dilation, softcap, dropout = settings
     if not 0 <= dropout <= 1:
         raise RuntimeError(f"dropout_p must be between 0 and 1, but is {dropout}")
-    inputs: list[Any] = [q, k, v, causal, scale, mask, sinks]
-    # What is left out takes its default, and costs no time.
     is_plain = window is None and dilation is None and softcap is None and query_ids is None
-    if not is_plain or bottom_right or dropout or sharding or key_lengths is not None:
-        seed = _draw_seed(q) if 0 < dropout < 1 else None
-        inputs += [_operands.narrow_ids(query_ids), _operands.narrow_ids(key_ids), seed]
-        inputs += [bottom_right, _list_window(window), _list_dilation(dilation), softcap]
-        inputs += [0.0 if seed is None else dropout, sharding, whole]
-        inputs += [_operands.narrow_ids(key_lengths, "key_lengths")]
+    if is_plain and not (bottom_right or dropout or sharding) and key_lengths is None:
+        # What is left out takes its default, and costs no time.
+        inputs = Inputs(q, k, v, causal=causal, scale=scale, mask=mask, sinks=sinks)
+        out, lse = attention(*inputs[:COMMON_COUNT])
+        return out, lse
+    seed = _draw_seed(q) if 0 < dropout < 1 else None
+    inputs = Inputs(
+        query=q,
+        key=k,
+        value=v,
+        causal=causal,
+        scale=scale,
+        mask=mask,
+        sinks=sinks,
+        query_ids=_operands.narrow_ids(query_ids),
+        key_ids=_operands.narrow_ids(key_ids),
+        seed=seed,
+        bottom_right=bottom_right,
+        window=_list_window(window),
+        dilation=_list_dilation(dilation),
+        softcap=softcap,
+        dropout=0.0 if seed is None else dropout,
+        sharding=sharding,
+        whole=whole,
+        key_lengths=_operands.narrow_ids(key_lengths, "key_lengths"),
+    )
     out, lse = attention(*inputs)
     return out * 0 if dropout == 1 else out, lse

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.nn.attention.bias import CausalBias, CausalVariant
 
-from ._attend import Dilation, Documents, Variant, Window, attend
+from ._attend import Dilation, Documents, Settings, Window, attend
 from ._distributed import Lengths, Parallel, pair
 from ._operands import Operands
 from ._sharding import Strategy
@@ -115,7 +115,7 @@ def scaled_dot_product_attention(
         bottom_right = attn_mask.variant == CausalVariant.LOWER_RIGHT
         attn_mask, is_causal = None, True
     operands = Operands(query, key, value, attn_mask, sinks, *pair(documents), key_lengths)
-    variant = Variant(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
+    settings = Settings(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
     parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
-    out, lse = attend(operands, enable_gqa, variant, parallel)
+    out, lse = attend(operands, enable_gqa, settings, parallel)
     return (out, lse) if return_lse else out

@@ -16,7 +16,7 @@ from .._library import Part
 from ._documents import STATED_BOUNDARIES, find_documents
 from ._operands import narrow_ids
 from ._peers import rank_in
-from ._plan import compile_main
+from ._prepared import compile_main
 from ._sharding import spell_mesh, spell_sharding
 
 IGNORED_LABEL = -100

@@ -1,17 +1,18 @@
 """What the two ops do, on real and on fake tensors."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._ir import lse_dtype
+from .._writer import Attributes
+from ._inputs import GRADIENTS, Inputs
 from ._launch import launch
 from ._peers import find_peers
-from ._plan import Plan, make_plan
-
-GRADIENTS = "dq", "dk", "dv", "dbias", "dsinks"
+from ._prepared import PreparedCall, prepare_call
+from ._signature import lse_dtype
 
 
 def _empty_in_order_of(model: Tensor, size: int) -> Tensor:
@@ -38,79 +39,59 @@ def allocate_gradients(
     lse: Tensor,
     *inputs: Any,
 ) -> list[Tensor]:
-    return [
-        _empty_in_order_of(x, x.shape[3]) if index < 3 else x.new_empty(x.shape)
-        for index, (x, is_wanted) in enumerate(zip(differentiable(inputs), wanted, strict=True))
-        if is_wanted
-    ]
+    def allocate(name: str) -> Tensor:
+        x: Tensor = getattr(named, name)
+        return (
+            x.new_empty(x.shape) if name in ("mask", "sinks") else _empty_in_order_of(x, x.shape[3])
+        )
 
-
-def differentiable(inputs: Sequence[Any]) -> list[Any]:
-    """Picks what belongs to `GRADIENTS`. The dispatcher leaves out trailing defaults."""
-    return [inputs[index] if index < len(inputs) else None for index in DIFFERENTIABLE]
-
-
-DIFFERENTIABLE = 0, 1, 2, 5, 6
+    named = Inputs(*inputs)
+    return [allocate(name) for name in compress(GRADIENTS.values(), wanted)]
 
 
 def prepare(
-    results: dict[str, Tensor],
-    saved: dict[str, Tensor],
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    causal: bool = False,
-    scale: float | None = None,
-    mask: Tensor | None = None,
-    sinks: Tensor | None = None,
-    query_ids: Tensor | None = None,
-    key_ids: Tensor | None = None,
-    seed: Tensor | None = None,
-    bottom_right: bool = False,
-    window: Sequence[int] = (),
-    dilation: Sequence[int] = (),
-    softcap: float | None = None,
-    dropout: float = 0.0,
-    sharding: str = "",
-    whole: Sequence[int] = (),
-    key_lengths: Tensor | None = None,
-) -> tuple[Plan, list[Tensor]]:
+    results: dict[str, Tensor], saved: dict[str, Tensor], inputs: Inputs
+) -> tuple[PreparedCall, list[Tensor]]:
     """Returns what to launch, and on which tensors."""
-    tensors = {"q": q, "k": k, "v": v, **saved}
-    if mask is not None:
-        if not sharding and "dbias" not in results:
+    q, k, seed = inputs.query, inputs.key, inputs.seed
+    tensors = {"q": q, "k": k, "v": inputs.value, **saved}
+    if (mask := inputs.mask) is not None:
+        if not inputs.sharding and "dbias" not in results:
             # With strides of 0, one program serves masks of all shapes.
             mask = mask.expand(*q.shape[:3], k.shape[2])
         tensors["allow" if mask.dtype == torch.bool else "bias"] = mask
-    if sinks is not None:
-        tensors["sinks"] = sinks
-    if (query_ids is None) != (key_ids is None):
+    if (inputs.query_ids is None) != (inputs.key_ids is None):
         raise ValueError("query_ids and key_ids must both be given if one is")
-    if query_ids is not None and key_ids is not None:
-        tensors["query_ids"], tensors["key_ids"] = query_ids, key_ids
-    if key_lengths is not None:
-        tensors["key_lengths"] = key_lengths
-    if seed is not None:
-        tensors["seed"] = seed
-    deterministic = bool(saved) and q.is_cuda and torch.are_deterministic_algorithms_enabled()
-    masks = bottom_right, tuple(window), tuple(dilation)
-    plan = make_plan(
+    for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed"):
+        if (tensor := getattr(inputs, name)) is not None:
+            tensors[name] = tensor
+    attributes = Attributes(
+        causal=inputs.causal,
+        scale=inputs.scale,
+        bottom_right=inputs.bottom_right,
+        window=tuple(inputs.window),
+        dilation=tuple(inputs.dilation),
+        softcap=inputs.softcap,
+        dropout=inputs.dropout,
+        deterministic=bool(saved) and q.is_cuda and torch.are_deterministic_algorithms_enabled(),
+    )
+    prepared = prepare_call(
         tuple(tensors),
         tuple(results),
         tuple([(x.shape, x.dtype, x.device) for x in tensors.values()]),
-        (causal, scale, *masks, softcap, dropout, deterministic),
-        sharding,
-        tuple(whole),
+        attributes,
+        inputs.sharding,
+        tuple(inputs.whole),
     )
-    if seed is not None and plan.mesh is not None:
+    if seed is not None and prepared.mesh is not None:
         # Two ranks may compute the same pair, one in each pass, and their generators may differ.
-        tensors["seed"] = find_peers(plan.mesh).share_seed(seed)
-    return plan, [*tensors.values(), *results.values()]
+        tensors["seed"] = find_peers(prepared.mesh).share_seed(seed)
+    return prepared, [*tensors.values(), *results.values()]
 
 
 def forward(*inputs: Any) -> tuple[Tensor, Tensor]:
     out, lse = allocate_results(*inputs)
-    launch(*prepare({"out": out, "lse": lse}, {}, *inputs))
+    launch(*prepare({"out": out, "lse": lse}, {}, Inputs(*inputs)))
     return out, lse
 
 
@@ -123,7 +104,7 @@ def backward(
     *inputs: Any,
 ) -> list[Tensor]:
     gradients = allocate_gradients(wanted, dout, dlse, out, lse, *inputs)
-    names = [name for name, is_wanted in zip(GRADIENTS, wanted, strict=True) if is_wanted]
+    names = compress(GRADIENTS, wanted)
     saved = {"out": out, "lse": lse, "dout": dout} | ({} if dlse is None else {"dlse": dlse})
-    launch(*prepare(dict(zip(names, gradients, strict=True)), saved, *inputs))
+    launch(*prepare(dict(zip(names, gradients, strict=True)), saved, Inputs(*inputs)))
     return gradients

@@ -1,4 +1,4 @@
-"""Runs a plan on PyTorch's tensors, with its current stream and its allocator."""
+"""Runs a prepared call on PyTorch's tensors, with its current stream and its allocator."""
 
 import os
 from collections import defaultdict
@@ -9,7 +9,7 @@ import torch
 from .._context import Context
 from .._native import LEGACY_STREAM
 from ._peers import find_peers
-from ._plan import Plan
+from ._prepared import PreparedCall
 
 _WORKSPACE_ALIGNMENT = 256
 
@@ -23,17 +23,24 @@ def list_strides(tensors: Sequence[torch.Tensor]) -> list[int]:
     return [stride for tensor in tensors for stride in tensor.stride()]
 
 
-def launch(plan: Plan, tensors: Sequence[torch.Tensor]) -> None:
+def launch(prepared: PreparedCall, tensors: Sequence[torch.Tensor]) -> None:
     """`tensors` are the arguments, then the results."""
-    if plan.mesh is None:
-        launch_alone(plan, tensors, list_strides(tensors))
+    if prepared.mesh is None:
+        launch_alone(prepared, tensors, list_strides(tensors))
         return
-    peers = find_peers(plan.mesh)
+    peers = find_peers(prepared.mesh)
     with peers.lock:
-        _call(peers.begin_call(tensors[0].device, plan.entry), plan, tensors, list_strides(tensors))
+        _call(
+            peers.begin_call(tensors[0].device, prepared.entry),
+            prepared,
+            tensors,
+            list_strides(tensors),
+        )
 
 
-def launch_alone(plan: Plan, tensors: Sequence[torch.Tensor], strides: list[int]) -> None:
+def launch_alone(
+    prepared: PreparedCall, tensors: Sequence[torch.Tensor], strides: list[int]
+) -> None:
     gpu = tensors[0].get_device()
     threads = torch.get_num_threads() if gpu < 0 else 0
     idle = _idle_contexts[gpu, threads]
@@ -42,16 +49,16 @@ def launch_alone(plan: Plan, tensors: Sequence[torch.Tensor], strides: list[int]
     except IndexError:
         context = Context(None if gpu < 0 else gpu, threads=threads, stream=LEGACY_STREAM)
     try:
-        _call(context, plan, tensors, strides)
+        _call(context, prepared, tensors, strides)
     finally:
         idle.append(context)
 
 
 def _call(
-    context: Context, plan: Plan, tensors: Sequence[torch.Tensor], strides: list[int]
+    context: Context, prepared: PreparedCall, tensors: Sequence[torch.Tensor], strides: list[int]
 ) -> None:
-    frame, first = context.frame(plan.entry), tensors[0]
-    frame.fill(plan.extents, [tensor.data_ptr() for tensor in tensors], strides)
+    frame, first = context.frame(prepared.entry), tensors[0]
+    frame.fill(prepared.extents, [tensor.data_ptr() for tensor in tensors], strides)
     address, size = 0, frame.workspace_bytes()
     if size:
         workspace = first.new_empty(size + _WORKSPACE_ALIGNMENT, dtype=torch.uint8)

@@ -6,7 +6,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
 
 from .._context import Gpu, gpus
-from ._attend import Dilation, Documents, Variant, Window, attend
+from ._attend import Dilation, Documents, Settings, Window, attend
 from ._distributed import Lengths, Parallel, pair
 from ._operands import Operands
 from ._sharding import BATCH, HEADS, SEQUENCE, Strategy, by_axis, check_strategy, spell_layout
@@ -17,7 +17,7 @@ _DIMS = {"data": BATCH, "head": HEADS, "sequence": SEQUENCE, "none": None}
 class _Attention(torch.nn.Module):
     def __init__(
         self,
-        variant: Variant,
+        settings: Settings,
         mesh: DeviceMesh | None,
         parallel: Strategy,
         layout: str,
@@ -26,7 +26,7 @@ class _Attention(torch.nn.Module):
         super().__init__()
         spell_layout(layout)
         check_strategy(strategy)
-        self._variant, self._layout, self._strategy = variant, layout, strategy
+        self._settings, self._layout, self._strategy = settings, layout, strategy
         self._mesh, self._parallel = mesh, parallel
         kinds = by_axis(parallel, mesh, "none") if mesh is not None else []
         if unknown := [kind for kind in kinds if kind not in _DIMS]:
@@ -48,7 +48,7 @@ class _Attention(torch.nn.Module):
         return gpus()
 
     def extra_repr(self) -> str:
-        settings = {name: value for name, value in self._variant._asdict().items() if value}
+        settings = {name: value for name, value in self._settings._asdict().items() if value}
         if self._mesh is not None:
             settings |= {"mesh": self._mesh.shape, "parallel": self._parallel}
         return ", ".join(f"{name}={value!r}" for name, value in settings.items())
@@ -71,16 +71,16 @@ class _Attention(torch.nn.Module):
         """
         if self._mesh is not None and isinstance(query, DTensor):
             parallel = Parallel(self._strategy, self._mesh, None, None, self._dims, self._layout)
-        elif self._variant.dilation is not None and HEADS in self._dims:
+        elif self._settings.dilation is not None and HEADS in self._dims:
             raise ValueError("dilation depends on a head's number, so split heads need DTensors")
         elif self._sequence_mesh is not None:
             parallel = Parallel(self._sequence_strategy, self._sequence_mesh, self._layout, seq_len)
         else:
             parallel = Parallel(self._strategy)
-        variant = self._variant if self.training else Variant(*self._variant[:-1], dropout=0.0)
+        settings = self._settings if self.training else Settings(*self._settings[:-1], dropout=0.0)
         operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
         is_grouped = query.dim() > 3 and key.dim() > 3 and query.size(-3) > key.size(-3)
-        return attend(operands, is_grouped, variant, parallel)[0]
+        return attend(operands, is_grouped, settings, parallel)[0]
 
 
 class FlashAttention(_Attention):
@@ -104,8 +104,8 @@ class FlashAttention(_Attention):
         layout: str = "contiguous",
         strategy: Strategy = "auto",
     ) -> None:
-        variant = Variant(causal, scale, bottom_right, window, None, softcap, dropout)
-        super().__init__(variant, mesh, parallel, layout, strategy)
+        settings = Settings(causal, scale, bottom_right, window, None, softcap, dropout)
+        super().__init__(settings, mesh, parallel, layout, strategy)
 
 
 class DilatedAttention(_Attention):
@@ -123,5 +123,5 @@ class DilatedAttention(_Attention):
         layout: str = "contiguous",
         strategy: Strategy = "auto",
     ) -> None:
-        variant = Variant(causal, scale, False, None, list(dilation), None, dropout)
-        super().__init__(variant, mesh, parallel, layout, strategy)
+        settings = Settings(causal, scale, False, None, list(dilation), None, dropout)
+        super().__init__(settings, mesh, parallel, layout, strategy)

@@ -8,20 +8,13 @@ from torch import Tensor
 
 from . import _kernels
 from ._define import define
+from ._inputs import GRADIENTS, Inputs, spell_inputs
 from ._peers import find_peers
 from ._sharding import decode, find_sharding
 
-# The common arguments come first, since each costs time and trailing defaults do not. On a mesh,
-# `whole` holds the global B, H, G, Sq and Sk, and then the global shape of the mask.
-_INPUTS = (
-    "Tensor query, Tensor key, Tensor value, bool causal=False, float? scale=None, "
-    "Tensor? mask=None, Tensor? sinks=None, Tensor? query_ids=None, Tensor? key_ids=None, "
-    "Tensor? seed=None, bool bottom_right=False, int[] window=[], int[] dilation=[], "
-    'float? softcap=None, float dropout=0., str sharding="", SymInt[] whole=[], '
-    "Tensor? key_lengths=None"
-)
 # Marks an exception whose call has been counted as skipped.
 IS_COUNTED = "attnc_is_counted"
+_IS_SAVED = object()
 _SAVED = "bool[] wanted, Tensor dout, Tensor? dlse, Tensor out, Tensor lse"
 
 
@@ -30,15 +23,19 @@ class AttentionFunction(torch.autograd.Function):
     def forward(ctx: Any, run: Callable[..., Any], *inputs: Any) -> Any:
         results = run(*inputs)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*results, *inputs[:3], *inputs[5:10], *inputs[17:])
-        ctx.constants = inputs[3:5], inputs[10:17]
+        # Autograd must hold the tensors itself, for its hooks and its checks of versions.
+        ctx.save_for_backward(*results, *[x for x in inputs if isinstance(x, Tensor)])
+        ctx.inputs = [_IS_SAVED if isinstance(x, Tensor) else x for x in inputs]
         return results
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor | None) -> Any:
-        (dout, dlse), (out, lse, *tensors) = incoming, ctx.saved_tensors
-        inputs = *tensors[:3], *ctx.constants[0], *tensors[3:8], *ctx.constants[1], *tensors[8:]
-        wanted = list(map(bool, _kernels.differentiable(ctx.needs_input_grad[1:])))
+        dout, dlse = incoming
+        out, lse, *tensors = ctx.saved_tensors
+        inputs = [tensors.pop(0) if x is _IS_SAVED else x for x in ctx.inputs]
+        # The first argument of `forward` is no input, and trailing defaults are left out.
+        needs_grad = dict(zip(Inputs._fields, ctx.needs_input_grad[1:], strict=False))
+        wanted = [needs_grad.get(name, False) for name in GRADIENTS.values()]
         dout = torch.zeros_like(out) if dout is None else dout
         gradients = iter(attention_backward(wanted, dout, dlse, out, lse, *inputs))
         return tuple([next(gradients) if is_needed else None for is_needed in ctx.needs_input_grad])
@@ -69,14 +66,14 @@ def _counting_failures(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 attention = define(
     "attention",
-    f"({_INPUTS}) -> (Tensor, Tensor)",
+    f"({spell_inputs()}) -> (Tensor, Tensor)",
     _counting_failures(_kernels.forward),
     _kernels.allocate_results,
     AttentionFunction,
 )
 attention_backward = define(
     "attention_backward",
-    f"({_SAVED}, {_INPUTS}) -> Tensor[]",
+    f"({_SAVED}, {spell_inputs()}) -> Tensor[]",
     _counting_failures(_kernels.backward),
     _kernels.allocate_gradients,
     _AttentionBackward,

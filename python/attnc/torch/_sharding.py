@@ -30,15 +30,19 @@ def spell_layout(layout: str) -> str:
     return "" if layout == "contiguous" else f" {layout}"
 
 
-def spell_mesh(sizes: Sequence[int]) -> str:
+def name_axis(axis: int) -> str:
     """Axes are named by their number, since PyTorch's names may be any text."""
-    axes = ", ".join(f"axis{axis} = {size}" for axis, size in enumerate(sizes))
+    return f"axis{axis}"
+
+
+def spell_mesh(sizes: Sequence[int]) -> str:
+    axes = ", ".join(f"{name_axis(axis)} = {size}" for axis, size in enumerate(sizes))
     return f"attn.mesh @mesh <{axes}>"
 
 
 def spell_sharding(dims: Dims, dim_count: int, layout: str, sequence_dim: int) -> str:
     def spell(dim: int) -> str:
-        axes = ", ".join(f"axis{axis}" for axis, split in enumerate(dims) if split == dim)
+        axes = ", ".join(name_axis(axis) for axis, split in enumerate(dims) if split == dim)
         return f"{{{axes}}}" + (spell_layout(layout) if axes and dim == sequence_dim else "")
 
     return f"<@mesh, [{', '.join(map(spell, range(dim_count)))}]>"

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from . import _kernels, _operands
 from ._context_parallel import is_in_context_parallel
+from ._inputs import Inputs
 from ._launch import launch_alone, list_strides
 from ._operands import Operands
 from ._ops import AttentionFunction
@@ -28,21 +29,22 @@ _USUAL_KEYS = (
 class _Repeat:
     """The forward pass for one layout of its tensors, which are the op's."""
 
-    def __init__(self, *inputs: Any) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         out, lse = _kernels.allocate_results(*inputs)
-        self.plan, tensors = _kernels.prepare({"out": out, "lse": lse}, {}, *inputs)
+        self.prepared, tensors = _kernels.prepare({"out": out, "lse": lse}, {}, inputs)
         self.strides = list_strides(tensors)
-        is_like_q = (out.shape, out.stride()) == (inputs[0].shape, inputs[0].stride())
+        is_like_q = (out.shape, out.stride()) == (inputs.query.shape, inputs.query.stride())
         self.out = None if is_like_q and out.is_contiguous() else (out.shape, out.stride())
         self.new_lse = partial(torch.empty, *lse.shape, dtype=lse.dtype, device=lse.device)
-        self.mask_shape: Any = None if inputs[5] is None else inputs[5].shape
+        self.mask_shape: Any = None if inputs.mask is None else inputs.mask.shape
 
-    def __call__(self, *inputs: Any) -> tuple[Tensor, Tensor]:
-        q, k, v, _, _, mask, _ = inputs
+    def __call__(
+        self, q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: Any, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         out = torch.empty_like(q) if self.out is None else q.new_empty_strided(*self.out)
         results = out, self.new_lse()
         tensors = (q, k, v, *results) if mask is None else (q, k, v, mask, *results)
-        launch_alone(self.plan, tensors, self.strides)
+        launch_alone(self.prepared, tensors, self.strides)
         return results
 
 
@@ -70,7 +72,7 @@ def _learn(operands: Operands, gqa: bool, causal: bool, scale: float | None) -> 
         is_view = mask.data_ptr() == operands.mask.data_ptr()
         if not is_view or mask.numel() != operands.mask.numel():
             return None
-    return _Repeat(q, k, v, causal, scale, mask, None)
+    return _Repeat(Inputs(q, k, v, causal=causal, scale=scale, mask=mask))
 
 
 def try_shortcut(
@@ -100,7 +102,7 @@ def try_shortcut(
     if repeat is None:
         return None
     if not (needs_grad and torch.is_grad_enabled()):
-        return repeat(q, k, v, causal, scale, mask, None)
+        return repeat(q, k, v, causal, scale, mask)
     mask = None if mask is None else mask.view(repeat.mask_shape)
-    results: tuple[Tensor, Tensor] = _apply(repeat, q, k, v, causal, scale, mask, None)
+    results: tuple[Tensor, Tensor] = _apply(repeat, q, k, v, causal, scale, mask)
     return results

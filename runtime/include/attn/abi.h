@@ -1,7 +1,7 @@
 /*===- abi.h - What compiled libraries and the runtime agree on ---*- C -*-===*
  *
- * Internal: programs use attn/runtime.h. Stored libraries depend on this file,
- * so it only ever grows, and each addition raises ATTN_ABI_VERSION.
+ * Internal: programs use attn/runtime.h. A runtime runs only libraries of its
+ * own ATTN_ABI_VERSION, so every change to this file raises that number.
  *
  * Every field is one 64-bit word, which lets the compiler write a structure as
  * a list of words.
@@ -17,6 +17,18 @@
 extern "C" {
 #endif
 
+/* X(attn_element_type, name in the IR, name in NumPy, bytes) */
+#define ATTN_FOR_EACH_ELEMENT_TYPE(X)                                          \
+  X(ATTN_F16, "f16", "float16", 2)                                             \
+  X(ATTN_BF16, "bf16", "bfloat16", 2)                                          \
+  X(ATTN_F32, "f32", "float32", 4)                                             \
+  X(ATTN_F64, "f64", "float64", 8)                                             \
+  X(ATTN_I1, "i1", "bool", 1)                                                  \
+  X(ATTN_I8, "i8", "int8", 1)                                                  \
+  X(ATTN_I16, "i16", "int16", 2)                                               \
+  X(ATTN_I32, "i32", "int32", 4)                                               \
+  X(ATTN_I64, "i64", "int64", 8)
+
 /*===-- What a library describes ------------------------------------------===*/
 
 /* The name under which a library exports its `attn_program` for loaders. */
@@ -24,11 +36,11 @@ extern "C" {
 
 /* One execution of a function's body on one rank.
  *
- * The runtime runs a body twice. The first run moves no data and touches no
- * device: it checks the extents, learns the rank's parts and measures the
- * workspace. Queries stop there. After a failure every further call on the
- * execution does nothing and yields null pointers and zeroed views, so a body
- * needs no error branches. */
+ * When a context first meets a call, the runtime makes a dry run of the body.
+ * That moves no data and touches no device: it checks the extents, learns the
+ * rank's parts and measures the workspace. Queries stop there. After a failure
+ * every further call on the execution does nothing and yields null pointers and
+ * zeroed views, so a body needs no error branches. */
 typedef struct attn_rt_call attn_rt_call;
 
 /* `extents` has one value for each dynamic dimension of the arguments. */
@@ -38,7 +50,7 @@ typedef void attn_rt_body(attn_rt_call *call, int64_t rank,
 enum attn_rt_device_kind {
   ATTN_RT_CPU = 0,
   ATTN_RT_CUDA = 1,
-  /* Since version 2. Like sm_90a: for GPUs of exactly the variant's level,
+  /* Like sm_90a: for GPUs of exactly the build's level,
    * which prefer it. */
   ATTN_RT_CUDA_EXACT = 2
 };
@@ -49,16 +61,16 @@ enum attn_rt_cpu_level {
   ATTN_RT_CPU_AVX512 = 2 /* x86-64-v4 */
 };
 
-/* A function as compiled for one target. A device runs the variant of its kind
+/* A function as compiled for one target. A device runs the build of its kind
  * with the highest level that it reaches and whose shared memory it has. Only
  * kernels may rely on the level: queries run the first body on any host. */
-typedef struct attn_rt_variant {
+typedef struct attn_rt_target_build {
   const char *target;
   int64_t device_kind;
   int64_t level; /* An attn_rt_cpu_level, or a compute capability like 86. */
   int64_t shared_bytes; /* The most that any of its GPU kernels requests. */
   attn_rt_body *body;
-} attn_rt_variant;
+} attn_rt_target_build;
 
 typedef struct attn_rt_tensor {
   int64_t element_type;
@@ -73,15 +85,15 @@ struct attn_function {
   int64_t argument_count;
   int64_t result_count;
   const attn_rt_tensor *tensors; /* Arguments, then results. */
-  int64_t variant_count;
-  const attn_rt_variant *variants;
-  /* Since version 4. For each result, the argument whose buffer it may be, or
+  int64_t build_count;
+  const attn_rt_target_build *builds;
+  /* For each result, the argument whose buffer it may be, or
    * -1. NULL means all -1. */
   const int64_t *shared_arguments;
-  /* Since version 4. Whether it is a pipeline, in which the ranks of one stage
+  /* Whether it is a pipeline, in which the ranks of one stage
    * start exchanges that those of the others know nothing of. */
   int64_t has_stages;
-  /* Since version 4. A hash of what it computes and sends, which ranks compare.
+  /* A hash of what it computes and sends, which ranks compare.
    * It does not depend on the target or on source locations. */
   int64_t fingerprint;
 };
@@ -97,6 +109,9 @@ struct attn_program {
   const attn_rt_axis *axes;
   int64_t function_count;
   const attn_function *const *functions;
+  /* A hash of all its code. Another library may be loaded at the same address,
+   * and this tells the two apart. With 0, the runtime remembers no dry run. */
+  int64_t code_hash;
 };
 
 /*===-- What a body calls -------------------------------------------------===*/
@@ -132,7 +147,7 @@ typedef struct attn_rt_alarm {
 
 enum { ATTN_RT_ALARM_STOPS = 1 };
 
-/* Since version 5. Fills an alarm that is reported as "LOCATION: MESSAGE". It
+/* Fills an alarm that is reported as "LOCATION: MESSAGE". It
  * lasts as long as the context, so a CUDA graph may keep it. */
 ATTN_EXPORT void attn_rt_get_alarm(attn_rt_call *call, const char *location,
                                    const char *message, attn_rt_alarm *alarm);
@@ -144,12 +159,12 @@ ATTN_EXPORT void attn_rt_free(attn_rt_call *call, void *data);
 ATTN_EXPORT void attn_rt_copy(attn_rt_call *call, const attn_rt_view *source,
                               const attn_rt_view *destination);
 
-/* Since version 3. Returns where the device reads `bytes` of the library's
+/* Returns where the device reads `bytes` of the library's
  * constant `data`, which is aligned to 16. `id` is a hash of the content. */
 ATTN_EXPORT void *attn_rt_get_constant(attn_rt_call *call, int64_t id,
                                        const void *data, int64_t bytes);
 
-/* Since version 3. `left` has the dimensions of the batch, of the rows and of
+/* `left` has the dimensions of the batch, of the rows and of
  * the depth; `right` those of the batch, the depth and the columns; `result`
  * those of the batch, the rows and the columns. There may be any number of
  * each. The CPU takes f32 and f64, and a GPU also f16 and bf16, with a result
@@ -168,7 +183,7 @@ typedef struct attn_rt_matmul {
 ATTN_EXPORT void attn_rt_multiply(attn_rt_call *call, const char *location,
                                   const attn_rt_matmul *matmul);
 
-/* The GPU code of one variant. */
+/* The GPU code of one build. */
 typedef struct attn_rt_image {
   int64_t id; /* A hash of the content: an address may be reused. */
   const char *ptx;
@@ -180,12 +195,28 @@ typedef struct attn_rt_image {
 typedef int64_t attn_rt_cpu_kernel(const int64_t *parameters, int64_t block,
                                    void *scratch);
 
+/* A CUDA tensor map of an operand that has four dimensions and
+ * a row alignment of 16, for reading boxes of rows. A box's rows are swizzled
+ * if they have 64 or 128 bytes. Where a batch or head stride is 0, the map has
+ * only the index 0. */
+typedef struct attn_rt_tensor_map {
+  int64_t operand;
+  int64_t box_rows;
+  int64_t box_columns;
+} attn_rt_tensor_map;
+
 typedef struct attn_rt_kernel {
   const char *name;
   attn_rt_cpu_kernel *cpu;    /* NULL for a GPU. */
   const attn_rt_image *image; /* NULL for the CPU. */
   int64_t threads;            /* Per GPU block. */
   int64_t scratch_bytes;      /* Dynamic shared memory, or the CPU's scratch. */
+  /* A GPU starts no more blocks of a persistent kernel than it has
+   * multiprocessors, and they share out the rest. Its parameters start with the
+   * maps and the address of a 32-bit counter that is zero. */
+  int64_t is_persistent;
+  int64_t map_count;
+  const attn_rt_tensor_map *maps;
 } attn_rt_kernel;
 
 enum attn_rt_access { ATTN_RT_READ = 1, ATTN_RT_WRITE = 2 };
@@ -208,32 +239,13 @@ ATTN_EXPORT void attn_rt_launch(attn_rt_call *call, const char *location,
                                 const attn_rt_operand *operands,
                                 int64_t scalar_count, const int64_t *scalars);
 
-/* Since version 2. How many blocks the device works on side by side, at least:
+/* How many blocks the device works on side by side, at least:
  * its threads or its multiprocessors. */
 ATTN_EXPORT int64_t attn_rt_get_concurrency(attn_rt_call *call);
 
-/* Since version 2. For a CPU kernel: returns once `*counter` is `turn`, which a
+/* For a CPU kernel: returns once `*counter` is `turn`, which a
  * block with a lower number stores with release ordering. */
 ATTN_EXPORT void attn_rt_await_turn(int32_t *counter, int32_t turn);
-
-/* Since version 2. A CUDA tensor map of an operand that has four dimensions and
- * a row alignment of 16, for reading boxes of rows. A box's rows are swizzled
- * if they have 64 or 128 bytes. Where a batch or head stride is 0, the map has
- * only the index 0. */
-typedef struct attn_rt_tensor_map {
-  int64_t operand;
-  int64_t box_rows;
-  int64_t box_columns;
-} attn_rt_tensor_map;
-
-/* Since version 2. Like attn_rt_launch, but a GPU starts no more blocks than
- * it has multiprocessors, and they share out the rest. The kernel's parameters
- * start with the maps and the address of a 32-bit counter that is zero. */
-ATTN_EXPORT void attn_rt_launch_persistent(
-    attn_rt_call *call, const char *location, const attn_rt_kernel *kernel,
-    int64_t blocks, int64_t operand_count, const attn_rt_operand *operands,
-    int64_t scalar_count, const int64_t *scalars, int64_t map_count,
-    const attn_rt_tensor_map *maps);
 
 /* The general collective. Each member of a group
  * holds a box of a tensor (an index set per dimension) and wants another. */
@@ -270,18 +282,6 @@ ATTN_EXPORT attn_rt_exchange *attn_rt_exchange_create_sum(
     const attn_rt_view *source, int64_t source_type,
     const attn_rt_view *destination, int64_t destination_type);
 
-/* In an all-reduce of `count` elements in row-major order, a member receives
- * the terms from here to the next member's start, and sends everyone their
- * sums. Shares start at multiples of 16 bytes in every type, for wide accesses.
- */
-static inline int64_t attn_rt_get_share_start(int64_t count, int64_t members,
-                                              int64_t member) {
-  int64_t units = (count + 7) / 8, longer = units % members;
-  int64_t before =
-      units / members * member + (member < longer ? member : longer);
-  return before < units ? before * 8 : count;
-}
-
 /* Called for each member, this rank too, in ascending order of rank. The groups
  * of one exchange are translates of each other that tile the mesh. */
 ATTN_EXPORT void attn_rt_exchange_add_member(attn_rt_exchange *exchange,
@@ -295,7 +295,7 @@ ATTN_EXPORT void attn_rt_exchange_add_member(attn_rt_exchange *exchange,
 ATTN_EXPORT void attn_rt_exchange_start(attn_rt_exchange *exchange);
 ATTN_EXPORT void attn_rt_exchange_wait(attn_rt_exchange *exchange);
 
-/* Since version 2. Sends whole views to one rank, and receives as many from
+/* Sends whole views to one rank, and receives as many from
  * another, which have their shapes but `size` in dimension `dim`. Only ranks
  * that have something for each other take part. A source may be freed before
  * the wait, but not written. */

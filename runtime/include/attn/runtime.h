@@ -50,7 +50,8 @@ typedef enum attn_status {
 /* Describes this thread's latest failure. Valid until its next one. */
 ATTN_EXPORT const char *attn_last_error(void);
 
-/* The newest ABI version of compiled libraries that this runtime can run. */
+/* The ABI version of the compiled libraries that this runtime runs. Others must
+ * be compiled again. */
 ATTN_EXPORT int64_t attn_runtime_abi_version(void);
 
 /* Sets a function that this thread calls several times a second while it runs
@@ -80,6 +81,7 @@ typedef struct attn_gpu_info {
   char name[256];
   int64_t memory_bytes;
   int64_t shared_bytes; /* The most shared memory that one block may have. */
+  int64_t is_usable;    /* Whether attnc has kernels for it. */
 } attn_gpu_info;
 
 ATTN_EXPORT attn_status attn_gpu_describe(int ordinal, attn_gpu_info *info);
@@ -285,6 +287,17 @@ typedef struct attn_function_info {
 ATTN_EXPORT attn_status attn_function_describe(const attn_function *function,
                                                attn_function_info *info);
 
+typedef struct attn_element_info {
+  size_t struct_size;
+  const char *name;       /* As in the IR: "bf16". */
+  const char *numpy_name; /* "bfloat16" */
+  int64_t bytes;
+} attn_element_info;
+
+/* Types are numbered from 0 without gaps. It fails for one past the last. */
+ATTN_EXPORT attn_status attn_element_describe(int64_t type,
+                                              attn_element_info *info);
+
 typedef struct attn_tensor_info {
   size_t struct_size;
   attn_element_type element_type;
@@ -388,6 +401,49 @@ typedef struct attn_statistics {
 /* Describes the context's latest successful call. */
 ATTN_EXPORT attn_status attn_context_statistics(const attn_context *context,
                                                 attn_statistics *statistics);
+
+/*===-- Teams -------------------------------------------------------------===*/
+
+/* All ranks of a mesh as threads of this process, each with a communicator and
+ * a context. After a failure those are aborted, so create a new team. */
+typedef struct attn_team attn_team;
+
+/* With no `gpus` the ranks run on the CPU. With one for each rank they use
+ * NCCL, if that is installed. With fewer, neighbouring ranks share one. All
+ * contexts start from `params`, which may be NULL; the team sets their device,
+ * communicator and `confirms_results`. */
+ATTN_EXPORT attn_status attn_team_create(int64_t rank_count, int64_t gpu_count,
+                                         const int *gpus,
+                                         const attn_context_params *params,
+                                         attn_team **team);
+
+ATTN_EXPORT attn_status attn_team_destroy(attn_team *team);
+
+typedef struct attn_member_info {
+  size_t struct_size;
+  attn_context *context;
+  attn_communicator *communicator;
+  int64_t gpu; /* -1 on the CPU. */
+} attn_member_info;
+
+ATTN_EXPORT attn_status attn_team_member(const attn_team *team, int64_t rank,
+                                         attn_member_info *info);
+
+/* Calls `step` for all ranks at once, for rank 0 on this thread, and waits for
+ * them. A step that fails stops the others, and the team reports its cause:
+ * `*message` if the step sets that, and else its thread's last error. */
+ATTN_EXPORT attn_status attn_team_run(attn_team *team,
+                                      attn_status (*step)(void *state,
+                                                          int64_t rank,
+                                                          const char **message),
+                                      void *state);
+
+/* Makes a call on every rank, and waits for the results. `buffers` holds rank
+ * 0's arguments and results, then rank 1's, and so on. */
+ATTN_EXPORT attn_status attn_team_call(attn_team *team,
+                                       const attn_function *function,
+                                       const int64_t *extents,
+                                       const attn_buffer *buffers);
 
 #ifdef __cplusplus
 }

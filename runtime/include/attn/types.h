@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-/* The version of attn/abi.h. A runtime loads libraries up to its own. */
+/* The version of attn/abi.h. A runtime loads only libraries of its own. */
 #define ATTN_ABI_VERSION 5
 
 /* The most dimensions that a tensor may have. */

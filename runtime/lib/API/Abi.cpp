@@ -1,6 +1,6 @@
 //===- Abi.cpp - Entry points for compiled bodies -------------------------===//
 
-#include "Device/ThreadPool.h"
+#include "Device/Cpu/ThreadPool.h"
 #include "Execution/AllReduce.h"
 #include "Execution/Execution.h"
 #include "Execution/Matmul.h"
@@ -96,20 +96,6 @@ void attn_rt_launch(attn_rt_call *call, const char *location,
   });
   // The check has a location of its own.
   serve(call, nullptr, [](Execution &execution) { execution.checkAlarm(); });
-}
-
-void attn_rt_launch_persistent(attn_rt_call *call, const char *location,
-                               const attn_rt_kernel *kernel, int64_t blocks,
-                               int64_t operandCount,
-                               const attn_rt_operand *operands,
-                               int64_t scalarCount, const int64_t *scalars,
-                               int64_t mapCount,
-                               const attn_rt_tensor_map *maps) {
-  serve(call, location, [&](Execution &execution) {
-    execution.launch({*kernel, blocks, std::span(operands, operandCount),
-                      std::span(scalars, scalarCount), /*isPersistent=*/true,
-                      std::span(maps, mapCount)});
-  });
 }
 
 int64_t attn_rt_get_concurrency(attn_rt_call *call) {

@@ -2,7 +2,7 @@
 
 #include "API/Boundary.h"
 #include "Communicator/Communicator.h"
-#include "Device/Gpu.h"
+#include "Device/Cuda/Gpu.h"
 
 using namespace attn::runtime;
 
@@ -25,7 +25,8 @@ attn_status attn_gpu_of_memory(const void *data, int *ordinal) {
 attn_status attn_gpu_describe(int ordinal, attn_gpu_info *info) {
   return guard([&] {
     GpuProperties gpu(ordinal);
-    attn_gpu_info ours = {0, {}, gpu.memoryBytes, gpu.sharedBytes};
+    attn_gpu_info ours = {
+        0, {}, gpu.memoryBytes, gpu.sharedBytes, gpu.isUsable()};
     gpu.name.copy(ours.name, sizeof(ours.name) - 1);
     writeStruct(ATTN_DEREF(info), ours);
   });

@@ -84,13 +84,17 @@ attn_status attn_function_describe(const attn_function *function,
   return guard([&] {
     const attn_function &self = unwrap(function);
     int64_t kinds = 0;
-    for (auto &variant : std::span(self.variants, self.variant_count))
-      kinds |= 1 << (variant.device_kind != ATTN_RT_CPU ? ATTN_DEVICE_CUDA
-                                                        : ATTN_DEVICE_CPU);
+    for (auto &build : std::span(self.builds, self.build_count))
+      kinds |= 1 << (build.device_kind != ATTN_RT_CPU ? ATTN_DEVICE_CUDA
+                                                      : ATTN_DEVICE_CPU);
     writeStruct(ATTN_DEREF(info),
                 {0, self.name, self.argument_count, self.result_count,
                  getExtentCount(self), kinds});
   });
+}
+
+attn_status attn_element_describe(int64_t type, attn_element_info *info) {
+  return guard([&] { writeStruct(ATTN_DEREF(info), getElementInfo(type)); });
 }
 
 attn_status attn_function_tensor(const attn_function *function, int64_t tensor,
@@ -111,11 +115,11 @@ attn_status attn_function_part(const attn_function *function, int64_t tensor,
   return guard([&] {
     checkIndex("tensor", tensor, getTensorCount(unwrap(function)));
     checkIndex("rank", rank, getRankCount(*function->program));
-    // All variants agree on the parts, and any host can run their bodies.
+    // All builds agree on the parts, and any host can run their bodies.
     Call call{.function = *function,
               .extents = extents,
               .rank = rank,
-              .body = function->variants[0].body};
+              .body = function->builds[0].body};
     writeStruct(ATTN_DEREF(info), Execution::describe(call)[tensor]);
   });
 }

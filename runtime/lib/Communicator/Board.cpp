@@ -82,9 +82,9 @@ void Board::throwIfOverdue(Seconds timeout) {
     uint64_t state = Waiting;
     if (std::atomic_ref(notes->waits[index])
             .compare_exchange_strong(state, SeenWaiting))
-      slot.patience = Patience(timeout);
+      slot.timer = WaitTimer(timeout);
     else if (state == SeenWaiting)
-      blame(slot.name, [&] { slot.patience.throwIfExhausted(); });
+      blame(slot.name, [&] { slot.timer.throwIfExpired(); });
   }
 }
 

@@ -4,7 +4,7 @@
 #define ATTN_RUNTIME_COMMUNICATOR_BOARD_H
 
 #include "Communicator/Communicator.h"
-#include "Device/CudaDevice.h"
+#include "Device/Cuda/CudaDevice.h"
 
 namespace attn::runtime {
 
@@ -49,7 +49,7 @@ private:
   /// What the host knows about one entry of `waits`.
   struct Slot {
     std::string name;
-    Patience patience{Seconds(0)};
+    WaitTimer timer{Seconds(0)};
   };
 
   size_t getSlot(const Site &site);

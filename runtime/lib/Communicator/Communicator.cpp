@@ -1,7 +1,7 @@
 //===- Communicator.cpp - Moving bytes between ranks ----------------------===//
 
 #include "Communicator/Communicator.h"
-#include "Device/CpuDevice.h"
+#include "Device/Cpu/CpuDevice.h"
 
 namespace attn::runtime {
 

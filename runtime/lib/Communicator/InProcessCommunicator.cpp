@@ -77,16 +77,16 @@ public:
 
   void wait() override {
     std::unique_lock lock(hub.mutex);
-    for (Patience patience(timeout); openMessages;) {
+    for (WaitTimer timer(timeout); openMessages;) {
       hub.aborted.throwIfRaised();
       // A copy that a peer has begun will end, however long it takes.
       if (openMessages == claimedMessages)
-        patience = Patience(timeout);
-      if (patience.isExhausted())
+        timer = WaitTimer(timeout);
+      if (timer.hasExpired())
         throw Error(ATTN_COMMUNICATION_ERROR, "waiting for ",
                     nameRanks(findAbsentPeers()), ": ",
-                    patience.getError().what());
-      if (hub.wakeUps[rank].wait_for(lock, patience.getSlice()) ==
+                    timer.getError().what());
+      if (hub.wakeUps[rank].wait_for(lock, timer.getSlice()) ==
           std::cv_status::no_timeout)
         continue;
       lock.unlock();

@@ -1,8 +1,8 @@
 //===- MpiCommunicator.cpp - Ranks as the processes of an MPI job ---------===//
 
 #include "Communicator/Communicator.h"
-#include "Device/CpuDevice.h"
-#include "Device/Gpu.h"
+#include "Device/Cpu/CpuDevice.h"
+#include "Device/Cuda/Gpu.h"
 #include "Mpi/MpiChannel.h"
 
 #include <algorithm>

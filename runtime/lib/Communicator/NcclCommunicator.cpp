@@ -200,9 +200,9 @@ private:
 
   template <typename Condition>
   void pollUntil(Seconds limit, Condition condition) {
-    for (Patience patience(limit); !condition(); patience.pause(10ms)) {
+    for (WaitTimer timer(limit); !condition(); timer.pause(10ms)) {
       checkHealth();
-      patience.throwIfExhausted();
+      timer.throwIfExpired();
     }
   }
 

@@ -33,11 +33,11 @@ public:
       thread.detach();
   }
 
-  void await(Patience &patience) {
-    while (result.wait_for(patience.getSlice()) != std::future_status::ready)
+  void await(WaitTimer &timer) {
+    while (result.wait_for(timer.getSlice()) != std::future_status::ready)
       blame("closing NCCL's communicator, which waits for its peers and for "
             "the graphs that have captured it",
-            [&] { patience.throwIfExhausted(); });
+            [&] { timer.throwIfExpired(); });
     thread.join();
     result.get();
   }
@@ -92,7 +92,7 @@ void NcclHandles::release() {
 
     // NCCL takes a moment even if nothing holds it up.
     Seconds limit = timeout;
-    Patience patience(limit > 0s ? std::max<Seconds>(limit, 5s) : limit);
+    WaitTimer timer(limit > 0s ? std::max<Seconds>(limit, 5s) : limit);
     bool aborts = aborted.isRaised();
     std::list<Ending> endings;
     for (ncclComm_t handle : taken) {
@@ -100,11 +100,11 @@ void NcclHandles::release() {
       // An abort waits for its own kernels, and those may be queued behind one
       // of another communicator. So all aborts have to run at once.
       if (!aborts)
-        endings.back().await(patience);
+        endings.back().await(timer);
     }
     if (aborts)
       for (Ending &ending : endings)
-        ending.await(patience);
+        ending.await(timer);
   });
 }
 

@@ -4,7 +4,7 @@
 #define ATTN_RUNTIME_COMMUNICATOR_NCCLHANDLES_H
 
 #include "Communicator/Nccl.h"
-#include "Device/Gpu.h"
+#include "Device/Cuda/Gpu.h"
 #include "Support/AbortSignal.h"
 #include "Support/Waiting.h"
 

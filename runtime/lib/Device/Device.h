@@ -41,7 +41,7 @@ public:
 
   /// Names the device and what decides `canRun`, for messages.
   virtual std::string describe() const = 0;
-  virtual bool canRun(const attn_rt_variant &variant) const = 0;
+  virtual bool canRun(const attn_rt_target_build &build) const = 0;
   /// See `attn_rt_get_concurrency`.
   virtual int64_t getConcurrency() const = 0;
 

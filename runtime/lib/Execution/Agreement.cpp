@@ -30,7 +30,7 @@ static uint64_t hashCall(const Call &call, int64_t number) {
   const attn_function &function = call.function;
   Hash hash;
   hash.add(number);
-  hash.add(getFingerprint(function));
+  hash.add(function.fingerprint);
   hash.add(function.name);
   hash.add(formatMesh(*function.program));
   for (auto &tensor : std::span(function.tensors, getTensorCount(function))) {

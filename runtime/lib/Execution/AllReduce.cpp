@@ -20,10 +20,16 @@ bool AllReduce::hasOwnBox(Side side, size_t member) const {
          Overlap(own, other).getElementCount() == getElementCount(source);
 }
 
+/// A member adds up its share of the elements, in row-major order, and sends
+/// everyone the sums. Shares start at multiples of 16 bytes in every type, for
+/// wide accesses.
 IndexSet AllReduce::getShare(size_t member) const {
-  auto getStart = [&](size_t index) {
-    return attn_rt_get_share_start(getElementCount(source),
-                                   std::ssize(transfer.group), int64_t(index));
+  constexpr int64_t unit = 8;
+  int64_t count = getElementCount(source), units = ceilDiv(count, unit),
+          members = std::ssize(transfer.group);
+  auto getStart = [&](int64_t index) {
+    int64_t before = units / members * index + std::min(index, units % members);
+    return std::min(before * unit, count);
   };
   return {getStart(member), 1, 1, getStart(member + 1) - getStart(member)};
 }

@@ -1,8 +1,8 @@
 //===- Context.cpp - What a rank keeps between calls ----------------------===//
 
 #include "Execution/Context.h"
-#include "Device/CpuDevice.h"
-#include "Device/CudaDevice.h"
+#include "Device/Cpu/CpuDevice.h"
+#include "Device/Cuda/CudaDevice.h"
 #include "Execution/Agreement.h"
 #include "Execution/Program.h"
 #include "Support/Interruption.h"
@@ -82,10 +82,10 @@ void Context::complete(Call &call) const {
             " ranks, but the context has no communicator");
   call.rank = communicator ? communicator->rank : 0;
   call.concurrency = device->getConcurrency();
-  call.body = selectVariant(call.function, *device).body;
+  call.body = selectBuild(call.function, *device).body;
 }
 
-Needs Context::findNeeds(const Call &call) const {
+Needs Context::makeDryRun(const Call &call) const {
   Needs needs = Execution::measure(call);
   if (needs.hasProducts)
     needs.productBytes = device->getProductScratchBytes();
@@ -95,6 +95,10 @@ Needs Context::findNeeds(const Call &call) const {
   if (needs.productBytes || needs.comparisonBytes)
     needs.temporaryBytes = roundUp(needs.temporaryBytes, allocationAlignment);
   return needs;
+}
+
+Needs &Context::findNeeds(const Call &call) {
+  return preparedCalls.get(call, [&] { return makeDryRun(call); });
 }
 
 int64_t Context::measure(Call call) {
@@ -128,7 +132,7 @@ Address Context::reserveWorkspace(int64_t bytes) {
   return toAddress(workspace);
 }
 
-int64_t Context::prepare(const Needs &needs) {
+int64_t Context::prepare(Needs &needs) {
   int64_t modulesLoaded = device->prepare(needs.kernels);
   if (needs.hasProducts)
     device->prepareProducts();
@@ -138,6 +142,8 @@ int64_t Context::prepare(const Needs &needs) {
   if (device->getKind() != ATTN_DEVICE_CPU)
     for (const Constant &constant : needs.constants)
       keepCopy(constant);
+  std::vector<attn_rt_kernel>().swap(needs.kernels);
+  std::vector<Constant>().swap(needs.constants);
   return modulesLoaded;
 }
 
@@ -180,16 +186,16 @@ void Context::submit(Call &call,
   }
 
   int64_t earlierAllocations = allocations, modulesLoaded = 0;
-  Needs needs;
+  Needs *needs = nullptr;
   Address memory = 0;
   try {
     complete(call);
-    needs = findNeeds(call);
+    needs = &findNeeds(call);
     if (isCaptured)
-      checkCapturable(needs, options.has_value());
-    modulesLoaded = prepare(needs);
-    memory = options ? borrowWorkspace(*options, needs.getWorkspaceBytes())
-                     : reserveWorkspace(needs.getWorkspaceBytes());
+      checkCapturable(*needs, options.has_value());
+    modulesLoaded = prepare(*needs);
+    memory = options ? borrowWorkspace(*options, needs->getWorkspaceBytes())
+                     : reserveWorkspace(needs->getWorkspaceBytes());
   } catch (...) {
     if (agreement)
       agreement->decline(Error::current().what());
@@ -198,11 +204,11 @@ void Context::submit(Call &call,
 
   isWorkspaceCaptured |= isCaptured && !options;
   Device::StreamLoan loan(*device, stream);
-  Address productScratch = memory + needs.temporaryBytes;
+  Address productScratch = memory + needs->temporaryBytes;
   if (agreement)
-    agreement->reach(needs, productScratch + needs.productBytes);
+    agreement->reach(*needs, productScratch + needs->productBytes);
   statistics = Execution::run(call, {*device, communicator,
-                                     Workspace(memory, needs.temporaryBytes),
+                                     Workspace(memory, needs->temporaryBytes),
                                      productScratch, constants, alarm.get()});
   statistics.allocations = allocations - earlierAllocations;
   statistics.modules_loaded = modulesLoaded;

@@ -3,7 +3,7 @@
 #ifndef ATTN_RUNTIME_EXECUTION_CONTEXT_H
 #define ATTN_RUNTIME_EXECUTION_CONTEXT_H
 
-#include "Execution/Execution.h"
+#include "Execution/PreparedCalls.h"
 
 struct attn_context {};
 
@@ -36,7 +36,9 @@ private:
   void complete(Call &call) const;
 
   /// Makes a dry run of a call that is complete.
-  Needs findNeeds(const Call &call) const;
+  Needs makeDryRun(const Call &call) const;
+  /// Like that, unless the outcome is known already.
+  Needs &findNeeds(const Call &call);
   void submit(Call &call, const std::optional<attn_call_options> &options);
 
   void awaitWork();
@@ -49,8 +51,9 @@ private:
   /// Waits until the device has let go of all memory, even after an abort.
   void drain();
 
-  /// Loads code and constants, and returns the number of modules among them.
-  int64_t prepare(const Needs &needs);
+  /// Loads code and constants, which `needs` then no longer lists. Returns the
+  /// number of modules among them.
+  int64_t prepare(Needs &needs);
   /// Refuses a call that would allocate or wait, which a graph cannot record.
   void checkCapturable(const Needs &needs, bool hasLentWorkspace) const;
   Address reserveWorkspace(int64_t bytes);
@@ -65,6 +68,7 @@ private:
   /// A graph may use the workspace for as long as the context lives.
   bool isWorkspaceCaptured = false;
   std::vector<void *> outgrownWorkspaces;
+  PreparedCalls preparedCalls;
   ConstantCopies constants;
   std::unique_ptr<Alarm> alarm;
   bool hasPreparedProducts = false;

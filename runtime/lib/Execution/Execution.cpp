@@ -1,7 +1,7 @@
 //===- Execution.cpp - One run of a compiled body -------------------------===//
 
 #include "Execution/Execution.h"
-#include "Device/CudaDevice.h"
+#include "Device/Cuda/CudaDevice.h"
 #include "Execution/Operand.h"
 #include "Execution/Program.h"
 
@@ -193,7 +193,7 @@ void Execution::launch(const Launch &launch) {
   std::vector<std::pair<int64_t, RepackedOperand>> repacked;
   for (const attn_rt_operand &given : launch.operands) {
     Operand operand{given,
-                    std::ranges::count(launch.maps, std::ssize(views),
+                    std::ranges::count(launch.getMaps(), std::ssize(views),
                                        &attn_rt_tensor_map::operand) > 0};
     views.push_back(*operand.view);
     if (!needsRepacking(operand))
@@ -226,19 +226,20 @@ void Execution::launchOnViews(const Launch &launch,
                     launch.scalars.end());
 
   Address counter =
-      launch.isPersistent ? workspace.allocate(sizeof(int32_t)) : 0;
+      launch.kernel.is_persistent ? workspace.allocate(sizeof(int32_t)) : 0;
   if (!device) {
     needs.kernels.push_back(launch.kernel);
-  } else if (launch.isPersistent) {
+  } else if (launch.kernel.is_persistent) {
     requireOfLibrary(device->getKind() == ATTN_DEVICE_CUDA,
                      "it launches a persistent kernel on the CPU");
     static_cast<CudaDevice *>(device)->launchPersistent(
-        launch.kernel, launch.blocks, launch.maps, views, counter, parameters);
+        launch.kernel, launch.blocks, launch.getMaps(), views, counter,
+        parameters);
   } else {
     statistics.scores_computed +=
         device->launch(launch.kernel, launch.blocks, parameters);
   }
-  if (launch.isPersistent)
+  if (launch.kernel.is_persistent)
     workspace.free(counter);
 }
 
@@ -301,7 +302,7 @@ std::unique_ptr<PendingTransfer> Execution::start(const Transfer &transfer) {
     return nullptr;
   }
   return blame(transfer.site.collective, [&] {
-    if (transfer.kind != ATTN_RT_ALL_GATHER || !hasStages(call.function))
+    if (transfer.kind != ATTN_RT_ALL_GATHER || !call.function.has_stages)
       return communicator->start(*device, transfer);
     // To gather within a group, NCCL would need all ranks to split themselves.
     Transfer messages = transfer;

@@ -28,14 +28,16 @@ struct Call {
   int64_t concurrency = 1;
 };
 
-/// The arguments of either kind of launch.
+/// The arguments of `attn_rt_launch`.
 struct Launch {
   const attn_rt_kernel &kernel;
   int64_t blocks;
   std::span<const attn_rt_operand> operands;
   std::span<const int64_t> scalars;
-  bool isPersistent = false;
-  std::span<const attn_rt_tensor_map> maps = {};
+
+  std::span<const attn_rt_tensor_map> getMaps() const {
+    return {kernel.maps, size_t(kernel.map_count)};
+  }
 };
 
 struct Constant {

@@ -41,8 +41,8 @@ attn_library::attn_library(const std::string &path) try {
   void *loaded = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!loaded) {
     loadError = dlerror();
-    // A newer library calls functions that this runtime lacks. Its version
-    // explains more than their names do.
+    // A library of another version calls functions that this runtime lacks. Its
+    // version explains more than their names do.
     loaded = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
   }
   require(loaded, loadError);

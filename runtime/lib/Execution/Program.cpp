@@ -10,10 +10,11 @@ namespace attn::runtime {
 static constexpr int64_t maxExtent = int64_t(1) << 40;
 
 void checkAbiVersion(const attn_program &program) {
-  if (program.abi_version < 1 || program.abi_version > ATTN_ABI_VERSION)
-    throw Error(
-        ATTN_UNAVAILABLE, "the library has ABI version ", program.abi_version,
-        ", but this runtime supports versions up to ", ATTN_ABI_VERSION);
+  if (program.abi_version != ATTN_ABI_VERSION)
+    throw Error(ATTN_UNAVAILABLE, "the library has ABI version ",
+                program.abi_version, ", but this runtime has version ",
+                ATTN_ABI_VERSION,
+                "; recompile it with the attn-compile of this release");
 }
 
 int64_t getRankCount(const attn_program &program) {
@@ -31,28 +32,21 @@ int64_t getExtentCount(const attn_function &function) {
   return count;
 }
 
-int64_t getElementBytes(int64_t elementType) {
+const attn_element_info &getElementInfo(int64_t elementType) {
   switch (elementType) {
-  case ATTN_I1:
-  case ATTN_I8:
-    return 1;
-  case ATTN_F16:
-  case ATTN_BF16:
-  case ATTN_I16:
-    return 2;
-  case ATTN_F32:
-  case ATTN_I32:
-    return 4;
-  case ATTN_F64:
-  case ATTN_I64:
-    return 8;
+#define ATTN_DESCRIBE(type, ...)                                               \
+  case type: {                                                                 \
+    static constexpr attn_element_info info = {0, __VA_ARGS__};                \
+    return info;                                                               \
   }
-  throw Error(ATTN_INTERNAL_ERROR, "unknown element type ", elementType);
+    ATTN_FOR_EACH_ELEMENT_TYPE(ATTN_DESCRIBE)
+#undef ATTN_DESCRIBE
+  }
+  throw Error(ATTN_INVALID_ARGUMENT, "there is no element type ", elementType);
 }
 
 int64_t getSharedArgument(const attn_function &function, int64_t tensor) {
-  if (tensor < function.argument_count || function.program->abi_version < 4 ||
-      !function.shared_arguments)
+  if (tensor < function.argument_count || !function.shared_arguments)
     return -1;
   return function.shared_arguments[tensor - function.argument_count];
 }
@@ -83,23 +77,22 @@ void checkExtents(const attn_function &function, const int64_t *extents) {
   }
 }
 
-const attn_rt_variant &selectVariant(const attn_function &function,
-                                     const Device &device) {
-  std::span variants(function.variants, function.variant_count);
-  auto getMerit = [](const attn_rt_variant &variant) {
-    return std::pair(variant.level, variant.device_kind == ATTN_RT_CUDA_EXACT);
+const attn_rt_target_build &selectBuild(const attn_function &function,
+                                        const Device &device) {
+  std::span builds(function.builds, function.build_count);
+  auto getMerit = [](const attn_rt_target_build &build) {
+    return std::pair(build.level, build.device_kind == ATTN_RT_CUDA_EXACT);
   };
-  const attn_rt_variant *best = nullptr;
-  for (const attn_rt_variant &variant : variants)
-    if (device.canRun(variant) &&
-        (!best || getMerit(variant) > getMerit(*best)))
-      best = &variant;
+  const attn_rt_target_build *best = nullptr;
+  for (const attn_rt_target_build &build : builds)
+    if (device.canRun(build) && (!best || getMerit(build) > getMerit(*best)))
+      best = &build;
   if (best)
     return *best;
 
   std::string targets;
-  for (const attn_rt_variant &variant : variants)
-    targets += concat(targets.empty() ? "" : ", ", variant.target);
+  for (const attn_rt_target_build &build : builds)
+    targets += concat(targets.empty() ? "" : ", ", build.target);
   throw Error(ATTN_UNAVAILABLE, "@", function.name, " has no code for ",
               device.describe(), "; it was compiled for ", targets);
 }

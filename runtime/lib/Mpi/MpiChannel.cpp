@@ -55,13 +55,13 @@ void MpiChannel::duplicate(Mpi::Handle parent) {
   auto *result = new Mpi::Handle(0);
   Mpi::Handle request = 0;
   ATTN_MPI(MPI_Comm_idup, parent, result, &request);
-  for (Patience patience(timeout);; patience.pause()) {
+  for (WaitTimer timer(timeout);; timer.pause()) {
     int isComplete = 0;
     Mpi::Status status;
     ATTN_MPI(MPI_Test, &request, &isComplete, &status);
     if (isComplete)
       break;
-    patience.throwIfExhausted();
+    timer.throwIfExpired();
   }
   communicator = *result;
   delete result;
@@ -87,10 +87,10 @@ void MpiChannel::start(Batch &batch, MpiRequest::Direction direction,
 
 void MpiChannel::wait(Batch &batch) {
   for (; !batch.empty(); batch.pop_front()) {
-    for (Patience patience(timeout); !batch.front().test(); patience.pause()) {
+    for (WaitTimer timer(timeout); !batch.front().test(); timer.pause()) {
       try {
         checkHealth();
-        patience.throwIfExhausted();
+        timer.throwIfExpired();
       } catch (const Error &error) {
         std::vector<int64_t> missing = {batch.front().peer};
         for (MpiRequest &request : batch)
@@ -204,8 +204,8 @@ void MpiChannel::tellPeers() {
           buffer, 0, noticeBytes);
 
   // A first message has to open a connection, for which MPI needs some calls.
-  Patience patience(std::chrono::milliseconds(200));
-  for (; !ownNotices.empty() && !patience.isExhausted(); patience.pause())
+  WaitTimer timer(std::chrono::milliseconds(200));
+  for (; !ownNotices.empty() && !timer.hasExpired(); timer.pause())
     ownNotices.remove_if([](MpiRequest &request) { return request.test(); });
 }
 

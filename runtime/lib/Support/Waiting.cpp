@@ -42,27 +42,27 @@ std::string nameRanks(std::vector<int64_t> ranks) {
              : text;
 }
 
-bool Patience::isExhausted() {
+bool WaitTimer::hasExpired() {
   Clock::time_point now = Clock::now();
   waited += std::min<Seconds>(now - std::exchange(lastLook, now), 2s);
   return timeout > 0s && waited >= timeout;
 }
 
-Error Patience::getError() const {
+Error WaitTimer::getError() const {
   return Error(ATTN_COMMUNICATION_ERROR, "timed out after ", timeout.count(),
                " s");
 }
 
-void Patience::throwIfExhausted() {
-  if (isExhausted())
+void WaitTimer::throwIfExpired() {
+  if (hasExpired())
     throw getError();
 }
 
-Seconds Patience::getSlice() const {
+Seconds WaitTimer::getSlice() const {
   return timeout > 0s ? std::min<Seconds>(timeout - waited, 1s) : 1s;
 }
 
-void Patience::pause(Seconds spin) const {
+void WaitTimer::pause(Seconds spin) const {
   if (waited < spin)
     std::this_thread::yield();
   else

@@ -24,13 +24,13 @@ std::string nameRanks(std::vector<int64_t> ranks);
 
 /// Times one wait. Its owner looks at it at least once a second, so a longer
 /// gap means that the job was suspended, which is no peer's fault.
-class Patience {
+class WaitTimer {
 public:
-  explicit Patience(Seconds timeout) : timeout(timeout) {}
+  explicit WaitTimer(Seconds timeout) : timeout(timeout) {}
 
-  bool isExhausted();
+  bool hasExpired();
   Error getError() const;
-  void throwIfExhausted();
+  void throwIfExpired();
 
   /// Returns how long to sleep before the next look.
   Seconds getSlice() const;

@@ -18,7 +18,7 @@
 // CHECK: cp.async.bulk.tensor.4d
 
 // RUN: attn-opt %t --attn-kernel-pipeline='target=sm_90a ptx-only' --attn-lower-host | FileCheck %s --check-prefix=HOST
-// HOST: llvm.call @attn_rt_launch_persistent(
+// HOST: llvm.call @attn_rt_launch(
 // HOST: .version 8.0\0A.target sm_90a
 
 // RUN: %{generate}='target=sm_90a plan=192,48,12,3' | FileCheck %s --check-prefix=PLAN

@@ -37,12 +37,12 @@ static const int64_t matrix[] = {ATTN_DYNAMIC, 4};
 static const attn_rt_tensor tensors[] = {
     {ATTN_BF16, 2, matrix, "[{cp} striped, {}]"},
     {ATTN_BF16, 2, matrix, "[{}, {}]"}};
-static const attn_rt_variant variants[] = {
+static const attn_rt_target_build builds[] = {
     {"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0, body},
     {"sm_80", ATTN_RT_CUDA, 80, 0, body}};
-static const attn_function function = {&program, "main",   1,    1, tensors,
-                                       2,        variants, NULL, 0, 0};
+static const attn_function function = {&program, "main", 1,    1, tensors,
+                                       2,        builds, NULL, 0, 0};
 static const attn_function *const functions[] = {&function};
 static const attn_rt_axis axis = {"cp", RANKS};
 
-const attn_program program = {ATTN_ABI_VERSION, 1, &axis, 1, functions};
+const attn_program program = {ATTN_ABI_VERSION, 1, &axis, 1, functions, RANKS};

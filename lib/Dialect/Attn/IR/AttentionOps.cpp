@@ -36,32 +36,29 @@ static LogicalResult verifyHeads(Operation *op, ArrayRef<Value> tensors) {
   return success();
 }
 
-template <typename AttentionOp>
-static LogicalResult verifyDilatedLengths(AttentionOp op) {
-  int64_t queries = op.getQuery().getType().getDimSize(kRowDim);
-  int64_t keys = op.getKey().getType().getDimSize(kRowDim);
-  if (op.getMask() && op.getMask()->isDilated() &&
+static LogicalResult verifyDilatedLengths(AttentionOpInterface op) {
+  int64_t queries = getExtent(op.getQuery(), kRowDim);
+  int64_t keys = getExtent(op.getKey(), kRowDim);
+  if (op.getMaskAttr() && op.getMaskAttr().isDilated() &&
       failed(verifyCompatibleDims({queries, keys})))
     return op.emitOpError("needs equal lengths for a dilated mask, but has ")
            << queries << " queries and " << keys << " keys";
   return success();
 }
 
-template <typename AttentionOp>
-static LogicalResult verifyWhole(AttentionOp op, ArrayRef<Value> tensors,
+static LogicalResult verifyWhole(AttentionOpInterface op,
+                                 ArrayRef<Value> tensors,
                                  ArrayRef<Clause> refused) {
-  return failure(failed(verifyAttention(op, tensors, op.getScaleAttr())) ||
-                 failed(verifyHeads(op, tensors)) ||
-                 failed(verifyDilatedLengths(op)) ||
-                 failed(verifyClauseNames(op, op.getClauseOperands(),
-                                          op.getClauseNamesAttr(), refused)) ||
-                 failed(verifyClauses(op, {op.getClauses(), op}, op.getQuery(),
-                                      op.getKey())));
+  return failure(
+      failed(verifyAttention(op, tensors, op.getScaleAttr())) ||
+      failed(verifyHeads(op, tensors)) || failed(verifyDilatedLengths(op)) ||
+      failed(verifyClauseNames(op, op.getClauseOperands(),
+                               op.getClauseNamesAttr(), refused)) ||
+      failed(verifyClauses(op, Variant(op), op.getQuery(), op.getKey())));
 }
 
-template <typename AttentionOp>
-static LogicalResult verifyBodies(AttentionOp op) {
-  Variant variant(op.getClauses(), op);
+static LogicalResult verifyBodies(AttentionOpInterface op) {
+  Variant variant(op);
   return failure(failed(verifyOwnVariant(op, variant)) ||
                  failed(verifySignatures(op, variant, op.getQuery())));
 }

@@ -9,13 +9,10 @@ using namespace mlir;
 using namespace mlir::attn;
 
 namespace {
-enum AttentionTensor : unsigned { Q, K, V, Out, Lse, DOut };
-
 /// Its first factors are the `PairDim`s.
 class AttentionRule : public ShardingRule {
 public:
-  template <typename AttentionOp>
-  explicit AttentionRule(AttentionOp op);
+  explicit AttentionRule(AttentionOpInterface op);
 
   /// These append tensors.
   void addLike(ArrayRef<AttentionTensor> models);
@@ -33,8 +30,8 @@ private:
 };
 } // namespace
 
-template <typename AttentionOp>
-AttentionRule::AttentionRule(AttentionOp op) : groupSize(getGroupSize(op)) {
+AttentionRule::AttentionRule(AttentionOpInterface op)
+    : groupSize(op.getGroupSize()) {
   factors = {{"batch size"},
              {"number of heads"},
              {"query length"},
@@ -42,8 +39,7 @@ AttentionRule::AttentionRule(AttentionOp op) : groupSize(getGroupSize(op)) {
              {"head size", Factor::Whole},
              {"head size", Factor::Whole}};
   // In self-attention a rank that holds a token's query also holds its key.
-  if (op.getQuery().getType().getDimSize(kRowDim) ==
-      op.getKey().getType().getDimSize(kRowDim))
+  if (getExtent(op.getQuery(), kRowDim) == getExtent(op.getKey(), kRowDim))
     factors[J].splitLike = I;
 }
 
@@ -70,9 +66,9 @@ void AttentionRule::add(Clause clause, Type type) {
 
 ShardingRule SdpaOp::getShardingRule() {
   AttentionRule rule(*this);
-  rule.addLike({Q, K, V});
+  rule.addLike({kQuery, kKey, kValue});
   rule.add(getClauses());
-  rule.addLike({Out, Lse});
+  rule.addLike({kOut, kLse});
   return std::move(rule);
 }
 
@@ -80,9 +76,9 @@ ShardingRule SdpaBackwardOp::getShardingRule() {
   Clauses clauses = getClauses();
   AttentionRule rule(*this);
   rule.hasOptionalResults = true;
-  rule.addLike({Q, K, V, Out, Lse, Out});
+  rule.addLike({kQuery, kKey, kValue, kOut, kLse, kOut});
   rule.add(clauses);
-  rule.addLike({Q, K, V});
+  rule.addLike({kQuery, kKey, kValue});
   for (Clause clause : getDifferentiated(clauses)) {
     Type type = clauses.get(clause).getType();
     if (needsNoKeys(clause, type))
@@ -92,14 +88,14 @@ ShardingRule SdpaBackwardOp::getShardingRule() {
   return std::move(rule);
 }
 
-template <typename AttentionOp>
-static Clauses getLocalClauses(ImplicitLocOpBuilder &builder, AttentionOp op,
+static Clauses getLocalClauses(ImplicitLocOpBuilder &builder,
+                               AttentionOpInterface op,
                                ArrayRef<LocalTensor> operands) {
   auto values =
       llvm::map_to_vector(operands.take_back(op.getClauseOperands().size()),
                           std::mem_fn(&LocalTensor::value));
   Clauses clauses(values, op.getClauseNamesAttr());
-  clauses.add(Clause::Variant, Variant(clauses, op).createOp(builder));
+  clauses.add(Clause::Variant, Variant(op).createOp(builder));
   return clauses;
 }
 
@@ -112,12 +108,12 @@ static LocalOp createLocal(ImplicitLocOpBuilder &builder,
   for (const LocalTensor &result : results)
     if (result.value)
       types.push_back(result.value.getType());
-  const LocalTensor &q = operands[Q], &k = operands[K];
+  const LocalTensor &q = operands[kQuery], &k = operands[kKey];
   return LocalOp::create(builder, types, q.positions[kBatchDim],
                          q.positions[kHeadDim], q.positions[kRowDim],
                          k.positions[kHeadDim], k.positions[kRowDim],
                          q.extents[kRowDim], k.extents[kRowDim], q.value,
-                         k.value, operands[V].value, rest...);
+                         k.value, operands[kValue].value, rest...);
 }
 
 FailureOr<SmallVector<Value>>
@@ -127,7 +123,7 @@ SdpaOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
   Clauses clauses = getLocalClauses(builder, *this, operands);
   auto local = createLocal<LocalSdpaOp>(
       builder, operands, results, results[0].value, results[1].value,
-      getGroupSize(*this), APFloat(getScaleOrDefault(*this)), getMaskAttr(),
+      getGroupSize(), APFloat(getScaleOrDefault()), getMaskAttr(),
       clauses.getValues(), clauses.getNames());
   return SmallVector<Value>(local->getResults());
 }
@@ -136,7 +132,8 @@ SdpaOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
 static Value createWeightSums(ImplicitLocOpBuilder &builder, SdpaBackwardOp op,
                               ArrayRef<LocalTensor> operands,
                               const Clauses &clauses) {
-  const LocalTensor &q = operands[Q], &k = operands[K], &lse = operands[Lse];
+  const LocalTensor &q = operands[kQuery], &k = operands[kKey],
+                    &lse = operands[kLse];
   auto type = cast<RankedTensorType>(lse.value.getType());
   SmallVector<Value> sizes;
   for (auto [extent, set] : llvm::zip_equal(type.getShape(), lse.positions))
@@ -147,8 +144,8 @@ static Value createWeightSums(ImplicitLocOpBuilder &builder, SdpaBackwardOp op,
              builder, type, q.positions[kBatchDim], q.positions[kHeadDim],
              q.positions[kRowDim], k.positions[kHeadDim], k.positions[kRowDim],
              q.extents[kRowDim], k.extents[kRowDim], q.value, k.value,
-             lse.value, empty, clauses.getValues(), getGroupSize(op),
-             APFloat(getScaleOrDefault(op)), op.getMaskAttr(),
+             lse.value, empty, clauses.getValues(), op.getGroupSize(),
+             APFloat(op.getScaleOrDefault()), op.getMaskAttr(),
              clauses.getNames())
       ->getResult(0);
 }
@@ -166,23 +163,23 @@ SdpaBackwardOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
                                  ofPairs.without(Clause::DLse)));
     ofPairs = clauses;
   }
-  Value out = operands[Out].value, lse = operands[Lse].value,
-        dout = operands[DOut].value;
-  APFloat scale(getScaleOrDefault(*this));
+  Value out = operands[kOut].value, lse = operands[kLse].value,
+        dout = operands[kOutGradient].value;
+  APFloat scale(getScaleOrDefault());
   auto local = createLocal<LocalSdpaBackwardOp>(
-      builder, operands, results.take_front(Out), out, lse, dout,
-      ofPairs.getValues(), results[Q].value, results[K].value, results[V].value,
-      getGroupSize(*this), scale, getMaskAttr(), getDeterministic(),
-      ofPairs.getNames());
+      builder, operands, results.take_front(kOut), out, lse, dout,
+      ofPairs.getValues(), results[kQuery].value, results[kKey].value,
+      results[kValue].value, getGroupSize(), scale, getMaskAttr(),
+      getDeterministic(), ofPairs.getNames());
 
   auto next = local->result_begin();
   auto values = llvm::map_to_vector(
-      results.take_front(Out), [&](const LocalTensor &result) {
+      results.take_front(kOut), [&](const LocalTensor &result) {
         return result.value ? Value(*next++) : Value();
       });
   for (auto [clause, whole, result] :
        llvm::zip_equal(getDifferentiated(clauses), getClauseGradients(),
-                       results.drop_front(Out))) {
+                       results.drop_front(kOut))) {
     if (!result.value)
       values.push_back(nullptr);
     else if (needsNoKeys(clause, whole.getType()))
@@ -191,9 +188,8 @@ SdpaBackwardOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
     else
       values.push_back(createLocal<LocalBiasBackwardOp>(
                            builder, operands, result, out, lse, dout,
-                           result.value, ofPairs.getValues(),
-                           getGroupSize(*this), scale, getMaskAttr(),
-                           ofPairs.getNames())
+                           result.value, ofPairs.getValues(), getGroupSize(),
+                           scale, getMaskAttr(), ofPairs.getNames())
                            ->getResult(0));
   }
   return values;

@@ -8,8 +8,6 @@ using namespace mlir;
 using namespace mlir::attn;
 
 namespace {
-enum AttentionTensor : unsigned { Q, K, V, Out, Lse, DOut, DQ, DK, DV };
-
 struct SharedExtent {
   StringLiteral name;
   AttentionDim dim;
@@ -22,16 +20,16 @@ static constexpr StringLiteral kTensorNames[] = {
 
 static LogicalResult verifyElements(Operation *op, ArrayRef<ShapedType> types,
                                     bool wideGradients) {
-  Type element = types[Q].getElementType();
+  Type element = types[kQuery].getElementType();
   if (!isSupportedReal(element))
     return op->emitOpError("expects f16, bf16, f32 or f64 elements, but Q has ")
            << element;
   Type wide = getScoreType(element);
   for (auto [tensor, type] : llvm::enumerate(types)) {
-    if (!type ||
-        (wideGradients && tensor >= DQ && type.getElementType() == wide))
+    if (!type || (wideGradients && tensor >= kQueryGradient &&
+                  type.getElementType() == wide))
       continue;
-    Type expected = tensor == Lse ? wide : element;
+    Type expected = tensor == kLse ? wide : element;
     if (type.getElementType() != expected)
       return op->emitOpError("expects ")
              << expected << " elements in " << kTensorNames[tensor]
@@ -64,7 +62,7 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
     if (tensor)
       type = cast<ShapedType>(tensor.getType());
   for (auto [tensor, type] : llvm::enumerate(types)) {
-    int64_t rank = tensor == Lse ? 3 : 4;
+    int64_t rank = tensor == kLse ? 3 : 4;
     if (type && type.getRank() != rank)
       return op->emitOpError("expects ")
              << kTensorNames[tensor] << " to have " << rank
@@ -73,7 +71,9 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
   if (failed(verifyElements(op, types, wideGradients)))
     return failure();
 
-  for (AttentionTensor tensor : {Q, K, V, Out, DOut, DQ, DK, DV}) {
+  for (AttentionTensor tensor :
+       {kQuery, kKey, kValue, kOut, kOutGradient, kQueryGradient, kKeyGradient,
+        kValueGradient}) {
     if (!types[tensor])
       continue;
     if (types[tensor].isDynamicDim(kFeatureDim))
@@ -87,19 +87,26 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
   }
 
   const SharedExtent extents[] = {
-      {"batch size", kBatchDim, {Q, K, V, Out, Lse, DOut, DQ, DK, DV}},
-      {"query heads", kHeadDim, {Q, Out, Lse, DOut, DQ}},
-      {"K/V heads", kHeadDim, {K, V, DK, DV}},
-      {"query length", kRowDim, {Q, Out, Lse, DOut, DQ}},
-      {"key length", kRowDim, {K, V, DK, DV}},
-      {"head size", kFeatureDim, {Q, K, DQ, DK}},
-      {"head size", kFeatureDim, {V, Out, DOut, DV}}};
+      {"batch size",
+       kBatchDim,
+       {kQuery, kKey, kValue, kOut, kLse, kOutGradient, kQueryGradient,
+        kKeyGradient, kValueGradient}},
+      {"query heads",
+       kHeadDim,
+       {kQuery, kOut, kLse, kOutGradient, kQueryGradient}},
+      {"K/V heads", kHeadDim, {kKey, kValue, kKeyGradient, kValueGradient}},
+      {"query length",
+       kRowDim,
+       {kQuery, kOut, kLse, kOutGradient, kQueryGradient}},
+      {"key length", kRowDim, {kKey, kValue, kKeyGradient, kValueGradient}},
+      {"head size", kFeatureDim, {kQuery, kKey, kQueryGradient, kKeyGradient}},
+      {"head size", kFeatureDim, {kValue, kOut, kOutGradient, kValueGradient}}};
   for (const SharedExtent &extent : extents)
     if (failed(verifyAgreement(op, types, extent)))
       return failure();
 
   if (scale) {
-    Type scoreType = getScoreType(types[Q].getElementType());
+    Type scoreType = getScoreType(types[kQuery].getElementType());
     double value = scale.getValueAsDouble();
     if (!FloatAttr::get(scoreType, value).getValue().isFinite())
       return op->emitOpError("expects a scale that is finite in ")
@@ -114,4 +121,24 @@ LogicalResult attn::verifyLocalMask(Operation *op, MaskAttr mask) {
     return success();
   return op->emitOpError("takes at most one branch, of dilation 1, but got ")
          << mask;
+}
+
+LogicalResult attn::verifyLocalAttention(LocalAttentionOpInterface op,
+                                         ArrayRef<Value> later,
+                                         ArrayRef<Clause> refused) {
+  SmallVector<Value> tensors{op.getQuery(), op.getKey(), op.getValue()};
+  llvm::append_range(tensors, later);
+  if (failed(verifyLocalMask(op, op.getMaskAttr())) ||
+      failed(verifyAttention(op, tensors, op.getScaleAttr(),
+                             /*wideGradients=*/true)) ||
+      failed(verifyClauseNames(op, op.getClauseOperands(),
+                               op.getClauseNamesAttr(), refused)))
+    return failure();
+  Variant variant(op.getClauses());
+  if (Value given = variant.clauses.get(Clause::Variant);
+      given && !given.getDefiningOp<VariantOp>())
+    return op.emitOpError("needs its variant from an attn.variant");
+  return failure(
+      failed(verifyClauses(op, variant, op.getQuery(), op.getKey())) ||
+      failed(verifySignatures(op, variant, op.getQuery())));
 }

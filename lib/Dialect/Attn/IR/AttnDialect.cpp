@@ -4,6 +4,7 @@
 
 #include "Syntax.h"
 #include "Verifiers.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -27,6 +28,7 @@ static void getDestinationStyleEffects(
   }
 }
 
+#include "attn/Dialect/Attn/IR/AttentionInterfaces.cpp.inc"
 #include "attn/Dialect/Attn/IR/AttnDialect.cpp.inc"
 #include "attn/Dialect/Attn/IR/AttnInterfaces.cpp.inc"
 

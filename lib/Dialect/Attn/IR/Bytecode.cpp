@@ -1,8 +1,7 @@
 //===- Bytecode.cpp - The dialect's version in bytecode -------------------===//
 //
-// Since version 1, an op of attention stores its properties as one dictionary,
-// so that it can gain attributes. Files without a version have them one by one,
-// in the order of their names.
+// An op of attention stores its properties as one dictionary, so that it can
+// gain attributes without a new version.
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,13 +40,12 @@ struct AttnBytecode : BytecodeDialectInterface {
 
 void AttnDialect::registerBytecode() { addInterfaces<AttnBytecode>(); }
 
-static bool isUnversioned(DialectBytecodeReader &reader) {
-  return failed(reader.getDialectVersion<AttnDialect>());
-}
-
 template <typename Op>
 static LogicalResult readDictionary(DialectBytecodeReader &reader,
                                     typename Op::Properties &properties) {
+  if (failed(reader.getDialectVersion<AttnDialect>()))
+    return reader.emitError(
+        "the file has no version of the attn dialect, so no release wrote it");
   DictionaryAttr dictionary;
   if (failed(reader.readOptionalAttribute(dictionary)))
     return failure();
@@ -57,61 +55,10 @@ static LogicalResult readDictionary(DialectBytecodeReader &reader,
              : success();
 }
 
-template <typename... Attrs>
-static LogicalResult readOptional(DialectBytecodeReader &reader,
-                                  Attrs &...attributes) {
-  return success((succeeded(reader.readOptionalAttribute(attributes)) && ...));
-}
-
-static LogicalResult readUnversioned(DialectBytecodeReader &reader,
-                                     SdpaOp::Properties &to) {
-  return readOptional(reader, to.mask, to.scale, to.strategy);
-}
-
-static LogicalResult readUnversioned(DialectBytecodeReader &reader,
-                                     SdpaBackwardOp::Properties &to) {
-  return readOptional(reader, to.deterministic, to.mask, to.scale, to.strategy);
-}
-
-static LogicalResult readUnversioned(DialectBytecodeReader &reader,
-                                     LocalSdpaOp::Properties &to) {
-  return failure(failed(reader.readAttribute(to.group_size)) ||
-                 failed(readOptional(reader, to.mask)) ||
-                 failed(reader.readAttribute(to.scale)));
-}
-
-static LogicalResult readUnversioned(DialectBytecodeReader &reader,
-                                     LocalSdpaPartialOp::Properties &to) {
-  return failure(failed(readOptional(reader, to.accumulate)) ||
-                 failed(reader.readAttribute(to.group_size)) ||
-                 failed(readOptional(reader, to.mask)) ||
-                 failed(reader.readAttribute(to.scale)));
-}
-
-static LogicalResult readUnversioned(DialectBytecodeReader &reader,
-                                     LocalSdpaBackwardOp::Properties &to) {
-  // Before this version of MLIR's format, segment sizes were an attribute.
-  constexpr uint64_t kNativeSegmentSizes = 6;
-  bool isNative = reader.getBytecodeVersion() >= kNativeSegmentSizes;
-  DenseI32ArrayAttr sizes;
-  if (failed(readOptional(reader, to.deterministic)) ||
-      failed(reader.readAttribute(to.group_size)) ||
-      failed(readOptional(reader, to.mask)) ||
-      (!isNative && failed(reader.readAttribute(sizes))) ||
-      failed(reader.readAttribute(to.scale)))
-    return failure();
-  MutableArrayRef<int32_t> segments(to.operandSegmentSizes);
-  return isNative ? reader.readSparseArray(segments)
-                  : convertFromAttribute(segments, sizes,
-                                         [&] { return reader.emitError(); });
-}
-
 #define ATTN_STORE_AS_DICTIONARY(Op)                                           \
   LogicalResult Op::readProperties(DialectBytecodeReader &reader,              \
                                    OperationState &state) {                    \
-    auto &properties = state.getOrAddProperties<Properties>();                 \
-    return isUnversioned(reader) ? readUnversioned(reader, properties)         \
-                                 : readDictionary<Op>(reader, properties);     \
+    return readDictionary<Op>(reader, state.getOrAddProperties<Properties>()); \
   }                                                                            \
   void Op::writeProperties(DialectBytecodeWriter &writer) {                    \
     writer.writeOptionalAttribute(                                             \

@@ -1,22 +1,29 @@
 attn_add_library(AttnDialect
-  Annotations.cpp
   AttentionOps.cpp
   AttentionSharding.cpp
   AttentionVerifiers.cpp
   AttnAttrs.cpp
   AttnDialect.cpp
   Bytecode.cpp
-  ClauseSyntax.cpp
+  CacheOps.cpp
   Clauses.cpp
-  InferenceOps.cpp
+  ClauseSyntax.cpp
+  DialectAttributes.cpp
+  IndexSet.cpp
+  LocalFolders.cpp
   LocalOps.cpp
   Mesh.cpp
   MeshOps.cpp
   Misspellings.cpp
+  Positions.cpp
   RingOps.cpp
   ScalarOps.cpp
+  StageOps.cpp
+  StepOps.cpp
   Syntax.cpp
   Variant.cpp
   VariantOps.cpp
   VariantVerifiers.cpp
-  Verifiers.cpp)
+  Verifiers.cpp
+  WholeFolders.cpp
+  LINK AttnSupport)

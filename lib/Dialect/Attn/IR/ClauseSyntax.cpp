@@ -5,19 +5,11 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-namespace {
-/// What one keyword introduces. Its operands are `first` and, for segments,
-/// the clause after that.
-struct Keyword {
-  StringLiteral word;
-  Clause first;
-  /// 0 for any number.
-  size_t count;
+static constexpr StringLiteral kBodyNames[] = {"score", "where"};
 
-  Clause getKind(size_t index) const {
-    return count == 2 && index == 1 ? Clause::KeySegments : first;
-  }
-};
+namespace {
+/// The neighbouring rows of the table that one keyword introduces.
+using Keyword = ArrayRef<ClauseInfo>;
 
 struct ParsedClause {
   SmallVector<OpAsmParser::UnresolvedOperand> operands;
@@ -25,33 +17,32 @@ struct ParsedClause {
 };
 } // namespace
 
-static constexpr Keyword kKeywords[] = {{"dlse", Clause::DLse, 1},
-                                        {"bias", Clause::Bias, 1},
-                                        {"allow", Clause::Allow, 1},
-                                        {"segments", Clause::QuerySegments, 2},
-                                        {"key_lengths", Clause::KeyLengths, 1},
-                                        {"sinks", Clause::Sinks, 1},
-                                        {"seed", Clause::Seed, 1},
-                                        {"weight_sums", Clause::WeightSums, 1},
-                                        {"captures", Clause::Capture, 0},
-                                        {"variant", Clause::Variant, 1}};
+static SmallVector<Keyword> getKeywords() {
+  SmallVector<Keyword> keywords;
+  for (ArrayRef<ClauseInfo> rest = getClauseTable(); !rest.empty();
+       rest = rest.drop_front(keywords.back().size()))
+    keywords.push_back(rest.take_while([&](const ClauseInfo &info) {
+      return info.keyword == rest.front().keyword;
+    }));
+  return keywords;
+}
 
-static constexpr StringLiteral kBodyNames[] = {"score", "where"};
-
-static ParseResult parseClause(OpAsmParser &parser, SMLoc loc,
-                               const Keyword &keyword, ParsedClause &clause) {
+static ParseResult parseClause(OpAsmParser &parser, SMLoc loc, Keyword keyword,
+                               ParsedClause &clause) {
+  const ClauseInfo &first = keyword.front();
   if (!clause.operands.empty())
-    return parser.emitError(loc) << "'" << keyword.word << "' is given twice";
+    return parser.emitError(loc) << "'" << first.keyword << "' is given twice";
   if (parser.parseLParen() || parser.parseOperandList(clause.operands))
     return failure();
-  if (keyword.first == Clause::Variant)
+  if (first.element == ClauseInfo::NoTensor)
     clause.types.push_back(VariantType::get(parser.getContext()));
   else if (parser.parseColonTypeList(clause.types))
     return failure();
-  size_t expected = keyword.count ? keyword.count : clause.types.size();
+  size_t expected =
+      first.has(ClauseInfo::Repeats) ? clause.types.size() : keyword.size();
   if (clause.operands.size() != expected || clause.types.size() != expected)
     return parser.emitError(loc)
-           << "'" << keyword.word << "' expects " << expected
+           << "'" << first.keyword << "' expects " << expected
            << " of operands and of types, but got " << clause.operands.size()
            << " and " << clause.types.size();
   return parser.parseRParen();
@@ -61,25 +52,26 @@ ParseResult
 attn::parseClauses(OpAsmParser &parser,
                    SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands,
                    SmallVectorImpl<Type> &types, ArrayAttr &names) {
-  ParsedClause clauses[std::size(kKeywords)];
+  SmallVector<Keyword> keywords = getKeywords();
+  SmallVector<ParsedClause, 0> clauses(keywords.size());
   while (true) {
     SMLoc loc = parser.getCurrentLocation();
-    const Keyword *keyword = llvm::find_if(kKeywords, [&](const Keyword &each) {
-      return succeeded(parser.parseOptionalKeyword(each.word));
+    Keyword *keyword = llvm::find_if(keywords, [&](Keyword each) {
+      return succeeded(parser.parseOptionalKeyword(each.front().keyword));
     });
-    if (keyword == std::end(kKeywords))
+    if (keyword == keywords.end())
       break;
-    if (parseClause(parser, loc, *keyword, clauses[keyword - kKeywords]))
+    if (parseClause(parser, loc, *keyword, clauses[keyword - keywords.begin()]))
       return failure();
   }
 
   SmallVector<StringRef> named;
-  for (auto [keyword, clause] : llvm::zip_equal(kKeywords, clauses)) {
+  for (auto [keyword, clause] : llvm::zip_equal(keywords, clauses)) {
     operands.append(clause.operands);
     types.append(clause.types);
     for (size_t index : llvm::seq(clause.operands.size()))
-      if (keyword.first != Clause::DLse)
-        named.push_back(getName(keyword.getKind(index)));
+      if (keyword.front().clause != Clause::DLse)
+        named.push_back(keyword[std::min(index, keyword.size() - 1)].name);
   }
   if (!named.empty())
     names = parser.getBuilder().getStrArrayAttr(named);
@@ -89,15 +81,16 @@ attn::parseClauses(OpAsmParser &parser,
 void attn::printClauses(OpAsmPrinter &printer, Operation *, ValueRange operands,
                         TypeRange, ArrayAttr names) {
   Clauses clauses(operands, names);
-  for (const Keyword &keyword : kKeywords) {
+  for (Keyword keyword : getKeywords()) {
+    const ClauseInfo &first = keyword.front();
     SmallVector<Value> values;
     for (auto [kind, value] : llvm::zip_equal(clauses.getKinds(), operands))
-      if (kind == keyword.getKind(values.size()))
+      if (getInfo(kind).keyword == first.keyword)
         values.push_back(value);
     if (values.empty())
       continue;
-    printer << ' ' << keyword.word << '(' << values;
-    if (keyword.first != Clause::Variant)
+    printer << ' ' << first.keyword << '(' << values;
+    if (first.element != ClauseInfo::NoTensor)
       printer << " : " << ValueRange(values).getTypes();
     printer << ')';
   }

@@ -7,52 +7,33 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-static constexpr StringLiteral kNames[] = {
-    "dlse",         "bias",        "allow",  "query_segments",
-    "key_segments", "key_lengths", "sinks",  "seed",
-    "weight_sums",  "capture",     "variant"};
-
-StringRef attn::getName(Clause clause) {
-  return kNames[llvm::to_underlying(clause)];
+ArrayRef<ClauseInfo> attn::getClauseTable() {
+  using enum ClauseInfo::Flags;
+  static constexpr ClauseInfo kTable[] = {
+#define ATTN_CLAUSE(enumerator, name, keyword, dims, element, flags)           \
+  {Clause::enumerator, name, keyword, dims, ClauseInfo::element, flags},
+#include "attn/Dialect/Attn/IR/Clauses.def"
+  };
+  return kTable;
 }
 
 std::optional<Clause> attn::findClause(StringRef name) {
-  const StringLiteral *found = llvm::find(kNames, name);
-  if (found == std::end(kNames))
-    return std::nullopt;
-  return static_cast<Clause>(found - kNames);
+  for (const ClauseInfo &info : getClauseTable())
+    if (info.name == name)
+      return info.clause;
+  return std::nullopt;
 }
 
-ArrayRef<PairDim> attn::getPairDims(Clause clause) {
-  static constexpr PairDim kAll[] = {kPairBatch, kPairHead, kPairQuery,
-                                     kPairKey},
-                           kQueries[] = {kPairBatch, kPairQuery},
-                           kKeys[] = {kPairBatch, kPairKey};
-  switch (clause) {
-  case Clause::DLse:
-  case Clause::WeightSums:
-    return ArrayRef(kAll).drop_back();
-  case Clause::Bias:
-  case Clause::Allow:
-    return kAll;
-  case Clause::QuerySegments:
-    return kQueries;
-  case Clause::KeySegments:
-    return kKeys;
-  case Clause::KeyLengths:
-    return kAll[kPairBatch];
-  case Clause::Sinks:
-    return kAll[kPairHead];
-  default:
-    return {};
-  }
+SmallVector<PairDim, 4> attn::getPairDims(Clause clause) {
+  return llvm::map_to_vector<4>(getInfo(clause).dims, [](char letter) {
+    return static_cast<PairDim>(StringRef("bhij").find(letter));
+  });
 }
 
 std::optional<PairDim> attn::getPairDim(Clause clause, Type type, size_t dim) {
-  ArrayRef<PairDim> dims = getPairDims(clause);
-  bool mayBroadcast = clause == Clause::Bias || clause == Clause::Allow;
-  if (dims.empty() ||
-      (mayBroadcast && cast<ShapedType>(type).getDimSize(dim) == 1))
+  SmallVector<PairDim, 4> dims = getPairDims(clause);
+  if (dims.empty() || (getInfo(clause).has(ClauseInfo::Broadcasts) &&
+                       cast<ShapedType>(type).getDimSize(dim) == 1))
     return std::nullopt;
   return dims[dim];
 }

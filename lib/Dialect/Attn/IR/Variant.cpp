@@ -7,13 +7,30 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-static VariantOp findOwner(const Clauses &clauses) {
+static VariantOwnerOpInterface findOwner(const Clauses &clauses) {
   Value variant = clauses.get(Clause::Variant);
-  return variant ? variant.getDefiningOp<VariantOp>() : nullptr;
+  return variant ? variant.getDefiningOp<VariantOwnerOpInterface>() : nullptr;
+}
+
+Variant::Variant(Clauses clauses, VariantOwnerOpInterface owner)
+    : clauses(std::move(clauses)) {
+  if (!owner)
+    return;
+  if (FloatAttr cap = owner.getSoftcapAttr())
+    softcap = cap.getValueAsDouble();
+  if (FloatAttr share = owner.getDropoutAttr())
+    dropout = share.getValueAsDouble();
+  score = owner.getScoreBody();
+  where = owner.getWhereBody();
 }
 
 Variant::Variant(const Clauses &clauses)
     : Variant(clauses, findOwner(clauses)) {}
+
+Variant::Variant(AttentionOpInterface op)
+    : Variant(op.getClauses(), isa<VariantOwnerOpInterface>(*op)
+                                   ? cast<VariantOwnerOpInterface>(*op)
+                                   : findOwner(op.getClauses())) {}
 
 Value Variant::createOp(ImplicitLocOpBuilder &builder) const {
   if (!softcap && dropout == 0 && !score && !where)
@@ -32,7 +49,9 @@ Value Variant::createOp(ImplicitLocOpBuilder &builder) const {
 }
 
 SmallVector<Clause, 2> attn::getDifferentiated(const Clauses &clauses) {
-  return llvm::filter_to_vector<2>(clauses.getKinds(), hasGradient);
+  return llvm::filter_to_vector<2>(clauses.getKinds(), [](Clause clause) {
+    return getInfo(clause).has(ClauseInfo::HasGradient);
+  });
 }
 
 bool attn::needsNoKeys(Clause clause, Type type) {

@@ -81,7 +81,7 @@ static LogicalResult verifyElementMove(ElementsOp op) {
   auto to = cast<ShapedType>(op.getDestination().getType());
   ArrayRef<int64_t> dims = op.getDims();
   if (from.getRank() != to.getRank() || from.getRank() < 1 ||
-      from.getRank() > kPairKey + 1)
+      from.getRank() > kPairDimCount)
     return op.emitOpError("expects one rank from 1 to 4, but moves ")
            << from << " to " << to;
   if (op->getNumOperands() != 2 + 2 * dims.size() ||

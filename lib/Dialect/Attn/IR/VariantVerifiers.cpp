@@ -24,7 +24,8 @@ LogicalResult attn::verifyClauseNames(Operation *op, ValueRange operands,
   Clauses clauses(operands, names);
   ArrayRef<Clause> kinds = clauses.getKinds();
   for (auto [before, kind] : llvm::zip(kinds, kinds.drop_front(!kinds.empty())))
-    if (before > kind || (before == kind && kind != Clause::Capture))
+    if (before > kind ||
+        (before == kind && !getInfo(kind).has(ClauseInfo::Repeats)))
       return op->emitOpError("cannot have '")
              << getName(kind) << "' after '" << getName(before) << "'";
   if (!clauses.get(Clause::QuerySegments) != !clauses.get(Clause::KeySegments))
@@ -33,7 +34,7 @@ LogicalResult attn::verifyClauseNames(Operation *op, ValueRange operands,
     if (llvm::is_contained(refused, kind))
       return op->emitOpError("takes no clause '") << getName(kind) << "'";
     Type type = value.getType();
-    if (kind == Clause::Variant
+    if (getInfo(kind).element == ClauseInfo::NoTensor
             ? !isa<VariantType>(type)
             : !isa<RankedTensorType>(type) &&
                   (isa<ShardableOpInterface>(op) || !isa<MemRefType>(type)))
@@ -45,21 +46,24 @@ LogicalResult attn::verifyClauseNames(Operation *op, ValueRange operands,
 
 static Type getExpectedElement(Clause clause, Type element) {
   Builder builder(element.getContext());
-  switch (clause) {
-  case Clause::DLse:
-  case Clause::WeightSums:
-    return getScoreType(element);
-  case Clause::Bias:
+  switch (getInfo(clause).element) {
+  case ClauseInfo::Query:
     return element;
-  case Clause::Allow:
+  case ClauseInfo::Score:
+    return getScoreType(element);
+  case ClauseInfo::I1:
     return builder.getI1Type();
-  case Clause::Sinks:
-    return builder.getF32Type();
-  case Clause::Seed:
-    return builder.getI64Type();
-  default:
+  case ClauseInfo::I32:
     return builder.getI32Type();
+  case ClauseInfo::I64:
+    return builder.getI64Type();
+  case ClauseInfo::F32:
+    return builder.getF32Type();
+  case ClauseInfo::Any:
+  case ClauseInfo::NoTensor:
+    break;
   }
+  llvm_unreachable("the clause has no fixed element type");
 }
 
 LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
@@ -99,10 +103,11 @@ LogicalResult attn::verifyClauses(Operation *op, const Variant &variant,
   const Clauses &clauses = variant.clauses;
   for (auto [kind, value] :
        llvm::zip_equal(clauses.getKinds(), clauses.getValues())) {
-    if (kind < Clause::Capture &&
+    ClauseInfo::Element element = getInfo(kind).element;
+    if (element != ClauseInfo::Any && element != ClauseInfo::NoTensor &&
         failed(verifyClause(op, kind, value, query, key)))
       return failure();
-    if (kind == Clause::Capture &&
+    if (element == ClauseInfo::Any &&
         !isSupportedElement(getElementTypeOrSelf(value)))
       return op->emitOpError("cannot capture elements of ")
              << getElementTypeOrSelf(value);
@@ -124,7 +129,7 @@ LogicalResult attn::verifySignatures(Operation *op, const Variant &variant,
     if (!body)
       return success();
     SmallVector<Type> expected(first);
-    expected.append(kPairKey + 1, builder.getIndexType());
+    expected.append(kPairDimCount, builder.getIndexType());
     for (Value capture : variant.clauses.getCaptures()) {
       auto type = cast<ShapedType>(capture.getType());
       expected.push_back(

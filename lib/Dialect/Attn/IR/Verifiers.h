@@ -64,25 +64,9 @@ LogicalResult verifySignatures(Operation *op, const Variant &variant,
                                Value query);
 
 /// `later` are the tensors of `verifyAttention` after V.
-template <typename LocalOp>
-LogicalResult verifyLocalAttention(LocalOp op, ArrayRef<Value> later,
-                                   ArrayRef<Clause> refused) {
-  SmallVector<Value> tensors{op.getQuery(), op.getKey(), op.getValue()};
-  llvm::append_range(tensors, later);
-  if (failed(verifyLocalMask(op, op.getMaskAttr())) ||
-      failed(verifyAttention(op, tensors, op.getScaleAttr(),
-                             /*wideGradients=*/true)) ||
-      failed(verifyClauseNames(op, op.getClauseOperands(),
-                               op.getClauseNamesAttr(), refused)))
-    return failure();
-  Variant variant(op.getClauses());
-  if (Value given = variant.clauses.get(Clause::Variant);
-      given && !given.getDefiningOp<VariantOp>())
-    return op.emitOpError("needs its variant from an attn.variant");
-  return failure(
-      failed(verifyClauses(op, variant, op.getQuery(), op.getKey())) ||
-      failed(verifySignatures(op, variant, op.getQuery())));
-}
+LogicalResult verifyLocalAttention(LocalAttentionOpInterface op,
+                                   ArrayRef<Value> later,
+                                   ArrayRef<Clause> refused);
 
 } // namespace mlir::attn
 

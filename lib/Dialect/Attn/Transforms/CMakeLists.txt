@@ -1,30 +1,27 @@
 attn_add_library(AttnTransforms
-  Annotate.cpp
-  Annotations.cpp
-  Assertions.cpp
-  AttentionPartitioner.cpp
-  BlockPartitioner.cpp
-  BufferizationModels.cpp
-  Calls.cpp
   Decompose/Backward.cpp
   Decompose/Cache.cpp
   Decompose/Decompose.cpp
   Decompose/Forward.cpp
   Decompose/Pairs.cpp
-  ExpandIndexSets.cpp
-  Factors.cpp
-  Footprint.cpp
-  GeneralizeCollectives.cpp
-  LocalBuilder.cpp
-  LocalClauses.cpp
-  MicroBatches.cpp
-  OpPartitioner.cpp
-  Partition.cpp
-  PartitionOp.cpp
-  PendingSums.cpp
+  Local/LocalBuilder.cpp
+  Local/OpPartitioner.cpp
+  Local/PendingSums.cpp
+  Local/Reshard.cpp
+  Local/UpstreamPartitioner.cpp
+  Lower/BufferizationModels.cpp
+  Lower/ExpandIndexSets.cpp
+  Lower/GeneralizeCollectives.cpp
+  Partition/Assertions.cpp
+  Partition/BlockPartitioner.cpp
+  Partition/Footprint.cpp
+  Partition/Partition.cpp
+  Partition/PartitionOp.cpp
+  Partition/Planner.cpp
+  Partition/Trial.cpp
   Pipeline.cpp
-  Planner.cpp
-  PropagateSharding.cpp
+  Propagate/Annotate.cpp
+  Propagate/PropagateSharding.cpp
   Raise/HiddenRows.cpp
   Raise/Operands.cpp
   Raise/Raise.cpp
@@ -32,17 +29,21 @@ attn_add_library(AttnTransforms
   Raise/Scores.cpp
   Raise/Tracer.cpp
   Raise/Unflatten.cpp
-  Reshard.cpp
-  Ring.cpp
-  Rules.cpp
-  Selection.cpp
+  Shardings/Calls.cpp
+  Shardings/Factors.cpp
+  Shardings/Groups.cpp
+  Shardings/MicroBatches.cpp
+  Shardings/Rules.cpp
+  Shardings/StoredShardings.cpp
   Stages/HandOvers.cpp
-  Stages/Inference.cpp
+  Stages/InferStages.cpp
   Stages/SeparateStages.cpp
   Stages/Timeline.cpp
-  StepwiseBackward.cpp
-  StepwiseForward.cpp
-  Strategies.cpp
-  Trial.cpp
-  UpstreamPartitioner.cpp
+  Strategies/AttentionPartitioner.cpp
+  Strategies/LocalClauses.cpp
+  Strategies/Ring.cpp
+  Strategies/Selection.cpp
+  Strategies/StepwiseBackward.cpp
+  Strategies/StepwiseForward.cpp
+  Strategies/Strategies.cpp
   LINK AttnAnalysis)

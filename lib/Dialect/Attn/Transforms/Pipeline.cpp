@@ -15,10 +15,6 @@
 
 using namespace mlir;
 
-void attn::buildShardingPipeline(OpPassManager &pm) {
-  buildShardingPipelineWith(pm, ShardingPipelineOptions());
-}
-
 void attn::buildShardingPipelineWith(OpPassManager &pm,
                                      const ShardingPipelineOptions &options) {
   if (options.raise)

@@ -19,6 +19,23 @@
 
 namespace mlir::attn {
 
+/// The dimensions of Q, K, V and attention's results.
+enum AttentionDim : unsigned { kBatchDim, kHeadDim, kRowDim, kFeatureDim };
+
+/// The first operands of attention, and then what only the backward pass takes
+/// and gives.
+enum AttentionTensor : unsigned {
+  kQuery,
+  kKey,
+  kValue,
+  kOut,
+  kLse,
+  kOutGradient,
+  kQueryGradient,
+  kKeyGradient,
+  kValueGradient
+};
+
 /// Of dilated attention: every `rate`-th position within each segment.
 struct Branch {
   int64_t segment, rate;
@@ -63,6 +80,7 @@ LogicalResult checkAttributeSpelling(Operation *root);
 #define GET_ATTRDEF_CLASSES
 #include "attn/Dialect/Attn/IR/AttnAttrs.h.inc"
 
+#include "attn/Dialect/Attn/IR/AttentionInterfaces.h.inc"
 #include "attn/Dialect/Attn/IR/AttnInterfaces.h.inc"
 
 #define GET_OP_CLASSES
@@ -70,8 +88,10 @@ LogicalResult checkAttributeSpelling(Operation *root);
 
 namespace mlir::attn {
 
-/// The dimensions of Q, K, V and attention's results.
-enum AttentionDim : unsigned { kBatchDim, kHeadDim, kRowDim, kFeatureDim };
+/// Of a tensor or a memref. It may be dynamic.
+inline int64_t getExtent(Value shaped, AttentionDim dim) {
+  return cast<ShapedType>(shaped.getType()).getDimSize(dim);
+}
 
 /// The type of scores, accumulators and `lse` for attention on `element`s.
 FloatType getScoreType(Type element);
@@ -100,20 +120,6 @@ bool readsDestination(Operation *op);
 /// The result that may have the buffer of a function's argument.
 std::optional<unsigned> getAliasedResult(Operation *function,
                                          unsigned argument);
-
-/// Of `attn.sdpa` or `attn.sdpa_backward`.
-template <typename AttentionOp>
-int64_t getGroupSize(AttentionOp op) {
-  return op.getQuery().getType().getDimSize(kHeadDim) /
-         op.getKey().getType().getDimSize(kHeadDim);
-}
-
-template <typename AttentionOp>
-double getScaleOrDefault(AttentionOp op) {
-  if (FloatAttr scale = op.getScaleAttr())
-    return scale.getValueAsDouble();
-  return 1 / std::sqrt(op.getQuery().getType().getDimSize(kFeatureDim));
-}
 
 } // namespace mlir::attn
 

@@ -150,6 +150,10 @@ def Attn_MaskAttr : Attn_Attr<"Mask", "mask"> {
     static constexpr int64_t kOpen = -1;
 
     bool isDilated() const { return !getBranches().empty(); }
+    bool allowsAll() const {
+      return !getCausal() && getLeft() == kOpen && getRight() == kOpen &&
+             !isDilated();
+    }
     /// The mask of a branch, among the rows that the branch selects.
     MaskAttr withinBranch(Branch branch) const;
   }];

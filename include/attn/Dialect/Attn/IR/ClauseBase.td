@@ -3,6 +3,7 @@
 #ifndef ATTN_DIALECT_ATTN_IR_CLAUSEBASE_TD
 #define ATTN_DIALECT_ATTN_IR_CLAUSEBASE_TD
 
+include "attn/Dialect/Attn/IR/AttentionInterfaces.td"
 include "attn/Dialect/Attn/IR/AttnAttrs.td"
 
 def Attn_RealAttr : Attr<CPred<"::llvm::isa<::mlir::FloatAttr>($_self)">,
@@ -33,14 +34,5 @@ defvar Attn_VariantDeclaration = [{
   Block *getScoreBody() { return getBodyOrNull(getBodies(), 0); }
   Block *getWhereBody() { return getBodyOrNull(getBodies(), 1); }
 }];
-
-// A builder that leaves out the last arguments, which `rest` then gives.
-class Attn_ShortBuilder<dag parameters, string rest> : OpBuilder<parameters,
-  "build($_builder, $_state, " #
-  !interleave(!foreach(index, !range(!size(parameters)),
-                       !if(!eq(!getdagname(parameters, index), "dlse"),
-                           "dlse ? ValueRange(dlse) : ValueRange()",
-                           !getdagname(parameters, index))), ", ") #
-  ", " # rest # ");">;
 
 #endif // ATTN_DIALECT_ATTN_IR_CLAUSEBASE_TD

@@ -16,34 +16,56 @@
 namespace mlir::attn {
 
 enum class Clause {
-  DLse,
-  Bias,
-  Allow,
-  QuerySegments,
-  KeySegments,
-  KeyLengths,
-  Sinks,
-  Seed,
-  /// Only on local backward ops: what `attn.local_weight_sums` gives.
-  WeightSums,
-  /// The only one that may repeat.
-  Capture,
-  /// Only on local ops: the result of an `attn.variant`.
-  Variant,
+#define ATTN_CLAUSE(enumerator, ...) enumerator,
+#include "attn/Dialect/Attn/IR/Clauses.def"
 };
 
-StringRef getName(Clause clause);
-std::optional<Clause> findClause(StringRef name);
+/// A row of Clauses.def.
+struct ClauseInfo {
+  enum Element {
+    /// That of Q, and that of `lse`.
+    Query,
+    Score,
+    I1,
+    I32,
+    I64,
+    F32,
+    /// Any shape and any element that kernels support.
+    Any,
+    NoTensor,
+  };
+  enum Flags : unsigned {
+    None = 0,
+    /// Any extent may be a static 1.
+    Broadcasts = 1,
+    /// Its gradient follows dV among the results of the backward op.
+    HasGradient = 2,
+    /// An op may have any number of them.
+    Repeats = 4,
+  };
 
-inline bool hasGradient(Clause clause) {
-  return clause == Clause::Bias || clause == Clause::Sinks;
+  bool has(Flags flag) const { return flags & flag; }
+
+  Clause clause;
+  StringLiteral name, keyword, dims;
+  Element element;
+  unsigned flags;
+};
+
+ArrayRef<ClauseInfo> getClauseTable();
+
+inline const ClauseInfo &getInfo(Clause clause) {
+  return getClauseTable()[llvm::to_underlying(clause)];
 }
+inline StringRef getName(Clause clause) { return getInfo(clause).name; }
+std::optional<Clause> findClause(StringRef name);
 
 /// The four coordinates of a score.
 enum PairDim : unsigned { kPairBatch, kPairHead, kPairQuery, kPairKey };
+constexpr int64_t kPairDimCount = 4;
 
 /// Those that index a clause's tensor. A capture has none.
-ArrayRef<PairDim> getPairDims(Clause clause);
+SmallVector<PairDim, 4> getPairDims(Clause clause);
 
 /// The one along a dimension, unless a tensor of `type` is broadcast there.
 std::optional<PairDim> getPairDim(Clause clause, Type type, size_t dim);

@@ -45,6 +45,7 @@ def Attn_PartOp : Attn_NamedResultOp<"part", Attn_IndexSetType, [
   let assemblyFormat = [{
     $mesh custom<Split>($split) `of` $extent `on` $rank attr-dict
   }];
+  let hasCanonicalizeMethod = 1;
 }
 
 def Attn_GroupsOp : Attn_NamedResultOp<"groups", Attn_IndexSetType> {
@@ -82,6 +83,7 @@ def Attn_ClipOp : Attn_NamedResultOp<"clip", Attn_IndexSetType> {
   let summary = "The positions of a set from another's first through its last";
   let arguments = (ins Attn_IndexSetType:$set, Attn_IndexSetType:$span);
   let assemblyFormat = "$set `to` $span attr-dict";
+  let hasFolder = 1;
 }
 
 def Attn_DilateOp : Attn_NamedResultOp<"dilate", Attn_IndexSetType> {
@@ -124,6 +126,7 @@ def Attn_NeededKeysOp : Attn_NamedResultOp<"needed_keys", Attn_IndexSetType> {
     $keys `for` $queries `lengths` ` ` `[` $query_length `,` $key_length `]`
     (`gaps` $gaps^ `of` $part)? attr-dict
   }];
+  let hasFolder = 1;
   let hasVerifier = 1;
 }
 
@@ -137,12 +140,14 @@ def Attn_NeighborOp : Attn_NamedResultOp<"neighbor", Index, [
   let arguments = (ins
     FlatSymbolRefAttr:$mesh, StrArrayAttr:$axes, Index:$rank, Index:$hops);
   let assemblyFormat = "$mesh `over` $axes `of` $rank `by` $hops attr-dict";
+  let hasFolder = 1;
 }
 
 def Attn_CountOp : Attn_NamedResultOp<"count", Index> {
   let summary = "The number of positions in a set";
   let arguments = (ins Attn_IndexSetType:$set);
   let assemblyFormat = "$set attr-dict";
+  let hasFolder = 1;
 }
 
 def Attn_PositionOp : Attn_NamedResultOp<"position", Index> {
@@ -155,6 +160,7 @@ def Attn_PositionOp : Attn_NamedResultOp<"position", Index> {
   }];
   let arguments = (ins Attn_IndexSetType:$set, Index:$index);
   let assemblyFormat = "$set `[` $index `]` attr-dict";
+  let hasFolder = 1;
 }
 
 def Attn_CheckOp : Attn_Op<"check", [MemoryEffects<[MemWrite]>]> {
@@ -168,6 +174,7 @@ def Attn_CheckOp : Attn_Op<"check", [MemoryEffects<[MemWrite]>]> {
   }];
   let arguments = (ins StrAttr:$subject, Index:$value, Index:$low, Index:$high);
   let assemblyFormat = "$subject $value `in` ` ` `[` $low `,` $high `]` attr-dict";
+  let hasCanonicalizeMethod = 1;
 }
 
 #endif // ATTN_DIALECT_ATTN_IR_INDEXSETOPS_TD

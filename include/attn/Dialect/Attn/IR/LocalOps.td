@@ -169,27 +169,12 @@ defvar Attn_LocalBackwardInputsFormat = [{
             type($out) `,` type($lse) `,` type($dout) `)`
 }];
 
-// Builds local attention without a variant. `tensors` follow V.
-class Attn_PlainLocalBuilder<dag tensors, dag attributes, string rest>
-    : Attn_ShortBuilder<!con(
-        (ins "TypeRange":$results, "Value":$batches, "Value":$query_heads,
-             "Value":$query_rows, "Value":$key_heads, "Value":$key_rows,
-             "Value":$query_length, "Value":$key_length, "Value":$query,
-             "Value":$key, "Value":$value), tensors, attributes), rest>;
-
-// `flag` holds the op's own unit attribute, as a bool and as an attribute.
 class Attn_LocalAttentionOp<string mnemonic, dag ownArguments, string ownFormat,
-                            dag plainTensors, list<dag> flag, string rest,
                             list<Trait> traits = [], string prefix = "">
-    : Attn_LocalOp<mnemonic, traits> {
+    : Attn_LocalOp<mnemonic, traits # [Attn_LocalAttentionOpInterface]> {
   let arguments = !con(Attn_LocalAttentionInputs, ownArguments);
   let assemblyFormat = !strconcat(
     prefix, Attn_LocalSetsFormat, ownFormat, "attr-dict (`->` type($results)^)?");
-  let builders = [
-    Attn_PlainLocalBuilder<plainTensors, !con((ins "uint64_t":$group_size,
-      "APFloat":$scale, "MaskAttr":$mask), flag[0]), rest>,
-    Attn_PlainLocalBuilder<plainTensors, !con((ins "IntegerAttr":$group_size,
-      "FloatAttr":$scale, "MaskAttr":$mask), flag[1]), rest>];
   let useCustomPropertiesEncoding = 1;
 }
 
@@ -197,8 +182,7 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
     !con((ins Attn_Local:$out, Attn_Local:$lse), Attn_LocalAttentionAttributes,
          Attn_ClauseOperands, Attn_ClauseNames),
     !strconcat(Attn_LocalForwardInputsFormat, Attn_ClausesFormat,
-               "`outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`"),
-    (ins "Value":$out, "Value":$lse), [(ins), (ins)], "ValueRange(), nullptr"> {
+               "`outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`")> {
   let summary = "Attention of some queries over some keys";
   let description = [{
     ```mlir
@@ -240,10 +224,7 @@ def Attn_LocalSdpaBackwardOp : Attn_LocalAttentionOp<"local_sdpa_backward",
       (`dk` `(` $dkey^ `:` type($dkey) `)`)?
       (`dv` `(` $dvalue^ `:` type($dvalue) `)`)?
     }]),
-    (ins "Value":$out, "Value":$lse, "Value":$dout, "Value":$dlse,
-         "Value":$dquery, "Value":$dkey, "Value":$dvalue),
-    [(ins CArg<"bool", "false">:$deterministic), (ins "UnitAttr":$deterministic)],
-    "/*clause_names=*/nullptr", [AttrSizedOperandSegments]> {
+    [AttrSizedOperandSegments]> {
   let summary = "What some queries and keys add to the gradients";
   let description = [{
     Takes the index sets of `attn.local_sdpa`; `out` and `lse` are those over

@@ -10,20 +10,11 @@ namespace mlir::attn {
 /// The clauses, regions, softcap and dropout of a whole or a local op.
 struct Variant {
   Variant() = default;
-  /// `owner` has the attributes and the regions, and may be null.
-  template <typename Owner>
-  Variant(Clauses clauses, Owner owner) : clauses(std::move(clauses)) {
-    if (!owner)
-      return;
-    if (FloatAttr cap = owner.getSoftcapAttr())
-      softcap = cap.getValueAsDouble();
-    if (FloatAttr share = owner.getDropoutAttr())
-      dropout = share.getValueAsDouble();
-    score = owner.getScoreBody();
-    where = owner.getWhereBody();
-  }
-  /// Of a local op.
+  /// `owner` may be null.
+  Variant(Clauses clauses, VariantOwnerOpInterface owner);
+  /// From the clauses of a local op.
   explicit Variant(const Clauses &clauses);
+  explicit Variant(AttentionOpInterface op);
 
   bool has(Clause clause) const { return clauses.get(clause) != nullptr; }
 

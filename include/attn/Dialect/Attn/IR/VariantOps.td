@@ -6,7 +6,8 @@
 include "attn/Dialect/Attn/IR/LocalOps.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-def Attn_VariantOp : Attn_Op<"variant", [Pure, IsolatedFromAbove]> {
+def Attn_VariantOp : Attn_Op<"variant", [
+    Pure, IsolatedFromAbove, Attn_VariantOwnerOpInterface]> {
   let summary = "The regions, softcap and dropout of local attention";
   let description = [{
     ```mlir
@@ -25,7 +26,8 @@ def Attn_VariantOp : Attn_Op<"variant", [Pure, IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
-def Attn_LocalWeightSumsOp : Attn_LocalOp<"local_weight_sums"> {
+def Attn_LocalWeightSumsOp : Attn_LocalOp<"local_weight_sums",
+    [Attn_LocalAttentionOpInterface]> {
   let summary = "What some keys add to the sums that a large `lse` has lost";
   let description = [{
     Where a `bias` or a `score` region moves a whole row far from zero, `lse`
@@ -58,7 +60,8 @@ def Attn_LocalWeightSumsOp : Attn_LocalOp<"local_weight_sums"> {
   }];
 }
 
-def Attn_LocalBiasBackwardOp : Attn_LocalOp<"local_bias_backward"> {
+def Attn_LocalBiasBackwardOp : Attn_LocalOp<"local_bias_backward",
+    [Attn_LocalAttentionOpInterface]> {
   let summary = "What some queries and keys add to the gradient of `bias`";
   let description = [{
     Takes the inputs of `attn.local_sdpa_backward`. `dbias` has a column for

@@ -71,23 +71,13 @@ def Attn_ShardOp : Attn_Op<"shard", [
   let arguments = (ins AnyRankedTensor:$input, Attn_ShardingAttr:$sharding);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$input $sharding attr-dict `:` type($result)";
+  let hasFolder = 1;
 }
 
-defvar Attn_PlainInputs = (ins "Value":$query, "Value":$key, "Value":$value);
-defvar Attn_PlainAttributes = (ins
-  "FloatAttr":$scale, "MaskAttr":$mask, "StrategyAttr":$strategy);
-
-class Attn_PlainBuilder<dag parameters, string arguments>
-    : OpBuilder<!con(parameters, Attn_PlainAttributes),
-      "build($_builder, $_state, " # arguments # [{, scale, mask, strategy,
-        /*softcap=*/nullptr, /*dropout=*/nullptr, /*clause_names=*/nullptr,
-        /*bodiesCount=*/0);}]>;
-
-// `ownBuilders` build attention without a variant.
-class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes,
-                       list<OpBuilder> ownBuilders>
+class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes>
     : Attn_Op<mnemonic, [
-        Pure, IsolatedFromAbove,
+        Pure, IsolatedFromAbove, Attn_WholeAttentionOpInterface,
+        Attn_VariantOwnerOpInterface,
         DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>,
         DeclareOpInterfaceMethods<SymbolUserOpInterface>,
         DeclareOpInterfaceMethods<Attn_ShardableOpInterface>]> {
@@ -99,39 +89,20 @@ class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes,
          OptionalAttr<Attn_StrategyAttr>:$strategy),
     Attn_VariantAttributes, Attn_ClauseNames);
   let regions = Attn_VariantRegions;
-  let builders = ownBuilders # [
-    Attn_ShortBuilder<(ins "TypeRange":$types, "ValueRange":$operands,
-      CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), "/*numRegions=*/0">,
-    Attn_ShortBuilder<(ins "TypeRange":$types, "ValueRange":$operands,
-      "const Properties &":$properties,
-      CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), "/*numRegions=*/0">];
   let extraClassDeclaration = !strconcat(
-    Attn_ClausesDeclaration, Attn_VariantDeclaration);
+    Attn_ClausesDeclaration, Attn_VariantDeclaration, [{
+    int64_t getGroupSize() {
+      return getQuery().getType().getDimSize(kHeadDim) /
+             getKey().getType().getDimSize(kHeadDim);
+    }
+  }]);
+  let hasCanonicalizeMethod = 1;
   let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
 }
 
-defvar Attn_SdpaBuilders = [
-  Attn_PlainBuilder<!con((ins "TypeRange":$types), Attn_PlainInputs),
-                    "types, query, key, value, ValueRange()">,
-  Attn_PlainBuilder<!con((ins "Type":$out, "Type":$lse), Attn_PlainInputs),
-                    "out, lse, query, key, value, ValueRange()">];
-
-class Attn_SdpaBackwardBuilder<dag types, string typeList, string flag>
-    : Attn_PlainBuilder<!con(types, Attn_PlainInputs,
-        (ins "Value":$out, "Value":$lse, "Value":$dout, "Value":$dlse,
-             flag:$deterministic)),
-      typeList # [{, query, key, value, out, lse, dout,
-        dlse ? ValueRange(dlse) : ValueRange(), deterministic}]>;
-
-defvar Attn_SdpaBackwardBuilders = !listflatten(!foreach(
-  flag, ["bool", "UnitAttr"],
-  [Attn_SdpaBackwardBuilder<(ins "TypeRange":$types), "types", flag>,
-   Attn_SdpaBackwardBuilder<(ins "Type":$dq, "Type":$dk, "Type":$dv),
-                            "TypeRange{dq, dk, dv}", flag>]));
-
-def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins), Attn_SdpaBuilders> {
+def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
   let summary = "Scaled dot-product attention";
   let description = [{
     ```mlir
@@ -196,7 +167,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins), Attn_SdpaBuilders> {
 
 def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward",
     (ins AnyRankedTensor:$out, AnyRankedTensor:$lse, AnyRankedTensor:$dout),
-    (ins UnitAttr:$deterministic), Attn_SdpaBackwardBuilders> {
+    (ins UnitAttr:$deterministic)> {
   let summary = "The gradients of attention";
   let description = [{
     ```mlir

@@ -3,7 +3,7 @@
 #ifndef ATTN_DIALECT_ATTN_TRANSFORMS_EXPLANATION_H
 #define ATTN_DIALECT_ATTN_TRANSFORMS_EXPLANATION_H
 
-#include "attn/Analysis/Cost.h"
+#include "attn/Analysis/Cost/Cost.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::attn {

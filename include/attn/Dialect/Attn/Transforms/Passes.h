@@ -13,10 +13,6 @@ namespace mlir::attn {
 #define GEN_PASS_REGISTRATION
 #include "attn/Dialect/Attn/Transforms/Passes.h.inc"
 
-/// Propagates, partitions and separates stages. Its command-line name is
-/// `attn-shard-pipeline`.
-void buildShardingPipeline(OpPassManager &pm);
-
 struct ShardingPipelineOptions : PassPipelineOptions<ShardingPipelineOptions> {
   Option<bool> raise{*this, "raise",
                      llvm::cl::desc("First find attention that is spelled out"),
@@ -30,6 +26,8 @@ struct ShardingPipelineOptions : PassPipelineOptions<ShardingPipelineOptions> {
                          llvm::cl::init(false)};
 };
 
+/// Propagates, partitions and separates stages. Its command-line name is
+/// `attn-shard-pipeline`.
 void buildShardingPipelineWith(OpPassManager &pm,
                                const ShardingPipelineOptions &options);
 

@@ -3,7 +3,7 @@
 #include "Steps.h"
 
 #include "Pairs.h"
-#include "attn/Analysis/Softmax.h"
+#include "attn/Analysis/Scalar/Softmax.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;

@@ -3,7 +3,7 @@
 #include "Steps.h"
 
 #include "Pairs.h"
-#include "attn/Analysis/Softmax.h"
+#include "attn/Analysis/Scalar/Softmax.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -23,8 +23,7 @@ static Expr larger(Expr a, Expr b) {
   return a.apply<arith::MaximumFOp>(Value(b));
 }
 
-template <typename Op>
-static Partial attend(ImplicitLocOpBuilder &builder, Op op) {
+static Partial attend(ImplicitLocOpBuilder &builder, AttentionOpInterface op) {
   Pairs pairs(builder, op);
   Value q = op.getQuery(), scores = pairs.createScores(pairs.multiplyRows(
                                q, pairs.spread(op.getKey())));

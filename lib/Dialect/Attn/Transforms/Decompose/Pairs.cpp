@@ -2,17 +2,35 @@
 
 #include "Pairs.h"
 
-#include "attn/Analysis/Defined.h"
-#include "attn/Analysis/Derivative.h"
-#include "attn/Analysis/Dropout.h"
-#include "attn/Analysis/Mask.h"
+#include "attn/Analysis/Scalar/Defined.h"
+#include "attn/Analysis/Scalar/Derivative.h"
+#include "attn/Analysis/Scalar/Dropout.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "attn/Dialect/Attn/IR/Mask.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::attn;
+
+Pairs::Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op)
+    : builder(builder), q(op.getQuery()), k(op.getKey()),
+      mask(op.getMaskAttr()), type(getScoreType(getElementTypeOrSelf(q))) {
+  variant = Variant(op);
+  scale = op.getScaleOrDefault();
+  groupSize = op.getGroupSize();
+  if (auto local = dyn_cast<LocalAttentionOpInterface>(*op)) {
+    queryLength = local.getQueryLength();
+    keyLength = local.getKeyLength();
+    sets = {local.getBatches(), local.getQueryHeads(), local.getQueryRows(),
+            local.getKeyRows(), local.getKeyHeads()};
+  } else {
+    queryLength = builder.createOrFold<tensor::DimOp>(q, kRowDim);
+    keyLength = builder.createOrFold<tensor::DimOp>(k, kRowDim);
+  }
+  prepareCaptures();
+}
 
 Indexed attn::inOrder(Value tensor) {
   return {tensor, llvm::to_vector<5>(

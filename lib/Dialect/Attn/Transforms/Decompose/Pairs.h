@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_DECOMPOSE_PAIRS_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_DECOMPOSE_PAIRS_H
 
-#include "attn/Analysis/Structured.h"
+#include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/Variant.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -11,33 +11,13 @@
 namespace mlir::attn {
 
 /// The loops of the generics, after the `PairDim`s.
-constexpr int64_t kFifthLoop = kPairKey + 1;
+constexpr int64_t kFifthLoop = kPairDimCount;
 
 /// Writes tensors of `[B, H, Sq, Sk]` and the products around them, for a whole
 /// or a local op. All are in the type of the scores.
 class Pairs {
 public:
-  template <typename Op>
-  Pairs(ImplicitLocOpBuilder &builder, Op op)
-      : builder(builder), q(op.getQuery()), k(op.getKey()),
-        mask(op.getMaskAttr()), type(getScoreType(getElementTypeOrSelf(q))) {
-    if constexpr (llvm::is_one_of<Op, SdpaOp, SdpaBackwardOp>::value) {
-      variant = Variant(op.getClauses(), op);
-      scale = getScaleOrDefault(op);
-      groupSize = getGroupSize(op);
-      queryLength = builder.createOrFold<tensor::DimOp>(q, kRowDim);
-      keyLength = builder.createOrFold<tensor::DimOp>(k, kRowDim);
-    } else {
-      variant = Variant(op.getClauses());
-      scale = op.getScale().convertToDouble();
-      groupSize = op.getGroupSize();
-      queryLength = op.getQueryLength();
-      keyLength = op.getKeyLength();
-      sets = {op.getBatches(), op.getQueryHeads(), op.getQueryRows(),
-              op.getKeyRows(), op.getKeyHeads()};
-    }
-    prepareCaptures();
-  }
+  Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op);
 
   double getScale() const { return scale; }
   const Variant &getVariant() const { return variant; }

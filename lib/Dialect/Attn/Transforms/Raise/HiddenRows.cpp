@@ -136,7 +136,7 @@ Value attn::fillHiddenRows(ImplicitLocOpBuilder &builder, SdpaOp op) {
       {createFilled(builder, tensor::EmptyOp::create(builder, sizes, wide), 0),
        {0, 1, 2}},
       [&](ArrayRef<Expr> x) { return x[1] + x[0].to(wide); });
-  if (int64_t groupSize = getGroupSize(op); groupSize != 1) {
+  if (int64_t groupSize = op.getGroupSize(); groupSize != 1) {
     sizes.insert(sizes.begin() + kRowDim, builder.getIndexAttr(groupSize));
     Value repeated = createGeneric(
         builder, {{sums, {0, 1, 3}}},

@@ -2,7 +2,7 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "../Calls.h"
+#include "Dialect/Attn/Transforms/Shardings/Calls.h"
 #include "HiddenRows.h"
 #include "Operands.h"
 #include "Respell.h"

@@ -2,7 +2,7 @@
 
 #include "Respell.h"
 
-#include "attn/Analysis/Expr.h"
+#include "attn/Support/Expr.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

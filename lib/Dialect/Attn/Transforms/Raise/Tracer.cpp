@@ -77,8 +77,8 @@ std::optional<Indexed> attn::skipUnitReshape(const Indexed &element) {
 
 Tracer::Tracer(Location loc) : builder(loc, loc.getContext()) {
   builder.createBlock(&region, {},
-                      SmallVector<Type>(kPairKey + 1, builder.getIndexType()),
-                      SmallVector<Location>(kPairKey + 1, loc));
+                      SmallVector<Type>(kPairDimCount, builder.getIndexType()),
+                      SmallVector<Location>(kPairDimCount, loc));
 }
 
 Value Tracer::simplify(Operation *op) {

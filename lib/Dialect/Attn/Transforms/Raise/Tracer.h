@@ -9,14 +9,14 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_TRACER_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_TRACER_H
 
-#include "attn/Analysis/Structured.h"
+#include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/Clauses.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::attn {
 
 /// In `Indexed::loops`, beside the `PairDim`s.
-constexpr int64_t kFeature = kPairKey + 1;
+constexpr int64_t kFeature = kPairDimCount;
 
 /// An operand of `op`, given what each loop of `op` runs along. Nothing if its
 /// map is more than a choice of loops.

@@ -2,9 +2,8 @@
 
 #include "Stages.h"
 
-#include "../Annotations.h"
-#include "../PartitionOp.h"
-#include "../Rules.h"
+#include "Dialect/Attn/Transforms/Shardings/Rules.h"
+#include "Dialect/Attn/Transforms/Shardings/StoredShardings.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -2,10 +2,10 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
-#include "../Annotations.h"
-#include "../LocalBuilder.h"
+#include "Dialect/Attn/Transforms/Local/LocalBuilder.h"
+#include "Dialect/Attn/Transforms/Shardings/StoredShardings.h"
 #include "Stages.h"
-#include "attn/Analysis/Control.h"
+#include "attn/Support/Control.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"

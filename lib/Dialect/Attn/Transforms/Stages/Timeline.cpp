@@ -2,7 +2,7 @@
 
 #include "Stages.h"
 
-#include "../Annotations.h"
+#include "Dialect/Attn/Transforms/Shardings/StoredShardings.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;

@@ -1,0 +1,249 @@
+//===- Charges.cpp - What each op of a partitioned program costs ----------===//
+
+#include "Counting.h"
+#include "Interpreter.h"
+#include "attn/Analysis/Scalar/Structured.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// A rank receives the terms of its share, and then the sums of all others. The
+/// runtime deals out units of 8 elements, and the first members get one more.
+static double countAllReduceBytes(double count, int64_t termBytes,
+                                  int64_t sumBytes, int64_t members,
+                                  int64_t member) {
+  double units = std::ceil(count / 8), each = std::floor(units / members);
+  auto getStart = [&](double index) {
+    double longer = std::min(index, units - each * members);
+    return std::min(count, 8 * (each * index + longer));
+  };
+  double share = getStart(member + 1) - getStart(member);
+  return share * (members - 1) * termBytes + (count - share) * sumBytes;
+}
+
+template <typename MoveOp>
+auto CostModel::Interpreter::chargeCollective(
+    MoveOp op, ArrayRef<StringAttr> axes,
+    std::function<double(const Tensor &, const Tensor &)> count) -> Action {
+  return [=, this, link = ledger.getLink(axes), members = mesh.countParts(axes),
+          source = getSlot(op.getSource()),
+          destination = getSlot(op.getDestination())] {
+    double received = count(*source->tensor, *destination->tensor);
+    ledger.stage(received + source->tensor->bytes, members);
+    // It takes as long to scatter a tensor as to gather one.
+    double sent =
+        isa<AllToAllOp>(*op)
+            ? source->tensor->bytes - (destination->tensor->bytes - received)
+            : 0;
+    ledger.waitUntil(
+        ledger.transfer(received, link.getSeconds(std::max(received, sent))));
+  };
+}
+
+auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
+  Block &boxes = op.getBoxes().front();
+  return [this, computeBoxes = translate(boxes),
+          member = getSlot(boxes.getArgument(0)),
+          sets = getSlots(boxes.getTerminator()->getOperands()),
+          source = getSlot(op.getSource()),
+          axes = llvm::to_vector(op.getAxes().getAsRange<StringAttr>()),
+          sums = op.getSum()] {
+    using Box = SmallVector<IndexSet<int64_t>, 5>;
+    auto getBoxes = [&](int64_t rank) {
+      member->number = rank;
+      computeBoxes();
+      std::pair<Box, Box> result;
+      for (auto [index, slot] : llvm::enumerate(sets))
+        (index < sets.size() / 2 ? result.first : result.second)
+            .push_back(slot->set.getLevels().front());
+      return result;
+    };
+    auto countBytes = [&](const Box &lhs, const Box &rhs) {
+      double bytes = source->tensor->elementBytes;
+      for (auto [one, other] : llvm::zip_equal(lhs, rhs))
+        bytes *= countCommon(one, other);
+      return bytes;
+    };
+
+    int64_t self = ledger.getRank();
+    auto [held, wanted] = getBoxes(self);
+    double received = countBytes(wanted, wanted) - countBytes(held, wanted);
+    double seconds = ledger.getLink(axes).getSeconds(received);
+    // Only these need to know where each byte comes from.
+    if (sums || mesh.hasLinks()) {
+      double latency = 0;
+      received = seconds = 0;
+      for (int64_t index : llvm::seq(mesh.countParts(axes))) {
+        int64_t peer = mesh.getGroupMember(self, axes, index);
+        double bytes =
+            peer == self ? 0 : countBytes(getBoxes(peer).first, wanted);
+        if (bytes == 0)
+          continue;
+        Ledger::Link link = ledger.getLinkTo(peer);
+        received += bytes;
+        seconds += bytes / link.bandwidth;
+        latency = std::max(latency, link.latency);
+      }
+      seconds += latency;
+    }
+    ledger.stage(received + source->tensor->bytes, mesh.countParts(axes));
+    ledger.waitUntil(ledger.transfer(received, seconds));
+  };
+}
+
+auto CostModel::Interpreter::charge(StartOp op) -> Action {
+  return [this, sources = getSlots(op.getSources()), dim = op.getDim(),
+          count = getSlot(op.getCount()), to = getSlot(op.getTo()),
+          from = getSlot(op.getFrom()), result = getSlot(op.getTransfer())] {
+    auto transfer = std::make_shared<Transfer>();
+    double sent = 0, received = 0;
+    for (Slot *source : sources) {
+      SmallVector<int64_t, 5> sizes = source->tensor->sizes;
+      sizes[dim] = count->number;
+      transfer->sent.push_back(source->tensor);
+      transfer->received.push_back(std::make_shared<Tensor>(
+          &ledger, std::move(sizes), source->tensor->elementBytes));
+      sent += transfer->sent.back()->bytes;
+      received += transfer->received.back()->bytes;
+    }
+    auto getSeconds = [&](double bytes, Slot *peer) {
+      return bytes == 0 ? 0 : ledger.getLinkTo(peer->number).getSeconds(bytes);
+    };
+    transfer->end = ledger.transfer(
+        received, std::max(getSeconds(sent, to), getSeconds(received, from)));
+    result->transfer = std::move(transfer);
+  };
+}
+
+auto CostModel::Interpreter::charge(WaitOp op) -> Action {
+  return [this, slot = getSlot(op.getTransfer()),
+          results = getSlots(op.getReceived())] {
+    Transfer transfer = std::exchange(*slot->transfer, {});
+    ledger.waitUntil(transfer.end);
+    for (auto [result, tensor] : llvm::zip_equal(results, transfer.received))
+      result->tensor = tensor;
+  };
+}
+
+auto CostModel::Interpreter::charge(HandOverOp op) -> Action {
+  return [this, from = op.getFromAttr(), source = getSlot(op.getSource()),
+          result = getSlot(op)] {
+    result->tensor = source->tensor;
+    if (mesh.isOnStage(ledger.getRank(), from))
+      return;
+    double bytes = source->tensor->bytes;
+    ledger.borrow(bytes);
+    ledger.waitUntil(ledger.transfer(
+        bytes, ledger.getLink(from.getAxis()).getSeconds(bytes)));
+  };
+}
+
+auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
+                                             int64_t keyProducts,
+                                             int64_t valueProducts) -> Action {
+  auto getColumns = [](Value tensor) {
+    return cast<ShapedType>(tensor.getType()).getDimSize(kFeatureDim);
+  };
+  int64_t headSize = getColumns(op.getKey());
+  double flopsPerPair =
+      2 * (keyProducts * headSize + valueProducts * getColumns(op.getValue()));
+  // The backward kernels keep a few statistics and a sum for each query.
+  int64_t bytesPerQuery =
+      isa<LocalSdpaBackwardOp>(*op)
+          ? (4 + headSize) *
+                getByteWidth(getScoreType(getElementTypeOrSelf(op.getKey())))
+          : 0;
+  return [=, this, mask = op.getMaskAttr(), batches = getSlot(op.getBatches()),
+          heads = getSlot(op.getQueryHeads()),
+          queries = getSlot(op.getQueryRows()), keys = getSlot(op.getKeyRows()),
+          queryLength = getSlot(op.getQueryLength()),
+          keyLength = getSlot(op.getKeyLength())] {
+    double matrices =
+        static_cast<double>(batches->set.count) * heads->set.count;
+    ledger.borrow(matrices * queries->set.count * bytesPerQuery);
+    if (keys->set.count != 0)
+      ledger.compute(matrices * flopsPerPair *
+                     countPairs({mask, queries->set, keys->set,
+                                 queryLength->number, keyLength->number},
+                                queries->set.count));
+  };
+}
+
+auto CostModel::Interpreter::charge(Operation *op) -> Action {
+  return TypeSwitch<Operation *, Action>(op)
+      .Case([&](AllGatherOp gather) {
+        return chargeCollective(gather, gather.getSplit().getAxes(),
+                                [](const Tensor &from, const Tensor &to) {
+                                  return to.bytes - from.bytes;
+                                });
+      })
+      .Case([&](AllToAllOp exchange) {
+        return chargeCollective(
+            exchange, exchange.getGatherSplit().getAxes(),
+            [dim = exchange.getGatherDim()](const Tensor &from,
+                                            const Tensor &to) {
+              return to.bytes == 0 ? 0
+                                   : to.bytes / to.sizes[dim] *
+                                         (to.sizes[dim] - from.sizes[dim]);
+            });
+      })
+      .Case([&](ReduceScatterOp sum) {
+        ArrayRef<StringAttr> axes = sum.getSplit().getAxes();
+        return chargeCollective(sum, axes,
+                                [members = mesh.countParts(axes)](
+                                    const Tensor &from, const Tensor &to) {
+                                  return to.bytes / to.elementBytes *
+                                         (members - 1) * from.elementBytes;
+                                });
+      })
+      .Case([&](AllReduceOp sum) {
+        auto axes = llvm::to_vector(sum.getAxes().getAsRange<StringAttr>());
+        // The members of a group are in the order of their ranks.
+        llvm::sort(axes, [&](StringAttr lhs, StringAttr rhs) {
+          return mesh.findAxis(lhs)->stride > mesh.findAxis(rhs)->stride;
+        });
+        return chargeCollective(
+            sum, axes, [this, axes](const Tensor &from, const Tensor &to) {
+              return countAllReduceBytes(
+                  from.bytes / from.elementBytes, from.elementBytes,
+                  to.elementBytes, mesh.countParts(axes),
+                  mesh.getPartIndex(ledger.getRank(), axes));
+            });
+      })
+      .Case([&](linalg::LinalgOp structured) -> Action {
+        std::optional<Contraction> loops = Contraction::of(structured);
+        if (!loops)
+          return nullptr;
+        // Each element of the result takes a multiply-add along the depth.
+        AffineMap map = structured.getIndexingMapsArray().front();
+        auto depth = llvm::map_to_vector(loops->depth, [&](unsigned loop) {
+          return *map.getResultPosition(
+              getAffineDimExpr(loop, map.getContext()));
+        });
+        return [this, depth, left = getSlot(op->getOperand(0)),
+                result = getSlot(op->getOperand(2))] {
+          double flops =
+              2 * result->tensor->bytes / result->tensor->elementBytes;
+          for (unsigned dim : depth)
+            flops *= left->tensor->sizes[dim];
+          ledger.compute(flops);
+        };
+      })
+      .Case<ExchangeOp, StartOp, WaitOp, HandOverOp>(
+          [&](auto typed) { return charge(typed); })
+      .Case<LocalSdpaOp, LocalSdpaPartialOp>(
+          [&](auto forward) { return chargeAttention(forward, 1, 1); })
+      .Case(
+          [&](LocalBiasBackwardOp bias) { return chargeAttention(bias, 1, 1); })
+      .Case([&](LocalSdpaBackwardOp backward) {
+        // The scores, then dP if dS is needed, and one product for each
+        // gradient.
+        int64_t fromScores =
+            (backward.getDquery() != nullptr) + (backward.getDkey() != nullptr);
+        return chargeAttention(backward, 1 + fromScores,
+                               (fromScores > 0) +
+                                   (backward.getDvalue() != nullptr));
+      })
+      .Default(nullptr);
+}

@@ -1,0 +1,163 @@
+//===- ToGenerics.cpp - Every op around attention as a linalg.generic -----===//
+
+#include "ToGenerics.h"
+
+#include "attn/Analysis/Scalar/Structured.h"
+#include "attn/Dialect/Runtime/Runtime.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// Replaces `op` by a generic that takes `others`, or nothing, and then each of
+/// `elements` at the index that `getIndex` gives for it.
+static void placeElements(RewriterBase &rewriter, Operation *op, Value others,
+                          ValueRange elements,
+                          function_ref<Expr(size_t, int64_t, Expr)> getIndex) {
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  auto loops = llvm::to_vector<5>(llvm::seq(type.getRank()));
+  Value init =
+      others ? others : tensor::EmptyOp::create(builder, type, ValueRange());
+  rewriter.replaceOp(
+      op, createGeneric(builder, {}, {init, loops}, [&](ArrayRef<Expr> old) {
+        Expr result = others ? old[0] : Expr(builder, elements.front());
+        for (auto [number, element] : llvm::enumerate(elements)) {
+          Expr isHere = Expr::constant(builder, builder.getI1Type(), 1);
+          for (int64_t dim : loops) {
+            Expr index(builder, linalg::IndexOp::create(builder, dim));
+            isHere = isHere & equal(index, getIndex(number, dim, index));
+          }
+          result = select(isHere, {builder, element}, result);
+        }
+        return result;
+      }));
+}
+
+/// The host checks an assertion, unless it is in what becomes a kernel.
+static void replaceAssertion(cf::AssertOp op) {
+  if (isa<linalg::LinalgOp, tensor::GenerateOp, tensor::PadOp>(
+          op->getParentOp()))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Expr holds = Expr(builder, op.getArg())
+                   .toUnsigned(builder.getI64Type())
+                   .to(builder.getIndexType());
+  CheckOp::create(builder, ("the assertion '" + op.getMsg() + "'").str(), holds,
+                  holds.like(1), holds.like(1));
+  op.erase();
+}
+
+/// Upstream's rewrite crashes on a `?` that it can compute.
+static void stateKnownExtents(IRRewriter &rewriter, tensor::PadOp op) {
+  ReifiedRankedShapedTypeDims sizes;
+  if (failed(reifyResultShapes(rewriter, op, sizes)))
+    return;
+  RankedTensorType given = op.getType();
+  SmallVector<int64_t> shape(given.getShape());
+  for (auto [extent, size] : llvm::zip_equal(shape, sizes.front()))
+    extent = getConstantIntValue(size).value_or(extent);
+  if (given.clone(shape) == given)
+    return;
+  op.getResult().setType(given.clone(shape));
+  OpBuilder after(op->getNextNode());
+  auto cast = tensor::CastOp::create(after, op.getLoc(), given, op);
+  op.getResult().replaceAllUsesExcept(cast, cast);
+}
+
+static void spellOut(IRRewriter &rewriter, Operation *op) {
+  rewriter.setInsertionPoint(op);
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    stateKnownExtents(rewriter, pad);
+  TypeSwitch<Operation *>(op)
+      .Case(replaceAssertion)
+      .Case([&](linalg::SoftmaxOp softmax) {
+        // The decomposition gives its results the type of the input.
+        softmax.getInputMutable().assign(rewriter.createOrFold<tensor::CastOp>(
+            op->getLoc(), softmax.getOutput().getType(), softmax.getInput()));
+        if (auto results = softmax.decomposeOperation(rewriter);
+            succeeded(results))
+          rewriter.replaceOp(op, *results);
+      })
+      .Case<tensor::PadOp, tensor::GenerateOp>([&](auto typed) {
+        // `checkComputable` reports what is left.
+        std::ignore = linalg::rewriteInDestinationPassingStyle(rewriter, typed);
+      })
+      .Case([&](tensor::FromElementsOp list) {
+        ArrayRef<int64_t> shape = list.getType().getShape();
+        if (list.getElements().empty())
+          return;
+        placeElements(rewriter, op, /*others=*/nullptr, list.getElements(),
+                      [&](int64_t number, int64_t dim, Expr model) {
+                        return model.like(
+                            number /
+                            llvm::product_of(shape.drop_front(dim + 1)) %
+                            shape[dim]);
+                      });
+      })
+      .Case([&](tensor::InsertOp insert) {
+        placeElements(rewriter, op, insert.getDest(), insert.getScalar(),
+                      [&](size_t, int64_t dim, Expr model) {
+                        return Expr(model.getBuilder(),
+                                    insert.getIndices()[dim]);
+                      });
+      });
+}
+
+/// Copies into the body what it needs of the scalars that come from tensors.
+static void sinkReads(linalg::GenericOp op,
+                      const DenseSet<Operation *> &readers) {
+  Block &body = *op.getBlock();
+  for (OpOperand *input : op.getDpsInputOperands())
+    if (!isa<ShapedType>(input->get().getType()))
+      op.getMatchingBlockArgument(input).replaceAllUsesWith(input->get());
+  while (true) {
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(op.getRegion(), captured);
+    const Value *read = llvm::find_if(captured, [&](Value value) {
+      return readers.contains(value.getDefiningOp());
+    });
+    if (read == captured.end())
+      return;
+    Operation *outer = read->getDefiningOp();
+    Operation *inner = OpBuilder::atBlockBegin(&body).clone(*outer);
+    for (auto [from, to] :
+         llvm::zip_equal(outer->getResults(), inner->getResults()))
+      replaceAllUsesInRegionWith(from, to, op.getRegion());
+  }
+}
+
+LogicalResult attn::convertToGenerics(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  function.walk([&](Operation *op) { spellOut(rewriter, op); });
+  RewritePatternSet patterns(function.getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  tensor::populateDecomposeTensorConcatPatterns(patterns);
+  if (failed(applyPatternsGreedily(function, std::move(patterns),
+                                   GreedyRewriteConfig().enableFolding(false))))
+    return function.emitError("its ops do not settle as linalg.generic");
+  function.walk([&](linalg::LinalgOp op) { generalize(rewriter, op); });
+
+  DenseSet<Operation *> readers;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
+      sinkReads(generic, readers);
+      return WalkResult::skip();
+    }
+    bool isScalar =
+        op->getNumRegions() == 0 && isPure(op) &&
+        llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
+    if (isa<tensor::ExtractOp>(op) ||
+        (isScalar && llvm::any_of(op->getOperands(), [&](Value value) {
+           return readers.contains(value.getDefiningOp());
+         })))
+      readers.insert(op);
+    return isa<VariantOp>(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  return success();
+}

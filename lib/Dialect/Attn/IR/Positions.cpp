@@ -1,0 +1,31 @@
+//===- Positions.cpp - Index sets that are picked from others -------------===//
+
+#include "attn/Dialect/Attn/IR/Positions.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+LogicalResult attn::checkSetsAreRuns(Operation *op) {
+  // The runtime, and the formulas that ask for a part, only know runs.
+  bool takesSubsets =
+      isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, PositionOp, TakeOp,
+          PutOp, PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp,
+          LocalSdpaBackwardOp, LocalWeightSumsOp, LocalBiasBackwardOp>(op);
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value set = operand.get();
+    if (isa<IndexSetType>(set.getType()) && !set.getDefiningOp<RunOp>() &&
+        !(takesSubsets && set.getDefiningOp<SubsetOp>()))
+      return op->emitOpError("needs operand ")
+             << operand.getOperandNumber()
+             << " to be an index set that -attn-expand-index-sets has turned "
+                "into attn.run";
+  }
+  return success();
+}
+
+Positions<Expr> attn::getPositions(ImplicitLocOpBuilder &builder, Value set) {
+  if (auto subset = set.getDefiningOp<SubsetOp>())
+    return getPositions(builder, subset.getSet())
+        .at(getPositions(builder, subset.getIndices()));
+  return getRun(builder, set);
+}

@@ -1,0 +1,68 @@
+//===- Ring.h - Blocks of keys that visit every rank ----------------------===//
+//
+// In step s a rank computes on the keys of the rank some hops behind it, while
+// those of step s + 1 arrive and the gradients of step s - 1 go home. A block
+// comes straight from its owner, which sends only the rows that the mask lets
+// the receiver's queries see. Ranks beyond the reach of a window have no step,
+// so a narrow one is a halo exchange.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_RING_H
+#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_RING_H
+
+#include "Selection.h"
+
+namespace mlir::attn {
+
+struct KeyBlock {
+  RowSets sets;
+  Value k, v;
+};
+
+class Ring {
+public:
+  /// Returns the block's terms of each of the sums.
+  using Visit = function_ref<SmallVector<Value>(const KeyBlock &)>;
+
+  Ring(const LocalProblem &problem, const Selection &selection)
+      : problem(problem), builder(problem.builder), selection(selection) {}
+
+  /// Visits the rank's own block, and then the others. `sums` are gradients of
+  /// the rank's keys; see `LocalProblem::accumulate`.
+  void run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit);
+
+private:
+  struct Step {
+    /// The owner of the block that this rank computes on, and the rank that
+    /// computes on this one's.
+    Value owner, user;
+    RowSets incoming, outgoing;
+  };
+
+  void countSteps();
+  /// Before the first step and after the last, nothing moves.
+  Step getStep(Expr index);
+  std::optional<Gaps> getGaps() const;
+  RowSets getNeeded(Value keyPart, Value rank);
+
+  /// K, and V if the problem has one.
+  SmallVector<Value> takeRows(RowSets sets) const;
+  Expr send(const Step &step);
+  Expr sendBack(const Step &step, ValueRange terms);
+  void collect(const Step &step, Expr transfer, SmallVectorImpl<Expr> &sums);
+  SmallVector<Value> wait(Expr transfer, ValueRange models);
+
+  const LocalProblem &problem;
+  LocalBuilder &builder;
+  const Selection &selection;
+  /// In the order of the keys' split.
+  Axes axes;
+  int64_t size = 1;
+  /// Of the steps after the first, so many look back and the rest ahead.
+  Expr steps, stepsBack;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_RING_H

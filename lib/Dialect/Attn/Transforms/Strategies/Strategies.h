@@ -1,0 +1,56 @@
+//===- Strategies.h - Strategies as splits of attention's factors ---------===//
+//
+// A strategy says what a mesh axis that splits the sequence does inside the op:
+//
+//               queries   keys        heads
+//   all_gather  split     whole
+//   ring        split     split, and each block visits every rank
+//   all_to_all  whole     whole       split
+//   split_kv    whole     split, and the partial results are merged
+//
+// So any mixture is one split of each factor, and a list of ring axes.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_STRATEGIES_H
+#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_STRATEGIES_H
+
+#include "Dialect/Attn/Transforms/Local/OpPartitioner.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
+
+namespace mlir::attn {
+
+using Axes = SmallVector<StringAttr>;
+
+/// What remains of `split` on some of its axes. If the others are its minor
+/// ones, a part is about the union of those that differ only along them.
+SplitAttr keepAxes(const Mesh &mesh, SplitAttr split,
+                   ArrayRef<StringAttr> kept);
+
+/// Divides each part further, along those of `added` that `split` lacks.
+SplitAttr addAxes(SplitAttr split, ArrayRef<StringAttr> added);
+
+/// The splits of `attn.sdpa` or `attn.sdpa_backward`.
+struct AttentionSplits {
+  /// Those that the partitioner proposes, with the keys as they are stored.
+  explicit AttentionSplits(OpPartitioner &partitioner);
+
+  /// The axes that split the queries or the keys.
+  Axes getSequenceAxes() const;
+  /// The strategies that differ on such an axis. The first is `all_gather`,
+  /// which any other amounts to.
+  SmallVector<Strategy> getChoices(StringAttr axis) const;
+
+  /// Changes the splits to those that the op computes under. `strategy` has one
+  /// of its choices for each of the sequence's axes; `mask` may be null.
+  void follow(const Mesh &mesh, StrategyAttr strategy, MaskAttr mask);
+  void imposeOn(OpPartitioner &partitioner) const;
+
+  SplitAttr batches, heads, queries, keys;
+  /// By strategy, after `follow`.
+  Axes gatherAxes, ringAxes, exchangeAxes, mergeAxes;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_STRATEGIES_H

@@ -1,0 +1,50 @@
+//===- Merge.h - Storing and joining partial softmaxes --------------------===//
+
+#ifndef ATTN_LIB_KERNEL_ATTENTION_MERGE_H
+#define ATTN_LIB_KERNEL_ATTENTION_MERGE_H
+
+#include "Kernel/Pairs/Geometry.h"
+#include "Softmax.h"
+
+namespace mlir::attn {
+
+/// Host buffers: `out` and `lse`, or else a partial softmax.
+struct SoftmaxResults {
+  Value out = nullptr, lse = nullptr, partial = nullptr;
+  bool accumulates = false;
+  /// They join `out` and `lse`.
+  Value sinks = nullptr;
+};
+
+/// The same inside a kernel.
+class SoftmaxDestination {
+public:
+  SoftmaxDestination(Launch &launch, const SoftmaxResults &results);
+
+  /// Writes a softmax whose sums are gathered, and that has the columns from
+  /// `firstColumn`.
+  void write(PartialSoftmax &softmax, RowBlock block, Expr firstColumn);
+
+  bool accumulates;
+
+private:
+  Workgroup &workgroup;
+  std::optional<DeviceTensor> out, lse, partial;
+  std::optional<DeviceArray> sinks;
+};
+
+/// Says that a stack has the heads of each group interleaved in its rows, so
+/// many for each query, as decoding leaves them.
+struct PackedHeads {
+  const LocalAttention &attention;
+  Expr count;
+};
+
+/// Merges a stack of partial softmaxes for values of `valueType`.
+void emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host, Value stack,
+               Type valueType, double scale, const SoftmaxResults &results,
+               std::optional<PackedHeads> packing = std::nullopt);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_ATTENTION_MERGE_H

@@ -1,0 +1,98 @@
+//===- QueryGradient.cpp - dQ of a block of queries -----------------------===//
+
+#include "QueryGradient.h"
+
+#include "KeyWalk.h"
+#include "Schedules.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+QueryGradientKernel::QueryGradientKernel(Backward &backward, Value destination)
+    : attention(backward.attention),
+      launch(backward.createLaunch(KernelKind::QueryGradient)),
+      in(launch, backward),
+      dquery(launch.passTensor(destination, ATTN_RT_WRITE)),
+      geometry(launch, attention) {
+  attention.coverQueries(launch);
+}
+
+QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
+                                       const KeyRange &range)
+    : kernel(kernel), workgroup(kernel.launch.getWorkgroup()), range(range) {
+  scores = workgroup.createScores();
+  gradients = workgroup.createScores();
+  sum = workgroup.createTile(kernel.dquery.columns);
+  sum->fill(0);
+  RowBlock block = kernel.launch.getRowBlock();
+  auto load = [&](Statistic statistic) {
+    statistics.push_back(workgroup.loadRows(
+        block.of(kernel.in.statistics.get(statistic)), block.count));
+  };
+  load(Statistic::Offset);
+  load(Statistic::Delta);
+  if (kernel.attention.shiftsScores())
+    load(Statistic::Shift);
+}
+
+void QueryGradientSteps::computeScoreGradients(KeyTile tile) {
+  ScoreGradients steps{workgroup,
+                       range.getPairs(tile),
+                       [&](Tile &exponents, const TilePairs &pairs) {
+                         range.mask(exponents, tile, pairs);
+                       },
+                       *scores,
+                       gradients.get(),
+                       /*keepsProbabilities=*/false};
+  steps.computeBoth(
+      [&](Statistic statistic, Element at) {
+        return statistics[llvm::to_underlying(statistic)][at.slot];
+      },
+      /*wantsSlope=*/true);
+}
+
+void QueryGradientSteps::store() {
+  RowBlock block = kernel.launch.getRowBlock();
+  multiplyBy(*sum, kernel.attention.scale);
+  sum->store(block.of(kernel.dquery), block.count);
+}
+
+void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
+  Workgroup &workgroup = kernel.launch.getWorkgroup();
+  const BackwardInputs &in = kernel.in;
+  std::unique_ptr<Panel> queries = workgroup.createRowPanel(in.q.columns);
+  std::unique_ptr<Panel> outGradients =
+      workgroup.createRowPanel(in.dout.columns);
+  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(in.k.columns);
+  std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
+
+  KeyRange range(kernel.launch, kernel.geometry);
+  RowBlock block = range.getRows().getBlock();
+  QueryGradientSteps steps(kernel, range);
+  auto fetchQueries = [&] {
+    std::optional<RowChoice> padding = range.findPaddedQueries();
+    queries->fetch(block.of(in.q), block.count, padding);
+    outGradients->fetch(block.of(in.dout), block.count, padding);
+  };
+  auto useValues = [&](KeyTile) {
+    workgroup.multiplyTransposed(*steps.gradients, *outGradients, *values);
+  };
+  auto useKeys = [&](KeyTile tile) {
+    workgroup.multiplyTransposed(*steps.scores, *queries, *keys);
+    steps.computeScoreGradients(tile);
+    workgroup.multiplyAdd(*steps.sum, *steps.gradients, *keys);
+  };
+  Carried carried;
+  steps.sum->addTo(carried);
+  walkKeys(workgroup, range, fetchQueries, {*values, in.v, useValues},
+           {*keys, in.k, useKeys}, carried);
+  steps.store();
+}
+
+void attn::emitQueryGradient(Backward &backward, Value dquery) {
+  backward.forEachWave(KernelKind::QueryGradient, [&] {
+    QueryGradientKernel kernel(backward, dquery);
+    Schedules::of(kernel.launch.getWorkgroup()).emitQueryGradient(kernel);
+    kernel.launch.finish("attention_backward_queries");
+  });
+}

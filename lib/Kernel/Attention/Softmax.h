@@ -1,0 +1,91 @@
+//===- Softmax.h - The steps of a softmax over tiles ----------------------===//
+
+#ifndef ATTN_LIB_KERNEL_ATTENTION_SOFTMAX_H
+#define ATTN_LIB_KERNEL_ATTENTION_SOFTMAX_H
+
+#include "Kernel/Core/Workgroup.h"
+
+namespace mlir::attn {
+
+/// The scale of the scores, as a positive factor that the exponent takes for
+/// free and a remainder that it cannot take.
+class ScoreScale {
+public:
+  explicit ScoreScale(double scale);
+
+  /// Applies the remainder. It must come before the mask.
+  void prepare(Tile &products) const;
+  double getFactor() const { return factor; }
+  /// The factor for an exponent of 2.
+  double getBinaryFactor() const { return factor * llvm::numbers::log2e; }
+
+private:
+  double factor, remainder;
+};
+
+/// The softmax-weighted sum of the value rows seen so far, as an accumulator,
+/// a reference score near the maximum, and a sum. A row without a key has a sum
+/// of 0.
+class PartialSoftmax {
+public:
+  PartialSoftmax(Workgroup &workgroup, int64_t valueSize, ScoreScale scale);
+
+  int64_t getValueSize() const { return valueSize; }
+  Tile &getAccumulator() { return *accumulator; }
+  void addTo(Carried &carried);
+
+  /// By how much the accumulator lags behind the reference.
+  struct Correction {
+    Expr isNeeded;
+    Rows factors;
+  };
+
+  /// A tile takes these three steps. The accumulator is only needed for
+  /// `rescale`, which must precede adding the tile's weighted value rows.
+  /// @{
+  [[nodiscard]] Correction follow(Tile &scores);
+  void weigh(Tile &scores);
+  void rescale(const Correction &correction);
+  /// @}
+
+  /// Ends the tiles. The steps below come after this.
+  void gatherSums();
+
+  /// These take the rows of a stored partial softmax, of whose accumulator this
+  /// one has the columns from `firstColumn`.
+  /// @{
+  void store(Matrix stored, Expr firstColumn, Expr rowCount);
+  void merge(Matrix stored, Expr firstColumn, Expr rowCount);
+  /// @}
+
+  /// Normalises the accumulator and returns the log-sum-exp. A sink is the
+  /// final score of one more key, whose value is zero.
+  Rows finish(std::optional<Expr> sink);
+
+private:
+  Expr getWeight(Expr score, Expr top);
+
+  int64_t valueSize;
+  Workgroup &workgroup;
+  ScoreScale scale;
+  std::unique_ptr<Tile> accumulator;
+  /// The score that has weight 1, before the scale's factor.
+  Rows reference;
+  /// Over this thread's columns only, until `gatherSums`.
+  Rows sum;
+};
+
+/// The backward pass's steps. They recompute the softmax from a row's offset,
+/// which is its log-sum-exp in the form that the exponent takes.
+Expr getOffset(Expr logSumExp);
+/// The same for a row whose scores may all be the lowest finite number.
+Expr getFiniteOffset(Expr logSumExp);
+/// The exponent is what gets masked.
+Expr getExponent(Expr product, double scale, Expr offset);
+Expr getProbability(Workgroup &workgroup, Expr exponent);
+/// A term of `attn.local_weight_sums`.
+Expr getCoarseWeight(Workgroup &workgroup, Expr score, Expr logSumExp);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_ATTENTION_SOFTMAX_H

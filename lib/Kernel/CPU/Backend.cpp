@@ -1,0 +1,38 @@
+//===- Backend.cpp - Kernels for the CPU ----------------------------------===//
+
+#include "Backend.h"
+
+#include "Task.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+namespace {
+class CpuBackend final : public Backend {
+public:
+  explicit CpuBackend(const Target &target) : target(target) {}
+
+  Operation *createContainer(ModuleOp module) const override { return module; }
+  std::unique_ptr<Workgroup>
+  createWorkgroup(Location loc, const KernelShape &shape) const override {
+    return cpu::createTask(loc, target, shape);
+  }
+  std::optional<SumFormat> getSumFormat(const KernelShape &) const override {
+    return SumFormat{.isOrdered = true};
+  }
+  bool fitsBothKeyGradients(const KernelShape &) const override { return true; }
+  /// The processor runs ahead of a load by itself.
+  bool needsLoadsInFlight() const override { return false; }
+  /// Tiles are sized for a core's own caches.
+  int64_t getSharedCacheBytes() const override { return 0; }
+  bool hasNarrowProducts() const override { return false; }
+  LogicalResult checkLaunch(rt::LaunchOp) const override { return success(); }
+
+private:
+  Target target;
+};
+} // namespace
+
+std::unique_ptr<Backend> cpu::createBackend(const Target &target) {
+  return std::make_unique<CpuBackend>(target);
+}

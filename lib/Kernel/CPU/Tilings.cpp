@@ -1,0 +1,51 @@
+//===- Tilings.cpp - Tile sizes for each kind of CPU ----------------------===//
+
+#include "Tilings.h"
+
+#include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/abi.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::cpu;
+
+namespace {
+/// The block of sums leaves registers for one column of the left operand's
+/// strip and for elements of the right operand.
+struct Registers {
+  int64_t vectorBytes, slots, columns;
+};
+} // namespace
+
+static Registers getRegisters(const Target &target) {
+  if (llvm::Triple(target.getTriple()).isAArch64())
+    return {16, 4, 5};
+  switch (target.level) {
+  case ATTN_RT_CPU_AVX512:
+    return {64, 4, 6};
+  case ATTN_RT_CPU_AVX2:
+    return {32, 2, 6};
+  default:
+    return {16, 2, 4};
+  }
+}
+
+CpuTiling cpu::chooseTiling(const Target &target, const KernelShape &shape) {
+  Registers registers = getRegisters(target);
+  int64_t lanes =
+      registers.vectorBytes / getByteWidth(getScoreType(shape.element));
+  // Larger tiles gain nothing on full attention, and lose along a mask's edge.
+  int64_t rows = 128, columns = 64;
+  if (shape.kind == KernelKind::RowPass)
+    rows = lanes * registers.slots;
+  else if (shape.kind == KernelKind::Decoding ||
+           shape.kind == KernelKind::Merge)
+    rows = std::max<int64_t>(lanes, 8);
+
+  int64_t slots = rows / lanes, perStrip = std::min(slots, registers.slots);
+  // A short strip needs more columns to hide the latency of its sums.
+  int64_t perBlock =
+      std::min<int64_t>(registers.slots * registers.columns / perStrip, 12);
+  return {{lanes, slots, perStrip, perBlock}, columns};
+}

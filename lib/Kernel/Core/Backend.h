@@ -1,0 +1,52 @@
+//===- Backend.h - What differs between targets ---------------------------===//
+//
+// The code that writes kernels is shared, and names no target. It asks a
+// `Backend` for a `Workgroup` to write into, and for the few facts that decide
+// which kernels an op needs. -attn-generate-kernels picks the backend.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_CORE_BACKEND_H
+#define ATTN_LIB_KERNEL_CORE_BACKEND_H
+
+#include "Workgroup.h"
+#include "attn/Dialect/Runtime/Runtime.h"
+
+namespace mlir::attn {
+
+class Backend {
+public:
+  virtual ~Backend() = default;
+
+  /// Returns the symbol table that kernels go into: `module` itself, or an op
+  /// that is created here and has no parent yet.
+  virtual Operation *createContainer(ModuleOp module) const = 0;
+
+  /// Starts a kernel, with the tiling that suits `shape`.
+  virtual std::unique_ptr<Workgroup>
+  createWorkgroup(Location loc, const KernelShape &shape) const = 0;
+
+  /// Returns nothing if a kernel of this shape has no `SharedSum`.
+  virtual std::optional<SumFormat>
+  getSumFormat(const KernelShape &shape) const = 0;
+
+  /// Whether one kernel has the room to accumulate both dK and dV.
+  virtual bool fitsBothKeyGradients(const KernelShape &shape) const = 0;
+
+  /// Whether a kernel must issue several loads at once to hide their latency.
+  virtual bool needsLoadsInFlight() const = 0;
+
+  /// How much data the workgroups that run together can count on finding in a
+  /// cache that they share.
+  virtual int64_t getSharedCacheBytes() const = 0;
+
+  /// Whether the target's BLAS multiplies matrices of 16-bit elements.
+  virtual bool hasNarrowProducts() const = 0;
+
+  /// Reports a launch that is beyond the target's limits.
+  virtual LogicalResult checkLaunch(rt::LaunchOp op) const = 0;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_CORE_BACKEND_H

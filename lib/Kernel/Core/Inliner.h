@@ -1,0 +1,59 @@
+//===- Inliner.h - The ops of a region inside a kernel --------------------===//
+//
+// A value becomes a vector where one of its operands is, and `index` becomes
+// i64. A 16-bit float is kept in f32, and rounded after each op. Regions also
+// run on pairs that are masked or do not exist, so no op may trap or give
+// poison, whatever its operands.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_CORE_INLINER_H
+#define ATTN_LIB_KERNEL_CORE_INLINER_H
+
+#include "Workgroup.h"
+
+namespace mlir::attn {
+
+struct Capture {
+  /// Clamps the indices. An empty tensor gives 0.
+  Expr read(ArrayRef<Expr> indices) const;
+
+  DeviceArray array;
+  SmallVector<Expr> extents;
+};
+
+class Inliner {
+public:
+  /// Only a score may have its products left unrounded. Every kernel must agree
+  /// on `where` to the last bit.
+  Inliner(Workgroup &workgroup, ArrayRef<Capture> captures,
+          bool fusesMultiplyAdd = false)
+      : workgroup(workgroup), builder(workgroup.getBuilder()),
+        captures(captures), fusesMultiplyAdd(fusesMultiplyAdd) {}
+
+  /// `scalars` are the arguments before the captures. Returns what is yielded.
+  SmallVector<Expr> inlineBody(Block &body, ArrayRef<Expr> scalars) const;
+
+  /// `operands` stand for `getScalarOperands(op)`.
+  SmallVector<Expr> inlineOp(Operation *op, ArrayRef<Expr> operands) const;
+
+  static OperandRange getScalarOperands(Operation *op);
+  static Type convertType(Type type);
+
+private:
+  SmallVector<Expr> inlineWidened(Operation *op, ArrayRef<Expr> operands) const;
+  /// Null if `op` is an instruction.
+  Expr inlineFunction(Operation *op, ArrayRef<Expr> operands) const;
+  SmallVector<Expr> inlineInstruction(Operation *op,
+                                      SmallVector<Expr> operands) const;
+  Expr callLibrary(StringRef name, ArrayRef<Expr> operands) const;
+
+  Workgroup &workgroup;
+  ImplicitLocOpBuilder &builder;
+  ArrayRef<Capture> captures;
+  bool fusesMultiplyAdd;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_CORE_INLINER_H

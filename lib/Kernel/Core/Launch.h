@@ -1,0 +1,149 @@
+//===- Launch.h - A kernel and the call that starts it --------------------===//
+
+#ifndef ATTN_LIB_KERNEL_CORE_LAUNCH_H
+#define ATTN_LIB_KERNEL_CORE_LAUNCH_H
+
+#include "KernelModule.h"
+#include "attn/Dialect/Attn/IR/Positions.h"
+#include "attn/Dialect/Runtime/Runtime.h"
+#include "attn/abi.h"
+
+namespace mlir::attn {
+
+/// A buffer of shape [batch, head, row] or [batch, head, row, feature], as a
+/// kernel sees it.
+struct DeviceTensor {
+  Pointer start;
+  SmallVector<Expr, 4> strides;
+  int64_t columns;
+  /// Its place among the launch's operands.
+  int64_t operand = 0;
+  /// Only a partial softmax has a stack in front.
+  Expr stackStride = {};
+
+  Matrix getMatrix(Expr batch, Expr head) const {
+    return {start + (batch * strides[kBatchDim] + head * strides[kHeadDim]),
+            strides[kRowDim], columns};
+  }
+};
+
+/// The rows that one workgroup owns.
+struct RowBlock {
+  /// Local indices, as i64s.
+  Expr batch, head, first;
+  /// An i32, and at least 1.
+  Expr count;
+
+  Matrix of(const DeviceTensor &tensor) const {
+    return tensor.getMatrix(batch, head).dropRows(first);
+  }
+};
+
+/// On the host: a dimension of a buffer, and its batch entries, heads and rows.
+Expr getSize(ImplicitLocOpBuilder &host, Value buffer, int64_t dim);
+std::array<Expr, 3> countRows(ImplicitLocOpBuilder &host, Value buffer);
+
+/// Passes host values to a kernel while the kernel is being written, so that
+/// the two sides cannot disagree about the parameters. Scalars arrive as i64.
+class Launch {
+public:
+  /// The launch goes where `host` inserts.
+  Launch(KernelModule &kernels, ImplicitLocOpBuilder &host, KernelShape shape)
+      : kernels(kernels), host(host), shape(shape),
+        workgroup(kernels.getBackend().createWorkgroup(host.getLoc(), shape)) {}
+
+  /// For a kernel without products that runs first, if it is finished first.
+  Launch createHelper(KernelKind kind) const {
+    return {kernels, host, KernelShape::withoutProducts(kind, shape.element)};
+  }
+  /// A temporary that is freed after this launch.
+  Value allocate(ArrayRef<Expr> sizes, Type element);
+  Value allocateWords(ArrayRef<Expr> sizes) {
+    return allocate(sizes, host.getI32Type());
+  }
+
+  const KernelShape &getShape() const { return shape; }
+  const Backend &getBackend() const { return kernels.getBackend(); }
+  Workgroup &getWorkgroup() { return *workgroup; }
+  ImplicitLocOpBuilder &getHost() { return host; }
+
+  /// All tensors come before anything else. A null buffer gives nothing.
+  std::optional<DeviceTensor> passOptional(Value buffer, int64_t access);
+  DeviceTensor passTensor(Value buffer, int64_t access) {
+    return *passOptional(buffer, access);
+  }
+  /// A static extent of 1 is broadcast, and the last dimension is contiguous.
+  DeviceArray passArray(Value buffer, int64_t access);
+  /// Takes any strides, and never a copy.
+  DeviceArray passView(Value buffer, int64_t access);
+  Expr passScalar(Value index);
+  /// Of a buffer's dimension. A static one is a constant.
+  Expr passExtent(Value buffer, int64_t dim);
+  /// A set that is known to be consecutive costs no division in the kernel.
+  Positions<Expr> passSet(Value set);
+  /// Gives a function from a local index of `subset` to that of `all`.
+  std::function<Expr(Expr)> passLookup(Value subset, Value all);
+
+  /// Makes the kernel fail the call if `isViolated` holds, in any lane. The
+  /// kernel may run on, so what follows must be safe either way.
+  void failIf(Expr isViolated, Location loc, const Twine &message);
+
+  enum class Order { FirstRowsFirst, LastRowsFirst };
+
+  /// Asks for a workgroup for each block of rows of each head and batch entry;
+  /// the counts are host values. Neighbours have the same head, and so share
+  /// its other operands in the cache.
+  void coverRows(Expr batches, Expr heads, Expr rows, Order order);
+  /// Makes those rows start at `first`, a host value, and not at 0.
+  void startAtRow(Expr first) { firstRow = passScalar(first); }
+  /// Makes that order run through a section of `count` heads at a time, so
+  /// that the longest blocks of all of them come first.
+  void interleaveHeads(Expr count);
+  RowBlock getRowBlock();
+  Expr passBlockCount();
+
+  /// Ends the kernel and emits its launch.
+  void finish(StringRef name,
+              std::optional<Expr> scoresComputed = std::nullopt);
+
+private:
+  KernelModule &kernels;
+  ImplicitLocOpBuilder &host;
+  KernelShape shape;
+  std::unique_ptr<Workgroup> workgroup;
+  SmallVector<Value> buffers, scalars, temporaries;
+  SmallVector<int64_t> accesses, rowAlignments;
+
+  /// Divides numbers below 2^31 by a multiplication and a shift. A GPU keeps
+  /// the quotient, and all addresses made from it, in registers that a warp
+  /// shares.
+  struct Divisor {
+    std::pair<Expr, Expr> divide(Expr dividend) const;
+
+    Expr value, multiplier, shift;
+  };
+  Divisor passDivisor(Expr divisor);
+  DeviceArray passBuffer(Value buffer, int64_t access, int64_t rowAlignment);
+
+  Order order = Order::FirstRowsFirst;
+  /// On the host.
+  Expr matrixCount, rowBlockCount;
+  /// In the kernel.
+  Expr rowCount;
+  std::optional<Expr> firstRow;
+  Divisor blocksPerHead, headCount;
+
+  /// The first section has the heads that are left over, so that a full one
+  /// evens out the end.
+  struct Sections {
+    Expr firstSize;
+    Divisor firstHeads, heads, blocks;
+  };
+  std::optional<Sections> sections;
+  /// The matrix of a block, and its place in the order of that one's blocks.
+  std::pair<Expr, Expr> locate(Expr block) const;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_CORE_LAUNCH_H

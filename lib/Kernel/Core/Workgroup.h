@@ -1,0 +1,276 @@
+//===- Workgroup.h - What a schedule asks of a target ---------------------===//
+
+#ifndef ATTN_LIB_KERNEL_CORE_WORKGROUP_H
+#define ATTN_LIB_KERNEL_CORE_WORKGROUP_H
+
+#include "Tile.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace mlir::attn {
+
+class Schedules;
+
+/// Some rows of a panel. All threads must agree on them.
+struct RowChoice {
+  /// May be true although there are none.
+  Expr isAny;
+  /// Takes an i32.
+  std::function<Expr(Expr)> contains;
+};
+
+/// Rows of an operand, copied into the workgroup's fast memory.
+class Panel {
+public:
+  virtual ~Panel() = default;
+
+  /// Starts to copy the top of `source`. With `rowCount`, rows from there on
+  /// are not read and become zero. So do the `cleared` ones, read or not. The
+  /// panel's last use must be followed by a `Workgroup::awaitPanels` before
+  /// this.
+  virtual void fetch(Matrix source, std::optional<Expr> rowCount,
+                     const std::optional<RowChoice> &cleared) = 0;
+};
+
+/// One number for each column of the scores, fetched from a matrix of one
+/// column.
+class ColumnValues {
+public:
+  virtual ~ColumnValues() = default;
+
+  /// Like a panel's.
+  virtual void fetch(Matrix source, std::optional<Expr> rowCount) = 0;
+  virtual Expr get(Element at) = 0;
+};
+
+/// Adds products to a matrix of the score type that other workgroups add to at
+/// the same time.
+class SharedSum {
+public:
+  /// The matrix has room for a multiple of this many columns.
+  static constexpr int64_t kColumnStep = 32;
+
+  /// A place in the order of the workgroups that add to the same rows.
+  struct Turn {
+    /// An i32 that starts at 0 and belongs to those rows.
+    Pointer counter;
+    /// How many workgroups add before this one. All have lower block indices.
+    Expr number;
+  };
+
+  virtual ~SharedSum() = default;
+
+  /// \name Only for an ordered sum
+  /// @{
+  /// Takes the source of `right` once, and a factor for all products.
+  virtual void fetchRight(Matrix source, Expr rowCount, double factor) {}
+  /// Comes before each `addProduct`.
+  virtual void setTurn(Turn turn) {}
+  /// @}
+
+  /// Takes a tile of scores, which may be used after the next `awaitPanels`.
+  virtual void setLeft(Tile &left) = 0;
+  /// Adds left^T right, for a row panel `right`, to the first `rowCount` rows.
+  /// The product's other rows must be zero.
+  virtual void addProduct(Matrix sum, Expr rowCount, Panel &right) = 0;
+};
+
+/// How a kernel's `SharedSum` keeps its matrix.
+struct SumFormat {
+  /// The matrix has room for a multiple of this many rows.
+  int64_t rowStep = 1;
+  /// Reads the columns of a tile from `firstColumn`, if it is not row-major.
+  void (*load)(Tile &tile, Matrix sum, int64_t firstColumn,
+               Expr rowCount) = nullptr;
+  /// Whether workgroups add in turn, which gives the same bits on every run.
+  /// The matrix is then scaled already, and needs no spare columns.
+  bool isOrdered = false;
+};
+
+enum class KernelKind {
+  Forward,
+  /// A piece of the keys against a few packed queries.
+  Decoding,
+  /// The merge of those pieces, which has no product.
+  Merge,
+  /// dK and dV of a block of keys, and optionally its terms of dQ.
+  KeyGradients,
+  /// dQ of a block of queries.
+  QueryGradient,
+  /// A tile of the gradient of a bias.
+  BiasGradient,
+  /// The sums of the weights of a block of queries.
+  WeightSums,
+  /// One pass over rows, with no product.
+  RowPass,
+  /// A loop that the threads of one warp share, with no tile.
+  Scan,
+};
+
+/// With more queries, the large tiles of the usual kernel make up for their
+/// empty rows.
+constexpr int64_t kMaxDecodingQueries = 16;
+
+/// What a kernel is specialised on, as far as a tiling depends on it.
+struct KernelShape {
+  KernelKind kind;
+  Type element;
+  int64_t headSize, valueSize;
+  bool causal;
+
+  static KernelShape withoutProducts(KernelKind kind, Type element) {
+    return {kind, element, /*headSize=*/1, /*valueSize=*/1, /*causal=*/false};
+  }
+  /// Whether it is one of the three kernels that `Schedules` orders.
+  bool isMain() const {
+    return kind == KernelKind::Forward || kind == KernelKind::KeyGradients ||
+           kind == KernelKind::QueryGradient;
+  }
+  bool hasProducts() const {
+    return kind != KernelKind::RowPass && kind != KernelKind::Merge &&
+           kind != KernelKind::Scan;
+  }
+};
+
+/// The tile of scores that a workgroup computes at a time. Its rows are keys in
+/// a `KeyGradients` or `BiasGradient` kernel, and queries elsewhere.
+struct Tiling {
+  int64_t rows, columns;
+  /// Of a GPU block, without those that only copy.
+  int64_t warps = 0;
+  /// How many tiles of an operand fit the queue between a producer and its
+  /// consumers. It is 0 in a block whose threads all copy and compute.
+  int64_t stages = 0;
+};
+
+/// Owns a kernel under construction. Row and column numbers are i32.
+class Workgroup {
+public:
+  virtual ~Workgroup() = default;
+
+  const Tiling &getTiling() const { return tiling; }
+  Type getScoreType() const { return scoreType; }
+  ImplicitLocOpBuilder &getBuilder() { return builder; }
+  Expr getInteger(int64_t value) {
+    return Expr::constant(builder, builder.getI32Type(), value);
+  }
+
+  Expr getBoolean(bool value) {
+    return Expr::constant(builder, builder.getI1Type(), value);
+  }
+
+  /// The order in which this workgroup takes the steps of attention, or null
+  /// for the sequential one.
+  virtual const Schedules *getSchedules() const { return nullptr; }
+  /// Whether one workgroup works through several of a launch's blocks.
+  virtual bool isPersistent() const { return false; }
+
+  /// \name The calling convention of `attn_rt_launch`
+  /// @{
+  virtual Expr takeParameter() = 0;
+  /// Each call reads the index again. Addresses that are derived from it are
+  /// then recomputed where they are needed, and occupy no registers meanwhile.
+  virtual Expr getBlockIndex() = 0;
+  virtual Pointer toPointer(Expr parameter, Type element) = 0;
+  virtual int64_t getRowAlignment(Type element) const = 0;
+  virtual OwningOpRef<LLVM::LLVMFuncOp> finish(Expr scoresComputed) = 0;
+  virtual int64_t getThreadCount() const = 0;
+  virtual Expr getThreadIndex() { return getInteger(0); }
+  /// How many scores one instruction of a thread works on.
+  virtual int64_t getLaneCount() const { return 1; }
+  int64_t getScratchBytes() const { return scratchBytes; }
+  /// The words of a persistent kernel's `attn_rt_tensor_map`s, or else null.
+  virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }
+  /// Ends all work that is queued, once the host can see this thread's stores.
+  virtual void stopDevice() {}
+  /// @}
+
+  /// \name Work without tiles
+  /// @{
+  /// Emits a loop whose iterations the threads divide among them.
+  void shareLoop(Expr begin, Expr end, const Carried &carried,
+                 function_ref<void(Expr)> body);
+  /// These two are for a `Scan`, and give each thread the result.
+  virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
+  /// In how many threads a condition holds: those before this one, and all.
+  struct Tally {
+    Expr before, total;
+  };
+  virtual Tally countThreads(Expr condition) {
+    return {getInteger(0), condition.toUnsigned(builder.getI32Type())};
+  }
+  /// @}
+
+  /// \name Rows
+  /// @{
+  virtual Rows getRowIndices() = 0;
+  /// Until the next call, tiles and products may skip the rows from `count()`
+  /// on, which then add nothing to a `SharedSum`. A row panel's fetch sets the
+  /// same limit. A target that skips nothing does not emit the count.
+  virtual void limitRows(function_ref<Expr()> count) {}
+  /// Completes `Tile::foldOwnColumns` across the threads that share a row.
+  virtual Rows foldAcrossThreads(Rows rows, Combiner combine) = 0;
+  /// True in one of the threads that share a row.
+  virtual Expr isFirstOfRow() { return getBoolean(true); }
+  /// Whether a condition holds in a row of this thread. It may also be true for
+  /// one of another thread.
+  virtual Expr inAnyRow(const Rows &conditions);
+  /// These move the first `rowCount` numbers of a matrix of one column.
+  virtual Rows loadRows(Matrix source, Expr rowCount) = 0;
+  virtual void storeRows(Rows rows, Matrix destination, Expr rowCount) = 0;
+  /// @}
+
+  /// \name Tiles and their operands
+  /// @{
+  virtual std::unique_ptr<Tile> createTile(int64_t columns) = 0;
+  /// A tile of `tiling.columns` columns.
+  virtual std::unique_ptr<Tile> createScores() {
+    return createTile(tiling.columns);
+  }
+  /// A panel of `tiling.rows` rows: the left side of `multiplyTransposed`.
+  virtual std::unique_ptr<Panel> createRowPanel(int64_t columns) = 0;
+  /// A panel of `tiling.columns` rows: the right side of either product.
+  virtual std::unique_ptr<Panel> createColumnPanel(int64_t columns) = 0;
+  virtual std::unique_ptr<ColumnValues> createColumnValues() = 0;
+  /// Waits for all fetches, and for all threads to be done with earlier reads.
+  virtual void awaitPanels() = 0;
+
+  /// result = left right^T
+  virtual void multiplyTransposed(Tile &result, Panel &left, Panel &right) = 0;
+  /// sum += left right
+  virtual void multiplyAdd(Tile &sum, Tile &left, Panel &right) = 0;
+  /// @}
+
+  /// `x` must not overflow it.
+  virtual Expr exp2(Expr x) = 0;
+  Expr exp2OfAny(Expr x);
+  Expr tanh(Expr x);
+  /// It need only be more accurate than the elements of Q and K.
+  virtual Expr tanhOfScore(Expr x) { return tanh(x); }
+
+  /// An index that all threads agree on, as an i32. A GPU then keeps one copy
+  /// for each warp.
+  virtual Expr toUniform(Expr index) { return index.to(builder.getI32Type()); }
+
+  /// Only where `Backend::getSumFormat` has one.
+  virtual std::unique_ptr<SharedSum> createSharedSum() {
+    llvm_unreachable("the target has no shared sums");
+  }
+
+protected:
+  /// Starts `function`, without a name or a parent.
+  Workgroup(Location loc, Tiling tiling, Type element, Type result,
+            ArrayRef<Type> parameters);
+
+  /// Returns the offset of a new piece of shared or scratch memory.
+  int64_t allocate(int64_t bytes, int64_t alignment);
+
+  ImplicitLocOpBuilder builder;
+  Tiling tiling;
+  Type element, scoreType;
+  OwningOpRef<LLVM::LLVMFuncOp> function;
+  int64_t scratchBytes = 0;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_CORE_WORKGROUP_H

@@ -1,0 +1,80 @@
+//===- Backend.cpp - Kernels for sm_90a -----------------------------------===//
+
+#include "Backend.h"
+
+#include "BulkSum.h"
+#include "Kernel/NVIDIA/Tilings.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::nvidia;
+
+/// A consumer has up to 240 registers, or 160 if there are three.
+static constexpr TilingRow kTilings[] = {
+    {64,
+     {192, 128, 12, 2},
+     {192, 128, 12, 2},
+     {128, 128, 8, 2},
+     {128, 128, 8, 2}},
+    {128,
+     {128, 128, 8, 2},
+     {128, 128, 8, 2},
+     {128, 64, 8, 2},
+     {128, 128, 8, 2}},
+    {192, {128, 96, 8, 2}, {128, 96, 8, 2}, {128, 64, 8, 2}, {128, 64, 8, 2}},
+    {256, {128, 64, 8, 2}, {128, 64, 8, 2}, {128, 32, 8, 2}, {128, 32, 8, 2}},
+};
+
+namespace {
+class HopperBackend final : public GpuBackend {
+public:
+  using GpuBackend::GpuBackend;
+
+  std::unique_ptr<Workgroup>
+  createWorkgroup(Location loc, const KernelShape &shape) const override {
+    if (!isSpecialized(shape))
+      return GpuBackend::createWorkgroup(loc, shape);
+    return std::make_unique<hopper::WarpSpecializedBlock>(loc, getTiling(shape),
+                                                          shape.element);
+  }
+
+  std::optional<SumFormat>
+  getSumFormat(const KernelShape &shape) const override {
+    if (!isSpecialized(shape))
+      return GpuBackend::getSumFormat(shape);
+    return hopper::BulkSum::getFormat(getTiling(shape), shape);
+  }
+
+private:
+  static bool isSpecialized(const KernelShape &shape) {
+    return shape.isMain() && usesTensorCores(shape.element);
+  }
+  Tiling getTiling(const KernelShape &shape) const {
+    return forcedMain.value_or(lookUpTiling(kTilings, shape));
+  }
+  FailureOr<Tiling> readMainTiling(Location loc,
+                                   ArrayRef<int64_t> numbers) const override;
+};
+} // namespace
+
+FailureOr<Tiling>
+HopperBackend::readMainTiling(Location loc, ArrayRef<int64_t> numbers) const {
+  if (numbers.size() == 3 || numbers.size() == 4) {
+    Tiling tiling{numbers[0], numbers[1], numbers[2],
+                  numbers.size() == 4 ? numbers[3] : 2};
+    if (llvm::is_contained({8, 12}, tiling.warps) &&
+        tiling.rows == tiling.warps * hopper::kWarpRows &&
+        isTileExtent(tiling.columns, 16) && tiling.stages >= 1 &&
+        tiling.stages <= 4)
+      return tiling;
+  }
+  return emitError(loc,
+                   "a plan for sm_90a is rows,columns,warps[,stages]: 8 or 12 "
+                   "warps with 16 rows each, up to 256 columns in steps of 16, "
+                   "and 1 to 4 stages; got ")
+         << numbers;
+}
+
+std::unique_ptr<GpuBackend> hopper::createBackend(const Target &target) {
+  return std::make_unique<HopperBackend>(target);
+}

@@ -1,0 +1,62 @@
+//===- StageQueue.h - Stages that a producer fills for consumers ----------===//
+
+#ifndef ATTN_LIB_KERNEL_HOPPER_STAGEQUEUE_H
+#define ATTN_LIB_KERNEL_HOPPER_STAGEQUEUE_H
+
+#include "Kernel/Core/Memory.h"
+#include "attn/Support/Control.h"
+
+namespace mlir::attn::hopper {
+
+/// True in one lane of the warp. ptxas then knows that a single thread runs.
+Expr electOneLane(ImplicitLocOpBuilder &builder);
+
+/// Two `mbarrier`s for each stage of a buffer, one for "full" and one for
+/// "empty". Every thread has its own position, and all go round in one order.
+class StageQueue {
+public:
+  static constexpr int64_t kBarrierBytes = 8;
+
+  StageQueue(ImplicitLocOpBuilder &builder, int64_t stages)
+      : builder(builder), stages(stages),
+        position{Expr::constant(builder, builder.getI32Type(), 0)} {}
+
+  int64_t getBytes() const { return 2 * stages * kBarrierBytes; }
+  void place(Pointer memory) { barriers = memory.as(builder.getI64Type()); }
+  /// For one thread to run, before any uses the queue.
+  void initialize(int64_t consumerWarps);
+
+  SmallVectorImpl<Expr> &getPosition() { return position; }
+  Expr getStage() const { return position.front() % stages; }
+  void advance() { position = {(position.front() + 1) % (2 * stages)}; }
+
+  /// \name For the producer
+  /// @{
+  void awaitEmpty();
+  void markFull();
+  /// The stage becomes full when copies have brought this many bytes to the
+  /// barrier that is returned.
+  Pointer expect(int64_t bytes);
+  /// @}
+
+  /// \name For whole warps of consumers
+  /// @{
+  void awaitFull();
+  void markEmpty();
+  /// @}
+
+private:
+  Pointer getFull() const { return barriers + getStage(); }
+  Pointer getEmpty() const { return getFull() + stages; }
+  Expr getLap() const { return position.front() / stages; }
+
+  ImplicitLocOpBuilder &builder;
+  int64_t stages;
+  /// Counts two laps, because a barrier's phases alternate.
+  SmallVector<Expr, 1> position;
+  Pointer barriers;
+};
+
+} // namespace mlir::attn::hopper
+
+#endif // ATTN_LIB_KERNEL_HOPPER_STAGEQUEUE_H

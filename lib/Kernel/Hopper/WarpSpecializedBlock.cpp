@@ -1,0 +1,181 @@
+//===- WarpSpecializedBlock.cpp - A producer and its consumers ------------===//
+
+#include "WarpSpecializedBlock.h"
+
+#include "Kernel/NVIDIA/InlinePtx.h"
+#include "WarpTile.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using namespace mlir::attn::hopper;
+using namespace mlir::attn::nvidia;
+
+/// Named barriers. Each consumer has one for its turn, from `kFirstTurn`.
+constexpr int64_t kAllConsumers = 1, kFirstTurn = 2;
+constexpr int64_t kAssignmentStages = 2;
+constexpr int64_t kRegisterFile = 65536, kRegisterStep = 8;
+
+WarpSpecializedBlock::WarpSpecializedBlock(Location loc, Tiling tiling,
+                                           Type element)
+    : nvidia::ThreadBlock(loc, tiling, element),
+      counter(nvidia::ThreadBlock::toPointer(
+          nvidia::ThreadBlock::takeParameter(), builder.getI32Type())),
+      warp(nvidia::ThreadBlock::toUniform(readAfresh(builder, "%tid.x") /
+                                          kWarpSize)),
+      staging(allocateShared(tiling.warps * WarpTile::kStagingBytes,
+                             SharedPanel::kAlignment)),
+      producerRegisters(getWarpgroupCount() == 2 ? 40 : 32) {}
+
+StageQueue &WarpSpecializedBlock::createQueue(int64_t stages) {
+  assert(current.empty() && "run has placed the barriers already");
+  StageQueue &queue =
+      *queues.emplace_back(std::make_unique<StageQueue>(builder, stages));
+  keep(queue.getPosition());
+  return queue;
+}
+
+Expr WarpSpecializedBlock::takeTensorMap(const DeviceTensor &tensor,
+                                         int64_t rows, int64_t columns) {
+  constexpr int64_t kMapBytes = 128, kMapAlignment = 64;
+  unsigned index = parameterAttrs.size();
+  tensorMaps.append({tensor.operand, rows, columns});
+  parameterAttrs.push_back(builder.getDictionaryAttr(
+      {builder.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(),
+                            TypeAttr::get(LLVM::LLVMArrayType::get(
+                                builder.getI8Type(), kMapBytes))),
+       builder.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                            builder.getI64IntegerAttr(kMapAlignment)),
+       builder.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(),
+                            builder.getUnitAttr())}));
+  return {builder, function->front().insertArgument(
+                       index, builder.getType<LLVM::LLVMPointerType>(),
+                       builder.getLoc())};
+}
+
+void WarpSpecializedBlock::run(Launch &launch, function_ref<void()> produce,
+                               function_ref<void()> consume) {
+  Expr blockCount = launch.passBlockCount();
+  assignments = &createQueue(kAssignmentStages);
+  assigned =
+      allocateShared(kAssignmentStages * sizeof(int32_t), sizeof(int32_t))
+          .as(builder.getI32Type());
+  for (std::unique_ptr<StageQueue> &queue : queues)
+    queue->place(allocateShared(queue->getBytes(), StageQueue::kBarrierBytes));
+  when(equal(readAfresh(builder, "%tid.x"), 0), [&] {
+    for (std::unique_ptr<StageQueue> &queue : queues)
+      queue->initialize(tiling.warps);
+    emitPtx(builder, "fence.mbarrier_init.release.cluster;");
+  });
+  threads.synchronize();
+
+  current = {nvidia::ThreadBlock::getBlockIndex()};
+  keep(current);
+  // The consumers share what the producer gives up.
+  int64_t atLaunch =
+      llvm::alignDown(kRegisterFile / getThreadCount(), kRegisterStep);
+  int64_t consumerRegisters = llvm::alignDown(
+      atLaunch + (atLaunch - producerRegisters) / getWarpgroupCount(),
+      kRegisterStep);
+  branch(
+      warp < tiling.warps, getCarried(),
+      [&] {
+        NVVM::SetMaxRegisterOp::create(builder, consumerRegisters,
+                                       NVVM::SetMaxRegisterAction::increase);
+        runConsumer(blockCount, consume);
+      },
+      [&] {
+        NVVM::SetMaxRegisterOp::create(builder, producerRegisters,
+                                       NVVM::SetMaxRegisterAction::decrease);
+        when(equal(warp, tiling.warps), getCarried(), [&] {
+          when(electOneLane(builder), getCarried(),
+               [&] { runProducer(blockCount, produce); });
+        });
+      });
+}
+
+void WarpSpecializedBlock::runProducer(Expr blockCount,
+                                       function_ref<void()> produce) {
+  llvm::SaveAndRestore role(isProducing, true);
+  repeat(builder, getCarried(), [&] {
+    produce();
+    Expr taken;
+    InlinePtx ptx(builder);
+    ptx.write(taken, builder.getI32Type());
+    ptx.read(counter.address);
+    ptx.emit("atom.global.add.u32 $0, [$1], 1;");
+    current = {readAfresh(builder, "%nctaid.x") + taken};
+
+    assignments->awaitEmpty();
+    (assigned + assignments->getStage()).store(current.front());
+    assignments->markFull();
+    assignments->advance();
+    return current.front().toUnsigned(blockCount.getType()) < blockCount;
+  });
+}
+
+void WarpSpecializedBlock::runConsumer(Expr blockCount,
+                                       function_ref<void()> consume) {
+  when(equal(getWarpgroup(), getWarpgroupCount() - 1), [&] { passTurn(); });
+  repeat(builder, getCarried(), [&] {
+    consume();
+    assignments->awaitFull();
+    current = {toUniform((assigned + assignments->getStage()).load())};
+    assignments->markEmpty();
+    assignments->advance();
+    return current.front().toUnsigned(blockCount.getType()) < blockCount;
+  });
+  // No barrier is left half full.
+  when(equal(getWarpgroup(), 0), [&] { awaitTurn(); });
+}
+
+void WarpSpecializedBlock::awaitTurn() {
+  assert(!isProducing && "only consumers meet at this barrier");
+  if (hasTurns)
+    emitPtx(builder, "bar.sync $0, " + Twine(2 * kWarpgroupThreads) + ";",
+            getWarpgroup() + kFirstTurn);
+}
+
+void WarpSpecializedBlock::passTurn() {
+  assert(!isProducing && "only consumers meet at this barrier");
+  if (hasTurns)
+    emitPtx(builder, "bar.arrive $0, " + Twine(2 * kWarpgroupThreads) + ";",
+            (getWarpgroup() + 1) % getWarpgroupCount() + kFirstTurn);
+}
+
+void WarpSpecializedBlock::synchronizeConsumers() {
+  assert(!isProducing && "only consumers meet at this barrier");
+  emitPtx(builder, "bar.sync " + Twine(kAllConsumers) + ", " +
+                       Twine(threads.getCount()) + ";");
+}
+
+Expr WarpSpecializedBlock::toUniform(Expr index) {
+  // The producer is a single thread, with no lanes to shuffle among.
+  return isProducing ? index.to(builder.getI32Type())
+                     : nvidia::ThreadBlock::toUniform(index);
+}
+
+Expr WarpSpecializedBlock::inAnyRow(const Rows &conditions) {
+  // wgmma needs all lanes of a warp on one path.
+  return {builder,
+          NVVM::VoteSyncOp::create(builder, builder.getI1Type(), getInteger(-1),
+                                   Workgroup::inAnyRow(conditions),
+                                   NVVM::VoteSyncKind::any)};
+}
+
+std::unique_ptr<Tile>
+WarpSpecializedBlock::createRegisters(int64_t columns, int64_t columnStep) {
+  return std::make_unique<WarpTile>(
+      layout, scoreType, columns, columnStep,
+      [this] { return staging + warp * WarpTile::kStagingBytes; });
+}
+
+std::unique_ptr<Tile> WarpSpecializedBlock::createTile(int64_t columns) {
+  // As wide as the panel of the product's right side.
+  return createRegisters(columns, SharedPanel::padColumns(element, 1));
+}
+
+std::unique_ptr<Tile> WarpSpecializedBlock::createScores() {
+  return createRegisters(tiling.columns, FragmentLayout::kSquare);
+}

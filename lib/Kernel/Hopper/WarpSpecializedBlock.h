@@ -1,0 +1,112 @@
+//===- WarpSpecializedBlock.h - A producer and its consumers --------------===//
+//
+// One thread of the last warpgroup issues all copies. Each of the others, the
+// consumers, computes 64 rows. The block is persistent: it takes one of the
+// launch's blocks after the other, so that the first copies of the next overlap
+// with the end of the last.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_HOPPER_WARPSPECIALIZEDBLOCK_H
+#define ATTN_LIB_KERNEL_HOPPER_WARPSPECIALIZEDBLOCK_H
+
+#include "Kernel/Core/Launch.h"
+#include "Kernel/NVIDIA/ThreadBlock.h"
+#include "Schedules.h"
+#include "StageQueue.h"
+
+namespace mlir::attn::hopper {
+
+constexpr int64_t kWarpgroupWarps = 4;
+constexpr int64_t kWarpgroupThreads = kWarpgroupWarps * nvidia::kWarpSize;
+constexpr int64_t kWarpRows = 16;
+constexpr int64_t kWarpgroupRows = kWarpgroupWarps * kWarpRows;
+
+class WarpSpecializedBlock : public nvidia::ThreadBlock {
+public:
+  WarpSpecializedBlock(Location loc, Tiling tiling, Type element);
+
+  static WarpSpecializedBlock &of(Launch &launch) {
+    assert(launch.getWorkgroup().getSchedules() ==
+               &SpecializedSchedules::get() &&
+           "the workgroup is of another kind");
+    return static_cast<WarpSpecializedBlock &>(launch.getWorkgroup());
+  }
+
+  /// Emits both roles. Each function is the work for one of the launch's
+  /// blocks.
+  void run(Launch &launch, function_ref<void()> produce,
+           function_ref<void()> consume);
+
+  /// \name Before `run`
+  /// @{
+  StageQueue &createQueue(int64_t stages);
+  /// Returns the address of a map of `tensor`, for boxes of this size.
+  Expr takeTensorMap(const DeviceTensor &tensor, int64_t rows, int64_t columns);
+  /// Makes the consumers take turns, so that one issues its products while
+  /// another computes a softmax.
+  void enableTurns() { hasTurns = true; }
+  /// Leaves the producer the fewest registers that a thread can have.
+  void starveProducer() { producerRegisters = 24; }
+  /// A variable that lasts from one of the launch's blocks to the next.
+  void keep(SmallVectorImpl<Expr> &variable) { lasting.push_back(&variable); }
+  /// @}
+
+  /// What every loop and branch must carry: the queues' positions, and all else
+  /// that is kept.
+  Carried getCarried() const { return lasting; }
+
+  /// \name For consumers
+  /// @{
+  Expr getWarpgroup() const { return warp / kWarpgroupWarps; }
+  Expr getWarp() const { return warp; }
+  int64_t getWarpgroupCount() const { return tiling.warps / kWarpgroupWarps; }
+  void awaitTurn();
+  void passTurn();
+  void synchronizeConsumers();
+  /// @}
+
+  const Schedules *getSchedules() const override {
+    return &SpecializedSchedules::get();
+  }
+  bool isPersistent() const override { return true; }
+  /// Before `run`, the first of the launch's blocks that this one takes.
+  Expr getBlockIndex() override {
+    return current.empty() ? nvidia::ThreadBlock::getBlockIndex()
+                           : current.front();
+  }
+  int64_t getThreadCount() const override {
+    return threads.getCount() + kWarpgroupThreads;
+  }
+  DenseI64ArrayAttr getTensorMaps() override {
+    return builder.getDenseI64ArrayAttr(tensorMaps);
+  }
+  Expr toUniform(Expr index) override;
+  Expr inAnyRow(const Rows &conditions) override;
+  std::unique_ptr<Tile> createTile(int64_t columns) override;
+  std::unique_ptr<Tile> createScores() override;
+
+private:
+  void runProducer(Expr blockCount, function_ref<void()> produce);
+  void runConsumer(Expr blockCount, function_ref<void()> consume);
+  std::unique_ptr<Tile> createRegisters(int64_t columns, int64_t columnStep);
+
+  /// Of the blocks that were taken beyond the first of each multiprocessor.
+  Pointer counter;
+  Expr warp;
+  Pointer staging;
+  SmallVector<int64_t> tensorMaps;
+  SmallVector<std::unique_ptr<StageQueue>> queues;
+  Carried lasting;
+  int64_t producerRegisters;
+  bool hasTurns = false, isProducing = false;
+
+  /// The number of the launch's block, and how the producer hands on the next.
+  SmallVector<Expr, 1> current;
+  StageQueue *assignments = nullptr;
+  Pointer assigned;
+};
+
+} // namespace mlir::attn::hopper
+
+#endif // ATTN_LIB_KERNEL_HOPPER_WARPSPECIALIZEDBLOCK_H

@@ -1,0 +1,44 @@
+//===- Backend.h - Kernels for every NVIDIA GPU from sm_80 on -------------===//
+
+#ifndef ATTN_LIB_KERNEL_NVIDIA_BACKEND_H
+#define ATTN_LIB_KERNEL_NVIDIA_BACKEND_H
+
+#include "Kernel/Core/Backend.h"
+#include "attn/Kernel/Target.h"
+
+namespace mlir::attn::nvidia {
+
+/// Its products are `mma.sync` for 16-bit elements, and FMA for the others.
+class GpuBackend : public Backend {
+public:
+  explicit GpuBackend(const Target &target) : target(target) {}
+
+  /// For tuning: replaces the tilings of the main kernels and of decoding with
+  /// those that the numbers give. An empty list changes nothing.
+  LogicalResult forceTilings(Location loc, ArrayRef<int64_t> main,
+                             ArrayRef<int64_t> decoding);
+
+  Operation *createContainer(ModuleOp module) const override;
+  std::unique_ptr<Workgroup>
+  createWorkgroup(Location loc, const KernelShape &shape) const override;
+  std::optional<SumFormat>
+  getSumFormat(const KernelShape &shape) const override;
+  bool fitsBothKeyGradients(const KernelShape &shape) const override;
+  bool needsLoadsInFlight() const override { return true; }
+  /// Most of the L2 cache of an A100 or an H100.
+  int64_t getSharedCacheBytes() const override { return 32 << 20; }
+  bool hasNarrowProducts() const override { return true; }
+  LogicalResult checkLaunch(rt::LaunchOp op) const override;
+
+protected:
+  /// Checks the numbers that are forced on the main kernels.
+  virtual FailureOr<Tiling> readMainTiling(Location loc,
+                                           ArrayRef<int64_t> numbers) const;
+
+  Target target;
+  std::optional<Tiling> forcedMain, forcedDecoding;
+};
+
+} // namespace mlir::attn::nvidia
+
+#endif // ATTN_LIB_KERNEL_NVIDIA_BACKEND_H

@@ -1,0 +1,77 @@
+//===- ThreadBlock.h - A workgroup on an NVIDIA GPU -----------------------===//
+
+#ifndef ATTN_LIB_KERNEL_NVIDIA_THREADBLOCK_H
+#define ATTN_LIB_KERNEL_NVIDIA_THREADBLOCK_H
+
+#include "Matmul.h"
+#include "attn/Kernel/Target.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+namespace mlir::attn::nvidia {
+
+/// Creates the module that the kernels of blocks go into.
+gpu::GPUModuleOp createKernelModule(ImplicitLocOpBuilder &builder,
+                                    const Target &target);
+
+/// All its warps copy and compute, in step.
+class ThreadBlock : public Workgroup {
+public:
+  ThreadBlock(Location loc, Tiling tiling, Type element);
+
+  Expr takeParameter() override;
+  Expr getBlockIndex() override { return readAfresh(builder, "%ctaid.x"); }
+  Pointer toPointer(Expr parameter, Type pointee) override;
+  int64_t getThreadCount() const override { return threads.getCount(); }
+  Expr getThreadIndex() override { return threads.getPlace().index; }
+  int64_t getRowAlignment(Type) const override { return kChunkBytes; }
+  OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
+  void stopDevice() override;
+
+  Expr foldAllThreads(Expr value, Combiner combine) override;
+  Tally countThreads(Expr condition) override;
+
+  Rows getRowIndices() override;
+  Expr isFirstOfRow() override { return equal(layout.getOrigin().column, 0); }
+  Rows foldAcrossThreads(Rows rows, Combiner combine) override;
+  Rows loadRows(Matrix source, Expr rowCount) override;
+  void storeRows(Rows rows, Matrix destination, Expr rowCount) override;
+
+  std::unique_ptr<Tile> createTile(int64_t columns) override;
+  std::unique_ptr<Panel> createRowPanel(int64_t columns) override {
+    return createPanel(tiling.rows, columns);
+  }
+  std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
+    return createPanel(tiling.columns, columns);
+  }
+  std::unique_ptr<ColumnValues> createColumnValues() override;
+  std::unique_ptr<SharedSum> createSharedSum() override;
+  void awaitPanels() override;
+  void multiplyTransposed(Tile &result, Panel &left, Panel &right) override;
+  void multiplyAdd(Tile &sum, Tile &left, Panel &right) override;
+
+  Expr toUniform(Expr index) override;
+  Expr exp2(Expr x) override;
+  Expr tanhOfScore(Expr x) override;
+
+  const Threads &getThreads() const { return threads; }
+  /// Returns a pointer to bytes.
+  Pointer allocateShared(int64_t bytes, int64_t alignment) {
+    return shared + allocate(bytes, alignment);
+  }
+
+protected:
+  Threads threads;
+  FragmentLayout layout;
+  /// Of the first parameters.
+  SmallVector<DictionaryAttr> parameterAttrs;
+
+private:
+  std::unique_ptr<SharedPanel> createPanel(int64_t rows, int64_t columns);
+
+  std::unique_ptr<Matmul> matmul;
+  Pointer shared;
+};
+
+} // namespace mlir::attn::nvidia
+
+#endif // ATTN_LIB_KERNEL_NVIDIA_THREADBLOCK_H

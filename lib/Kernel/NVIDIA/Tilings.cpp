@@ -1,0 +1,115 @@
+//===- Tilings.cpp - Tile sizes for each architecture ---------------------===//
+//
+// The tensor-core sizes start from those published for FlashAttention-2 and 3,
+// and are smaller where ptxas would spill registers.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tilings.h"
+
+#include "MmaSync.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using nvidia::TilingRow;
+
+/// 99 KiB: sm_86, sm_89, sm_120. Up to head size 128, two forward blocks share
+/// a multiprocessor.
+static constexpr TilingRow kSmallTilings[] = {
+    {64, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
+    {96, {128, 64, 4}, {64, 64, 4}, {128, 64, 8}, {128, 64, 8}},
+    {128, {128, 32, 4}, {64, 64, 4}, {128, 32, 8}, {128, 64, 8}},
+    {192, {64, 64, 4}, {64, 64, 4}, {64, 32, 4}, {64, 64, 4}},
+    {256, {64, 64, 4}, {64, 64, 4}, {64, 16, 4}, {64, 32, 4}},
+};
+
+/// 163 KiB: sm_80.
+static constexpr TilingRow kMediumTilings[] = {
+    {64, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
+    {128, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
+    {192, {128, 64, 8}, {128, 64, 8}, {128, 32, 8}, {128, 64, 8}},
+    {256, {128, 64, 8}, {128, 64, 8}, {64, 64, 4}, {128, 32, 8}},
+};
+
+/// 227 KiB: sm_90, sm_100.
+static constexpr TilingRow kLargeTilings[] = {
+    {64, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
+    {128, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
+    {192, {128, 64, 8}, {128, 64, 8}, {128, 32, 8}, {128, 64, 8}},
+    {256, {64, 64, 4}, {64, 64, 4}, {128, 32, 8}, {128, 32, 8}},
+};
+
+static ArrayRef<TilingRow> getTable(const Target &target) {
+  if (target.sharedBytes >= 227 * 1024)
+    return kLargeTilings;
+  if (target.sharedBytes >= 163 * 1024)
+    return kMediumTilings;
+  return kSmallTilings;
+}
+
+/// For f32 and f64 on every chip: the backward pass's four panels fill 96 KiB.
+static Tiling chooseFmaTiling(int64_t rowBytes) {
+  if (rowBytes <= 256)
+    return {64, 32, 4};
+  if (rowBytes <= 512)
+    return {64, 16, 8};
+  if (rowBytes <= 1024)
+    return {32, 16, 4};
+  return {16, 8, 2};
+}
+
+/// A single warp with the fewest rows that it can have. Its panels of K and V
+/// are small enough for several blocks to share a multiprocessor.
+static Tiling chooseDecodingTiling(Type element, int64_t rowBytes) {
+  constexpr int64_t kPanelBytes = 16 * 1024;
+  int64_t columns = llvm::bit_floor<uint64_t>(kPanelBytes / rowBytes);
+  if (nvidia::usesTensorCores(element))
+    return {16, std::min<int64_t>(columns, 128), 1};
+  return {8, std::min<int64_t>(columns, 32), 1};
+}
+
+Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
+  if (shape.kind == KernelKind::RowPass)
+    return {64, MmaSync::kStep, 4};
+  if (shape.kind == KernelKind::Merge || shape.kind == KernelKind::Scan)
+    return {8, MmaSync::kStep, 1};
+  int64_t headSize = std::max(shape.headSize, shape.valueSize);
+  int64_t rowBytes = headSize * getByteWidth(shape.element);
+  if (shape.kind == KernelKind::Decoding)
+    return chooseDecodingTiling(shape.element, rowBytes);
+  if (!usesTensorCores(shape.element))
+    return chooseFmaTiling(rowBytes);
+  // The four panels of the first fill up to 96 KiB.
+  if (shape.kind == KernelKind::BiasGradient ||
+      shape.kind == KernelKind::WeightSums)
+    return {64, headSize <= 128 ? 64 : 32, 4};
+  return lookUpTiling(getTable(target), shape);
+}
+
+Tiling nvidia::lookUpTiling(ArrayRef<TilingRow> table,
+                            const KernelShape &shape) {
+  int64_t headSize = std::max(shape.headSize, shape.valueSize);
+  const TilingRow *row = llvm::find_if(table, [&](const TilingRow &each) {
+    return headSize <= each.maxHeadSize;
+  });
+  assert(row != table.end() && shape.isMain() &&
+         "the table has no such kernel");
+  if (shape.kind == KernelKind::Forward)
+    return shape.causal ? row->causalForward : row->forward;
+  return shape.kind == KernelKind::KeyGradients ? row->keyGradients
+                                                : row->queryGradient;
+}
+
+FailureOr<Tiling> nvidia::readTiling(Location loc, ArrayRef<int64_t> numbers) {
+  if (numbers.size() == 3) {
+    Tiling tiling{numbers[0], numbers[1], numbers[2]};
+    if (llvm::is_contained({1, 2, 4, 8, 16}, tiling.warps) &&
+        isTileExtent(tiling.rows, tiling.warps * MmaSync::kStep) &&
+        isTileExtent(tiling.columns, MmaSync::kStep))
+      return tiling;
+  }
+  return emitError(loc, "a plan is rows,columns,warps: 1, 2, 4, 8 or 16 warps, "
+                        "and up to 256 rows and columns, in steps of 16 for "
+                        "each warp and of 16; got ")
+         << numbers;
+}

@@ -1,0 +1,36 @@
+//===- Tilings.h - Tile sizes for each architecture -----------------------===//
+
+#ifndef ATTN_LIB_KERNEL_NVIDIA_TILINGS_H
+#define ATTN_LIB_KERNEL_NVIDIA_TILINGS_H
+
+#include "Kernel/Core/Workgroup.h"
+#include "attn/Kernel/Target.h"
+
+namespace mlir::attn::nvidia {
+
+inline bool usesTensorCores(Type element) { return getByteWidth(element) == 2; }
+
+/// The tilings of the main kernels, up to a head size.
+struct TilingRow {
+  /// The larger of D and Dv.
+  int64_t maxHeadSize;
+  Tiling forward, causalForward, keyGradients, queryGradient;
+};
+
+/// The rows of `table` ascend by head size.
+Tiling lookUpTiling(ArrayRef<TilingRow> table, const KernelShape &shape);
+
+/// For a `ThreadBlock` on `target`.
+Tiling chooseTiling(const Target &target, const KernelShape &shape);
+
+inline bool isTileExtent(int64_t extent, int64_t step) {
+  return extent > 0 && extent <= 256 && extent % step == 0;
+}
+
+/// Reads rows, columns and warps. It reports a tile that cannot be dealt out to
+/// its warps.
+FailureOr<Tiling> readTiling(Location loc, ArrayRef<int64_t> numbers);
+
+} // namespace mlir::attn::nvidia
+
+#endif // ATTN_LIB_KERNEL_NVIDIA_TILINGS_H

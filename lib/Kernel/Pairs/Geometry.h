@@ -1,0 +1,118 @@
+//===- Geometry.h - Which rows meet in local attention --------------------===//
+
+#ifndef ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H
+#define ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H
+
+#include "TileLists.h"
+#include "VariantOperands.h"
+#include "Waves.h"
+#include "attn/Dialect/Attn/IR/Mask.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
+
+namespace mlir::attn {
+
+/// What the forward and the backward op share, as host values.
+struct LocalAttention {
+  explicit LocalAttention(LocalAttentionOpInterface op)
+      : batches(op.getBatches()), heads(op.getQueryHeads()),
+        queries(op.getQueryRows()), keyHeads(op.getKeyHeads()),
+        keys(op.getKeyRows()), queryLength(op.getQueryLength()),
+        keyLength(op.getKeyLength()), keyType(op.getKey().getType()),
+        valueType(op.getValue().getType()), groupSize(op.getGroupSize()),
+        scale(op.getScaleOrDefault()), mask(op.getMaskAttr()), variant(op) {}
+
+  /// Whether tiles can be empty for reasons that the mask does not know.
+  bool isSparse() const {
+    return variant.has(Clause::QuerySegments) || variant.where;
+  }
+  bool needsPositions() const {
+    return variant.score || variant.where || variant.dropout != 0;
+  }
+  /// Whether the score's derivative by the scaled product may differ from 1.
+  bool hasSlope() const { return variant.softcap || scoreWithSlope; }
+  /// Whether the backward pass subtracts a shift from each row's scores.
+  bool shiftsScores() const { return variant.has(Clause::WeightSums); }
+  double getScoreFactor() const { return variant.getScoreFactor(scale); }
+  double getDropoutScale() const { return 1 / (1 - variant.dropout); }
+
+  KernelShape getShape(KernelKind kind) const;
+  int64_t getValueSize() const {
+    return cast<ShapedType>(valueType).getDimSize(kFeatureDim);
+  }
+
+  /// Asks for a workgroup for each block of queries or keys, longest first.
+  void coverQueries(Launch &launch) const;
+  void coverKeys(Launch &launch) const;
+
+  /// A temporary of the score type, with a row of `columns` for each index.
+  Value allocateScores(ImplicitLocOpBuilder &host, ArrayRef<Value> sizes,
+                       int64_t columns) const;
+
+  /// Fails the call if the kernels' 32 bits cannot count this rank's rows.
+  void checkLengths(ImplicitLocOpBuilder &host) const;
+
+  /// Index sets.
+  Value batches, heads, queries, keyHeads, keys;
+  Value queryLength, keyLength;
+  Type keyType, valueType;
+  int64_t groupSize;
+  double scale;
+  MaskAttr mask;
+  Variant variant;
+  /// See `differentiate`. Only the kernels for dQ and dK have it.
+  std::shared_ptr<Region> scoreWithSlope;
+  /// See `forEachWave`.
+  std::optional<Wave> wave;
+};
+
+/// The same inside a kernel. Heads are local indices. It passes the last
+/// tensors of a launch.
+struct Geometry {
+  Geometry(Launch &launch, const LocalAttention &attention);
+
+  Expr getKeyHead(Expr head) const {
+    return keyHeads.countBelow(heads.getPosition(head) / groupSize);
+  }
+  /// The query heads that read a K/V head, as a half-open range.
+  std::pair<Expr, Expr> getQueryHeads(Expr keyHead) const {
+    Expr first = keyHeads.getPosition(keyHead) * groupSize;
+    return {heads.countBelow(first), heads.countBelow(first + groupSize)};
+  }
+
+  /// Of a batch entry, an i64: the keys that exist, and the mask on them.
+  Positions<Expr> getKeys(Expr batch) const;
+  Mask<Expr> getMask(Expr batch) const;
+
+  /// The rows with negative ids in the tile or block that starts at `first`.
+  /// They may hold NaN, which a weight of 0 would pass on. There are none
+  /// unless `isPossible`.
+  /// @{
+  std::optional<RowChoice>
+  findPaddedQueries(Expr batch, Expr first,
+                    std::optional<Expr> isPossible = std::nullopt) const;
+  std::optional<RowChoice>
+  findPaddedKeys(Expr batch, Expr first,
+                 std::optional<Expr> isPossible = std::nullopt) const;
+  /// @}
+
+  const LocalAttention &attention;
+  VariantOperands operands;
+  /// Only in a sparse kernel that walks over tiles.
+  std::optional<TileLists> lists;
+  int64_t groupSize;
+  Positions<Expr> heads, keyHeads, queries, keys;
+
+private:
+  void checkKeyLengths(Launch &launch) const;
+  Expr getKeyLength(Expr batch) const;
+
+  Expr queryLength, keyLength;
+  std::optional<Expr> segment;
+};
+
+/// As i32s; see `Workgroup::toUniform`.
+TileRange<Expr> toUniform(Workgroup &workgroup, const TileRange<Expr> &tiles);
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H

@@ -1,0 +1,114 @@
+//===- QueryRange.cpp - The query tiles that a block of keys visits -------===//
+
+#include "QueryRange.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
+                       RowBlock block, Order order)
+    : workgroup(workgroup), geometry(geometry), block(block), order(order),
+      pairs(geometry.getMask(block.batch)),
+      blockSize(workgroup.getTiling().rows),
+      tileSize(workgroup.getTiling().columns) {
+  Type i32 = block.count.getType(), i64 = block.first.getType();
+  blockIndex = block.first.to(i32) / blockSize;
+  queryCount = geometry.queries.count.to(i32);
+
+  for (Expr row : workgroup.getRowIndices()) {
+    Expr key = keys.emplace_back(block.first + row.to(i64));
+    allowed.begin.push_back(pairs.getQueryBegin(key).to(i32));
+    if (pairs.hasKeyBegin() || geometry.attention.variant.hasFreeScores())
+      allowed.end.push_back(pairs.getQueryEnd(key).to(i32));
+  }
+  if (geometry.lists) {
+    list = geometry.lists->get(workgroup, block.batch, /*head=*/{}, block.head,
+                               block.first);
+    tiles = {workgroup.getInteger(0), list->maskedCount, list->count,
+             list->count};
+  } else {
+    tiles = toUniform(
+        workgroup, pairs.getQueryTiles(block.first, block.first + blockSize - 1,
+                                       tileSize));
+    // The same, but without a register.
+    if (!pairs.hasKeyBegin())
+      tiles.end = divideUp(queryCount, tileSize);
+  }
+  auto heads = geometry.getQueryHeads(block.head);
+  firstHead = workgroup.toUniform(heads.first);
+  endHead = workgroup.toUniform(heads.second);
+}
+
+QueryTile QueryRange::getNext(QueryTile tile) const {
+  if (order == Order::HeadByHead) {
+    Expr staysInHead = tile.step + 1 < tiles.end;
+    Expr head = select(staysInHead, tile.head, tile.head + 1);
+    return getTile(head, select(staysInHead, tile.step + 1, tiles.begin));
+  }
+  Expr staysInTile = tile.head + 1 < endHead;
+  Expr head = select(staysInTile, tile.head + 1, firstHead);
+  return getTile(head, select(staysInTile, tile.step, tile.step - 1));
+}
+
+void QueryRange::forEach(Carried carried,
+                         function_ref<void(QueryTile, QueryTile)> visit) const {
+  SmallVector<Expr> position;
+  auto moveTo = [&](QueryTile tile) {
+    position = {tile.head, tile.index};
+    if (list)
+      position.push_back(tile.step);
+  };
+  QueryTile first = getFirst();
+  moveTo(first);
+  carried.insert(carried.begin(), &position);
+  when(exists(first), carried, [&] {
+    repeat(firstHead.getBuilder(), carried, [&] {
+      QueryTile tile{position[0], position[1], position.back()},
+          next = getNext(tile);
+      moveTo(next);
+      visit(tile, next);
+      return exists(next);
+    });
+  });
+}
+
+Expr QueryRange::countKeys() const {
+  if (!geometry.operands.keyLengths)
+    return block.count;
+  Expr left = geometry.getKeys(block.batch).count - block.first;
+  return clampTo(left.to(block.count.getType()), block.count);
+}
+
+Expr QueryRange::countSeenKeys(QueryTile tile) const {
+  Expr end = getFirstQuery(tile) + min(countQueriesFrom(tile), tileSize);
+  Expr keyEnd = pairs.getKeyEnd((end - 1).to(block.first.getType()));
+  return min((keyEnd - block.first).to(end.getType()), block.count);
+}
+
+Expr QueryRange::countEarlierVisits(QueryTile tile) const {
+  // All do, from the one with the first key that the tile's first query sees.
+  Expr query = getFirstQuery(tile).to(blockIndex.getBuilder().getI64Type());
+  return max(blockIndex -
+                 pairs.getKeyBegin(query).to(blockIndex.getType()) / blockSize,
+             0);
+}
+
+TilePairs QueryRange::getPairs(QueryTile tile) const {
+  Rows heads(keys.size(), tile.head.to(block.batch.getType()));
+  return {
+      workgroup,
+      geometry,
+      {block.batch, heads, keys, getFirstQuery(tile), /*rowsAreKeys=*/true}};
+}
+
+void QueryRange::mask(Tile &scores, QueryTile tile,
+                      const TilePairs &tilePairs) const {
+  Expr isNeeded = tile.step < tiles.fullBegin;
+  if (pairs.hasKeyBegin())
+    isNeeded = isNeeded | (tiles.fullEnd <= tile.step);
+  if (geometry.attention.variant.hasFreeScores())
+    isNeeded = isNeeded | (countQueriesFrom(tile) < tileSize);
+  if (geometry.attention.isSparse() && !list)
+    isNeeded = workgroup.getBoolean(true);
+  allowed.mask(scores, isNeeded, getFirstQuery(tile), tilePairs.getCondition());
+}

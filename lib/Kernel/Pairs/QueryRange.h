@@ -1,0 +1,96 @@
+//===- QueryRange.h - The query tiles that a block of keys visits ---------===//
+//
+// A block of keys visits the query tiles of all heads that read its K/V head,
+// which sums a group without expanding K and V. They form one sequence, so that
+// fetching runs ahead across heads.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ATTN_LIB_KERNEL_PAIRS_QUERYRANGE_H
+#define ATTN_LIB_KERNEL_PAIRS_QUERYRANGE_H
+
+#include "AllowedColumns.h"
+#include "TilePairs.h"
+
+namespace mlir::attn {
+
+/// Local indices, as i32s.
+struct QueryTile {
+  Expr head, index;
+  /// Its place in the tile list. Without one, it is the index.
+  Expr step;
+};
+
+class QueryRange {
+public:
+  /// In the second order, a block's sequence starts like that of the block of
+  /// keys before it, so that it can follow that one closely.
+  enum class Order { HeadByHead, LastQueriesFirst };
+
+  QueryRange(Workgroup &workgroup, const Geometry &geometry, RowBlock block,
+             Order order = Order::HeadByHead);
+
+  /// Emits a loop. `visit` gets a tile and the next, which may not exist.
+  void forEach(Carried carried,
+               function_ref<void(QueryTile, QueryTile)> visit) const;
+
+  QueryTile getFirst() const {
+    return getTile(firstHead,
+                   order == Order::HeadByHead ? tiles.begin : tiles.end - 1);
+  }
+  Expr exists(QueryTile tile) const {
+    return (tile.head < endHead) &
+           (order == Order::HeadByHead ? tile.step < tiles.end
+                                       : tiles.begin <= tile.step);
+  }
+  /// The steps of each head.
+  const QueryTiles<Expr> &getTiles() const { return tiles; }
+  /// How many of the block's keys exist, and at most how many a tile sees.
+  Expr countKeys() const;
+  Expr countSeenKeys(QueryTile tile) const;
+  /// How many earlier blocks of keys visit a tile that this one visits.
+  /// Not for a list.
+  Expr countEarlierVisits(QueryTile tile) const;
+  Expr getFirstQuery(QueryTile tile) const { return tile.index * tileSize; }
+  Expr countQueriesFrom(QueryTile tile) const {
+    return queryCount - getFirstQuery(tile);
+  }
+
+  std::optional<RowChoice> findPaddedKeys() const {
+    return geometry.findPaddedKeys(block.batch, block.first);
+  }
+  std::optional<RowChoice> findPaddedQueries(QueryTile tile) const {
+    return geometry.findPaddedQueries(
+        block.batch, getFirstQuery(tile),
+        list ? std::optional(tile.step < list->maskedCount) : std::nullopt);
+  }
+
+  TilePairs getPairs(QueryTile tile) const;
+  /// Sets the pairs that are not allowed to -inf. Queries that overhang are
+  /// left alone, unless their scores could be NaN.
+  void mask(Tile &scores, QueryTile tile, const TilePairs &tilePairs) const;
+
+private:
+  QueryTile getTile(Expr head, Expr step) const {
+    return {head, list ? list->get(step) : step, step};
+  }
+  QueryTile getNext(QueryTile tile) const;
+
+  Workgroup &workgroup;
+  const Geometry &geometry;
+  RowBlock block;
+  Order order;
+  Mask<Expr> pairs;
+  /// Local i64s.
+  Rows keys;
+  int64_t blockSize, tileSize;
+  /// i32s.
+  Expr blockIndex, queryCount, firstHead, endHead;
+  QueryTiles<Expr> tiles;
+  std::optional<TileList> list;
+  AllowedColumns allowed;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_PAIRS_QUERYRANGE_H

@@ -1,0 +1,78 @@
+//===- VariantOperands.cpp - What a kernel reads for a variant ------------===//
+
+#include "VariantOperands.h"
+
+#include "Geometry.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+static Value emitPositionTable(Launch &user, Value set) {
+  ImplicitLocOpBuilder &host = user.getHost();
+  Expr count = getCount(host, set);
+  Value buffer = user.allocateWords({count});
+  Launch launch = user.createHelper(KernelKind::RowPass);
+  DeviceArray table = launch.passArray(buffer, ATTN_RT_WRITE);
+  Positions<Expr> positions = launch.passSet(set);
+  launch.coverRows(count.like(1), count.like(1), count,
+                   Launch::Order::FirstRowsFirst);
+  RowBlock block = launch.getRowBlock();
+  launch.getWorkgroup().shareLoop(
+      block.first, block.first + block.count.to(block.first.getType()), {},
+      [&](Expr row) {
+        table.at(row).store(positions.getPosition(row).to(table.start.element));
+      });
+  launch.finish("attention_positions");
+  return buffer;
+}
+
+RowPositions::RowPositions(Launch &launch, Value set) {
+  Positions<Expr> positions = getPositions(launch.getHost(), set);
+  if (!llvm::all_of(positions.getLevels(), [](const IndexSet<Expr> &level) {
+        return isEqualConstantIntOrValue(Value(level.block),
+                                         Value(level.stride));
+      }))
+    table = launch.passArray(emitPositionTable(launch, set), ATTN_RT_READ);
+}
+
+Expr RowPositions::get(const Positions<Expr> &set, Expr index) const {
+  Type i32 = index.getBuilder().getI32Type();
+  if (table)
+    return table->read(min(index, set.count.to(i32) - 1));
+  return set.getPosition(set.count.like(0)).to(i32) + index;
+}
+
+VariantOperands::VariantOperands(Launch &launch,
+                                 const LocalAttention &attention) {
+  const Clauses &clauses = attention.variant.clauses;
+  for (auto [array, clause] : {std::pair(&bias, Clause::Bias),
+                               {&allow, Clause::Allow},
+                               {&querySegments, Clause::QuerySegments},
+                               {&keySegments, Clause::KeySegments},
+                               {&keyLengths, Clause::KeyLengths},
+                               {&seed, Clause::Seed}})
+    if (Value buffer = clauses.get(clause))
+      *array = launch.passArray(buffer, ATTN_RT_READ);
+  if (querySegments) {
+    queryRanges =
+        launch.passArray(attention.wave->queries.ranges, ATTN_RT_READ);
+    keyRanges = launch.passArray(attention.wave->keys.ranges, ATTN_RT_READ);
+  }
+  for (Value buffer : clauses.getCaptures())
+    captures.push_back({launch.passArray(buffer, ATTN_RT_READ), {}});
+  if (attention.needsPositions() && launch.getShape().hasProducts()) {
+    queries.emplace(launch, attention.queries);
+    keys.emplace(launch, attention.keys);
+  }
+}
+
+void VariantOperands::passScalars(Launch &launch,
+                                  const LocalAttention &attention) {
+  for (auto [capture, buffer] :
+       llvm::zip_equal(captures, attention.variant.clauses.getCaptures()))
+    for (int64_t dim : llvm::seq(cast<ShapedType>(buffer.getType()).getRank()))
+      capture.extents.push_back(launch.passExtent(buffer, dim));
+  if (attention.needsPositions())
+    batches = launch.passSet(attention.batches);
+}

@@ -1,0 +1,45 @@
+//===- VariantOperands.h - What a kernel reads for a variant --------------===//
+
+#ifndef ATTN_LIB_KERNEL_PAIRS_VARIANTOPERANDS_H
+#define ATTN_LIB_KERNEL_PAIRS_VARIANTOPERANDS_H
+
+#include "Kernel/Core/Inliner.h"
+#include "Kernel/Core/Launch.h"
+
+namespace mlir::attn {
+
+struct LocalAttention;
+
+/// The global positions of a rank's queries or keys, as i32s. Unless they are
+/// consecutive, a table spares each element the divisions of an index set.
+class RowPositions {
+public:
+  /// Fills and passes the table, if one is needed.
+  RowPositions(Launch &launch, Value set);
+
+  /// `index` is an i32, and may lie past the last.
+  Expr get(const Positions<Expr> &set, Expr index) const;
+
+private:
+  std::optional<DeviceArray> table;
+};
+
+/// Plain attention passes nothing.
+struct VariantOperands {
+  /// Passes the tensors.
+  VariantOperands(Launch &launch, const LocalAttention &attention);
+  void passScalars(Launch &launch, const LocalAttention &attention);
+
+  std::optional<DeviceArray> bias, allow, querySegments, keySegments,
+      keyLengths, seed;
+  /// Those of the `Wave`, if there are segments.
+  std::optional<DeviceArray> queryRanges, keyRanges;
+  SmallVector<Capture, 0> captures;
+  /// Only for regions and dropout.
+  std::optional<RowPositions> queries, keys;
+  Positions<Expr> batches;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_KERNEL_PAIRS_VARIANTOPERANDS_H

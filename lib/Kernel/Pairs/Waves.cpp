@@ -1,0 +1,74 @@
+//===- Waves.cpp - A sparse kernel, some blocks at a time -----------------===//
+
+#include "Waves.h"
+
+#include "Geometry.h"
+#include "SegmentRanges.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// A wave has at least so many blocks of each head, and so many in all for each
+/// thread or multiprocessor. The device then seldom waits for a wave's end.
+constexpr int64_t kBlocksPerHead = 256, kBlocksPerUnit = 16;
+
+static Expr countWaveRows(ImplicitLocOpBuilder &host,
+                          const LocalAttention &attention, const Wave &wave) {
+  Expr matrices =
+      getCount(host, attention.batches) *
+      getCount(host, wave.rowsAreKeys ? attention.keyHeads : attention.heads);
+  Expr units(host, rt::ConcurrencyOp::create(host, host.getIndexType()));
+  return max(units * kBlocksPerUnit / max(matrices, 1), kBlocksPerHead) *
+         wave.getRows().tileSize;
+}
+
+void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                       LocalAttention &attention, KernelKind kind,
+                       function_ref<void()> emitKernel) {
+  if (!attention.isSparse())
+    return emitKernel();
+  Tiling tiling = kernels.getBackend()
+                      .createWorkgroup(host.getLoc(), attention.getShape(kind))
+                      ->getTiling();
+  // The blocks of a decoding kernel have some heads of all queries.
+  if (kind == KernelKind::Decoding)
+    tiling.rows = kMaxDecodingQueries;
+  Wave &wave = attention.wave.emplace(
+      kind == KernelKind::KeyGradients || kind == KernelKind::BiasGradient
+          ? Wave{/*rowsAreKeys=*/true, {tiling.columns}, {tiling.rows}}
+          : Wave{/*rowsAreKeys=*/false, {tiling.rows}, {tiling.columns}});
+  Expr rows = getCount(host, attention.queries),
+       columns = getCount(host, attention.keys);
+  if (wave.rowsAreKeys)
+    std::swap(rows, columns);
+  wave.tileCount = max(divideUp(columns, tiling.columns), 1);
+  wave.levels = TileSpan::countLevels(wave.tileCount);
+
+  for (auto [side, clause] : {std::pair(&wave.queries, Clause::QuerySegments),
+                              std::pair(&wave.keys, Clause::KeySegments)})
+    if (Value segments = attention.variant.clauses.get(clause))
+      side->ranges = findSegmentRanges(
+          kernels, host, segments, side->tileSize,
+          side == &wave.getColumns() ? wave.levels : rows.like(1));
+
+  auto emitWave = [&](Expr firstRow, Expr rowCount) {
+    wave.firstRow = firstRow;
+    wave.rowCount = rowCount;
+    emitKernel();
+  };
+  // The first has one list for each head, and the second none.
+  if (kind == KernelKind::Decoding || kind == KernelKind::BiasGradient) {
+    emitWave(rows.like(0), rows);
+  } else {
+    Expr size = countWaveRows(host, attention, wave);
+    loop(rows.like(0), divideUp(rows, size), [&](Expr index) {
+      emitWave(index * size, min(rows - index * size, size));
+    });
+  }
+
+  for (Value ranges : {wave.queries.ranges, wave.keys.ranges})
+    if (ranges)
+      memref::DeallocOp::create(host, ranges);
+  attention.wave.reset();
+}

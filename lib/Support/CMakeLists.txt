@@ -1,0 +1,4 @@
+attn_add_library(AttnSupport
+  Control.cpp
+  Expr.cpp
+  MemoryFile.cpp)

@@ -1,0 +1,140 @@
+"""Writes the IR of a function that makes one call of attention. Every front end uses it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ._library import element_name
+
+# The names of each clause's tensors.
+CLAUSES = {
+    "bias": ("bias",),
+    "allow": ("allow",),
+    "segments": ("query_ids", "key_ids"),
+    "key_lengths": ("key_lengths",),
+    "sinks": ("sinks",),
+    "seed": ("seed",),
+    "dlse": ("dlse",),
+}
+# In the order of their gradients.
+DIFFERENTIABLE = "q", "k", "v", "bias", "sinks"
+
+
+def primal(name: str) -> str:
+    """A gradient is named `d` and its tensor's name, and has that tensor's type and sharding."""
+    return name.removeprefix("d")
+
+
+class TensorSpec(NamedTuple):
+    # None is a dynamic extent.
+    shape: Sequence[int | None]
+    # NumPy's name, such as "bfloat16".
+    dtype: str
+    # How the caller holds the tensor, and how the op gets it if that differs: "<@mesh, [...]>".
+    sharding: str = ""
+    working_sharding: str = ""
+
+    def __str__(self) -> str:
+        extents = ("?" if extent is None else str(extent) for extent in self.shape)
+        return f"tensor<{'x'.join([*extents, element_name(self.dtype)])}>"
+
+
+class Attributes(NamedTuple):
+    causal: bool = False
+    scale: float | None = None
+    bottom_right: bool = False
+    # Left and right, where -1 is an open side.
+    window: Sequence[int] = ()
+    # The segment and the rate of one branch after the other.
+    dilation: Sequence[int] = ()
+    softcap: float | None = None
+    dropout: float = 0.0
+    deterministic: bool = False
+    # Pairs of an axis of the mesh and its strategy.
+    strategies: Sequence[tuple[str, str]] = ()
+
+
+def _spell_attributes(attributes: Attributes) -> Iterator[str]:
+    conditions = ["causal"] * attributes.causal
+    if attributes.bottom_right and (attributes.causal or attributes.window):
+        conditions.append("bottom_right")
+    if attributes.window:
+        conditions.append(f"window = {list(attributes.window)}")
+    if pairs := attributes.dilation:
+        conditions.append(f"dilated = {[list(pairs[i : i + 2]) for i in range(0, len(pairs), 2)]}")
+    if conditions:
+        yield f"mask = #attn.mask<{', '.join(conditions)}>"
+    numbers = {
+        "scale": attributes.scale,
+        "softcap": attributes.softcap,
+        "dropout": attributes.dropout or None,
+    }
+    for name, number in numbers.items():
+        if number is not None:
+            if not math.isfinite(number):
+                raise ValueError(f"{name} is {number}, but must be finite")
+            yield f"{name} = {number:.17e}"
+    if attributes.deterministic:
+        yield "deterministic"
+    if attributes.strategies:
+        chosen = (f"{axis} = {name}" for axis, name in attributes.strategies)
+        yield f"strategy = #attn.strategy<{', '.join(chosen)}>"
+
+
+def write_attention(
+    *,
+    tensors: Mapping[str, TensorSpec],
+    arguments: Sequence[str],
+    results: Sequence[str],
+    attributes: Attributes,
+    mesh: str = "",
+    captures: Sequence[str] = (),
+    regions: str = "",
+) -> str:
+    """Returns a program whose `@main` takes `arguments` and gives `results`.
+
+    `tensors` describes q, k, v, out, lse, the tensors of `CLAUSES` that are among the arguments,
+    and the `captures`. With the argument `dout`, the op is the backward pass. `mesh` and `regions`
+    are IR.
+    """
+
+    def spec(name: str) -> TensorSpec:
+        return tensors[name if name in tensors else primal(name)]
+
+    def types(names: Sequence[str]) -> str:
+        return ", ".join(str(spec(name)) for name in names)
+
+    def declare(name: str) -> str:
+        sharding = spec(name).sharding
+        return f"{spec(name)}" + (sharding and f" {{attn.sharding = #attn.sharding{sharding}}}")
+
+    def pin(names: Sequence[str]) -> Iterator[str]:
+        for name in names:
+            if working := spec(name).working_sharding:
+                yield f"  %pinned_{name} = attn.shard %{name} {working} : {spec(name)}"
+
+    def values(names: Sequence[str]) -> str:
+        return ", ".join(f"%{'pinned_' * bool(spec(n).working_sharding)}{n}" for n in names)
+
+    op, operands, made = "attn.sdpa", ["q", "k", "v"], ["out", "lse"]
+    if "dout" in arguments:
+        op, operands = "attn.sdpa_backward", [*operands, *made, "dout"]
+        made = [f"d{name}" for name in DIFFERENTIABLE if name in arguments]
+    clauses = [
+        f"{clause}({values(names)} : {types(names)})"
+        for clause, names in {**CLAUSES, "captures": captures}.items()
+        if names and names[0] in arguments
+    ]
+    parameters = ", ".join(f"%{name}: {declare(name)}" for name in arguments)
+    lines = [
+        mesh,
+        f"func.func @main({parameters}) -> ({', '.join(map(declare, results))}) {{",
+        *pin(arguments),
+        f"  %{', %'.join(made)} = {op} {values(operands)} {' '.join(clauses)}",
+        f"      {{{', '.join(_spell_attributes(attributes))}}}",
+        f"      : ({types(operands)}) -> ({types(made)}) {regions}",
+        *pin(results),
+        f"  return {values(results)} : {types(results)}",
+        "}",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,63 @@
+"""The arguments of the op `attnc::attention`, which the dispatcher passes by position."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+# Under PyTorch's tracers, these integers may be symbols.
+Sizes = tuple[int, ...] | list[int]
+
+
+class Inputs(NamedTuple):
+    """The common ones come first, since each costs time and trailing defaults do not."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    causal: bool = False
+    scale: float | None = None
+    mask: Tensor | None = None
+    sinks: Tensor | None = None
+    query_ids: Tensor | None = None
+    key_ids: Tensor | None = None
+    seed: Tensor | None = None
+    bottom_right: bool = False
+    window: Sequence[int] = ()
+    dilation: Sequence[int] = ()
+    softcap: float | None = None
+    dropout: float = 0.0
+    # See `_sharding.encode`. It is empty for a call without a mesh.
+    sharding: str = ""
+    # On a mesh: the global B, H, G, Sq and Sk, and then the global shape of the mask.
+    whole: Sizes = ()
+    key_lengths: Tensor | None = None
+
+
+# How many of them most calls need.
+COMMON_COUNT = Inputs._fields.index("query_ids")
+# The gradients that the backward op can give, in their order, with the input of each.
+GRADIENTS = {"dq": "query", "dk": "key", "dv": "value", "dbias": "mask", "dsinks": "sinks"}
+
+_SCHEMA_TYPES: dict[object, str] = {
+    Tensor: "Tensor",
+    Tensor | None: "Tensor?",
+    bool: "bool",
+    float: "float",
+    float | None: "float?",
+    str: "str",
+    Sequence[int]: "int[]",
+    Sizes: "SymInt[]",
+}
+
+
+def spell_inputs() -> str:
+    """Returns them as the parameters of a schema."""
+    defaults = {
+        name: "=" + repr(value).replace("()", "[]").replace("'", '"')
+        for name, value in Inputs._field_defaults.items()
+    }
+    return ", ".join(
+        f"{_SCHEMA_TYPES[kind]} {name}{defaults.get(name, '')}"
+        for name, kind in Inputs.__annotations__.items()
+    )

@@ -1,0 +1,90 @@
+"""All that follows from a call's shapes and types, worked out and checked once for each."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from .._compiler import Source
+from .._library import Entry, Library, Shape
+from .._writer import Attributes
+from ._peers import find_peers
+from ._sharding import decode
+from ._signature import Signature
+
+Layout = tuple[torch.Size, torch.dtype, torch.device]
+
+_USERS_NAMES = {
+    "q": "query",
+    "k": "key",
+    "v": "value",
+    "bias": "attn_mask",
+    "allow": "attn_mask",
+    "query_ids": "documents",
+    "key_ids": "documents",
+}
+
+
+class PreparedCall(NamedTuple):
+    entry: Entry
+    extents: Shape
+    # The name of the mesh, if there is one.
+    mesh: str | None
+
+
+@functools.cache
+def compile_main(program: str, target: str) -> Entry:
+    source = Source(program.encode(), Path("attention.mlir"))
+    return Library(source.compile(target)).entries["main"]
+
+
+@functools.cache
+def _compile(signature: Signature, device_type: str) -> Entry:
+    return compile_main(signature.write_program(), device_type)
+
+
+@functools.lru_cache(maxsize=1024)
+def prepare_call(
+    arguments: tuple[str, ...],
+    results: tuple[str, ...],
+    layouts: tuple[Layout, ...],
+    attributes: Attributes,
+    sharding_text: str,
+    whole: Shape,
+) -> PreparedCall:
+    """`layouts` describe the arguments. The last two are the op's."""
+    tensors = dict(zip(arguments, layouts, strict=True))
+    sharding = decode(sharding_text) if sharding_text else None
+    (q, dtype, device), (k, *_), (v, *_) = layouts[:3]
+    if not whole:
+        mask = tensors.get("bias", tensors.get("allow", [()]))[0]
+        whole = q[0], q[1], k[1], q[2], k[2], *mask
+    batch, heads, kv_heads, queries, keys, *mask_shape = whole
+    scores = batch, heads, queries, keys
+    broadcast = tuple(n == 1 != full for n, full in zip(mask_shape, scores, strict=False))
+    sizes = heads, kv_heads, q[3], v[3]
+    signature = Signature(dtype, *sizes, broadcast, attributes, sharding, arguments, results)
+    entry = _compile(signature, device.type)
+
+    shapes = [signature.shape_of(name, batch, queries, keys) for name in arguments]
+    extents, where = entry.extents(shapes), ""
+    if sharding:
+        rank = find_peers(sharding.mesh).rank
+        shapes = [entry.part(tensor, extents, rank).shape for tensor in range(len(arguments))]
+        where = f" on rank {rank} of the mesh, for {queries} queries and {keys} keys in all"
+    _check(signature, tensors, dict(zip(arguments, shapes, strict=True)), where)
+    return PreparedCall(entry, extents, sharding.mesh if sharding else None)
+
+
+def _check(
+    signature: Signature, tensors: Mapping[str, Layout], shapes: Mapping[str, Shape], where: str
+) -> None:
+    """The runtime sees only addresses, so this is all that keeps it inside the tensors."""
+    for name, (shape, dtype, device) in tensors.items():
+        expected = shapes[name], signature.dtype_of(name), tensors["q"][2]
+        for found, wanted in zip((tuple(shape), dtype, device), expected, strict=True):
+            if found != wanted:
+                called = _USERS_NAMES.get(name, name)
+                raise RuntimeError(f"expected {wanted} for {called}{where}, but got {found}")
