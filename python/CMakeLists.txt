@@ -6,7 +6,8 @@ project(AttnWheel LANGUAGES NONE)
 set(ATTN_PREBUILT "" CACHE PATH "A finished build to pack, instead of building")
 
 if(ATTN_PREBUILT)
-  load_cache(${ATTN_PREBUILT} READ_WITH_PREFIX "" ATTN_PTXAS ATTN_LIBDEVICE ATTN_OPENBLAS_DIR)
+  load_cache(${ATTN_PREBUILT} READ_WITH_PREFIX ""
+    ATTN_PTXAS ATTN_LIBDEVICE ATTN_OPENBLAS_DIR MLIR_DIR)
   set(built ${ATTN_PREBUILT})
 else()
   include(Prerequisites.cmake)
@@ -19,8 +20,15 @@ else()
   set(built ${PROJECT_BINARY_DIR}/attn)
   add_subdirectory(.. ${built} EXCLUDE_FROM_ALL)
   add_custom_target(AttnWheel ALL)
-  add_dependencies(AttnWheel attn-compile)
+  add_dependencies(AttnWheel attn-compile attn-gpu-sim attn-opt attn-run)
 endif()
 
-configure_file(Bundle.cmake.in Bundle.cmake @ONLY)
-install(SCRIPT ${PROJECT_BINARY_DIR}/Bundle.cmake COMPONENT wheel)
+find_program(patchelf patchelf NO_CACHE)
+if(NOT patchelf)
+  message(FATAL_ERROR "Packing attnc needs patchelf, which Debian and conda-forge have under that name.")
+endif()
+get_filename_component(llvm_libraries ${MLIR_DIR}/../.. ABSOLUTE)
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
+  [[${Python_EXECUTABLE}]] -B [[${PROJECT_SOURCE_DIR}/bundle.py]] \"--package=\${CMAKE_INSTALL_PREFIX}/attnc\"
+  [[--build=${built}]] [[--llvm=${llvm_libraries}]] [[--ptxas=${ATTN_PTXAS}]] [[--libdevice=${ATTN_LIBDEVICE}]]
+  [[--openblas=${ATTN_OPENBLAS_DIR}/lib/libscipy_openblas.so]])" COMPONENT wheel)

@@ -27,9 +27,9 @@ get_filename_component(llvm ${MLIR_DIR}/../../.. ABSOLUTE)
 
 find_program(clang NAMES clang-22 clang NAMES_PER_DIR HINTS ${llvm}/bin NO_CACHE)
 find_program(clangxx NAMES clang++-22 clang++ NAMES_PER_DIR HINTS ${llvm}/bin NO_CACHE)
-find_program(objdump objdump NO_CACHE)
-find_file(zstd zstd.h NO_CACHE)
-find_file(zlib zlib.h NO_CACHE)
+find_program(patchelf patchelf NO_CACHE)
+find_file(zstd zstd.h HINTS ${llvm}/include NO_CACHE)
+find_file(zlib zlib.h HINTS ${llvm}/include NO_CACHE)
 
 need(${MLIR_DIR}/MLIRConfig.cmake libmlir-22-dev "MLIR 22, with libMLIR.so (not in ${MLIR_DIR})")
 need(${llvm}/bin/mlir-tblgen mlir-22-tools "mlir-tblgen 22")
@@ -37,17 +37,19 @@ need(${MLIR_DIR}/../llvm/LLVMConfig.cmake llvm-22-dev "LLVM 22, with libLLVM.so 
 need(${llvm}/include/lld/Common/Driver.h liblld-22-dev "the libraries and headers of LLD 22")
 need(${llvm}/bin/ld.lld lld-22 "ld.lld 22")
 need(${clangxx} clang-22 "clang 22")
-need(${objdump} binutils "objdump")
+need(${patchelf} patchelf "patchelf")
 need(${zstd} libzstd-dev "the headers of zstd")
 need(${zlib} zlib1g-dev "the headers of zlib")
 if(missing)
   message(FATAL_ERROR "Building attnc from source also needs:\n${missing}"
     "On Debian 12, install them with:\n"
     "  sudo apt-get install${debian_packages}\n"
-    "Elsewhere, install them and set the environment variable MLIR_DIR to MLIR's lib/cmake/mlir.")
+    "Elsewhere, run pip in a conda environment with the packages of requirements-conda.txt, or install "
+    "them yourself and set the environment variable MLIR_DIR to MLIR's lib/cmake/mlir.")
 endif()
 
 set(CMAKE_C_COMPILER ${clang})
 set(CMAKE_CXX_COMPILER ${clangxx})
 set(ATTN_CLANG ${clangxx})
+list(APPEND CMAKE_PREFIX_PATH ${llvm})
 add_link_options(--ld-path=${llvm}/bin/ld.lld)

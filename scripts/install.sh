@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs whatever is missing to build attnc and, with --dev, to test and lint it.
-# System packages are installed on Debian 12 and only named elsewhere.
+# Programs and libraries come from apt on Debian 12. Elsewhere they come from
+# conda-forge, into .conda, if there is a conda, and are only named if there is none.
 
 source "$(dirname "$0")/common.sh"
 
 [[ $* == "" || $* == --dev ]] || fail "usage: $0 [--dev]"
 dev=${1:-}
 
-has_header() { [[ -e /usr/include/$1 || -e /usr/local/include/$1 ]]; }
+has_header() { [[ -e /usr/include/$1 || -e /usr/local/include/$1 || -e $conda_dir/include/$1 ]]; }
 is_debian_12() { grep -qsx VERSION_CODENAME=bookworm /etc/os-release; }
 has_test_tools() { llvm_tool FileCheck && { llvm_tool lit || has_command lit; }; }
 
@@ -38,6 +39,7 @@ find_missing() {
   need libgmock-dev "GoogleMock" has_header gmock/gmock.h
   need cmake "CMake 3.25 or later" has_command cmake
   need ninja-build "Ninja" has_command ninja
+  need patchelf "patchelf" has_command patchelf
   need ccache "ccache" has_command ccache
   need python3-venv "Python 3.11 or later, with venv" \
     python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
@@ -63,7 +65,9 @@ install_packages() {
   local sudo=() list mirror
   list=$(printf '\n  %s' "${descriptions[@]}")
   if ! is_debian_12; then
-    fail "install these, then run this again:$list"
+    find_conda >/dev/null || fail "install micromamba or another conda, or else these:$list"
+    install_from_conda ${dev:+clang-format=22 clang-tools=22 git xz}
+    return
   elif ((EUID != 0)); then
     has_command sudo || fail "as root, run: apt-get install ${packages[*]}"
     sudo=(sudo)
