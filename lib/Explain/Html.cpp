@@ -71,7 +71,7 @@ private:
   void printCharts(RankCosts ranks);
   void printChart(const Figure &figure, RankCosts ranks);
 
-  /// Ranks go round the colour wheel, from blue.
+  /// Ranks go 7/8 round the colour wheel from blue, so the last is not blue.
   std::string getColor(int64_t rank) const {
     return formatv("style='--hue:{0}'",
                    255 + 360 * rank / (mesh.countRanks() * 8 / 7));

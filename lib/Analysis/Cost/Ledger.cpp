@@ -9,7 +9,8 @@ using namespace mlir::attn;
 constexpr double kUsualFlops = 2e14;
 
 /// The runtime aligns its temporaries, and leaves gaps between them. The gaps
-/// under a ring's blocks of changing sizes come to about a seventh.
+/// under a ring's blocks of changing sizes come to about a seventh, so allowing
+/// a quarter errs high.
 constexpr double kAlignment = 256, kAllowanceForGaps = 1.25;
 
 Ledger::Ledger(const Mesh &mesh)

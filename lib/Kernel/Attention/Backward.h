@@ -96,7 +96,7 @@ public:
 
   Rows readLse() const;
   Rows readDlse() const;
-  /// It is -inf without sinks.
+  /// Returns the head's sink, or -inf if there are no sinks.
   Expr readSink() const;
   /// The logarithm of the sum of weights that `lse` has lost, or else 0.
   Rows computeLostLogarithms(const Rows &logSumExp) const;

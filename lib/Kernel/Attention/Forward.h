@@ -53,7 +53,7 @@ struct ForwardSteps {
 
   /// Turns the products of Q and K into what the softmax takes.
   void score(KeyTile tile);
-  /// Then turns them into weights, after the softmax has followed them.
+  /// Turns the scores into weights. `softmax.follow` must have seen them.
   void weigh(KeyTile tile);
   /// Comes after the last tile.
   void endTiles();

@@ -16,7 +16,7 @@ struct SoftmaxResults {
   Value sinks = nullptr;
 };
 
-/// The same inside a kernel.
+/// The `SoftmaxResults` as a kernel sees them.
 class SoftmaxDestination {
 public:
   SoftmaxDestination(Launch &launch, const SoftmaxResults &results);

@@ -33,7 +33,7 @@ private:
   QueryGradientKernel &kernel;
   Workgroup &workgroup;
   const KeyRange &range;
-  /// By `Statistic`.
+  /// The statistics of the block's queries, indexed by `Statistic`.
   SmallVector<Rows, 0> statistics;
 };
 

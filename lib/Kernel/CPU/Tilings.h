@@ -21,7 +21,7 @@ struct VectorLayout {
 
 struct CpuTiling {
   VectorLayout layout;
-  /// Of the tile of scores.
+  /// How many columns the tile of scores has.
   int64_t columns;
 };
 

@@ -18,7 +18,7 @@ struct DeviceTensor {
   int64_t columns;
   /// Its place among the launch's operands.
   int64_t operand = 0;
-  /// Only a partial softmax has a stack in front.
+  /// The stride between stacked partial softmaxes. Other tensors have none.
   Expr stackStride = {};
 
   Matrix getMatrix(Expr batch, Expr head) const {
@@ -52,7 +52,7 @@ public:
       : kernels(kernels), host(host), shape(shape),
         workgroup(kernels.getBackend().createWorkgroup(host.getLoc(), shape)) {}
 
-  /// For a kernel without products that runs first, if it is finished first.
+  /// Starts a kernel without products. Kernels run in the order of `finish`.
   Launch createHelper(KernelKind kind) const {
     return {kernels, host, KernelShape::withoutProducts(kind, shape.element)};
   }
@@ -77,7 +77,7 @@ public:
   /// Takes any strides, and never a copy.
   DeviceArray passView(Value buffer, int64_t access);
   Expr passScalar(Value index);
-  /// Of a buffer's dimension. A static one is a constant.
+  /// Passes a buffer's extent, or returns a constant for a static one.
   Expr passExtent(Value buffer, int64_t dim);
   /// A set that is known to be consecutive costs no division in the kernel.
   Positions<Expr> passSet(Value set);
@@ -126,9 +126,9 @@ private:
   DeviceArray passBuffer(Value buffer, int64_t access, int64_t rowAlignment);
 
   Order order = Order::FirstRowsFirst;
-  /// On the host.
+  /// The grid, as host values.
   Expr matrixCount, rowBlockCount;
-  /// In the kernel.
+  /// The grid, as the kernel's parameters.
   Expr rowCount;
   std::optional<Expr> firstRow;
   Divisor blocksPerHead, headCount;

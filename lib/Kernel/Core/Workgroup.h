@@ -37,7 +37,7 @@ class ColumnValues {
 public:
   virtual ~ColumnValues() = default;
 
-  /// Like a panel's.
+  /// Starts to copy the numbers, under the rules of `Panel::fetch`.
   virtual void fetch(Matrix source, std::optional<Expr> rowCount) = 0;
   virtual Expr get(Element at) = 0;
 };
@@ -135,7 +135,7 @@ struct KernelShape {
 /// a `KeyGradients` or `BiasGradient` kernel, and queries elsewhere.
 struct Tiling {
   int64_t rows, columns;
-  /// Of a GPU block, without those that only copy.
+  /// The warps of a GPU block that compute. A producer's do not count.
   int64_t warps = 0;
   /// How many tiles of an operand fit the queue between a producer and its
   /// consumers. It is 0 in a block whose threads all copy and compute.
@@ -244,14 +244,14 @@ public:
   virtual Expr exp2(Expr x) = 0;
   Expr exp2OfAny(Expr x);
   Expr tanh(Expr x);
-  /// It need only be more accurate than the elements of Q and K.
+  /// A tanh that need only be more accurate than the elements of Q and K.
   virtual Expr tanhOfScore(Expr x) { return tanh(x); }
 
   /// An index that all threads agree on, as an i32. A GPU then keeps one copy
   /// for each warp.
   virtual Expr toUniform(Expr index) { return index.to(builder.getI32Type()); }
 
-  /// Only where `Backend::getSumFormat` has one.
+  /// May be called only if `Backend::getSumFormat` gives a format.
   virtual std::unique_ptr<SharedSum> createSharedSum() {
     llvm_unreachable("the target has no shared sums");
   }

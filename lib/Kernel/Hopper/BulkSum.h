@@ -17,7 +17,7 @@ namespace mlir::attn::hopper {
 
 class BulkSum {
 public:
-  /// Nothing if the tile cannot be halved or leaves too few registers.
+  /// Returns nothing if the tile cannot be halved, or registers are too few.
   static std::optional<SumFormat> getFormat(const Tiling &tiling,
                                             const KernelShape &shape);
 

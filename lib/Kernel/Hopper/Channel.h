@@ -21,7 +21,7 @@ public:
   unsigned addPanel(const DeviceTensor &tensor, int64_t minColumns = 0);
   unsigned addPlainRows(const DeviceTensor &tensor);
 
-  /// For the producer. The indices are local.
+  /// In the producer, loads the rows at these local indices into a stage.
   void send(Expr batch, Expr head, Expr row);
 
   /// \name For consumers
@@ -30,7 +30,7 @@ public:
   /// Makes some rows zero in the next stage's panels. All consumers must come
   /// here, and not during a turn.
   void clear(const std::optional<RowChoice> &choice);
-  /// As if the tensor ended there.
+  /// Zeroes the stage's rows from `count` on, as if the tensor ended there.
   void clearRowsFrom(Expr count) {
     clear(RowChoice{count < rows, [=](Expr row) { return count <= row; }});
   }
@@ -47,7 +47,7 @@ public:
 private:
   struct Payload {
     DeviceTensor tensor;
-    /// With the padding, and of one copy.
+    /// The columns with their padding, and those that one TMA copy brings.
     int64_t columns, boxColumns;
     Expr map;
     Pointer start;

@@ -91,7 +91,7 @@ private:
   void runConsumer(Expr blockCount, function_ref<void()> consume);
   std::unique_ptr<Tile> createRegisters(int64_t columns, int64_t columnStep);
 
-  /// Of the blocks that were taken beyond the first of each multiprocessor.
+  /// Counts the blocks that were taken after each multiprocessor's first.
   Pointer counter;
   Expr warp;
   Pointer staging;

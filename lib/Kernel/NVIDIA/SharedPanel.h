@@ -56,7 +56,7 @@ private:
   struct Chunk {
     Pointer shared, global;
     Expr row;
-    /// Of the chunk that belong to the matrix; negative in the padding.
+    /// How many elements lie before the row's end; negative in the padding.
     Expr elementsLeft;
     /// Whether that is less than a chunk for some thread.
     bool mayBeCut;

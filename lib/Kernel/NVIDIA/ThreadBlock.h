@@ -62,7 +62,7 @@ public:
 protected:
   Threads threads;
   FragmentLayout layout;
-  /// Of the first parameters.
+  /// The attributes of the kernel's first parameters.
   SmallVector<DictionaryAttr> parameterAttrs;
 
 private:

@@ -16,7 +16,7 @@ void emitKernels(KernelModule &kernels, PickOp op);
 void emitKernels(KernelModule &kernels, PlaceOp op);
 void emitKernels(KernelModule &kernels, LocalUpdateCacheOp op);
 
-/// For rows whose length is dynamic.
+/// Clears a tensor element by element, for rows of a dynamic length.
 void emitElementZeros(KernelModule &kernels, ZerosOp op);
 
 } // namespace mlir::attn

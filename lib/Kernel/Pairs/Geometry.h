@@ -79,7 +79,7 @@ struct Geometry {
     return {heads.countBelow(first), heads.countBelow(first + groupSize)};
   }
 
-  /// Of a batch entry, an i64: the keys that exist, and the mask on them.
+  /// These return the keys that exist in a batch entry (an i64), and its mask.
   Positions<Expr> getKeys(Expr batch) const;
   Mask<Expr> getMask(Expr batch) const;
 
@@ -97,7 +97,7 @@ struct Geometry {
 
   const LocalAttention &attention;
   VariantOperands operands;
-  /// Only in a sparse kernel that walks over tiles.
+  /// The tiles to visit. Only a sparse kernel that walks over tiles has them.
   std::optional<TileLists> lists;
   int64_t groupSize;
   Positions<Expr> heads, keyHeads, queries, keys;
@@ -110,7 +110,7 @@ private:
   std::optional<Expr> segment;
 };
 
-/// As i32s; see `Workgroup::toUniform`.
+/// Converts a range's bounds with `Workgroup::toUniform`.
 TileRange<Expr> toUniform(Workgroup &workgroup, const TileRange<Expr> &tiles);
 
 } // namespace mlir::attn

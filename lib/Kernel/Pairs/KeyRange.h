@@ -51,7 +51,7 @@ public:
   KeyTile getTile(Expr step) const {
     return {getFirstKey(step), step < maskedEnd};
   }
-  /// Those that exist, which `key_lengths` may make fewer than K has.
+  /// Counts only keys that exist, which `key_lengths` may make fewer.
   Expr countKeysFrom(Expr key) const { return keyCount - key; }
   const QueryRows &getRows() const { return rows; }
 
@@ -64,7 +64,7 @@ public:
   std::optional<RowChoice> findPaddedKeys(KeyTile tile) const {
     return geometry.findPaddedKeys(rows.batch, tile.first, tile.needsMask);
   }
-  /// Only if they are consecutive queries of one head.
+  /// Needs the block's rows to be consecutive queries of one head.
   std::optional<RowChoice> findPaddedQueries() const {
     return geometry.findPaddedQueries(rows.batch, rows.first);
   }

@@ -27,15 +27,15 @@ public:
   const LocalAttention &getAttention() const { return geometry.attention; }
 
   struct Score {
-    /// Without `Variant::getScoreFactor`.
+    /// The score, divided by `Variant::getScoreFactor`.
     Expr value;
-    /// By the scaled product. Null unless it was asked for.
+    /// Its derivative by the scaled product, if that was asked for.
     Expr slope;
   };
-  /// From q.k. It is -inf where `allow` is false.
+  /// Turns q.k into a score, which is -inf where `allow` is false.
   Score getScore(Expr product, Element at, bool wantsSlope = false) const;
 
-  /// By `segments` and `where`. It is empty if there are none.
+  /// Returns the test of `segments` and `where`, which is empty without both.
   std::function<Expr(Element)> getCondition() const;
 
   /// `value`, or 0 if dropout drops the pair.

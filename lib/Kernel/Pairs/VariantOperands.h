@@ -32,10 +32,10 @@ struct VariantOperands {
 
   std::optional<DeviceArray> bias, allow, querySegments, keySegments,
       keyLengths, seed;
-  /// Those of the `Wave`, if there are segments.
+  /// The ranges of ids in each tile, from the `Wave`, if there are segments.
   std::optional<DeviceArray> queryRanges, keyRanges;
   SmallVector<Capture, 0> captures;
-  /// Only for regions and dropout.
+  /// The global positions. Only regions and dropout need them.
   std::optional<RowPositions> queries, keys;
   Positions<Expr> batches;
 };

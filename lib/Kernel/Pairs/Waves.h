@@ -32,7 +32,7 @@ struct Wave {
   Side queries, keys;
   /// How many tiles and levels of `TileSpan`s there are along the columns.
   Expr tileCount = {}, levels = {};
-  /// Of each head.
+  /// The rows that this wave covers in each head.
   Expr firstRow = {}, rowCount = {};
 };
 

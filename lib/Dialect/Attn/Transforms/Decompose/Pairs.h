@@ -32,7 +32,7 @@ public:
   /// Sums `rows` along the keys, or else the queries, weighted by `pairs`.
   Value weigh(Value pairs, Value rows, bool alongKeys);
 
-  /// From q.k. They are -inf where a pair is not allowed.
+  /// Turns q.k into scores, which are -inf where a pair is not allowed.
   Value createScores(Value products);
   /// Their derivatives by q.k, or null if those are the scale.
   FailureOr<Value> createSlopes(Value products);
@@ -64,9 +64,9 @@ private:
   double scale;
   int64_t groupSize;
   Value queryLength, keyLength;
-  /// Of a local op: by `PairDim`, and then that of the K/V heads.
+  /// A local op's index sets, by `PairDim`, and then that of the K/V heads.
   SmallVector<Value> sets;
-  /// With one more element along each dynamic extent, which may be 0.
+  /// The captures, one longer along each dynamic extent, so none is empty.
   SmallVector<Value> paddedCaptures;
 };
 

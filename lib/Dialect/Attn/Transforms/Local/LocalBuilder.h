@@ -32,7 +32,7 @@ struct Shard {
   SmallVector<Value, 4> extents;
   Placements placements;
 
-  /// Along these, ranks hold terms that are yet to be added.
+  /// The axes along which ranks hold terms that are yet to be added.
   SmallVector<StringAttr> pendingAxes = {};
   /// The whole tensor, if it `isSourceless`. The shard then has no `value`, and
   /// each user computes the part that it needs.
@@ -41,7 +41,7 @@ struct Shard {
   SmallVector<std::pair<Placements, Value>, 0> copies = {};
 };
 
-/// Also inside loops and the cases of a switch.
+/// Erases unused ops in `block`, in its loops and in its stages.
 void eraseDeadOps(Block &block);
 
 /// Appends to the body of one rank's function.
@@ -52,7 +52,7 @@ public:
   /// While it lives, the builder appends to the body of a loop.
   class Scope;
 
-  /// For a scratch block that only the cost model runs.
+  /// Notes that only the cost model will run what is built.
   void setForCosting() { forCosting = true; }
   bool isForCosting() const { return forCosting; }
 
@@ -61,7 +61,7 @@ public:
   void setScalar(Value whole, Value local) { scalars[whole] = local; }
   Value getScalar(Value whole) const { return scalars.lookup_or(whole, whole); }
   SmallVector<OpFoldResult> getScalars(ArrayRef<OpFoldResult> wholes) const;
-  /// For a number of elements. The call fails if it is negative.
+  /// Returns a number of elements, and fails the call if it is negative.
   Value getSize(OpFoldResult whole);
   /// @}
 

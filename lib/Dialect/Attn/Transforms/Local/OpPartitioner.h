@@ -53,7 +53,7 @@ public:
   /// Has no value. Terms of a sum across ranks have the score type.
   Shard getResultLayout(size_t tensor) const;
   Shard storeResult(size_t tensor, const Shard &result);
-  /// For a result that is complete, in any placements.
+  /// Brings a result with no pending sum into its stored placements.
   Shard reshardResult(size_t tensor, const Shard &result);
   /// @}
 

@@ -77,28 +77,35 @@ UpstreamPartitioner::UpstreamPartitioner(LocalBuilder &builder,
   }
 }
 
+/// If one of the op's tensor operands is a destination that it overwrites
+/// entirely and never reads, returns the number of the result that is computed
+/// there.
+static std::optional<size_t> findOverwrittenResult(Operation *op,
+                                                   size_t tensor) {
+  if (!isa<linalg::LinalgOp, linalg::SoftmaxOp>(op))
+    return std::nullopt;
+  auto filling = cast<DestinationStyleOpInterface>(op);
+  // Scalars among the inputs do not count as tensors.
+  size_t inputs = llvm::count_if(ValueRange(filling.getDpsInputs()).getTypes(),
+                                 llvm::IsaPred<TensorType>);
+  if (tensor < inputs || tensor >= inputs + op->getNumResults())
+    return std::nullopt;
+  OpOperand *destination = filling.getDpsInitOperand(tensor - inputs);
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    if (structured.isInitTensor(destination) ||
+        !structured.getMatchingIndexingMap(destination)
+             .isProjectedPermutation(/*allowZeroInResults=*/false))
+      return std::nullopt;
+  return tensor - inputs;
+}
+
 Shard UpstreamPartitioner::fetch(size_t tensor) {
   Shard &owner =
       operands[llvm::find(tensors, tensors[tensor]) - tensors.begin()];
   Shard wanted{/*value=*/nullptr, owner.wholeType, owner.extents,
                partitioner.getNeededPlacements(tensor)};
-  auto filling = dyn_cast<DestinationStyleOpInterface>(op);
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op);
-      filling && (structured || isa<linalg::SoftmaxOp>(op))) {
-    // Scalars among the inputs do not count as tensors.
-    size_t inits = filling.getNumDpsInits(),
-           first = llvm::count_if(op->getOperandTypes(),
-                                  llvm::IsaPred<TensorType>) -
-                   inits;
-    if (tensor - first < results.size() &&
-        !(structured &&
-          structured.isInitTensor(filling.getDpsInitOperand(tensor - first))) &&
-        (!structured ||
-         structured
-             .getMatchingIndexingMap(filling.getDpsInitOperand(tensor - first))
-             .isProjectedPermutation(/*allowZeroInResults=*/false)))
-      return builder.createEmpty(results[tensor - first]);
-  }
+  if (std::optional<size_t> result = findOverwrittenResult(op, tensor))
+    return builder.createEmpty(results[*result]);
   for (auto &[placements, copy] : owner.copies)
     if (placements == wanted.placements)
       wanted.value = copy;

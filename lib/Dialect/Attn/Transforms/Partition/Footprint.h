@@ -30,16 +30,16 @@ private:
                     ArrayRef<Placement> placements, int64_t rank,
                     bool isCallers) const;
   double countResultBytes(int64_t rank) const;
-  /// Also of a tensor that is yet to be partitioned.
+  /// Returns a tensor's typical shape, even before it is partitioned.
   SmallVector<int64_t> predictShape(Value tensor) const;
 
   const Mesh &mesh;
   func::FuncOp function;
   const DenseMap<Value, Shard> &shards;
   DenseSet<unsigned> aliasedResults;
-  /// Of the extents that are not constants.
+  /// The typical value of each extent that is not a constant.
   DenseMap<Value, int64_t> typical;
-  /// By rank.
+  /// The bytes of the arguments with static shapes, for each rank.
   DenseMap<int64_t, double> staticArgumentBytes;
 };
 

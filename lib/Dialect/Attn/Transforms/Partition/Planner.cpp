@@ -76,12 +76,21 @@ Planner::listCandidates(Operation *op, ArrayRef<Shard> operands) {
 
   constexpr Strategy kAll[] = {Strategy::AllGather, Strategy::Ring,
                                Strategy::AllToAll, Strategy::SplitKV};
+  // A mixture is a number with one digit for each axis, or one for all axes.
   size_t digits = axes.size() <= kMaxMixedAxes ? axes.size() : 1;
-  for (bool obeys : {true, false})
-    if (obeys || explanation)
-      for (size_t code : llvm::seq(size_t{1} << 2 * digits))
-        add([&](size_t axis) { return kAll[code >> 2 * (axis % digits) & 3]; },
-            obeys);
+  SmallVector<size_t> placeValues{1};
+  while (placeValues.size() <= digits)
+    placeValues.push_back(placeValues.back() * std::size(kAll));
+  for (bool obeys : {true, false}) {
+    if (!obeys && !explanation)
+      continue;
+    for (size_t mixture : llvm::seq(placeValues.back()))
+      add(
+          [&](size_t axis) {
+            return kAll[mixture / placeValues[axis % digits] % std::size(kAll)];
+          },
+          obeys);
+  }
   // One function serves the prefill and the steps, so its typical extents say
   // little about a step.
   if (auto forward = dyn_cast<SdpaOp>(op); forward && isCache(forward.getKey()))

@@ -12,7 +12,7 @@ public:
   /// Stands in for the operands with empty tensors of typical extents.
   Trial(Planner &planner, Operation *op, ArrayRef<Shard> operands);
 
-  /// For attention.
+  /// Returns an attention op's splits before any strategy has changed them.
   AttentionSplits getStoredSplits();
 
   LogicalResult partition(StrategyAttr strategy);

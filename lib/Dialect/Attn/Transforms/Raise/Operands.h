@@ -15,7 +15,7 @@ struct StoredOperand {
   int64_t countHeads() const;
 
   Indexed element;
-  /// Of a constant that it was multiplied by.
+  /// The constant that the stored tensor was multiplied by.
   double factor = 1;
 };
 

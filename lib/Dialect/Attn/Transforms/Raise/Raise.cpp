@@ -1,4 +1,14 @@
 //===- Raise.cpp - From products and a softmax to attn.sdpa ---------------===//
+//
+// The pass starts at each product whose one side is a softmax, as in
+//
+//   out[b,h,i,e] = sum_j softmax_j(f(sum_d q[b,h,i,d] k[b,h,j,d])) v[b,h,j,e]
+//
+// `Tracer` rewrites all tensor ops between the two products as the scalar
+// function f of one score and its coordinates. `Scores` takes a scale, a
+// softcap, a mask and a bias out of f, and what is left becomes a region.
+//
+//===----------------------------------------------------------------------===//
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 

@@ -13,14 +13,14 @@
 
 namespace mlir::attn {
 
-/// Of the factors of a matrix product or a lookup.
+/// The priorities of the factors of a matrix product or a lookup.
 constexpr int kWeightPriority = 1, kBatchPriority = 2;
 
 /// Also for ops with `ShardableOpInterface`. The rule's tensors are those of
 /// `getTensors`.
 std::optional<ShardingRule> findRule(Operation *op);
 
-/// Under which every rank computes all of `op`.
+/// Returns the rule under which every rank computes all of `op`.
 ShardingRule getReplicatedRule(Operation *op);
 
 /// Whether `tensor` is made from no other, so that each user can have it made

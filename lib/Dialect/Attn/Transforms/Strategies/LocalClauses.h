@@ -19,10 +19,10 @@ public:
   LocalClauses(const LocalProblem &problem, const Variant &variant,
                ArrayRef<Shard> operands);
 
-  /// As the rank holds them.
+  /// Returns the clauses for all rows that the rank holds.
   const Clauses &getAll() const { return all; }
   const Shard &getShard(Clause clause) const;
-  /// For all later steps, and `getAll`.
+  /// Adds the clause `weight_sums` to `getAll` and to all later steps.
   void addWeightSums(Value sums) { all.add(Clause::WeightSums, sums); }
   /// A step takes the sinks only along with sums of weights.
   Clauses select(const Selection &selection, const KeyBlock &block) const;
@@ -53,7 +53,7 @@ private:
   const LocalProblem &problem;
   LocalBuilder &builder;
   ArrayRef<Shard> operands;
-  /// Of `operands`.
+  /// Which clause each of `operands` is.
   SmallVector<Clause> kinds;
   Clauses all;
 };

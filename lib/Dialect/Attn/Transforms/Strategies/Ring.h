@@ -56,10 +56,10 @@ private:
   const LocalProblem &problem;
   LocalBuilder &builder;
   const Selection &selection;
-  /// In the order of the keys' split.
+  /// The axes that the ring runs along, in the order of the keys' split.
   Axes axes;
   int64_t size = 1;
-  /// Of the steps after the first, so many look back and the rest ahead.
+  /// How many steps there are, and how many take keys from a rank behind.
   Expr steps, stepsBack;
 };
 

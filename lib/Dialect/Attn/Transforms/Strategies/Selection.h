@@ -63,7 +63,7 @@ public:
 
   bool isEverything() const { return !offset; }
 
-  /// Of a tensor with a row for each of the rank's queries.
+  /// Packs the selected rows of a tensor that has one for each local query.
   Value takeQueries(Value tensor) const {
     return problem.take(tensor, queries, problem.queries);
   }

@@ -32,7 +32,7 @@ SplitAttr addAxes(SplitAttr split, ArrayRef<StringAttr> added);
 
 /// The splits of `attn.sdpa` or `attn.sdpa_backward`.
 struct AttentionSplits {
-  /// Those that the partitioner proposes, with the keys as they are stored.
+  /// Starts from the partitioner's splits, with the keys as they are stored.
   explicit AttentionSplits(OpPartitioner &partitioner);
 
   /// The axes that split the queries or the keys.
@@ -47,7 +47,7 @@ struct AttentionSplits {
   void imposeOn(OpPartitioner &partitioner) const;
 
   SplitAttr batches, heads, queries, keys;
-  /// By strategy, after `follow`.
+  /// The axes of each strategy. `follow` fills them in.
   Axes gatherAxes, ringAxes, exchangeAxes, mergeAxes;
 };
 
