@@ -2,6 +2,9 @@
 
 A pass is remembered under a hash of the tool, its settings, the compile command and every file
 that the compiler read. The hash leaves out where the checkout is, so clones share the cache.
+
+Most of clang-tidy's time goes into the headers, so the files of a folder are first checked as one.
+If that fails, for a finding or because two files use one name, its halves are checked in turn.
 """
 
 import argparse
@@ -13,6 +16,8 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,6 +75,10 @@ def hash_text(text: str, build: Path) -> str:
     return hashlib.sha256(portable.encode(errors="surrogateescape")).hexdigest()
 
 
+def list_configurations(unit: Unit) -> list[Path]:
+    return [folder / ".clang-tidy" for folder in unit.source.parents]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clang_tidy")
@@ -82,25 +91,42 @@ def main() -> int:
     tool = output_of(options.clang_tidy, "--version")
 
     def stamp_of(unit: Unit) -> Path:
-        configurations = [folder / ".clang-tidy" for folder in unit.source.parents]
-        files = [*filter(Path.exists, configurations), *unit.inputs]
+        files = [*filter(Path.exists, list_configurations(unit)), *unit.inputs]
         contents = [hash_file(path, build) for path in files]
         key = [tool, str(unit.source), *unit.flags(), *contents]
         return cache / hash_text("\n".join(key), build)
 
-    def passes(unit: Unit, stamp: Path) -> bool:
-        command = [options.clang_tidy, "--quiet", unit.source, "--", *unit.flags()]
-        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=build)
-        if done.returncode == 0:
-            stamp.touch()
+    def run_tidy(source: str | Path, unit: Unit) -> subprocess.CompletedProcess[str]:
+        rules = next(filter(Path.exists, list_configurations(unit)))
+        settings = f"--config-file={rules}", "--", f"-iquote{unit.source.parent}"
+        command = [options.clang_tidy, "--quiet", source, *settings, *unit.flags()]
+        return subprocess.run(command, capture_output=True, text=True, check=False, cwd=build)
+
+    def count_failures(batch: list[Unit]) -> int:
+        stamps, first = list(map(stamp_of, batch)), batch[0]
+        if len(batch) == 1:
+            done = run_tidy(first.source, first)
         else:
+            with tempfile.NamedTemporaryFile("w", suffix=first.source.suffix) as joined:
+                print(*(unit.source.read_text() for unit in batch), file=joined, flush=True)
+                done = run_tidy(joined.name, first)
+        if done.returncode == 0:
+            for stamp in stamps:
+                stamp.touch()
+            return 0
+        if len(batch) == 1:
             print(done.stdout + done.stderr, flush=True)
-        return done.returncode == 0
+            return 1
+        half = len(batch) // 2
+        return count_failures(batch[:half]) + count_failures(batch[half:])
 
     units = read_units(build)
     pending = [unit for unit in units if not stamp_of(unit).exists()]
+    batches = defaultdict(list)
+    for unit in pending:
+        batches[unit.source.parent, unit.source.suffix, *unit.flags()].append(unit)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(passes, pending, map(stamp_of, pending))).count(False)
+        failures = sum(pool.map(count_failures, sorted(batches.values(), key=len, reverse=True)))
     print(f"{len(units)} files: {len(pending)} checked, {failures} with findings")
     return int(failures > 0)
 

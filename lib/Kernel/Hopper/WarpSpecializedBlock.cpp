@@ -177,5 +177,5 @@ std::unique_ptr<Tile> WarpSpecializedBlock::createTile(int64_t columns) {
 }
 
 std::unique_ptr<Tile> WarpSpecializedBlock::createScores() {
-  return createRegisters(tiling.columns, FragmentLayout::kSquare);
+  return createRegisters(tiling.columns, nvidia::kSquare);
 }

@@ -25,7 +25,7 @@ void hopper::WarpTile::store(Matrix destination, Expr rowCount) {
       kStagingBytes / kWarpRows / getByteWidth(destination.start.element);
   for (int64_t first = 0; first < destination.columns; first += width) {
     Matrix strip = destination.dropRows(warpRow).sliceColumns(first, width);
-    Fragments piece(warpLayout, element, strip.columns, FragmentLayout::kSquare,
+    Fragments piece(warpLayout, element, strip.columns, nvidia::kSquare,
                     getStaging);
     piece.fill(0);
     piece.update([&](Expr, Element place) {

@@ -14,7 +14,7 @@ using nvidia::InlinePtx;
 using nvidia::SharedPanel;
 
 constexpr int64_t kStep = 16;
-constexpr int64_t kSquare = nvidia::FragmentLayout::kSquare;
+using nvidia::kSquare;
 /// Of a packed tile, for each step.
 constexpr int64_t kStepWords = 4;
 /// A descriptor counts in units of this many bytes.

@@ -9,8 +9,6 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
-constexpr int64_t kSquare = FragmentLayout::kSquare;
-
 /// LLVM's atomicrmw would ask for the old value, in a loop for f32.
 static void addAtomically(Pointer target, Expr value) {
   emitPtx(value.getBuilder(), "red.global.add.f32 [$0], $1;",

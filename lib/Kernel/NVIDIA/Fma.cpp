@@ -6,8 +6,6 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
-constexpr int64_t kSquare = FragmentLayout::kSquare;
-
 void Fma::multiplyAddTransposed(Fragments &sum, const SharedPanel &left,
                                 const SharedPanel &right) const {
   int64_t chunkSize = kChunkBytes / getByteWidth(left.getElement());

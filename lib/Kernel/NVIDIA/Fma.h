@@ -13,7 +13,7 @@ class Fma : public Matmul {
 public:
   explicit Fma(const FragmentLayout &layout) : layout(layout) {}
 
-  int64_t getStep() const override { return FragmentLayout::kSquare; }
+  int64_t getStep() const override { return kSquare; }
   void multiplyAddTransposed(Fragments &sum, const SharedPanel &left,
                              const SharedPanel &right) const override;
   void multiplyAdd(Fragments &sum, Fragments &left,

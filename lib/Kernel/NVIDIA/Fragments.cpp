@@ -8,8 +8,6 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
-constexpr int64_t kSquare = FragmentLayout::kSquare;
-
 Fragments::Fragments(const FragmentLayout &layout, Type element,
                      int64_t columns, int64_t columnStep,
                      std::function<Pointer(int64_t)> getStaging)

@@ -13,9 +13,11 @@
 
 namespace mlir::attn::nvidia {
 
+/// The side of the squares in which tensor cores spread a tile over lanes.
+constexpr int64_t kSquare = 8;
+
 /// Which rows and columns of any tile a thread holds.
 struct FragmentLayout {
-  static constexpr int64_t kSquare = 8;
   static constexpr int64_t kLanesPerRow = 4;
 
   /// The first row of the running thread's warp, and its own first row and

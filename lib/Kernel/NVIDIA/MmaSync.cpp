@@ -9,7 +9,6 @@ using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
 constexpr int64_t kStep = MmaSync::kStep;
-constexpr int64_t kSquare = FragmentLayout::kSquare;
 constexpr auto kLasting = Threads::Lifetime::Lasting;
 
 /// A 16 x 16 operand as four 8 x 8 squares. A left operand (m, k) has them in

@@ -89,7 +89,7 @@ Workgroup::Tally ThreadBlock::countThreads(Expr condition) {
 Rows ThreadBlock::getRowIndices() {
   Expr first = layout.getOrigin().row;
   return llvm::map_to_vector(llvm::seq(layout.slots), [&](int64_t slot) {
-    return first + slot * FragmentLayout::kSquare;
+    return first + slot * kSquare;
   });
 }
 

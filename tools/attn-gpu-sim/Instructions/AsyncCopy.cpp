@@ -34,7 +34,7 @@ static void startCopy(Warp &warp, LaneMask lanes, const Address &to,
   MemoryAccess(warp, to, lanes, Size).startCopy(data);
 }
 
-static void decodeCopy(Decoder &decoder) {
+static void decodeAsyncTransfer(Decoder &decoder) {
   bool bypassesL1 = decoder.take("cg");
   takeMemoryHints(decoder);
   if (decoder.takeSpace() != Space::Shared ||
@@ -78,7 +78,7 @@ bool decodeAsyncCopy(Decoder &decoder) {
     emitCommit(decoder);
     emitWait(decoder, 0);
   } else {
-    decodeCopy(decoder);
+    decodeAsyncTransfer(decoder);
   }
   return true;
 }

@@ -214,7 +214,7 @@ void BulkCopy::operator()(Warp &warp, LaneMask lanes) const {
   });
 }
 
-static void decodeCopy(Decoder &decoder) {
+static void decodeBulkTransfer(Decoder &decoder) {
   BulkCopy copy;
   bool namesBlock = decoder.has("shared::cta");
   Space to = decoder.takeSpace(), from = decoder.takeSpace();
@@ -283,7 +283,7 @@ bool decodeBulkCopy(Decoder &decoder) {
   else if (decoder.take("wait_group"))
     decodeWait(decoder);
   else
-    decodeCopy(decoder);
+    decodeBulkTransfer(decoder);
   return true;
 }
 

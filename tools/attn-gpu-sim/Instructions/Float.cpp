@@ -52,7 +52,7 @@ static void decodeExtremum(Decoder &decoder) {
 }
 
 template <typename T>
-static void decodeArithmetic(Decoder &decoder) {
+static void decodeFloatArithmetic(Decoder &decoder) {
   std::string_view name = decoder.getName();
   if (name == "add")
     emitBinary<T>(decoder, std::plus());
@@ -122,8 +122,9 @@ bool decodeFloat(Decoder &decoder) {
         decoder, *type, [&]<typename T>(T) { decodeFullWidth<T>(decoder); });
   else
     dispatch<float, double, Half, BFloat, Pair<float>, Pair<Half>,
-             Pair<BFloat>>(
-        decoder, *type, [&]<typename T>(T) { decodeArithmetic<T>(decoder); });
+             Pair<BFloat>>(decoder, *type, [&]<typename T>(T) {
+      decodeFloatArithmetic<T>(decoder);
+    });
   return true;
 }
 

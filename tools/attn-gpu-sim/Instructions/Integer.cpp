@@ -114,7 +114,7 @@ static void decodePacked(Decoder &decoder) {
 }
 
 template <typename T>
-static void decodeArithmetic(Decoder &decoder) {
+static void decodeIntegerArithmetic(Decoder &decoder) {
   std::string_view name = decoder.getName();
   if (name == "add")
     emitLanewise(decoder, [](T a, T b) -> T { return a + b; });
@@ -156,8 +156,9 @@ bool decodeInteger(Decoder &decoder) {
         decoder, decoder.takeType(),
         [&]<typename T>(T) { decodeCarrying<T>(decoder, setsCarry); });
   else
-    dispatchInteger(decoder, decoder.takeType(),
-                    [&]<typename T>(T) { decodeArithmetic<T>(decoder); });
+    dispatchInteger(decoder, decoder.takeType(), [&]<typename T>(T) {
+      decodeIntegerArithmetic<T>(decoder);
+    });
   return true;
 }
 
