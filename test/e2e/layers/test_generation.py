@@ -92,6 +92,7 @@ def test_a_small_model(device, name, small_model, tmp_path):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_gpt2():
     done = succeed(sys.executable, ROOT / "examples/gpt2/generate.py", "--check", "--target=cpu")
     assert done.stdout.count("These are Hugging Face's tokens.") == 3

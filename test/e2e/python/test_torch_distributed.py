@@ -19,6 +19,7 @@ def test_ranks(torch_device, processes):
     assert f"rank {processes - 1} passed" in assert_succeeded(done)
 
 
+@pytest.mark.slow
 def test_transformer_trains_like_the_unsharded_one():
     output = assert_succeeded(torchrun(2, EXAMPLES / "parallel_transformer.py"))
     assert output.count("are within") == 6
@@ -29,6 +30,7 @@ def test_generation():
     assert "the same tokens" in succeed(sys.executable, EXAMPLES / "generate.py").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.model
 def test_packed_training_step():
     assert "are within" in assert_succeeded(torchrun(2, EXAMPLES / "packed_training.py"))

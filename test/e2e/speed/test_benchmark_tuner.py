@@ -10,7 +10,7 @@ import torch
 from benchmarks import BenchmarkError, plans, tuner
 from benchmarks.compiler import Compiler, Job, write_program
 from benchmarks.problem import WrongResult
-from benchmarks.variants import CAUSAL, GPU_VARIANTS
+from benchmarks.variants import CAUSAL, FULL, GPU_VARIANTS
 from harness.tools import BUILD
 
 CPU = torch.device("cpu")
@@ -90,7 +90,8 @@ def test_a_race_checks_before_it_times(kernel, tmp_path):
     real = tuner.list_cases(kernel, 256, hopper=True)
     cases = [replace(case, batch=1, keys=case.keys // 64) for case in real]
     compiler, program = Compiler(BUILD, "cpu", tmp_path), write_program(cases[0])
+    unmasked = write_program(replace(cases[0], variant=FULL))
     race = tuner.prepare_race(cases, CPU)
     assert set(race({(1,): compiler.compile(Job(program))}, False)) == {(1,)}
     with pytest.raises(WrongResult):
-        race({(2,): compiler.compile(Job(program.replace(CAUSAL.attribute, "")))}, False)
+        race({(2,): compiler.compile(Job(unmasked))}, False)

@@ -17,7 +17,7 @@ from benchmarks.compiler import Compiler, write_program
 from benchmarks.problem import Problem, WrongResult
 from benchmarks.results import Measurement, Report
 from benchmarks.targets import judge, list_means
-from benchmarks.variants import CAUSAL, make_variants
+from benchmarks.variants import CAUSAL, FULL, make_variants
 from harness.tools import BUILD
 
 CPU = torch.device("cpu")
@@ -77,7 +77,7 @@ def test_a_variant_runs_beside_compiled_flex_attention(run_speed, tmp_path, caps
 
 def test_a_wrong_result_is_not_timed(run_speed, monkeypatch, capsys):
     def forget_the_mask(case):
-        return write_program(case).replace(CAUSAL.attribute, "")
+        return write_program(replace(case, variant=FULL))
 
     monkeypatch.setattr(speed, "write_program", forget_the_mask)
     status, data = run_speed(SMALL, SCALING[0])
