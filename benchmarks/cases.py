@@ -6,18 +6,38 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
+from attnc._writer import primal
+
 from . import BenchmarkError
-from .variants import CAUSAL, CPU_VARIANTS, FULL, GPU_VARIANTS, Variant
+from .variants import CAUSAL, CPU_VARIANTS, FULL, GPU_VARIANTS, AfterCache, Variant
 
 Direction = Literal["forward", "backward"]
-Suite = Literal["grid", "decoding", "scaling", "variants"]
+Suite = Literal["grid", "decoding", "scaling", "variants", "models"]
 
 DIRECTIONS: tuple[Direction, ...] = ("forward", "backward")
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
-DTYPE_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "i32": "int32"}
+DTYPE_NAMES = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "i1": "bool",
+    "i32": "int32",
+    "i64": "int64",
+}
+# The other tensors have the case's element type.
+FIXED_ELEMENTS = {
+    "lse": "f32",
+    "slopes": "f32",
+    "sinks": "f32",
+    "query_ids": "i32",
+    "key_ids": "i32",
+    "allow": "i1",
+    "seed": "i64",
+}
 HEAD_SIZES = (64, 128, 256)
 VARIANT_HEAD_SIZES = (64, 128)
 GRADIENTS = ("dq", "dk", "dv")
+MOST_DECODING_QUERIES = 16
 
 
 @dataclass(frozen=True)
@@ -33,16 +53,46 @@ class Case:
     suite: Suite = "grid"
     gradients: tuple[str, ...] = GRADIENTS
     deterministic: bool = False
+    model: str = ""
+    # These default to the number of keys and to the head size.
+    query_count: int | None = None
+    value_width: int | None = None
+    # Whether attnc is called from PyTorch too, and everyone's time on the host counts.
+    eager: bool = False
 
     def __str__(self) -> str:
-        sizes = f"B={self.batch} H={self.heads}/{self.kv_heads} S={self.keys} D={self.head_size}"
-        if self.suite == "decoding":
-            return f"{self.element} {sizes} decoding"
-        return f"{self.element} {sizes} {self.variant.name} {self.direction}"
+        length = self.keys if self.query_count is None else f"{self.queries}/{self.keys}"
+        width = (
+            self.head_size if self.value_width is None else f"{self.head_size}/{self.value_size}"
+        )
+        words = [
+            self.model or self.element,
+            f"B={self.batch} H={self.heads}/{self.kv_heads} S={length} D={width}",
+            "decoding" if self.decodes else f"{self.variant.name} {self.direction}",
+            *["eager"] * self.eager,
+        ]
+        return " ".join(words)
 
     @property
     def queries(self) -> int:
-        return 1 if self.suite == "decoding" else self.keys
+        return 1 if self.suite == "decoding" else self.query_count or self.keys
+
+    @property
+    def value_size(self) -> int:
+        return self.value_width or self.head_size
+
+    @property
+    def decodes(self) -> bool:
+        """Such a call is bound by reading K and V."""
+        return self.queries <= MOST_DECODING_QUERIES < self.keys
+
+    @property
+    def is_plain(self) -> bool:
+        return self.variant in (FULL, CAUSAL) or isinstance(self.variant, AfterCache)
+
+    @property
+    def has_tensor_mask(self) -> bool:
+        return bool({"allow", "bias"} & set(self.variant.operands))
 
     @property
     def group(self) -> int:
@@ -63,31 +113,35 @@ class Case:
         return ("out", "lse") if self.direction == "forward" else self.gradients
 
     def shape_of(self, tensor: str) -> tuple[int, ...]:
-        if tensor.endswith("_ids"):
-            return self.batch, self.keys
-        if tensor == "slopes":
-            return (self.heads,)
-        if tensor in ("k", "v", "dk", "dv"):
-            return self.batch, self.kv_heads, self.keys, self.head_size
+        if tensor in self.variant.operands:
+            return self.variant.shape_of(tensor, self.batch, self.heads, self.keys)
+        width = self.head_size if primal(tensor) in ("q", "k") else self.value_size
+        if primal(tensor) in ("k", "v"):
+            return self.batch, self.kv_heads, self.keys, width
         rows = self.batch, self.heads, self.queries
-        return rows if tensor == "lse" else (*rows, self.head_size)
+        return rows if tensor == "lse" else (*rows, width)
+
+    def has_heads_innermost(self, tensor: str) -> bool:
+        """A model's projections give [B, S, H, D], and only its cache has the heads outside."""
+        is_cache = self.queries < self.keys and tensor in ("k", "v")
+        return self.suite == "models" and primal(tensor) in ("q", "k", "v", "out") and not is_cache
 
     def element_of(self, tensor: str) -> str:
-        if tensor.endswith("_ids"):
-            return "i32"
-        return "f32" if tensor in ("lse", "slopes") else self.element
+        return FIXED_ELEMENTS.get(tensor, self.element)
 
     @property
     def work(self) -> float:
         """The bytes of K and V when decoding, and otherwise FLOPs."""
-        if self.suite == "decoding":
-            return 2 * math.prod(self.shape_of("k")) * ELEMENT_BYTES[self.element]
-        pairs: float = self.variant.count_pairs(self.batch, self.heads, self.keys)
+        if self.decodes:
+            return (
+                sum(math.prod(self.shape_of(name)) for name in "kv") * ELEMENT_BYTES[self.element]
+            )
+        pairs: float = self.variant.count_pairs(self.batch, self.heads, self.queries, self.keys)
         if self.variant == CAUSAL:
             # FlashAttention's count, which leaves out half of the diagonal.
             pairs = self.batch * self.heads * self.keys**2 / 2
-        products = 2 if self.direction == "forward" else 5
-        return 2 * products * pairs * self.head_size
+        of_keys, of_values = (1, 1) if self.direction == "forward" else (3, 2)
+        return 2 * pairs * (of_keys * self.head_size + of_values * self.value_size)
 
 
 def in_every_mode(case: Case) -> Iterator[Case]:

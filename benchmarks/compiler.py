@@ -16,8 +16,11 @@ from . import BenchmarkError
 from .cases import DTYPE_NAMES, Case
 
 
-def list_dynamic_dimensions(shape: Sequence[int]) -> tuple[int, ...]:
+def list_dynamic_dimensions(case: Case, tensor: str) -> tuple[int, ...]:
     """Like the peers, a library serves every batch size and length. Only one query is static."""
+    shape = case.shape_of(tensor)
+    if tensor in ("allow", "bias"):
+        return tuple(index for index in (0, 2, 3) if shape[index] > 1)
     if len(shape) < 3:
         # A value for each position, or one for each head.
         return (0, 1) if len(shape) == 2 else ()
@@ -25,14 +28,17 @@ def list_dynamic_dimensions(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def list_extents(case: Case) -> list[int]:
-    shapes = map(case.shape_of, case.arguments)
-    return [shape[index] for shape in shapes for index in list_dynamic_dimensions(shape)]
+    return [
+        case.shape_of(tensor)[index]
+        for tensor in case.arguments
+        for index in list_dynamic_dimensions(case, tensor)
+    ]
 
 
 def write_program(case: Case) -> str:
     def describe(tensor: str) -> TensorSpec:
         shape = case.shape_of(tensor)
-        dynamic = list_dynamic_dimensions(shape)
+        dynamic = list_dynamic_dimensions(case, tensor)
         extents = [None if index in dynamic else size for index, size in enumerate(shape)]
         return TensorSpec(extents, DTYPE_NAMES[case.element_of(tensor)])
 

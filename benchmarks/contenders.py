@@ -4,25 +4,37 @@ import importlib
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right
+
+import attnc.torch
 
 from . import BenchmarkError
 from .binding import Program
 from .cases import GRADIENTS, Case
 from .compiler import list_extents
 from .problem import Problem, Tensors, WrongResult
-from .results import CUDNN, FA3, FLASH, PYTORCH, Absence
-from .variants import CAUSAL, FULL
+from .results import CUDNN, EFFICIENT, FA3, FLASH, PYTORCH, Absence
 
 Run = Callable[[], Tensors]
-# Attention from a case, Q, K and V, which autograd can differentiate.
-Peer = Callable[[Case, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+# Attention of Q, K and V, which autograd can differentiate.
+Attend = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+# Takes a case and its tensors. What it does itself is not timed.
+Peer = Callable[[Case, Tensors], Attend]
 
 # A peer only has to show that it computes the same function.
 PEER_SLACK = 8
+BACKENDS = {
+    PYTORCH: SDPBackend.FLASH_ATTENTION,
+    FLASH: SDPBackend.FLASH_ATTENTION,
+    CUDNN: SDPBackend.CUDNN_ATTENTION,
+    EFFICIENT: SDPBackend.EFFICIENT_ATTENTION,
+}
 
 
 class Refusal(BenchmarkError):
@@ -53,58 +65,85 @@ def prepare_attnc(program: Program, problem: Problem) -> Run:
     return run
 
 
-def is_causal(case: Case) -> bool:
-    if case.variant not in (FULL, CAUSAL):
-        raise Refusal(f"has no variant '{case.variant.name}'")
-    return case.variant == CAUSAL
+def list_arguments(case: Case, inputs: Tensors) -> dict[str, Any]:
+    """For PyTorch's function."""
+    attributes = case.variant.attributes
+    arguments = {"enable_gqa": case.group > 1, "dropout_p": attributes.dropout}
+    if attributes.bottom_right:
+        return arguments | {"attn_mask": causal_lower_right(case.queries, case.keys)}
+    mask = inputs.get("allow", inputs.get("bias"))
+    return arguments | {"attn_mask": mask, "is_causal": attributes.causal}
 
 
-def attend_with_pytorch(
-    backend: SDPBackend, case: Case, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor
-) -> torch.Tensor:
-    with sdpa_kernel(backend):
-        return torch.nn.functional.scaled_dot_product_attention(
-            q, k, v, is_causal=is_causal(case), enable_gqa=case.group > 1
-        )
-
-
-def attend_with_fa3(
-    function: Callable[..., torch.Tensor | tuple[torch.Tensor, ...]],
-    case: Case,
-    *inputs: torch.Tensor,
-) -> torch.Tensor:
-    out = function(
-        *(tensor.transpose(1, 2) for tensor in inputs),
-        causal=is_causal(case),
-        deterministic=case.deterministic,
-        # With 0 it chooses how to split the keys.
-        num_splits=0 if case.suite == "decoding" else 1,
+def use_package(case: Case, inputs: Tensors) -> Attend:
+    attributes = case.variant.attributes
+    return partial(
+        attnc.torch.scaled_dot_product_attention,
+        **list_arguments(case, inputs),
+        window=(attributes.window[0], 0) if attributes.window else None,
+        documents=inputs.get("query_ids"),
+        sinks=inputs.get("sinks"),
     )
-    # Early releases also return lse.
-    return (out[0] if isinstance(out, tuple) else out).transpose(1, 2)
+
+
+def use_pytorch(backend: SDPBackend, case: Case, inputs: Tensors) -> Attend:
+    if not (case.is_plain or case.has_tensor_mask):
+        raise Refusal(f"has no variant '{case.variant.name}'")
+    arguments = list_arguments(case, inputs)
+    repeats = backend == SDPBackend.EFFICIENT_ATTENTION and arguments.pop("enable_gqa")
+
+    def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        if repeats:
+            k, v = (each.repeat_interleave(case.group, 1) for each in (k, v))
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, **arguments)
+
+    return attend
+
+
+def use_fa3(
+    function: Callable[..., torch.Tensor | tuple[torch.Tensor, ...]], case: Case, inputs: Tensors
+) -> Attend:
+    if not case.is_plain:
+        raise Refusal(f"has no variant '{case.variant.name}'")
+
+    def attend(*operands: torch.Tensor) -> torch.Tensor:
+        out = function(
+            *(tensor.transpose(1, 2) for tensor in operands),
+            causal=case.variant.attributes.causal,
+            deterministic=case.deterministic,
+            # With 0 it chooses how to split the keys.
+            num_splits=0 if case.queries < case.keys else 1,
+        )
+        # Early releases also return lse.
+        return (out[0] if isinstance(out, tuple) else out).transpose(1, 2)
+
+    return attend
 
 
 def find_peers(device: torch.device) -> dict[str, Peer]:
-    flash = partial(attend_with_pytorch, SDPBackend.FLASH_ATTENTION)
+    names = (PYTORCH,) if device.type == "cpu" else (CUDNN, FLASH, EFFICIENT)
+    peers: dict[str, Peer] = {name: partial(use_pytorch, BACKENDS[name]) for name in names}
     if device.type == "cpu":
-        return {PYTORCH: flash}
-    peers: dict[str, Peer] = {
-        CUDNN: partial(attend_with_pytorch, SDPBackend.CUDNN_ATTENTION),
-        FLASH: flash,
-    }
+        return peers
     try:
         module = importlib.import_module("flash_attn_interface")
     except ImportError:
         return peers
-    return peers | {FA3: partial(attend_with_fa3, module.flash_attn_func)}
+    return peers | {FA3: partial(use_fa3, module.flash_attn_func)}
+
+
+def select_backend(name: str) -> AbstractContextManager[object]:
+    """This takes longer than a small call, and so surrounds a contender's whole turn."""
+    return sdpa_kernel(BACKENDS[name]) if name in BACKENDS else nullcontext()
 
 
 def bind_peer(peer: Peer, case: Case, inputs: Tensors) -> Run:
+    attend = peer(case, inputs)
     q, k, v = (inputs[name].detach() for name in "qkv")
     if case.direction == "forward":
-        return lambda: {"out": peer(case, q, k, v)}
+        return lambda: {"out": attend(q, k, v)}
     leaves = [tensor.requires_grad_() for tensor in (q, k, v)]
-    out, dout = peer(case, q, k, v), inputs["dout"]
+    out, dout = attend(q, k, v), inputs["dout"]
     return lambda: dict(
         zip(GRADIENTS, torch.autograd.grad(out, leaves, dout, retain_graph=True), strict=True)
     )
@@ -118,7 +157,7 @@ def explain(error: Exception, warned: list[warnings.WarningMessage]) -> str:
     return " ".join([str(error).partition("\n")[0], *reasons])
 
 
-def prepare_peer(peer: Peer, problem: Problem) -> Run:
+def prepare_peer(peer: Peer, problem: Problem, slack: float = PEER_SLACK) -> Run:
     """Raises Refusal or WrongResult."""
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
@@ -127,5 +166,5 @@ def prepare_peer(peer: Peer, problem: Problem) -> Run:
             results = run()
         except (RuntimeError, AssertionError) as error:
             raise Refusal(explain(error, warned)) from error
-    problem.check(results, PEER_SLACK)
+    problem.check(results, slack)
     return run

@@ -7,22 +7,39 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 import torch._dynamo.config
 import torch._functorch.config
 import torch._inductor.config
-from torch.nn.attention.flex_attention import BlockMask, flex_attention
+from torch.nn.attention.flex_attention import AuxRequest, BlockMask, flex_attention
 
 from .cases import Case
-from .contenders import Peer, Refusal, bind_peer
+from .contenders import Attend, Refusal, bind_peer
 from .problem import Tensors, make_inputs
+from .variants import Bias
 
 BLOCK = 128
 MASK_ROWS_AT_ONCE = 8 * BLOCK
 # Each has a CUDA context and a case's tensors, about 1.5 GiB of the GPU's memory.
 MAX_WORKERS = 14
+
+
+def attend_with_sinks(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    score_mod: Callable[..., torch.Tensor],
+    block_mask: BlockMask | None,
+    sinks: torch.Tensor | None,
+) -> Any:
+    attend = partial(flex_attention, q, k, v, score_mod, block_mask, enable_gqa=True)
+    if sinks is None:
+        return attend()
+    out, statistics = attend(return_aux=AuxRequest(lse=True))
+    return (out * (statistics.lse - sinks[:, None]).sigmoid()[..., None]).to(out.dtype)
 
 
 @functools.cache
@@ -33,7 +50,7 @@ def get_compiled() -> Callable[..., Any]:
     torch._functorch.config.donated_buffer = False
     # Inductor would start a pool of its own in each worker.
     torch._inductor.config.compile_threads = 1
-    return torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    return torch.compile(attend_with_sinks, dynamic=False, fullgraph=True)
 
 
 def list_blocks(chosen: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -59,19 +76,26 @@ def make_block_mask(case: Case, inputs: Tensors) -> BlockMask:
 
     def count_allowed(rows: torch.Tensor) -> torch.Tensor:
         allowed = mask_mod(batches, head, rows[:, None], positions)
-        return allowed.view(-1, 1, len(rows) // BLOCK, BLOCK, case.keys // BLOCK, BLOCK).sum((3, 5))
+        allowed = allowed.expand(*allowed.shape[:-2], len(rows), case.keys)
+        padded = torch.nn.functional.pad(allowed, (0, -case.keys % BLOCK, 0, -len(rows) % BLOCK))
+        height, width = (size // BLOCK for size in padded.shape[-2:])
+        return padded.view(-1, 1, height, BLOCK, width, BLOCK).sum((3, 5))
 
-    counts = torch.cat(
-        [count_allowed(rows) for rows in torch.split(positions, MASK_ROWS_AT_ONCE)], 2
-    )
+    bands = torch.split(positions[: case.queries], MASK_ROWS_AT_ONCE)
+    counts = torch.cat(list(map(count_allowed, bands)), 2)
     full = counts == BLOCK**2
     blocks = *list_blocks((counts > 0) & ~full), *list_blocks(full)
-    block_mask: BlockMask = BlockMask.from_kv_blocks(*blocks, BLOCK, mask_mod)
+    block_mask: BlockMask = BlockMask.from_kv_blocks(
+        *blocks, BLOCK, mask_mod, seq_lengths=(case.queries, case.keys)
+    )
     return block_mask
 
 
-def make_peer(case: Case, inputs: Tensors) -> Peer:
-    variant, block_mask = case.variant, make_block_mask(case, inputs)
+def use_flex(case: Case, inputs: Tensors) -> Attend:
+    variant = case.variant
+    if variant.attributes.dropout:
+        raise Refusal("FlexAttention has no dropout")
+    block_mask = None if isinstance(variant, Bias) else make_block_mask(case, inputs)
     operands = {name: inputs[name] for name in variant.operands}
 
     def score_mod(
@@ -80,15 +104,13 @@ def make_peer(case: Case, inputs: Tensors) -> Peer:
         modified: torch.Tensor = variant.modify(operands, score, h, i, j)
         return modified
 
-    def attend(case: Case, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
         if not q.is_cpu:
             # One compilation then serves both passes. The forward kernel is the same either way.
             q, k, v = q.requires_grad_(), k.requires_grad_(), v.requires_grad_()
         elif case.direction == "backward":
             raise Refusal("FlexAttention has no backward pass on the CPU")
-        out: torch.Tensor = get_compiled()(
-            q, k, v, score_mod, block_mask, enable_gqa=case.group > 1
-        )
+        out: torch.Tensor = get_compiled()(q, k, v, score_mod, block_mask, operands.get("sinks"))
         return out
 
     return attend
@@ -98,8 +120,8 @@ def rehearse(case: Case, device: torch.device) -> bool:
     """Returns whether it ran. If not, the case itself will try again, and report why."""
     try:
         inputs = make_inputs(case, device)
-        bind_peer(make_peer(case, inputs), case, inputs)()
-    except (RuntimeError, AssertionError):
+        bind_peer(use_flex, case, inputs)()
+    except (RuntimeError, AssertionError, Refusal):
         return False
     return True
 
@@ -112,7 +134,7 @@ def precompile(cases: Sequence[Case], device: torch.device, configure: Callable[
     if device.type == "cpu":
         distinct = {case for case in cases if case.direction == "forward"}
     else:
-        distinct = {replace(case, direction="backward") for case in cases}
+        distinct = {replace(case, direction="backward", eager=False) for case in cases}
     if not distinct:
         return
     start = time.perf_counter()

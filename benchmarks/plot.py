@@ -12,13 +12,25 @@ from matplotlib.patches import Patch
 
 from .cases import Case
 from .reporting import list_names
-from .results import ATTNC, CEILINGS, CUDNN, FA3, FLASH, FLEX, PYTORCH, Measurement, Report
+from .results import (
+    ATTNC,
+    CEILINGS,
+    CUDNN,
+    EFFICIENT,
+    FA3,
+    FLASH,
+    FLEX,
+    PYTORCH,
+    Measurement,
+    Report,
+)
 
 COLORS = {
     ATTNC: "#0072b2",
     PYTORCH: "#e69f00",
     FLASH: "#e69f00",
     CUDNN: "#009e73",
+    EFFICIENT: "#56b4e9",
     FA3: "#cc79a7",
     FLEX: "#d55e00",
 }
@@ -30,6 +42,10 @@ PANEL_INCHES = (4.2, 2.7)
 def place(case: Case) -> tuple[str, str]:
     """Returns the title of the case's panel, and the label of its bars."""
     length = f"{case.keys / 1024:g}k"
+    if case.suite == "models":
+        kind = "decoding" if case.decodes else case.direction
+        title = f"{case.element} {case.model} {kind}{', eager' * case.eager}"
+        return title, f"{case.keys}\n{case.variant.name}"
     if case.suite == "decoding":
         label = f"{length}\n{case.batch}\N{MULTIPLICATION SIGN}{case.kv_heads}\nD{case.head_size}"
         return f"{case.element} decoding, groups of {case.group}", label

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from itertools import product
 
 from .cases import Suite
-from .results import ATTNC, CEILINGS, CONTENDERS, FLEX, Measurement, Report
+from .results import ATTNC, CEILINGS, CONTENDERS, FLEX, PEERS, Measurement, Report, name_rivals
 from .tables import format_table
 from .targets import Mean, judge, list_means
 
@@ -14,6 +15,7 @@ HEADINGS: dict[Suite, str] = {
     "decoding": "Decoding",
     "scaling": "Ten times the length",
     "variants": "Variants",
+    "models": "Models",
 }
 
 
@@ -32,7 +34,7 @@ def format_progress(report: Report, measurement: Measurement) -> str:
     rates = (f"{n} {format_rate(report, measurement, n)}" for n in list_names([measurement]))
     failure = measurement.absences.get(ATTNC)
     ending = f": {failure.reason}" if failure else f" {report.get_unit(measurement.case)[0]}"
-    return f"{measurement.case!s:<48} {', '.join(rates)}{ending}"
+    return f"{measurement.case!s:<68} {', '.join(rates)}{ending}"
 
 
 def format_measurements(report: Report, measurements: Sequence[Measurement]) -> str:
@@ -47,9 +49,10 @@ def format_measurements(report: Report, measurements: Sequence[Measurement]) -> 
         ]
 
     names = list_names(measurements)
+    rivals = [PEERS] if measurements[0].case.suite == "models" else [report.baselines, (FLEX,)]
     comparisons = {
-        f"over {' or '.join(others)}": others
-        for others in (report.baselines, (FLEX,), *((name,) for name in CEILINGS))
+        f"over {name_rivals(others)}": others
+        for others in (*rivals, *((name,) for name in CEILINGS))
         if set(others) & set(names)
     }
     header = ["Case", *names, *comparisons, "attnc ms", "attnc MiB"]
@@ -61,10 +64,11 @@ def format_means(report: Report) -> str:
         bounds = {"at least": mean.at_least, "at most": mean.at_most}
         target = ", ".join(f"{words} {bound:.2f}" for words, bound in bounds.items() if bound)
         count = f"{mean.cases} of {mean.possible}"
-        return [mean.subject, mean.against, count, f"{mean.value:.2f}", target, judge(mean, means)]
+        values = f"{mean.value:.2f}", f"{mean.least:.2f}" if mean.least else ""
+        return [mean.subject, mean.against, count, *values, target, judge(mean, means)]
 
     means = list_means(report)
-    header = ["attnc", "Over", "Cases", "Geometric mean", "Target", "Verdict"]
+    header = ["attnc", "Over", "Cases", "Geometric mean", "Weakest", "Target", "Verdict"]
     return format_table(header, list(map(format_row, means)), left=2)
 
 
@@ -73,8 +77,9 @@ def format_markdown(report: Report) -> str:
         return "\n".join(f"- {name}: {text}" for name, text in entries.items())
 
     parts = [f"# {report.title}", format_means(report)]
-    for suite, heading in HEADINGS.items():
-        if chosen := [each for each in report.measurements if each.case.suite == suite]:
+    for (suite, heading), decodes in product(HEADINGS.items(), (False, True)):
+        part = suite, decodes
+        if chosen := [m for m in report.measurements if (m.case.suite, m.case.decodes) == part]:
             unit, _ = report.get_unit(chosen[0].case)
             parts += [f"## {heading}, in {unit}", format_measurements(report, chosen)]
     absences = {

@@ -6,10 +6,17 @@ from dataclasses import dataclass, field
 from .cases import Case
 
 ATTNC, PYTORCH, CUDNN, FLASH, FA3 = "attnc", "PyTorch", "cuDNN", "flash", "FA3"
-FLEX = "Flex"
+EFFICIENT, FLEX = "efficient", "Flex"
 COPY, FMA_PEAK = "copy", "FMA peak"
-CONTENDERS = (ATTNC, PYTORCH, CUDNN, FLASH, FA3, FLEX)
+PEERS = (PYTORCH, CUDNN, FLASH, EFFICIENT, FA3, FLEX)
+CONTENDERS = (ATTNC, *PEERS)
 CEILINGS = (COPY, FMA_PEAK)
+
+
+def name_rivals(names: Sequence[str]) -> str:
+    if names == PEERS:
+        return "the fastest peer"
+    return names[0] if len(names) == 1 else f"the faster of {' and '.join(names)}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,6 @@ class Report:
         return (PYTORCH,) if self.on_cpu else (CUDNN, FLASH)
 
     def get_unit(self, case: Case) -> tuple[str, float]:
-        if case.suite == "decoding":
+        if case.decodes:
             return "GB/s", 1e9
         return ("GFLOP/s", 1e9) if self.on_cpu else ("TFLOP/s", 1e12)

@@ -1,22 +1,36 @@
 """The `speed` command: checks each case, and then times attnc beside its peers."""
 
+import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 
 import torch
+
+import attnc
 
 from . import BenchmarkError, flex, plot, reporting, setting
 from .binding import Program
 from .cases import Case, list_cpu_cases, list_gpu_cases, select
 from .ceilings import Ceiling, prepare_copy, prepare_fma_peak
 from .compiler import Compiler, Job, write_program
-from .contenders import Peer, find_peers, note_absence, prepare_attnc, prepare_peer
-from .problem import ROWS_PER_CHECK, TOLERANCES, Problem
-from .results import ATTNC, FLEX, Measurement, Report
+from .contenders import (
+    Peer,
+    bind_peer,
+    find_peers,
+    note_absence,
+    prepare_attnc,
+    prepare_peer,
+    select_backend,
+    use_package,
+)
+from .models import list_model_cases
+from .problem import ROWS_PER_CHECK, TOLERANCES, Problem, make_inputs
+from .results import ATTNC, EFFICIENT, FLEX, Measurement, Report
 from .timing import FLUSH_BYTES, Call, Timer
 
 
@@ -29,48 +43,82 @@ class Options:
     deterministic: bool = False
 
 
+def needs_flex(case: Case) -> bool:
+    """Its compilation takes long, and on plain attention it is never the fastest."""
+    return case.suite in ("variants", "models") and not case.is_plain
+
+
+def compile_for_package(cases: Sequence[Case], device: torch.device) -> None:
+    """First calls compile, and so they are made on all cores, at a small size."""
+
+    def rehearse(case: Case) -> None:
+        # The case itself will try again, and report why it fails.
+        with suppress(attnc.Error):
+            bind_peer(use_package, case, make_inputs(case, device))()
+
+    small = {replace(case, batch=2, keys=32, query_count=None, model="") for case in cases}
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(rehearse, small))
+
+
 class Bench:
     def __init__(self, compiler: Compiler, cases: Sequence[Case], timer: Timer) -> None:
         self.timer, self.device = timer, timer.device
         self.peers: Mapping[str, Peer] = find_peers(self.device)
-        self.libraries = compiler.compile_all([Job(write_program(case)) for case in cases])
-        self.ceilings: dict[str, Ceiling] = {}
-        suites = {case.suite for case in cases}
-        if "decoding" in suites:
-            self.ceilings["decoding"] = prepare_copy(self.device)
-        if "grid" in suites and self.device.type == "cpu":
-            self.ceilings["grid"] = prepare_fma_peak(torch.get_num_threads(), compiler.folder)
+        jobs = [Job(write_program(case)) for case in cases if not case.eager]
+        self.libraries = compiler.compile_all(jobs)
+        compile_for_package([case for case in cases if case.eager], self.device)
+        # Both interfaces of a case follow each other.
+        self.pose = lru_cache(1)(partial(Problem, device=self.device))
+        self.copy = prepare_copy(self.device) if any(case.decodes for case in cases) else None
+        self.peak: Ceiling | None = None
+        if self.device.type == "cpu" and any(case.suite == "grid" for case in cases):
+            self.peak = prepare_fma_peak(torch.get_num_threads(), compiler.folder)
 
-    def list_peers(self, problem: Problem) -> Mapping[str, Peer]:
-        if problem.case.suite == "variants":
-            return {FLEX: flex.make_peer(problem.case, problem.tensors)}
-        return {} if problem.case.suite == "scaling" else self.peers
+    def list_peers(self, case: Case) -> Mapping[str, Peer]:
+        peers = {FLEX: flex.use_flex} if needs_flex(case) else {}
+        if case.suite == "scaling" or not (case.is_plain or case.has_tensor_mask):
+            return peers
+        # The efficient back end is only ever the fastest where the others refuse, or hardly serve.
+        slow = [EFFICIENT] if case.is_plain and case.element != "f32" else []
+        return {name: peer for name, peer in self.peers.items() if name not in slow} | peers
+
+    def prepare_attnc(self, measurement: Measurement, problem: Problem, stack: ExitStack) -> Call:
+        if measurement.case.eager:
+            return prepare_peer(use_package, problem, slack=1)
+        library = self.libraries[Job(write_program(measurement.case))]
+        if isinstance(library, BenchmarkError):
+            raise library
+        program = stack.enter_context(Program(library, self.device))
+        call = prepare_attnc(program, problem)
+        measurement.peak_bytes = program.read_statistics().peak_bytes
+        return call
 
     def prepare(self, measurement: Measurement, stack: ExitStack) -> dict[str, Call]:
         """Returns the contenders whose results are right, and none unless attnc's are."""
-        case = measurement.case
-        library = self.libraries[Job(write_program(case))]
+        problem = self.pose(replace(measurement.case, eager=False))
         try:
-            if isinstance(library, BenchmarkError):
-                raise library
-            problem = Problem(case, self.device)
-            program = stack.enter_context(Program(library, self.device))
-            calls: dict[str, Call] = {ATTNC: prepare_attnc(program, problem)}
+            calls = {ATTNC: self.prepare_attnc(measurement, problem, stack)}
         except BenchmarkError as error:
             measurement.absences[ATTNC] = note_absence(error)
             return {}
-        measurement.peak_bytes = program.read_statistics().peak_bytes
-        for name, peer in self.list_peers(problem).items():
+        for name, peer in self.list_peers(problem.case).items():
             try:
-                calls[name] = prepare_peer(peer, problem)
+                with select_backend(name):
+                    calls[name] = prepare_peer(peer, problem)
             except BenchmarkError as error:
                 measurement.absences[name] = note_absence(error)
         return calls
 
+    def find_ceiling(self, case: Case) -> Ceiling | None:
+        if case.decodes:
+            return None if case.eager else self.copy
+        return self.peak if case.suite == "grid" else None
+
     def measure(self, cases: Sequence[Case]) -> list[Measurement]:
-        """All contenders of all these cases, which are of one suite, take turns."""
+        """All contenders of all these cases, which are of one kind, take turns."""
         measurements = {case: Measurement(case) for case in cases}
-        ceiling = self.ceilings.get(cases[0].suite)
+        ceiling = self.find_ceiling(cases[0])
         calls: dict[tuple[Case, str], Call] = {}
         with ExitStack() as stack:
             for case, measurement in measurements.items():
@@ -78,7 +126,9 @@ class Bench:
                 if prepared and ceiling:
                     prepared[ceiling.name] = ceiling.call
                 calls |= {(case, name): call for name, call in prepared.items()}
-            timings = self.timer(calls, cold=cases[0].suite == "decoding")
+            timings = self.timer(
+                calls, cases[0].decodes, cases[0].eager, lambda key: select_backend(key[1])
+            )
         for (case, name), timing in timings.items():
             measurements[case].timings[name] = timing
             if ceiling and name == ceiling.name:
@@ -96,7 +146,7 @@ def list_grid(options: Options, device: torch.device) -> list[Case]:
             cases += list_cpu_cases(element, torch.get_num_threads())
     else:
         for element in options.elements or ("bf16",):
-            cases += list_gpu_cases(element)
+            cases += [*list_model_cases(element), *list_gpu_cases(element)]
     return [replace(case, deterministic=options.deterministic) for case in dict.fromkeys(cases)]
 
 
@@ -109,6 +159,7 @@ def describe_method(options: Options, timer: Timer) -> dict[str, str]:
         "timing": f"the median call, by {'the wall clock' if on_cpu else 'CUDA events'}, of "
         f"{timer.min_rounds} to {timer.max_rounds} alternating turns of "
         f"{timer.turn_seconds * 1e3:g} ms or one call",
+        "eager": "attnc is called from PyTorch, and a turn's calls are timed as one",
         "ceilings": "the fastest call, in the same turns",
         "FLOPs": "two matrix products forward and five backward, halved under a causal mask; "
         "a variant counts the pairs that it allows, once for each branch that holds them",
@@ -134,7 +185,7 @@ def run(compiler: Compiler, options: Options) -> None:
     print(f"{report.title}: {len(cases)} cases", flush=True)
 
     bench = Bench(compiler, cases, timer)
-    flex.precompile([case for case in cases if case.suite == "variants"], device, configure)
+    flex.precompile([case for case in cases if needs_flex(case)], device, configure)
     # The two lengths of a scaling row are each other's rivals.
     for _, rivals in groupby(cases, lambda c: c.direction if c.suite == "scaling" else c):
         together = list(rivals)

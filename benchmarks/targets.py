@@ -8,7 +8,7 @@ from functools import partial
 from itertools import product
 
 from .cases import DIRECTIONS, Case
-from .results import ATTNC, COPY, FA3, FLEX, FMA_PEAK, Measurement, Report
+from .results import ATTNC, COPY, FA3, FLEX, FMA_PEAK, PEERS, Measurement, Report, name_rivals
 
 GPU_RATIOS = {"forward": 1.0, "backward": 0.9}
 CPU_RATIOS = {"f32": {"forward": 1.25, "backward": 1.25}, "bf16": {"forward": 1.25, "backward": 3}}
@@ -16,6 +16,9 @@ GPU_SHARE_OF_COPY = 0.8
 CPU_SHARE_OF_PEAK = 0.75
 SCALING_MARGIN = 0.1
 FLEX_RATIO = 1.3
+MODEL_RATIOS = {"forward": 1.15, "backward": 1.1}
+MODEL_VARIANT_RATIO = 2
+MODEL_SHARE_OF_COPY = 0.95
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Mean:
     at_most: float | None = None
     # Means of one subject with this set are alternatives: one of them has to meet its target.
     either: bool = False
+    # The weakest case.
+    least: float | None = None
 
     @property
     def is_met(self) -> bool:
@@ -59,9 +64,9 @@ def average(
 ) -> Iterator[Mean]:
     compared = (each.compare(others) for each in report.measurements if belongs(each.case))
     if ratios := [ratio for ratio in compared if ratio is not None]:
-        against = others[0] if len(others) == 1 else f"the faster of {' and '.join(others)}"
         value, possible = statistics.geometric_mean(ratios), sum(map(belongs, report.grid))
-        yield Mean(subject, against, value, len(ratios), possible, at_least, either=either)
+        against, least = name_rivals(others), min(ratios)
+        yield Mean(subject, against, value, len(ratios), possible, at_least, None, either, least)
 
 
 def average_pass(report: Report, element: str, direction: str) -> Iterator[Mean]:
@@ -102,6 +107,29 @@ def average_variants(report: Report, element: str, direction: str) -> Iterator[M
         yield from average(report, f"{element} {name} {direction}", partial(belongs, name), [FLEX])
 
 
+def classify_call(case: Case) -> str:
+    if case.decodes:
+        return "decoding"
+    kind = "plain" if case.is_plain else "tensor masks" if case.has_tensor_mask else "variants"
+    return f"{kind} {case.direction}"
+
+
+def average_models(report: Report, element: str, eager: bool) -> Iterator[Mean]:
+    def belongs(kind: str | None, case: Case) -> bool:
+        is_of_run = (case.suite, case.element, case.eager) == ("models", element, eager)
+        return is_of_run and kind in (None, classify_call(case))
+
+    examples = {classify_call(case): case for case in report.grid if belongs(None, case)}
+    for kind, case in sorted(examples.items()):
+        subject, of_kind = f"{element} models, {kind}{', eager' * eager}", partial(belongs, kind)
+        if case.decodes:
+            yield from average(report, subject, of_kind, PEERS)
+            yield from average(report, subject, of_kind, [COPY], MODEL_SHARE_OF_COPY)
+        else:
+            target = MODEL_RATIOS[case.direction] if case.is_plain else MODEL_VARIANT_RATIO
+            yield from average(report, subject, of_kind, PEERS, target)
+
+
 def compare_lengths(short: Measurement, long: Measurement) -> Iterator[Mean]:
     factor = long.case.keys / short.case.keys
     subject = f"{long.case.element} {long.case.direction}, {factor:g} times the length"
@@ -130,4 +158,6 @@ def list_means(report: Report) -> list[Mean]:
             means += compare_lengths(*pair)
     for element, direction in product(elements, DIRECTIONS):
         means += average_variants(report, element, direction)
+    for element, eager in product(elements, (False, True)):
+        means += average_models(report, element, eager)
     return means

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
+import numpy as np
+
 from attnc._writer import Attributes
 
 # PyTorch takes seconds to load, and not every command needs it.
@@ -39,11 +41,14 @@ class Variant:
     def attributes(self) -> Attributes:
         return Attributes()
 
-    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
+    def shape_of(self, operand: str, batch: int, heads: int, length: int) -> tuple[int, ...]:
+        return {"slopes": (heads,), "sinks": (heads,), "seed": ()}.get(operand, (batch, length))
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
         return {}
 
-    def count_pairs(self, batch: int, heads: int, length: int) -> int:
-        return batch * heads * length**2
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        return batch * heads * queries * keys
 
     def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return True
@@ -61,11 +66,29 @@ class Causal(Variant):
     def attributes(self) -> Attributes:
         return Attributes(causal=True)
 
-    def count_pairs(self, batch: int, heads: int, length: int) -> int:
-        return batch * heads * count_causal_pairs(length)
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        return batch * heads * count_causal_pairs(keys)
 
     def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return j <= i
+
+
+@dataclass(frozen=True)
+class AfterCache(Variant):
+    """Causal, for queries that follow `cached` earlier tokens."""
+
+    name = "cached"
+    cached: int
+
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(causal=True, bottom_right=True)
+
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        return batch * heads * (queries * self.cached + count_causal_pairs(queries))
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return j <= i + self.cached
 
 
 @dataclass(frozen=True)
@@ -77,9 +100,9 @@ class Window(Causal):
     def attributes(self) -> Attributes:
         return Attributes(causal=True, window=(self.keys - 1, 0))
 
-    def count_pairs(self, batch: int, heads: int, length: int) -> int:
-        too_far = count_causal_pairs(max(0, length - self.keys))
-        return batch * heads * (count_causal_pairs(length) - too_far)
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        too_far = count_causal_pairs(max(0, keys - self.keys))
+        return batch * heads * (count_causal_pairs(keys) - too_far)
 
     def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return (j <= i) & (j > i - self.keys)
@@ -95,13 +118,13 @@ class Documents(Causal):
         cuts = random.Random(row).sample(range(1, length), max(0, length // self.mean_length - 1))
         return [end - start for start, end in pairwise([0, *sorted(cuts), length])]
 
-    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
         rows = (enumerate(self.list_lengths(row, length)) for row in range(batch))
         ids = [[index for index, size in row for _ in range(size)] for row in rows]
         return dict.fromkeys(self.operands, ids)
 
-    def count_pairs(self, batch: int, heads: int, length: int) -> int:
-        sizes = (size for row in range(batch) for size in self.list_lengths(row, length))
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        sizes = (size for row in range(batch) for size in self.list_lengths(row, keys))
         return heads * sum(map(count_causal_pairs, sizes))
 
     def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
@@ -123,7 +146,7 @@ class Alibi(Causal):
       attn.yield %biased : f32
   }}"""
 
-    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, list[Any]]:
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
         return {"slopes": [2 ** (-8 * (head + 1) / heads) for head in range(heads)]}
 
     def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
@@ -155,11 +178,11 @@ class Dilated(Causal):
     def attributes(self) -> Attributes:
         return Attributes(causal=True, dilation=[n for branch in self.branches for n in branch])
 
-    def count_pairs(self, batch: int, heads: int, length: int) -> int:
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
         return batch * sum(
-            count_causal_pairs(len(range(start + head % rate, min(start + width, length), rate)))
+            count_causal_pairs(len(range(start + head % rate, min(start + width, keys), rate)))
             for width, rate in self.branches
-            for start in range(0, length, width)
+            for start in range(0, keys, width)
             for head in range(heads)
         )
 
@@ -182,6 +205,94 @@ class Dilated(Causal):
         for fewer in range(1, len(self.branches)):
             score = score + (count > fewer) * math.log((fewer + 1) / fewer)
         return score
+
+
+@dataclass(frozen=True)
+class Sinks(Causal):
+    name = "sinks"
+    operands = ("sinks",)
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
+        return {"sinks": np.linspace(0, 6, heads)}
+
+
+@dataclass(frozen=True)
+class WindowAndSinks(Window, Sinks):
+    name = "window+sinks"
+
+
+@dataclass(frozen=True)
+class Padding(Variant):
+    """A boolean tensor hides the end of each sequence, which is up to half of it."""
+
+    name = "padding"
+    operands: ClassVar[tuple[str, ...]] = ("allow",)
+
+    def list_lengths(self, batch: int, length: int) -> list[int]:
+        return [length, *random.Random(0).choices(range(length // 2, length), k=batch - 1)]
+
+    def shape_of(self, operand: str, batch: int, heads: int, length: int) -> tuple[int, ...]:
+        return (batch, 1, 1, length) if operand == "allow" else ()
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
+        lengths = np.reshape(self.list_lengths(batch, length), (batch, 1, 1, 1))
+        return {"allow": np.arange(length) < lengths}
+
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        return heads * queries * sum(self.list_lengths(batch, keys))
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return operands["allow"][b, 0, 0, j]
+
+
+@dataclass(frozen=True)
+class PaddingAndDropout(Padding):
+    name = "padding+dropout"
+    operands = ("allow", "seed")
+
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(dropout=0.1)
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
+        return super().fill_operands(batch, heads, length) | {"seed": 1}
+
+
+@dataclass(frozen=True)
+class CausalTensor(Padding):
+    """Causality and padding in one tensor, as Hugging Face's decoders pass them."""
+
+    name = "mask"
+
+    def shape_of(self, operand: str, batch: int, heads: int, length: int) -> tuple[int, ...]:
+        return batch, 1, length, length
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
+        padding = super().fill_operands(batch, heads, length)["allow"]
+        return {"allow": padding & np.tri(length, dtype=bool)}
+
+    def count_pairs(self, batch: int, heads: int, queries: int, keys: int) -> int:
+        lengths = self.list_lengths(batch, keys)
+        return heads * sum(count_causal_pairs(n) + n * (queries - n) for n in lengths)
+
+    def allows(self, operands: Operands, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return operands["allow"][b, 0, i, j]
+
+
+@dataclass(frozen=True)
+class Bias(Variant):
+    name = "bias"
+    operands = ("bias",)
+
+    def shape_of(self, operand: str, batch: int, heads: int, length: int) -> tuple[int, ...]:
+        return 1, heads, length, length
+
+    def fill_operands(self, batch: int, heads: int, length: int) -> dict[str, Any]:
+        shape = self.shape_of("bias", batch, heads, length)
+        return {"bias": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+    def modify(self, operands: Operands, score: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return score + operands["bias"][0, h, i, j]
 
 
 def make_variants(span: int) -> dict[str, Variant]:
