@@ -1,21 +1,23 @@
 attn_add_library(AttnKernel
   Attention/Backward.cpp
   Attention/BiasGradient.cpp
-  Attention/Decoding.cpp
   Attention/Forward.cpp
   Attention/KeyGradients.cpp
   Attention/KeyWalk.cpp
   Attention/Merge.cpp
+  Attention/PackedForward.cpp
   Attention/QueryGradient.cpp
   Attention/RowGradients.cpp
   Attention/RowPasses.cpp
   Attention/ScoreGradients.cpp
   Attention/Softmax.cpp
   Attention/WeightSums.cpp
+  Core/Broadcast.cpp
   Core/Elementary.cpp
   Core/Inliner.cpp
   Core/KernelModule.cpp
   Core/Launch.cpp
+  Core/LinearTerms.cpp
   Core/LongSum.cpp
   Core/Memory.cpp
   Core/Target.cpp
@@ -29,6 +31,7 @@ attn_add_library(AttnKernel
   CPU/VectorTile.cpp
   GenerateKernels.cpp
   Hopper/Backend.cpp
+  Hopper/BiasTiles.cpp
   Hopper/BulkSum.cpp
   Hopper/Channel.cpp
   Hopper/ForwardSchedule.cpp
@@ -55,6 +58,8 @@ attn_add_library(AttnKernel
   Pairs/Geometry.cpp
   Pairs/Intervals.cpp
   Pairs/KeyRange.cpp
+  Pairs/MaskBits.cpp
+  Pairs/Pieces.cpp
   Pairs/QueryRange.cpp
   Pairs/SegmentRanges.cpp
   Pairs/TileClassifier.cpp

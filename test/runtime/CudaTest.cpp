@@ -19,7 +19,7 @@ std::vector<int> getTestGpus() {
 }
 
 attn_rt_kernel getAddKernel() {
-  static const attn_rt_image image{1, addKernelPtx, nullptr};
+  static const attn_rt_image image{1, addKernelPtx, nullptr, false};
   return {"attn_test_add", nullptr, &image, 1, 0, 0, 0, nullptr};
 }
 
@@ -87,14 +87,14 @@ TEST_F(Cuda, RefusesBuildsThatDoNotFit) {
 
 TEST_F(Cuda, LoadsThePtxIfTheCubinIsRefused) {
   static constexpr char cubin[256] = "\177ELF";
-  attn_rt_image image{2, addKernelPtx, cubin};
+  attn_rt_image image{2, addKernelPtx, cubin, false};
   kernel.image = &image;
   Team team(1, gpus);
   EXPECT_EQ(increment(team), ATTN_OK) << attn_last_error();
 }
 
 TEST_F(Cuda, KnowsModulesByIdAndNotByAddress) {
-  attn_rt_image image{3, addKernelPtx, nullptr};
+  attn_rt_image image{3, addKernelPtx, nullptr, false};
   kernel.image = &image;
   Team team(1, gpus);
   check(increment(team));

@@ -26,6 +26,9 @@ struct Target {
   bool isGpu() const { return kind != Cpu; }
   /// Whether its code runs only on GPUs of exactly its level.
   bool isExact() const { return kind == Hopper; }
+  /// Whether each kernel waits for the one before it by itself, and so may be
+  /// launched early.
+  bool overlapsLaunches() const { return isGpu() && level >= 90; }
   std::string getTriple() const;
   bool operator==(const Target &other) const { return name == other.name; }
 

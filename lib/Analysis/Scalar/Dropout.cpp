@@ -2,7 +2,6 @@
 
 #include "attn/Analysis/Scalar/Dropout.h"
 
-#include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/IR/BuiltinTypes.h"
 
 using namespace mlir;
@@ -16,27 +15,30 @@ static Expr scrambleWide(Expr x) {
   return x ^ (x >> 31);
 }
 
-/// The middle of MurmurHash3's finalizer, which leaves the upper bits well
-/// mixed.
-static Expr mix(Expr x) {
-  x = x * static_cast<int32_t>(0x85ebca6b);
-  return (x ^ (x >> 13)) * static_cast<int32_t>(0xc2b2ae35);
-}
-
-static Expr scramble(Expr x) {
-  x = mix(x);
-  return x ^ (x >> 16);
+/// MurmurHash3's finalizer, and the lowest bit set.
+static Expr scrambleToOdd(Expr x) {
+  x = (x ^ (x >> 16)) * static_cast<int32_t>(0x85ebca6b);
+  x = (x ^ (x >> 13)) * static_cast<int32_t>(0xc2b2ae35);
+  return (x ^ (x >> 16)) | 1;
 }
 
 DropoutPattern::DropoutPattern(double dropout, Expr seed, Expr batch, Expr head)
     : dropout(dropout) {
   Type i32 = seed.getBuilder().getI32Type();
-  Expr keys = scrambleWide(scrambleWide(seed) + batch * kMaxHeads + head);
-  queryKey = keys.to(i32);
-  keyKey = (keys >> 32).to(i32);
+  Expr ofBatch = scrambleWide(scrambleWide(seed) + batch);
+  keySalt = ofBatch.to(i32);
+  querySalt = scrambleWide(ofBatch + head).to(i32);
 }
 
-Expr DropoutPattern::keeps(Expr query, Expr key) const {
-  Expr number = mix(scramble(query ^ queryKey) ^ scramble(key ^ keyKey));
-  return static_cast<int64_t>(std::ldexp(dropout, 32)) + INT32_MIN <= number;
+Expr DropoutPattern::getQueryWord(Expr query) const {
+  return scrambleToOdd(query ^ querySalt);
+}
+
+Expr DropoutPattern::getKeyWord(Expr key) const {
+  return scrambleToOdd(key ^ keySalt);
+}
+
+Expr DropoutPattern::keeps(Expr queryWord, Expr keyWord) const {
+  return static_cast<int64_t>(std::ldexp(dropout, 32)) + INT32_MIN <=
+         queryWord * keyWord;
 }

@@ -7,11 +7,13 @@
 #include "attn/Conversion/ToBuffers/Signature.h"
 #include "attn/Dialect/Attn/IR/IndexSet.h"
 #include "attn/Dialect/Runtime/Runtime.h"
+#include "attn/Kernel/Target.h"
 #include "attn/abi.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
@@ -199,11 +201,15 @@ Value BodyLowering::getImage(gpu::BinaryOp binary) {
   auto objects = llvm::map_to_vector(binary.getObjects(), [](Attribute object) {
     return cast<gpu::ObjectAttr>(object).getObject().getValue();
   });
+  auto chip = cast<NVVM::NVVMTargetAttr>(
+      cast<gpu::ObjectAttr>(binary.getObjects()[0]).getTarget());
+  Target target = llvm::cantFail(Target::parse(chip.getChip()));
   return builder.getConstantWords(("image." + binary.getName()).str(), [&] {
     return SmallVector<Value>{builder.getWord(llvm::xxh3_64bits(objects[0])),
                               builder.getString(objects[0]),
                               objects.size() > 1 ? builder.getString(objects[1])
-                                                 : builder.getNull()};
+                                                 : builder.getNull(),
+                              builder.getWord(target.overlapsLaunches())};
   });
 }
 

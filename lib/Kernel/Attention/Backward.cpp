@@ -73,12 +73,14 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   Backward backward(kernels, host, op);
   LocalAttention &attention = backward.attention;
   attention.scoreWithSlope = *getScoreWithSlope(op);
+  attention.packMaskFor(kernels.getBackend());
 
   // Only the kernel for dK has dS already, and so saves work by also adding dQ.
   // To take turns, a block must know which others visit a tile.
   KernelShape shape = attention.getShape(KernelKind::KeyGradients);
   Value dquery = op.getDquery(), dkey = op.getDkey(), dvalue = op.getDvalue();
   Value querySum;
+  shape.sumsQueries = true;
   std::optional<SumFormat> format = kernels.getBackend().getSumFormat(shape);
   bool isTemporary = false;
   if (dquery && dkey && format &&
@@ -95,6 +97,7 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   }
 
   emitPreparation(backward, querySum);
+  shape.sumsQueries = querySum != nullptr;
   if (dkey && dvalue && !kernels.getBackend().fitsBothKeyGradients(shape))
     emitKeyGradients(backward, /*dkey=*/nullptr, std::exchange(dvalue, nullptr),
                      /*querySum=*/nullptr);

@@ -31,7 +31,8 @@ struct Backward {
     return {kernels, host, attention.getShape(kind)};
   }
   void forEachWave(KernelKind kind, function_ref<void()> emitKernel) {
-    attn::forEachWave(kernels, host, attention, kind, emitKernel);
+    attn::forEachWave(kernels, host, attention, attention.getShape(kind),
+                      emitKernel);
   }
 
   KernelModule &kernels;
@@ -127,6 +128,13 @@ void emitPreparation(Backward &backward, Value querySum);
 /// Any destination may be null. `querySum` gathers dS K, as `sumFormat` says.
 void emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                       Value querySum);
+
+/// A gradient, and the stack of its terms that the pieces of blocks have left.
+struct StackedTerms {
+  Value gradient, stack;
+};
+/// Adds up and rounds each, in one launch.
+void emitTermSums(Backward &backward, ArrayRef<StackedTerms> all);
 
 /// Scales and rounds `querySum` into dQ.
 void emitQuerySumConversion(Backward &backward, Value querySum, Value dquery);

@@ -101,11 +101,10 @@ void BiasGradientKernel::visit(const QueryRange &range, RowBlock rows,
 
   workgroup.multiplyTransposed(*scores, *keys, *queries);
   workgroup.multiplyTransposed(*gradients, *values, *outGradients);
+  TilePairs pairs = range.getPairs(tile);
   ScoreGradients steps{workgroup,
-                       range.getPairs(tile),
-                       [&](Tile &exponents, const TilePairs &pairs) {
-                         range.mask(exponents, tile, pairs);
-                       },
+                       pairs,
+                       range.getAllowed(),
                        *scores,
                        gradients.get(),
                        /*keepsProbabilities=*/false};

@@ -9,16 +9,16 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-ForwardInputs::ForwardInputs(Launch &launch, const Forward &forward)
-    : q(launch.passTensor(forward.q, ATTN_RT_READ)),
+ForwardKernel::ForwardKernel(Forward &forward, KernelKind kind,
+                             const SoftmaxResults &results)
+    : attention(forward.attention), launch(forward.createLaunch(kind)),
+      q(launch.passTensor(forward.q, ATTN_RT_READ)),
       k(launch.passTensor(forward.k, ATTN_RT_READ)),
-      v(launch.passTensor(forward.v, ATTN_RT_READ)) {}
+      v(launch.passTensor(forward.v, ATTN_RT_READ)),
+      destination(launch, results), geometry(launch, attention) {}
 
-ForwardKernel::ForwardKernel(Forward &forward)
-    : attention(forward.attention),
-      launch(forward.createLaunch(KernelKind::Forward)), in(launch, forward),
-      destination(launch, forward.results), geometry(launch, attention) {
-  attention.coverQueries(launch);
+void ForwardKernel::emit(StringRef name) {
+  launch.finish(name, Schedules::of(launch.getWorkgroup()).emitForward(*this));
 }
 
 void ForwardKernel::store(ForwardSteps &steps) {
@@ -40,21 +40,22 @@ ForwardSteps::ForwardSteps(Workgroup &workgroup,
       scale(attention.getScoreFactor()), scores(workgroup.createScores()),
       softmax(workgroup, attention.getValueSize(), scale) {}
 
-void ForwardSteps::score(KeyTile tile) {
-  TilePairs pairs = range.getPairs(tile);
-  if (attention.variant.softcap || attention.variant.hasFreeScores())
+void ForwardSteps::score(const TilePairs &pairs) {
+  if (attention.variant.softcap || attention.hasFreeScores())
     scores->update([&](Expr product, Element at) {
-      return pairs.getScore(product, at).value;
+      TilePairs::Score score = pairs.getScore(product, at, /*wantsSlope=*/false,
+                                              /*takesOffset=*/true);
+      scoreOffset = score.offset;
+      return score.value;
     });
   scale.prepare(*scores);
-  range.mask(*scores, tile, pairs);
+  range.getAllowed().mask(*scores, pairs);
 }
 
-void ForwardSteps::weigh(KeyTile tile) {
+void ForwardSteps::weigh(const TilePairs &pairs) {
   softmax.weigh(*scores);
   if (attention.variant.dropout == 0)
     return;
-  TilePairs pairs = range.getPairs(tile);
   scores->update(
       [&](Expr weight, Element at) { return pairs.drop(weight, at); });
 }
@@ -63,46 +64,41 @@ void ForwardSteps::endTiles() {
   // Scaled weights might not fit 16 bits.
   multiplyBy(softmax.getAccumulator(), attention.getDropoutScale());
   softmax.gatherSums();
+  softmax.addToScores(scoreOffset);
 }
 
-void ForwardSteps::walk(Matrix queries, const ForwardInputs &in) {
-  std::unique_ptr<Panel> left = workgroup.createRowPanel(in.q.columns);
-  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(in.k.columns);
-  std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
+std::optional<Expr> Schedules::emitForward(ForwardKernel &kernel) const {
+  Workgroup &workgroup = kernel.launch.getWorkgroup();
+  KeyRange range = kernel.getRange();
+  ForwardSteps steps(workgroup, kernel.attention, range);
+  std::unique_ptr<Panel> queries = workgroup.createRowPanel(kernel.q.columns);
+  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(kernel.k.columns);
+  std::unique_ptr<Panel> values = workgroup.createColumnPanel(kernel.v.columns);
+  Tile &scores = *steps.scores;
+  PartialSoftmax &softmax = steps.softmax;
   auto useKeys = [&](KeyTile tile) {
-    workgroup.multiplyTransposed(*scores, *left, *keys);
-    score(tile);
+    workgroup.multiplyTransposed(scores, *queries, *keys);
+    steps.score(range.getPairs(tile));
   };
   auto useValues = [&](KeyTile tile) {
-    softmax.rescale(softmax.follow(*scores));
-    weigh(tile);
-    workgroup.multiplyAdd(softmax.getAccumulator(), *scores, *values);
+    softmax.rescale(softmax.follow(scores));
+    steps.weigh(range.getPairs({tile.first, workgroup.getBoolean(false)}));
+    workgroup.multiplyAdd(softmax.getAccumulator(), scores, *values);
   };
   Carried carried;
   softmax.addTo(carried);
   // The mask takes care of padding in Q and K.
+  const QueryRows &rows = range.getRows();
   walkKeys(
       workgroup, range,
       [&] {
-        left->fetch(queries, range.getRows().count, /*cleared=*/std::nullopt);
+        queries->fetch(rows.of(kernel.q), rows.block.count,
+                       /*cleared=*/std::nullopt);
       },
-      {*keys, in.k, useKeys, /*clearsPadding=*/false},
-      {*values, in.v, useValues}, carried);
-}
-
-std::optional<Expr> Schedules::emitForward(ForwardKernel &kernel) const {
-  KeyRange range(kernel.launch, kernel.geometry);
-  ForwardSteps steps(kernel.launch.getWorkgroup(), kernel.attention, range);
-  steps.walk(range.getRows().getBlock().of(kernel.in.q), kernel.in);
+      {*keys, kernel.k, useKeys, /*clearsPadding=*/false},
+      {*values, kernel.v, useValues}, carried);
   kernel.store(steps);
   return range.countScores();
-}
-
-static void emitForward(Forward &forward) {
-  ForwardKernel kernel(forward);
-  std::optional<Expr> scores =
-      Schedules::of(kernel.launch.getWorkgroup()).emitForward(kernel);
-  kernel.launch.finish("attention_forward", scores);
 }
 
 static void emitEitherWay(KernelModule &kernels, LocalAttentionOpInterface op,
@@ -111,12 +107,18 @@ static void emitEitherWay(KernelModule &kernels, LocalAttentionOpInterface op,
   Forward forward{kernels,       host,        LocalAttention(op),
                   op.getQuery(), op.getKey(), op.getValue(),
                   results};
-  forward.attention.checkLengths(host);
-  branch(
-      isDecoding(forward), [&] { emitDecoding(forward); },
-      [&] {
-        forward.forEachWave(KernelKind::Forward, [&] { emitForward(forward); });
-      });
+  LocalAttention &attention = forward.attention;
+  attention.checkLengths(host);
+  // The op's partial softmax is in the op's scale, whatever the kernels' is.
+  forward.results.partialFactor = attention.getScoreFactor();
+  attention.packMaskFor(kernels.getBackend());
+  emitPackedOrWhole(forward, [&] {
+    forward.forEachWave(KernelKind::Forward, [&] {
+      ForwardKernel kernel(forward, KernelKind::Forward, forward.results);
+      attention.coverQueries(kernel.launch);
+      kernel.emit("attention_forward");
+    });
+  });
 }
 
 void attn::emitKernels(KernelModule &kernels, LocalSdpaOp op) {

@@ -14,7 +14,8 @@ struct Forward {
     return {kernels, host, attention.getShape(kind)};
   }
   void forEachWave(KernelKind kind, function_ref<void()> emitKernel) {
-    attn::forEachWave(kernels, host, attention, kind, emitKernel);
+    attn::forEachWave(kernels, host, attention, attention.getShape(kind),
+                      emitKernel);
   }
 
   KernelModule &kernels;
@@ -24,26 +25,28 @@ struct Forward {
   SoftmaxResults results;
 };
 
-struct ForwardInputs {
-  ForwardInputs(Launch &launch, const Forward &forward);
-
-  DeviceTensor q, k, v;
-};
-
 struct ForwardSteps;
 
-/// The operands of a kernel that has a workgroup for each block of a head's
-/// queries.
+/// The operands of a kernel that has a workgroup for each block of queries.
 struct ForwardKernel {
-  explicit ForwardKernel(Forward &forward);
+  /// Its caller lays out the grid.
+  ForwardKernel(Forward &forward, KernelKind kind,
+                const SoftmaxResults &results);
 
+  KeyRange getRange(KeyRange::Order order = KeyRange::Order::MaskedFirst) {
+    return {launch, geometry, QueryRows(launch, geometry, packedHeads), order};
+  }
   void store(ForwardSteps &steps);
+  /// Writes the body, and the launch.
+  void emit(StringRef name);
 
   const LocalAttention &attention;
   Launch launch;
-  ForwardInputs in;
+  DeviceTensor q, k, v;
   SoftmaxDestination destination;
   Geometry geometry;
+  /// See `QueryRows`.
+  std::optional<Launch::Divisor> packedHeads;
 };
 
 /// What a block of queries does between the products, in any schedule.
@@ -52,14 +55,11 @@ struct ForwardSteps {
                const KeyRange &range);
 
   /// Turns the products of Q and K into what the softmax takes.
-  void score(KeyTile tile);
+  void score(const TilePairs &pairs);
   /// Turns the scores into weights. `softmax.follow` must have seen them.
-  void weigh(KeyTile tile);
+  void weigh(const TilePairs &pairs);
   /// Comes after the last tile.
   void endTiles();
-
-  /// Runs the sequential schedule on the top of `queries`.
-  void walk(Matrix queries, const ForwardInputs &in);
 
   Workgroup &workgroup;
   const LocalAttention &attention;
@@ -67,11 +67,13 @@ struct ForwardSteps {
   ScoreScale scale;
   std::unique_ptr<Tile> scores;
   PartialSoftmax softmax;
+  /// What all scores lack until the tiles end. It changes no weight.
+  double scoreOffset = 0;
 };
 
-/// An i1 on the host: whether `emitDecoding` suits this call.
-Expr isDecoding(Forward &forward);
-void emitDecoding(Forward &forward);
+/// Emits the kernels that pack heads and cut the keys into pieces, for the
+/// calls that are faster that way. `emitWhole` serves the others.
+void emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole);
 
 } // namespace mlir::attn
 

@@ -2,29 +2,42 @@
 
 #include "KeyGradients.h"
 
+#include "Kernel/Pairs/Pieces.h"
 #include "Schedules.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-KeyGradientKernel::KeyGradientKernel(Backward &backward, Value dkeyBuffer,
-                                     Value dvalueBuffer, Value querySumBuffer)
+KeyGradientKernel::KeyGradientKernel(
+    Backward &backward, const KernelShape &shape, StackedTerms keyBuffers,
+    StackedTerms valueBuffers, Value querySumBuffer, std::optional<Expr> pieces)
     : attention(backward.attention),
-      launch(backward.createLaunch(KernelKind::KeyGradients)),
-      in(launch, backward),
-      dkey(launch.passOptional(dkeyBuffer, ATTN_RT_WRITE)),
-      dvalue(launch.passOptional(dvalueBuffer, ATTN_RT_WRITE)),
+      launch(backward.kernels, backward.host, shape), in(launch, backward),
+      dkey(launch, keyBuffers), dvalue(launch, valueBuffers),
       querySum(
           launch.passOptional(querySumBuffer, ATTN_RT_READ | ATTN_RT_WRITE)),
       geometry(launch, attention),
       takesTurns(querySum && backward.sumFormat.isOrdered) {
   attention.coverKeys(launch);
+  if (pieces)
+    launch.cutIntoPieces(*pieces);
   // A thread cannot overtake another in the same head, so a slow one would hold
   // up the rest.
   constexpr int64_t kInterleavedHeads = 4;
   if (takesTurns)
     launch.interleaveHeads(Expr::constant(
         backward.host, backward.host.getIndexType(), kInterleavedHeads));
+}
+
+QueryRange KeyGradientKernel::getRange() {
+  RowBlock block = launch.getRowBlock();
+  QueryRange range(launch.getWorkgroup(), geometry, block,
+                   takesTurns ? QueryRange::Order::LastQueriesFirst
+                              : QueryRange::Order::HeadByHead);
+  if (block.piece)
+    range.narrowTo(*block.piece, launch.getPieceCount());
+  return range;
 }
 
 Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
@@ -44,36 +57,34 @@ KeyGradientSteps::KeyGradientSteps(KeyGradientKernel &kernel,
   };
   probabilities = workgroup.createScores();
   if (kernel.dvalue)
-    valueSum = createSum(*kernel.dvalue);
+    valueSum = createSum(*kernel.dvalue.gradient);
   if (kernel.dkey) {
     gradients = workgroup.createScores();
-    keySum = createSum(*kernel.dkey);
+    keySum = createSum(*kernel.dkey.gradient);
   }
 }
 
-ScoreGradients KeyGradientSteps::getSteps(QueryTile tile) {
+ScoreGradients KeyGradientSteps::getSteps(const TilePairs &pairs) {
   return {workgroup,
-          range.getPairs(tile),
-          [this, tile](Tile &exponents, const TilePairs &pairs) {
-            range.mask(exponents, tile, pairs);
-          },
+          pairs,
+          range.getAllowed(),
           *probabilities,
           gradients.get(),
           /*keepsProbabilities=*/valueSum != nullptr};
 }
 
-void KeyGradientSteps::computeProbabilities(QueryTile tile,
+void KeyGradientSteps::computeProbabilities(const TilePairs &pairs,
                                             StatisticReader read) {
   if (!needsSlope())
-    getSteps(tile).computeProbabilities(read);
+    getSteps(pairs).computeProbabilities(read);
 }
 
-void KeyGradientSteps::computeScoreGradients(QueryTile tile,
+void KeyGradientSteps::computeScoreGradients(const TilePairs &pairs,
                                              StatisticReader read) {
   if (needsSlope())
-    getSteps(tile).computeBoth(read, /*wantsSlope=*/true);
+    getSteps(pairs).computeBoth(read, /*wantsSlope=*/true);
   else
-    getSteps(tile).finish(read);
+    getSteps(pairs).finish(read);
 }
 
 void KeyGradientSteps::addTo(Carried &carried) {
@@ -82,16 +93,27 @@ void KeyGradientSteps::addTo(Carried &carried) {
       sum->addTo(carried);
 }
 
-void KeyGradientSteps::store() {
+void KeyGradientSteps::store(Tile &sum, double factor,
+                             const GradientDestination &destination) {
   RowBlock block = kernel.launch.getRowBlock();
-  if (valueSum) {
-    multiplyBy(*valueSum, kernel.attention.getDropoutScale());
-    valueSum->store(block.of(*kernel.dvalue), block.count);
-  }
-  if (keySum) {
-    multiplyBy(*keySum, kernel.attention.scale);
-    keySum->store(block.of(*kernel.dkey), block.count);
-  }
+  multiplyBy(sum, factor);
+  auto storeIn = [&](const DeviceTensor &tensor) {
+    Matrix rows = block.of(tensor);
+    rows.columns = destination.gradient->columns;
+    sum.store(rows, block.count);
+  };
+  branch(
+      block.piece ? 1 < kernel.launch.getPieceCount()
+                  : workgroup.getBoolean(false),
+      [&] { storeIn(*destination.stack); },
+      [&] { storeIn(*destination.gradient); });
+}
+
+void KeyGradientSteps::store() {
+  if (valueSum)
+    store(*valueSum, kernel.attention.getDropoutScale(), kernel.dvalue);
+  if (keySum)
+    store(*keySum, kernel.attention.scale, kernel.dkey);
 }
 
 namespace {
@@ -126,10 +148,7 @@ private:
 
 SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
     : kernel(kernel), in(kernel.in), workgroup(kernel.launch.getWorkgroup()),
-      block(kernel.launch.getRowBlock()),
-      range(workgroup, kernel.geometry, block,
-            kernel.takesTurns ? QueryRange::Order::LastQueriesFirst
-                              : QueryRange::Order::HeadByHead),
+      block(kernel.launch.getRowBlock()), range(kernel.getRange()),
       steps(kernel, range) {
   keys = workgroup.createRowPanel(in.k.columns);
   queries = workgroup.createColumnPanel(in.q.columns);
@@ -139,7 +158,7 @@ SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
   if (kernel.dkey)
     values = workgroup.createRowPanel(in.v.columns);
   statistics.emplace(workgroup, kernel.attention, in.statistics,
-                     /*needsDeltas=*/kernel.dkey.has_value());
+                     /*needsDeltas=*/static_cast<bool>(kernel.dkey));
 }
 
 void SequentialSchedule::fetchQueries(QueryTile tile) {
@@ -159,12 +178,13 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   workgroup.awaitPanels();
   fetch(*outGradients, in.dout, tile);
   workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
-  steps.computeProbabilities(tile, *statistics);
+  TilePairs pairs = range.getPairs(tile);
+  steps.computeProbabilities(pairs, *statistics);
 
   workgroup.awaitPanels();
   if (kernel.dkey) {
     workgroup.multiplyTransposed(*steps.gradients, *values, *outGradients);
-    steps.computeScoreGradients(tile, *statistics);
+    steps.computeScoreGradients(pairs, *statistics);
     if (queryTerms)
       queryTerms->setLeft(*steps.gradients);
     workgroup.multiplyAdd(*steps.keySum, *steps.gradients, *queries);
@@ -206,11 +226,49 @@ void Schedules::emitKeyGradients(KeyGradientKernel &kernel) const {
   SequentialSchedule(kernel).emit();
 }
 
+/// A host value, or nothing if the target never cuts blocks.
+static std::optional<Expr> choosePieces(Backward &backward,
+                                        const KernelShape &shape) {
+  if (!backward.kernels.getBackend().isManyThreaded())
+    return std::nullopt;
+  auto [batches, heads, keys] = countRows(backward.host, backward.k);
+  Workload workload(backward.kernels, backward.host, backward.attention, shape,
+                    batches * heads, keys);
+  Workload::Choice whole = workload.keepWhole(), cut = workload.cut();
+  return select(cut.time < whole.time, cut.pieces, whole.pieces);
+}
+
 void attn::emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                             Value querySum) {
-  backward.forEachWave(KernelKind::KeyGradients, [&] {
-    KeyGradientKernel kernel(backward, dkey, dvalue, querySum);
+  ImplicitLocOpBuilder &host = backward.host;
+  LocalAttention &attention = backward.attention;
+  KernelShape shape = attention.getShape(KernelKind::KeyGradients);
+  shape.hasScoreGradients = dkey != nullptr;
+  shape.sumsQueries = querySum != nullptr;
+
+  std::optional<Expr> pieces = choosePieces(backward, shape);
+  SmallVector<StackedTerms> stacked;
+  auto addStack = [&](Value gradient) -> StackedTerms {
+    if (!gradient || !pieces)
+      return {gradient, /*stack=*/nullptr};
+    auto [batches, heads, keys] = countRows(host, gradient);
+    Expr layers = select(1 < *pieces, *pieces, pieces->like(0));
+    int64_t columns = cast<MemRefType>(gradient.getType()).getShape().back();
+    return stacked.emplace_back(StackedTerms{
+        gradient, attention.allocateScores(
+                      host, {layers, batches, heads, keys},
+                      llvm::alignTo(columns, QueryStatistics::kColumns))});
+  };
+  StackedTerms keyBuffers = addStack(dkey), valueBuffers = addStack(dvalue);
+
+  forEachWave(backward.kernels, host, attention, shape, [&] {
+    KeyGradientKernel kernel(backward, shape, keyBuffers, valueBuffers,
+                             querySum, pieces);
     Schedules::of(kernel.launch.getWorkgroup()).emitKeyGradients(kernel);
     kernel.launch.finish("attention_backward_keys");
   });
+  if (pieces)
+    when(1 < *pieces, [&] { emitTermSums(backward, stacked); });
+  for (StackedTerms terms : stacked)
+    memref::DeallocOp::create(host, terms.stack);
 }

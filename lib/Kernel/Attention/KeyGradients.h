@@ -15,17 +15,35 @@
 
 namespace mlir::attn {
 
-struct KeyGradientKernel {
-  KeyGradientKernel(Backward &backward, Value dkey, Value dvalue,
-                    Value querySum);
+/// Where dK or dV goes. It is empty if that is not wanted.
+struct GradientDestination {
+  GradientDestination(Launch &launch, StackedTerms buffers)
+      : gradient(launch.passOptional(buffers.gradient, ATTN_RT_WRITE)),
+        stack(launch.passOptional(buffers.stack, ATTN_RT_WRITE)) {}
 
+  explicit operator bool() const { return gradient.has_value(); }
+
+  std::optional<DeviceTensor> gradient;
+  /// Takes its place if the blocks are cut into several pieces.
+  std::optional<DeviceTensor> stack;
+};
+
+struct KeyGradientKernel {
+  /// `pieces` is a host value, if there are stacks.
+  KeyGradientKernel(Backward &backward, const KernelShape &shape,
+                    StackedTerms dkey, StackedTerms dvalue, Value querySum,
+                    std::optional<Expr> pieces);
+
+  /// For the launch's block.
+  QueryRange getRange();
   /// The top of the tile's rows in a tensor that has one for each query.
   Matrix getQueryRows(const DeviceTensor &tensor, QueryTile tile);
 
   const LocalAttention &attention;
   Launch launch;
   BackwardInputs in;
-  std::optional<DeviceTensor> dkey, dvalue, querySum;
+  GradientDestination dkey, dvalue;
+  std::optional<DeviceTensor> querySum;
   Geometry geometry;
   /// Whether `querySum` is an ordered sum.
   bool takesTurns;
@@ -38,9 +56,9 @@ public:
 
   /// From K Q^T to P^T, in `probabilities`. Scores that have a slope wait for
   /// the next step.
-  void computeProbabilities(QueryTile tile, StatisticReader read);
+  void computeProbabilities(const TilePairs &pairs, StatisticReader read);
   /// From V dout^T to dS^T, in `gradients`.
-  void computeScoreGradients(QueryTile tile, StatisticReader read);
+  void computeScoreGradients(const TilePairs &pairs, StatisticReader read);
 
   /// Adds the two sums.
   void addTo(Carried &carried);
@@ -50,7 +68,8 @@ public:
   std::unique_ptr<Tile> probabilities, gradients, keySum, valueSum;
 
 private:
-  ScoreGradients getSteps(QueryTile tile);
+  ScoreGradients getSteps(const TilePairs &pairs);
+  void store(Tile &sum, double factor, const GradientDestination &destination);
   bool needsSlope() const { return gradients && kernel.attention.hasSlope(); }
 
   KeyGradientKernel &kernel;

@@ -13,7 +13,7 @@ void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
                    bool mayBePadded) {
     Expr key = range.getFirstKey(step);
     phase.panel.fetch(
-        phase.source.getMatrix(rows.batch, rows.keyHead).dropRows(key),
+        phase.source.getMatrix(rows.block.batch, rows.keyHead).dropRows(key),
         mayOverhang ? std::optional(range.countKeysFrom(key)) : std::nullopt,
         mayBePadded && phase.clearsPadding
             ? range.findPaddedKeys({key, workgroup.getBoolean(true)})

@@ -8,13 +8,14 @@ using namespace mlir;
 using namespace mlir::attn;
 
 /// The columns that one workgroup merges, unless it has to take all.
-constexpr int64_t kStripColumns = 32;
+constexpr int64_t kMergedColumns = 32;
 /// A GPU's warp would otherwise wait for each part's loads in turn.
-constexpr int64_t kPartsInFlight = 8;
+constexpr int64_t kPartsInFlight = 4;
 
 SoftmaxDestination::SoftmaxDestination(Launch &launch,
                                        const SoftmaxResults &results)
     : accumulates(results.accumulates), workgroup(launch.getWorkgroup()),
+      partialFactor(results.partialFactor),
       out(launch.passOptional(results.out, ATTN_RT_WRITE)),
       lse(launch.passOptional(results.lse, ATTN_RT_WRITE)),
       partial(launch.passOptional(
@@ -26,6 +27,8 @@ SoftmaxDestination::SoftmaxDestination(Launch &launch,
 void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
                                Expr firstColumn) {
   if (partial) {
+    if (partialFactor)
+      softmax.rebase(ScoreScale(*partialFactor));
     if (accumulates)
       softmax.merge(block.of(*partial), firstColumn, block.count);
     return softmax.store(block.of(*partial), firstColumn, block.count);
@@ -41,68 +44,109 @@ void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
       block.count);
 }
 
-static void mergeAll(PartialSoftmax &softmax, Matrix first, Expr stackStride,
-                     Expr parts, int64_t runLength, Expr firstColumn,
-                     Expr rowCount) {
-  Carried carried;
-  softmax.addTo(carried);
-  auto mergeRuns = [&](Expr begin, Expr runs, int64_t length) {
-    loop(runs.like(0), runs, carried, [&](Expr run) {
-      for (int64_t index : llvm::seq(length)) {
-        Matrix part = first;
-        part.start = first.start + (begin + run * length + index) * stackStride;
-        softmax.merge(part, firstColumn, rowCount);
-      }
-    });
-  };
-  Expr rest = parts % runLength;
-  mergeRuns(rest, parts / runLength, runLength);
-  if (runLength > 1)
-    mergeRuns(rest.like(0), rest, 1);
+namespace {
+/// What the rows of a workgroup's tile stand for.
+enum class Spread {
+  /// Each merges all parts of its own query.
+  Queries,
+  /// They share out the parts of a single query, which takes fewer rounds of
+  /// loads.
+  Parts,
+};
+
+struct Merge {
+  void emit(Spread spread) const;
+  /// The first part's rows for `block`.
+  Matrix locate(Launch &launch, const DeviceTensor &parts,
+                RowBlock block) const;
+
+  KernelModule &kernels;
+  ImplicitLocOpBuilder &host;
+  Value stack;
+  Type valueType;
+  double scale;
+  const SoftmaxResults &results;
+  std::optional<PackedHeads> packing;
+  bool overlapsLoads;
+};
+} // namespace
+
+Matrix Merge::locate(Launch &launch, const DeviceTensor &parts,
+                     RowBlock block) const {
+  if (!packing)
+    return block.of(parts);
+  LocalAttention plain = packing->attention;
+  plain.variant = {};
+  plain.packsMask = false;
+  Geometry geometry(launch, plain);
+  Expr packedHeads = launch.passScalar(packing->count);
+  Expr keyHead = geometry.getKeyHead(block.head);
+  Matrix first = parts.getMatrix(block.batch, keyHead)
+                     .dropRows(block.first * packedHeads + block.head -
+                               geometry.getQueryHeads(keyHead).first);
+  first.rowStride = first.rowStride * packedHeads;
+  return first;
 }
 
-void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
-                     Value stack, Type valueType, double scale,
-                     const SoftmaxResults &results,
-                     std::optional<PackedHeads> packing) {
+void Merge::emit(Spread spread) const {
   int64_t valueSize = cast<ShapedType>(valueType).getDimSize(kFeatureDim);
   Launch launch(kernels, host,
                 {KernelKind::Merge, getElementTypeOrSelf(valueType), valueSize,
                  valueSize, /*causal=*/false});
+  Workgroup &workgroup = launch.getWorkgroup();
   DeviceTensor parts = launch.passTensor(stack, ATTN_RT_READ);
   SoftmaxDestination destination(launch, results);
-  Expr partCount = launch.passScalar(getSize(host, stack, 0));
+  Expr partCount =
+      launch.passScalar(getSize(host, stack, 0)).to(host.getI32Type());
   // Strips would race for the reference and the sum that they add to.
-  int64_t width = results.accumulates ? valueSize : kStripColumns;
+  int64_t width = results.accumulates ? valueSize : kMergedColumns;
   int64_t strips = divideUp(valueSize, width);
+  int64_t partsAtOnce =
+      spread == Spread::Parts ? workgroup.getTiling().rows : 1;
   auto [batches, heads, rows] =
       countRows(host, results.partial ? results.partial : results.out);
-  launch.coverRows(batches, heads * strips, rows,
+  launch.coverRows(batches, heads, rows * partsAtOnce,
                    Launch::Order::FirstRowsFirst);
+  launch.cutIntoPieces(rows.like(strips));
 
-  Workgroup &workgroup = launch.getWorkgroup();
   RowBlock block = launch.getRowBlock();
-  Expr strip = block.head % strips;
-  block.head = block.head / strips;
-  Matrix first = block.of(parts);
-  if (packing) {
-    LocalAttention plain = packing->attention;
-    plain.variant = {};
-    Geometry geometry(launch, plain);
-    Expr packedHeads = launch.passScalar(packing->count);
-    Expr keyHead = geometry.getKeyHead(block.head);
-    first = parts.getMatrix(block.batch, keyHead)
-                .dropRows(block.first * packedHeads + block.head -
-                          geometry.getQueryHeads(keyHead).first);
-    first.rowStride = first.rowStride * packedHeads;
+  Expr strip = *std::exchange(block.piece, std::nullopt);
+  if (spread == Spread::Parts) {
+    block.first = block.first / partsAtOnce;
+    block.count = block.count.like(1);
   }
+  Matrix first = locate(launch, parts, block);
+  if (spread == Spread::Parts)
+    first.rowStride = parts.stackStride;
 
-  bool overlapsLoads = kernels.getBackend().needsLoadsInFlight() && packing &&
-                       !results.accumulates;
+  int64_t runLength = overlapsLoads ? kPartsInFlight : 1;
   auto mergeStrip = [&](int64_t columns) {
     PartialSoftmax softmax(workgroup, columns, ScoreScale(scale));
-    mergeAll(softmax, first, parts.stackStride, partCount,
-             overlapsLoads ? kPartsInFlight : 1, strip * width, block.count);
+    // A run's loads all start together, so the last one repeats a part where
+    // it has too few.
+    auto mergeFrom = [&](Expr index) {
+      Expr existing = min(index, partCount - 1);
+      Matrix part = first;
+      part.start = first.start +
+                   existing.toUnsigned(host.getI64Type()) * parts.stackStride;
+      if (spread == Spread::Parts)
+        softmax.merge(part, strip * width, partCount - existing,
+                      partCount - index);
+      else if (runLength > 1)
+        softmax.merge(part, strip * width, block.count,
+                      select(index < partCount, block.count, index.like(0)));
+      else
+        softmax.merge(part, strip * width, block.count);
+    };
+    Carried carried;
+    softmax.addTo(carried);
+    loop(partCount.like(0), divideUp(partCount, runLength * partsAtOnce),
+         carried, [&](Expr run) {
+           for (int64_t index : llvm::seq(runLength))
+             mergeFrom((run * runLength + index) * partsAtOnce);
+         });
+    if (spread == Spread::Parts)
+      softmax.mergeRows();
     destination.write(softmax, block, strip * width);
   };
   int64_t rest = valueSize % width;
@@ -110,6 +154,25 @@ void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
                                           : strip < strips - 1;
   branch(isWhole, [&] { mergeStrip(width); }, [&] { mergeStrip(rest); });
   launch.finish("attention_merge");
+}
+
+void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                     Value stack, Type valueType, double scale,
+                     const SoftmaxResults &results,
+                     std::optional<PackedHeads> packing) {
+  bool overlapsLoads =
+      kernels.getBackend().isManyThreaded() && packing && !results.accumulates;
+  Merge merge{kernels, host,    stack,   valueType,
+              scale,   results, packing, overlapsLoads};
+  if (!overlapsLoads)
+    return merge.emit(Spread::Queries);
+  // The other way has a block for each query, and is only worth that with many
+  // parts, or with too few queries for a tile.
+  constexpr int64_t kManyParts = 32, kFewQueries = 4;
+  Expr queries = getCount(host, packing->attention.queries);
+  branch((queries <= kFewQueries) | (kManyParts < getSize(host, stack, 0)),
+         [&] { merge.emit(Spread::Parts); },
+         [&] { merge.emit(Spread::Queries); });
 }
 
 void attn::emitKernels(KernelModule &kernels, MergeOp op) {

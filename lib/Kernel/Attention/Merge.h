@@ -12,6 +12,9 @@ namespace mlir::attn {
 struct SoftmaxResults {
   Value out = nullptr, lse = nullptr, partial = nullptr;
   bool accumulates = false;
+  /// The factor that the partial softmax leaves out of its scores, if that is
+  /// not the kernel's own.
+  std::optional<double> partialFactor = std::nullopt;
   /// They join `out` and `lse`.
   Value sinks = nullptr;
 };
@@ -29,6 +32,7 @@ public:
 
 private:
   Workgroup &workgroup;
+  std::optional<double> partialFactor;
   std::optional<DeviceTensor> out, lse, partial;
   std::optional<DeviceArray> sinks;
 };

@@ -35,12 +35,10 @@ QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
     load(Statistic::Shift);
 }
 
-void QueryGradientSteps::computeScoreGradients(KeyTile tile) {
+void QueryGradientSteps::computeScoreGradients(const TilePairs &pairs) {
   ScoreGradients steps{workgroup,
-                       range.getPairs(tile),
-                       [&](Tile &exponents, const TilePairs &pairs) {
-                         range.mask(exponents, tile, pairs);
-                       },
+                       pairs,
+                       range.getAllowed(),
                        *scores,
                        gradients.get(),
                        /*keepsProbabilities=*/false};
@@ -67,7 +65,7 @@ void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
   std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
 
   KeyRange range(kernel.launch, kernel.geometry);
-  RowBlock block = range.getRows().getBlock();
+  RowBlock block = range.getRows().block;
   QueryGradientSteps steps(kernel, range);
   auto fetchQueries = [&] {
     std::optional<RowChoice> padding = range.findPaddedQueries();
@@ -79,7 +77,7 @@ void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
   };
   auto useKeys = [&](KeyTile tile) {
     workgroup.multiplyTransposed(*steps.scores, *queries, *keys);
-    steps.computeScoreGradients(tile);
+    steps.computeScoreGradients(range.getPairs(tile));
     workgroup.multiplyAdd(*steps.sum, *steps.gradients, *keys);
   };
   Carried carried;

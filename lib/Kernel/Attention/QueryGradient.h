@@ -24,7 +24,7 @@ public:
   QueryGradientSteps(QueryGradientKernel &kernel, const KeyRange &range);
 
   /// From Q K^T in `scores` and dout V^T in `gradients` to dS in the latter.
-  void computeScoreGradients(KeyTile tile);
+  void computeScoreGradients(const TilePairs &pairs);
   void store();
 
   std::unique_ptr<Tile> scores, gradients, sum;

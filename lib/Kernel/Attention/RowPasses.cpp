@@ -16,6 +16,8 @@ static RowBlock coverQueries(Launch &launch, const LocalAttention &attention) {
   return launch.getRowBlock();
 }
 
+constexpr int64_t kStripColumns = 64;
+
 namespace {
 struct Strip {
   Matrix of(const Matrix &matrix) const {
@@ -30,9 +32,8 @@ struct Strip {
 /// `visit` gets a new tile and its columns.
 static void forEachStrip(Workgroup &workgroup, int64_t columns,
                          function_ref<void(Tile &, Strip)> visit) {
-  constexpr int64_t kStrip = 64;
-  for (int64_t first = 0; first < columns; first += kStrip) {
-    Strip strip{first, std::min(kStrip, columns - first)};
+  for (int64_t first = 0; first < columns; first += kStripColumns) {
+    Strip strip{first, std::min(kStripColumns, columns - first)};
     visit(*workgroup.createTile(strip.count), strip);
   }
 }
@@ -147,9 +148,8 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
     }
     store(shifts, statistics.get(Statistic::Shift));
   }
-  store(llvm::map_to_vector(logSumExp, attention.variant.hasFreeScores()
-                                           ? getFiniteOffset
-                                           : getOffset),
+  store(llvm::map_to_vector(
+            logSumExp, attention.hasFreeScores() ? getFiniteOffset : getOffset),
         statistics.get(Statistic::Offset));
   store(in.computeDeltas(), statistics.get(Statistic::Delta));
 
@@ -181,4 +181,46 @@ void attn::emitQuerySumConversion(Backward &backward, Value querySum,
                  tile.store(strip.of(block.of(dquery)), block.count);
                });
   launch.finish("attention_backward_convert");
+}
+
+void attn::emitTermSums(Backward &backward, ArrayRef<StackedTerms> all) {
+  ImplicitLocOpBuilder &host = backward.host;
+  Launch launch = backward.createLaunch(KernelKind::RowPass);
+  SmallVector<std::pair<DeviceTensor, DeviceTensor>, 0> tensors;
+  int64_t strips = 0;
+  for (auto [gradient, stack] : all) {
+    DeviceTensor terms = launch.passTensor(stack, ATTN_RT_READ);
+    tensors.emplace_back(terms, launch.passTensor(gradient, ATTN_RT_WRITE));
+    strips += divideUp(tensors.back().second.columns, kStripColumns);
+  }
+  Expr layers = launch.passScalar(getSize(host, all.front().stack, 0))
+                    .to(host.getI32Type());
+  auto [batches, heads, rows] = countRows(host, all.front().gradient);
+  launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
+  // There are few rows, or they would not have been cut.
+  launch.cutIntoPieces(rows.like(strips));
+
+  Workgroup &workgroup = launch.getWorkgroup();
+  RowBlock block = launch.getRowBlock();
+  int64_t index = 0;
+  for (auto &[terms, gradient] : tensors)
+    forEachStrip(workgroup, gradient.columns, [&](Tile &sum, Strip strip) {
+      when(equal(*block.piece, index++), [&] {
+        std::unique_ptr<Tile> term = workgroup.createTile(strip.count);
+        sum.fill(0);
+        Carried carried;
+        sum.addTo(carried);
+        loop(layers.like(0), layers, carried, [&](Expr layer) {
+          RowBlock ofLayer = block;
+          ofLayer.piece = layer;
+          Matrix source = ofLayer.of(terms);
+          source.columns = gradient.columns;
+          term->load(strip.of(source), block.count);
+          sum.update(
+              [&](Expr value, Element at) { return value + term->get(at); });
+        });
+        sum.store(strip.of(block.of(gradient)), block.count);
+      });
+    });
+  launch.finish("attention_backward_sum");
 }

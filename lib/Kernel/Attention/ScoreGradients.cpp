@@ -10,8 +10,11 @@ using namespace mlir::attn;
 /// What P multiplies to give a score's gradient.
 static Expr getDifference(const TilePairs &pairs, Expr gradient,
                           StatisticReader read, Element at) {
-  return pairs.drop(gradient, at) * pairs.getAttention().getDropoutScale() -
-         read(Statistic::Delta, at);
+  Expr delta = read(Statistic::Delta, at);
+  double factor = pairs.getAttention().getDropoutScale();
+  return factor == 1 ? pairs.drop(gradient, at) - delta
+                     : multiplyAdd(pairs.drop(gradient, at),
+                                   gradient.like(factor), delta * -1);
 }
 
 static Expr toExponent(const LocalAttention &attention, Expr score,
@@ -27,7 +30,7 @@ void ScoreGradients::computeProbabilities(StatisticReader read) {
     return toExponent(pairs.getAttention(), pairs.getScore(product, at).value,
                       read, at);
   });
-  mask(scores, pairs);
+  allowed.mask(scores, pairs);
   scores.update([&](Expr exponent, Element at) {
     Expr probability = getProbability(workgroup, exponent);
     return gradients ? probability : pairs.drop(probability, at);
@@ -53,7 +56,7 @@ void ScoreGradients::computeBoth(StatisticReader read, bool wantsSlope) {
           at, score.slope * getDifference(pairs, gradients->get(at), read, at));
     return toExponent(attention, score.value, read, at);
   });
-  mask(scores, pairs);
+  allowed.mask(scores, pairs);
   gradients->update([&](Expr gradient, Element at) {
     Expr probability = getProbability(workgroup, scores.get(at));
     if (keepsProbabilities)

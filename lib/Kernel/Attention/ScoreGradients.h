@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_ATTENTION_SCOREGRADIENTS_H
 #define ATTN_LIB_KERNEL_ATTENTION_SCOREGRADIENTS_H
 
-#include "Kernel/Pairs/TilePairs.h"
+#include "Kernel/Pairs/AllowedColumns.h"
 
 namespace mlir::attn {
 
@@ -32,9 +32,8 @@ struct ScoreGradients {
   void computeBoth(StatisticReader read, bool wantsSlope);
 
   Workgroup &workgroup;
-  TilePairs pairs;
-  /// Sets what the masks exclude to -inf.
-  std::function<void(Tile &, const TilePairs &)> mask;
+  const TilePairs &pairs;
+  const AllowedColumns &allowed;
   Tile &scores;
   Tile *gradients;
   /// Whether `scores` must end as P after dropout, but for dropout's scale.

@@ -111,7 +111,8 @@ void PartialSoftmax::store(Matrix stored, Expr firstColumn, Expr rowCount) {
       rowCount);
 }
 
-void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount) {
+void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount,
+                           std::optional<Expr> mergedCount) {
   Rows otherReference =
       workgroup.loadRows(stored.sliceColumns(kReferenceColumn, 1), rowCount);
   Rows otherSum =
@@ -125,18 +126,47 @@ void PartialSoftmax::merge(Matrix stored, Expr firstColumn, Expr rowCount) {
     return multiplyAdd(own, ownWeight[slot], added * otherWeight[slot]);
   };
   for (unsigned slot : llvm::seq<unsigned>(reference.size())) {
+    Expr isMerged = mergedCount ? workgroup.getRowIndices()[slot] < *mergedCount
+                                : workgroup.getBoolean(true);
+    otherSum[slot] = select(isMerged, otherSum[slot], sum[slot].like(0));
     // Without a key, it may be a row of zeros.
     Expr theirs = select(equal(otherSum[slot], 0), getLowestLike(sum[slot]),
                          otherReference[slot]);
     Expr top = max(reference[slot], theirs);
     ownWeight.push_back(getWeight(reference[slot], top));
-    otherWeight.push_back(getWeight(theirs, top));
+    otherWeight.push_back(
+        select(isMerged, getWeight(theirs, top), top.like(0)));
     reference[slot] = top;
     sum[slot] = mix(sum[slot], otherSum[slot], slot);
   }
   accumulator->update([&](Expr value, Element at) {
     return mix(value, other->get(at), at.slot);
   });
+}
+
+void PartialSoftmax::mergeRows() {
+  assert(reference.size() == 1 && "a thread has one row");
+  Expr top = workgroup.foldAcrossRows(reference.front(), larger);
+  Expr weight = getWeight(reference.front(), top);
+  auto addUp = [&](Expr value) {
+    return workgroup.foldAcrossRows(value * weight, std::plus<Expr>());
+  };
+  reference = {top};
+  sum = {addUp(sum.front())};
+  accumulator->update([&](Expr value, Element) { return addUp(value); });
+}
+
+void PartialSoftmax::addToScores(double offset) {
+  if (offset != 0)
+    for (Expr &top : reference)
+      top = top + offset;
+}
+
+void PartialSoftmax::rebase(ScoreScale other) {
+  if (double ratio = scale.getFactor() / other.getFactor(); ratio != 1)
+    for (Expr &top : reference)
+      top = max(top * ratio, getLowestLike(top));
+  scale = other;
 }
 
 Rows PartialSoftmax::finish(std::optional<Expr> sink) {

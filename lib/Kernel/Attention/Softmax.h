@@ -55,8 +55,17 @@ public:
   /// one has the columns from `firstColumn`.
   /// @{
   void store(Matrix stored, Expr firstColumn, Expr rowCount);
-  void merge(Matrix stored, Expr firstColumn, Expr rowCount);
+  /// Rows from `mergedCount` on are read, but change nothing.
+  void merge(Matrix stored, Expr firstColumn, Expr rowCount,
+             std::optional<Expr> mergedCount = std::nullopt);
   /// @}
+
+  /// Makes each row the merge of them all.
+  void mergeRows();
+  /// As if each score had been larger by `offset`, before the scale.
+  void addToScores(double offset);
+  /// Expresses the reference in another scale.
+  void rebase(ScoreScale other);
 
   /// Normalises the accumulator and returns the log-sum-exp. A sink is the
   /// final score of one more key, whose value is zero.

@@ -33,12 +33,13 @@ static void addWeights(Launch &launch, const Geometry &geometry,
   std::unique_ptr<Panel> keys = workgroup.createColumnPanel(k.columns);
   std::unique_ptr<Tile> scores = workgroup.createScores();
 
-  queries->fetch(rows.getBlock().of(q), rows.count, /*cleared=*/std::nullopt);
+  queries->fetch(rows.of(q), rows.block.count, /*cleared=*/std::nullopt);
   workgroup.awaitPanels();
   loop(range.getBegin(), range.getEnd(), {&sums}, [&](Expr step) {
     KeyTile tile = range.getTile(step);
-    keys->fetch(k.getMatrix(rows.batch, rows.keyHead).dropRows(tile.first),
-                range.countKeysFrom(tile.first), /*cleared=*/std::nullopt);
+    keys->fetch(
+        k.getMatrix(rows.block.batch, rows.keyHead).dropRows(tile.first),
+        range.countKeysFrom(tile.first), /*cleared=*/std::nullopt);
     workgroup.awaitPanels();
     workgroup.multiplyTransposed(*scores, *queries, *keys);
     TilePairs pairs = range.getPairs(tile);
@@ -46,7 +47,7 @@ static void addWeights(Launch &launch, const Geometry &geometry,
       return pairs.getScore(product, at).value *
              geometry.attention.getScoreFactor();
     });
-    range.mask(*scores, tile, pairs);
+    range.getAllowed().mask(*scores, pairs);
     scores->updateAndSum(sums, [&](Expr score, Element at) {
       return getCoarseWeight(workgroup, score, logSumExp[at.slot]);
     });
@@ -80,8 +81,9 @@ void attn::emitKernels(KernelModule &kernels, LocalWeightSumsOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
   LocalAttention attention(op);
   attention.checkLengths(host);
-  forEachWave(kernels, host, attention, KernelKind::WeightSums, [&] {
-    Launch launch(kernels, host, attention.getShape(KernelKind::WeightSums));
+  KernelShape shape = attention.getShape(KernelKind::WeightSums);
+  forEachWave(kernels, host, attention, shape, [&] {
+    Launch launch(kernels, host, shape);
     emitWeightSums(launch, attention, op);
   });
 }

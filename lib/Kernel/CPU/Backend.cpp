@@ -21,8 +21,10 @@ public:
     return SumFormat{.isOrdered = true};
   }
   bool fitsBothKeyGradients(const KernelShape &) const override { return true; }
-  /// The processor runs ahead of a load by itself.
-  bool needsLoadsInFlight() const override { return false; }
+  bool hasPackedKernel(const KernelShape &shape) const override {
+    return shape.kind == KernelKind::Decoding;
+  }
+  bool isManyThreaded() const override { return false; }
   /// Tiles are sized for a core's own caches.
   int64_t getSharedCacheBytes() const override { return 0; }
   bool hasNarrowProducts() const override { return false; }

@@ -26,6 +26,9 @@ public:
   virtual std::unique_ptr<Workgroup>
   createWorkgroup(Location loc, const KernelShape &shape) const = 0;
 
+  /// Whether it has this one of the kernels that pack heads.
+  virtual bool hasPackedKernel(const KernelShape &shape) const = 0;
+
   /// Returns nothing if a kernel of this shape has no `SharedSum`.
   virtual std::optional<SumFormat>
   getSumFormat(const KernelShape &shape) const = 0;
@@ -33,8 +36,10 @@ public:
   /// Whether one kernel has the room to accumulate both dK and dV.
   virtual bool fitsBothKeyGradients(const KernelShape &shape) const = 0;
 
-  /// Whether a kernel must issue several loads at once to hide their latency.
-  virtual bool needsLoadsInFlight() const = 0;
+  /// Whether the device needs thousands of threads and of loads in flight. Long
+  /// blocks are then cut into pieces, and a mask is packed by a kernel of its
+  /// own.
+  virtual bool isManyThreaded() const = 0;
 
   /// How much data the workgroups that run together can count on finding in a
   /// cache that they share.

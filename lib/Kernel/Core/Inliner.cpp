@@ -2,6 +2,7 @@
 
 #include "Inliner.h"
 
+#include "LinearTerms.h"
 #include "attn/Analysis/Scalar/Defined.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Kernel/Target.h"
@@ -37,6 +38,28 @@ Type Inliner::convertType(Type type) {
 
 SmallVector<Expr> Inliner::inlineBody(Block &body,
                                       ArrayRef<Expr> scalars) const {
+  return inlineOps(body, scalars,
+                   [](Operation *, ArrayRef<Expr>) { return Expr(); });
+}
+
+SmallVector<Expr> Inliner::inlineBody(Block &body, ArrayRef<Expr> scalars,
+                                      Position query, Position key) const {
+  SmallVector<Expr> all(scalars);
+  LinearTerms terms(/*mayRound=*/fusesMultiplyAdd);
+  // Only a score has an argument before the batch entry and the head.
+  if (scalars.size() > 2)
+    terms.addVarying(body.getArgument(0));
+  for (Position position : {query, key})
+    all.push_back(terms.addPosition(body.getArgument(all.size()), position.base,
+                                    position.offset));
+  return inlineOps(body, all, [&](Operation *op, ArrayRef<Expr> operands) {
+    return terms.follow(op, operands);
+  });
+}
+
+SmallVector<Expr> Inliner::inlineOps(
+    Block &body, ArrayRef<Expr> scalars,
+    function_ref<Expr(Operation *, ArrayRef<Expr>)> replace) const {
   DenseMap<Value, Expr> values;
   for (auto [argument, scalar] : llvm::zip(body.getArguments(), scalars))
     values[argument] = scalar;
@@ -44,10 +67,14 @@ SmallVector<Expr> Inliner::inlineBody(Block &body,
     return llvm::map_to_vector(getScalarOperands(op),
                                [&](Value value) { return values.at(value); });
   };
-  for (Operation &op : body.without_terminator())
-    for (auto [result, value] :
-         llvm::zip_equal(op.getResults(), inlineOp(&op, getOperands(&op))))
+  for (Operation &op : body.without_terminator()) {
+    SmallVector<Expr> operands = getOperands(&op);
+    SmallVector<Expr> results{replace(&op, operands)};
+    if (!Value(results.front()))
+      results = inlineOp(&op, operands);
+    for (auto [result, value] : llvm::zip_equal(op.getResults(), results))
       values[result] = value;
+  }
   return getOperands(body.getTerminator());
 }
 

@@ -34,6 +34,17 @@ public:
   /// `scalars` are the arguments before the captures. Returns what is yielded.
   SmallVector<Expr> inlineBody(Block &body, ArrayRef<Expr> scalars) const;
 
+  /// A position below 2^31, of which the pairs of a thread share the i64
+  /// `base`.
+  struct Position {
+    Expr base;
+    int64_t offset;
+  };
+  /// The last two scalars are the query and the key. A term that is linear in
+  /// them, as ALiBi's, then costs one instruction for each diagonal of a tile.
+  SmallVector<Expr> inlineBody(Block &body, ArrayRef<Expr> scalars,
+                               Position query, Position key) const;
+
   /// `operands` stand for `getScalarOperands(op)`.
   SmallVector<Expr> inlineOp(Operation *op, ArrayRef<Expr> operands) const;
 
@@ -41,6 +52,10 @@ public:
   static Type convertType(Type type);
 
 private:
+  /// `replace` may give the result of an op, from its inlined operands.
+  SmallVector<Expr>
+  inlineOps(Block &body, ArrayRef<Expr> scalars,
+            function_ref<Expr(Operation *, ArrayRef<Expr>)> replace) const;
   SmallVector<Expr> inlineWidened(Operation *op, ArrayRef<Expr> operands) const;
   /// Null if `op` is an instruction.
   Expr inlineFunction(Operation *op, ArrayRef<Expr> operands) const;

@@ -19,12 +19,28 @@ std::array<Expr, 3> attn::countRows(ImplicitLocOpBuilder &host, Value buffer) {
           getSize(host, buffer, stack + kRowDim)};
 }
 
-Value Launch::allocate(ArrayRef<Expr> sizes, Type element) {
+Expr attn::countUnits(ImplicitLocOpBuilder &host) {
+  return {host, rt::ConcurrencyOp::create(host, host.getIndexType())};
+}
+
+Matrix RowBlock::of(const DeviceTensor &tensor) const {
+  Matrix rows = tensor.getMatrix(batch, head).dropRows(first);
+  if (piece && Value(tensor.stackStride))
+    rows.start =
+        rows.start + piece->toUnsigned(batch.getType()) * tensor.stackStride;
+  return rows;
+}
+
+Value attn::allocate(ImplicitLocOpBuilder &host, ArrayRef<Expr> sizes,
+                     Type element) {
   auto type = MemRefType::get(
       SmallVector<int64_t>(sizes.size(), ShapedType::kDynamic), element,
       AffineMap(), rt::getDeviceMemorySpace(host.getContext()));
-  return temporaries.emplace_back(
-      memref::AllocOp::create(host, type, llvm::to_vector_of<Value>(sizes)));
+  return memref::AllocOp::create(host, type, llvm::to_vector_of<Value>(sizes));
+}
+
+Value Launch::allocate(ArrayRef<Expr> sizes, Type element) {
+  return temporaries.emplace_back(attn::allocate(host, sizes, element));
 }
 
 DeviceArray Launch::passBuffer(Value buffer, int64_t access,
@@ -45,6 +61,14 @@ DeviceArray Launch::passBuffer(Value buffer, int64_t access,
   return array;
 }
 
+static void broadcastStaticSingles(MutableArrayRef<Expr> strides,
+                                   Value buffer) {
+  for (auto [stride, extent] :
+       llvm::zip_equal(strides, cast<MemRefType>(buffer.getType()).getShape()))
+    if (extent == 1)
+      stride = stride.like(0);
+}
+
 DeviceArray Launch::passArray(Value buffer, int64_t access) {
   auto type = cast<MemRefType>(buffer.getType());
   bool hasRows = type.getRank() != 0;
@@ -52,9 +76,7 @@ DeviceArray Launch::passArray(Value buffer, int64_t access) {
       buffer, access, hasRows ? getByteWidth(type.getElementType()) : 0);
   if (hasRows)
     array.strides.back() = array.strides.back().like(1);
-  for (auto [stride, extent] : llvm::zip_equal(array.strides, type.getShape()))
-    if (extent == 1)
-      stride = stride.like(0);
+  broadcastStaticSingles(array.strides, buffer);
   return array;
 }
 
@@ -102,6 +124,12 @@ std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
           0)
     tensor.strides[kRowDim] = tensor.strides[kRowDim].like(rowStride);
   tensor.columns = hasFeatures ? type.getShape().back() : 1;
+  return tensor;
+}
+
+DeviceTensor Launch::passBroadcastTensor(Value buffer) {
+  DeviceTensor tensor = passTensor(buffer, ATTN_RT_READ);
+  broadcastStaticSingles(tensor.strides, buffer);
   return tensor;
 }
 
@@ -165,9 +193,10 @@ Launch::Divisor Launch::passDivisor(Expr divisor) {
 }
 
 std::pair<Expr, Expr> Launch::Divisor::divide(Expr dividend) const {
-  Type i64 = dividend.getBuilder().getI64Type();
+  ImplicitLocOpBuilder &builder = dividend.getBuilder();
+  Type i64 = builder.getI64Type();
   Expr product = dividend.toUnsigned(i64) * multiplier.toUnsigned(i64);
-  Expr quotient = (product >> shift.toUnsigned(i64)).to(dividend.getType());
+  Expr quotient = (product >> shift.toUnsigned(i64)).to(builder.getI32Type());
   return {quotient, dividend - quotient * value};
 }
 
@@ -175,18 +204,21 @@ void Launch::coverRows(Expr batches, Expr heads, Expr rows, Order rowOrder) {
   assert(!Value(rowCount) && "a launch has one grid");
   rowBlockCount = divideUp(rows, workgroup->getTiling().rows);
   matrixCount = batches * heads;
-  CheckOp::create(host, "a kernel's number of blocks",
-                  matrixCount * rowBlockCount, rows.like(0),
-                  rows.like(INT32_MAX));
   order = rowOrder;
   rowCount = passScalar(rows);
   blocksPerHead = passDivisor(rowBlockCount);
   headCount = passDivisor(heads);
 }
 
-Expr Launch::passBlockCount() {
+Expr Launch::countBlocks() const {
   assert(Value(rowCount) && "coverRows comes first");
-  return passScalar(matrixCount * rowBlockCount);
+  Expr blocks = matrixCount * rowBlockCount;
+  return pieces ? blocks * pieceCount : blocks;
+}
+
+void Launch::cutIntoPieces(Expr count) {
+  pieceCount = count;
+  pieces = passDivisor(count);
 }
 
 void Launch::interleaveHeads(Expr count) {
@@ -211,7 +243,11 @@ std::pair<Expr, Expr> Launch::locate(Expr block) const {
 
 RowBlock Launch::getRowBlock() {
   assert(Value(rowCount) && "coverRows comes first");
-  auto [matrix, index] = locate(workgroup->getBlockIndex());
+  Expr block = workgroup->getBlockIndex();
+  std::optional<Expr> piece;
+  if (pieces)
+    std::tie(block, piece) = pieces->divide(block);
+  auto [matrix, index] = locate(block);
   auto [batch, head] = headCount.divide(matrix);
   if (order == Order::LastRowsFirst)
     index = blocksPerHead.value - 1 - index;
@@ -222,17 +258,19 @@ RowBlock Launch::getRowBlock() {
   return {batch.toUnsigned(i64), head.toUnsigned(i64),
           (firstRow ? first + firstRow->to(first.getType()) : first)
               .toUnsigned(i64),
-          min(rowCount.to(first.getType()) - first, blockRows)};
+          min(rowCount.to(first.getType()) - first, blockRows), piece};
 }
 
 void Launch::finish(StringRef name, std::optional<Expr> scoresComputed) {
-  assert(Value(rowCount) && "a launch needs its grid from coverRows");
+  Expr blocks = countBlocks();
+  CheckOp::create(host, "a kernel's number of blocks", blocks, blocks.like(0),
+                  blocks.like(INT32_MAX));
   SymbolRefAttr kernel = kernels.insert(
       name, workgroup->finish(scoresComputed.value_or(rowCount.like(0))));
-  rt::LaunchOp::create(
-      host, kernel, matrixCount * rowBlockCount, buffers, scalars, accesses,
-      rowAlignments, workgroup->getThreadCount(), workgroup->getScratchBytes(),
-      workgroup->getTensorMaps());
+  rt::LaunchOp::create(host, kernel, blocks, buffers, scalars, accesses,
+                       rowAlignments, workgroup->getThreadCount(),
+                       workgroup->getScratchBytes(),
+                       workgroup->getTensorMaps());
   for (Value buffer : temporaries)
     memref::DeallocOp::create(host, buffer);
 }

@@ -18,7 +18,8 @@ struct DeviceTensor {
   int64_t columns;
   /// Its place among the launch's operands.
   int64_t operand = 0;
-  /// The stride between stacked partial softmaxes. Other tensors have none.
+  /// The stride between the layers of a stack of partial results. Other tensors
+  /// have none.
   Expr stackStride = {};
 
   Matrix getMatrix(Expr batch, Expr head) const {
@@ -33,15 +34,22 @@ struct RowBlock {
   Expr batch, head, first;
   /// An i32, and at least 1.
   Expr count;
+  /// An i32, if the launch has several workgroups for these rows.
+  std::optional<Expr> piece = std::nullopt;
 
-  Matrix of(const DeviceTensor &tensor) const {
-    return tensor.getMatrix(batch, head).dropRows(first);
-  }
+  /// Each piece has its own layer of a stack.
+  Matrix of(const DeviceTensor &tensor) const;
 };
 
 /// On the host: a dimension of a buffer, and its batch entries, heads and rows.
 Expr getSize(ImplicitLocOpBuilder &host, Value buffer, int64_t dim);
 std::array<Expr, 3> countRows(ImplicitLocOpBuilder &host, Value buffer);
+
+/// On the host: a dense temporary in device memory, which the caller frees.
+Value allocate(ImplicitLocOpBuilder &host, ArrayRef<Expr> sizes, Type element);
+
+/// On the host: how many threads or multiprocessors the device has.
+Expr countUnits(ImplicitLocOpBuilder &host);
 
 /// Passes host values to a kernel while the kernel is being written, so that
 /// the two sides cannot disagree about the parameters. Scalars arrive as i64.
@@ -72,6 +80,8 @@ public:
   DeviceTensor passTensor(Value buffer, int64_t access) {
     return *passOptional(buffer, access);
   }
+  /// Is only read, and a static extent of 1 is broadcast.
+  DeviceTensor passBroadcastTensor(Value buffer);
   /// A static extent of 1 is broadcast, and the last dimension is contiguous.
   DeviceArray passArray(Value buffer, int64_t access);
   /// Takes any strides, and never a copy.
@@ -83,6 +93,16 @@ public:
   Positions<Expr> passSet(Value set);
   /// Gives a function from a local index of `subset` to that of `all`.
   std::function<Expr(Expr)> passLookup(Value subset, Value all);
+
+  /// Divides i32s by a multiplication and a shift. A GPU keeps the quotient,
+  /// and all addresses made from it, in registers that a warp shares.
+  struct Divisor {
+    /// Gives the quotient and the remainder.
+    std::pair<Expr, Expr> divide(Expr dividend) const;
+
+    Expr value, multiplier, shift;
+  };
+  Divisor passDivisor(Expr divisor);
 
   /// Makes the kernel fail the call if `isViolated` holds, in any lane. The
   /// kernel may run on, so what follows must be safe either way.
@@ -99,8 +119,12 @@ public:
   /// Makes that order run through a section of `count` heads at a time, so
   /// that the longest blocks of all of them come first.
   void interleaveHeads(Expr count);
+  /// Asks for `count` neighbouring workgroups in place of each.
+  void cutIntoPieces(Expr count);
   RowBlock getRowBlock();
-  Expr passBlockCount();
+  /// An i32.
+  Expr getPieceCount() const { return pieces->value; }
+  Expr passBlockCount() { return passScalar(countBlocks()); }
 
   /// Ends the kernel and emits its launch.
   void finish(StringRef name,
@@ -114,24 +138,17 @@ private:
   SmallVector<Value> buffers, scalars, temporaries;
   SmallVector<int64_t> accesses, rowAlignments;
 
-  /// Divides numbers below 2^31 by a multiplication and a shift. A GPU keeps
-  /// the quotient, and all addresses made from it, in registers that a warp
-  /// shares.
-  struct Divisor {
-    std::pair<Expr, Expr> divide(Expr dividend) const;
-
-    Expr value, multiplier, shift;
-  };
-  Divisor passDivisor(Expr divisor);
   DeviceArray passBuffer(Value buffer, int64_t access, int64_t rowAlignment);
 
   Order order = Order::FirstRowsFirst;
   /// The grid, as host values.
-  Expr matrixCount, rowBlockCount;
+  Expr matrixCount, rowBlockCount, pieceCount;
+  Expr countBlocks() const;
   /// The grid, as the kernel's parameters.
   Expr rowCount;
   std::optional<Expr> firstRow;
   Divisor blocksPerHead, headCount;
+  std::optional<Divisor> pieces;
 
   /// The first section has the heads that are left over, so that a full one
   /// evens out the end.

@@ -27,7 +27,7 @@ static constexpr Target kTargets[] = {
     {"sm_87", Target::Gpu, 87, "sm_87", "+ptx74", 163 * kKiB},
     {"sm_89", Target::Gpu, 89, "sm_89", "+ptx78", 99 * kKiB},
     {"sm_90", Target::Gpu, 90, "sm_90", "+ptx78", 227 * kKiB},
-    {"sm_90a", Target::Hopper, 90, "sm_90a", "+ptx80", 227 * kKiB},
+    {"sm_90a", Target::Hopper, 90, "sm_90a", "+ptx81", 227 * kKiB},
     {"sm_100", Target::Gpu, 100, "sm_100", "+ptx86", 227 * kKiB},
     {"sm_103", Target::Gpu, 103, "sm_103", "+ptx88", 227 * kKiB},
     {"sm_110", Target::Gpu, 110, "sm_110", "+ptx90", 227 * kKiB},

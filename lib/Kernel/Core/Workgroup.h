@@ -90,6 +90,8 @@ enum class KernelKind {
   Forward,
   /// A piece of the keys against a few packed queries.
   Decoding,
+  /// The same for as many packed queries as a `Forward` kernel has rows.
+  Chunk,
   /// The merge of those pieces, which has no product.
   Merge,
   /// dK and dV of a block of keys, and optionally its terms of dQ.
@@ -106,16 +108,24 @@ enum class KernelKind {
   Scan,
 };
 
-/// With more queries, the large tiles of the usual kernel make up for their
-/// empty rows.
-constexpr int64_t kMaxDecodingQueries = 16;
-
 /// What a kernel is specialised on, as far as a tiling depends on it.
 struct KernelShape {
   KernelKind kind;
   Type element;
   int64_t headSize, valueSize;
   bool causal;
+  /// Of an element of a bias that differs from key to key, or else 0.
+  int64_t biasBytes = 0;
+
+  /// \name Only for `KeyGradients`
+  /// @{
+  /// Whether it computes dS, which dV alone does not need.
+  bool hasScoreGradients = true;
+  /// Whether P after its rounding, and dP, are all that dS needs.
+  bool hasPlainGradients = true;
+  /// Whether it has a `SharedSum`.
+  bool sumsQueries = false;
+  /// @}
 
   static KernelShape withoutProducts(KernelKind kind, Type element) {
     return {kind, element, /*headSize=*/1, /*valueSize=*/1, /*causal=*/false};
@@ -124,6 +134,10 @@ struct KernelShape {
   bool isMain() const {
     return kind == KernelKind::Forward || kind == KernelKind::KeyGradients ||
            kind == KernelKind::QueryGradient;
+  }
+  /// Whether its rows are the queries of all heads of a group.
+  bool packsHeads() const {
+    return kind == KernelKind::Decoding || kind == KernelKind::Chunk;
   }
   bool hasProducts() const {
     return kind != KernelKind::RowPass && kind != KernelKind::Merge &&
@@ -137,10 +151,19 @@ struct Tiling {
   int64_t rows, columns;
   /// The warps of a GPU block that compute. A producer's do not count.
   int64_t warps = 0;
-  /// How many tiles of an operand fit the queue between a producer and its
+  /// The most tiles of an operand in the queue between a producer and its
   /// consumers. It is 0 in a block whose threads all copy and compute.
   int64_t stages = 0;
 };
+
+/// For a variable that is set only where it is read. It takes no instruction.
+inline Expr getUndefined(Expr model) {
+  ImplicitLocOpBuilder &builder = model.getBuilder();
+  return {builder, LLVM::UndefOp::create(builder, model.getType())};
+}
+
+/// Gives a value for an element of a tile.
+using ElementReader = std::function<Expr(Element)>;
 
 /// Owns a kernel under construction. Row and column numbers are i32.
 class Workgroup {
@@ -163,6 +186,10 @@ public:
   virtual const Schedules *getSchedules() const { return nullptr; }
   /// Whether one workgroup works through several of a launch's blocks.
   virtual bool isPersistent() const { return false; }
+  /// Whether its schedules bring a bias in tiles, like K and V.
+  virtual bool fetchesBias() const { return false; }
+  /// How many such workgroups it takes to keep a thread or multiprocessor busy.
+  virtual int64_t countPerUnit() const { return 1; }
 
   /// \name The calling convention of `attn_rt_launch`
   /// @{
@@ -191,12 +218,9 @@ public:
                  function_ref<void(Expr)> body);
   /// These two are for a `Scan`, and give each thread the result.
   virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
-  /// In how many threads a condition holds: those before this one, and all.
-  struct Tally {
-    Expr before, total;
-  };
-  virtual Tally countThreads(Expr condition) {
-    return {getInteger(0), condition.toUnsigned(builder.getI32Type())};
+  /// An i32 with the bits of the threads in which a condition holds.
+  virtual Expr ballot(Expr condition) {
+    return condition.toUnsigned(builder.getI32Type());
   }
   /// @}
 
@@ -209,8 +233,16 @@ public:
   virtual void limitRows(function_ref<Expr()> count) {}
   /// Completes `Tile::foldOwnColumns` across the threads that share a row.
   virtual Rows foldAcrossThreads(Rows rows, Combiner combine) = 0;
+  /// Folds a value over the rows of a GPU's `Merge`, for each of them.
+  virtual Expr foldAcrossRows(Expr value, Combiner combine) {
+    llvm_unreachable("the target merges row by row");
+  }
+  /// By how many rows the slots differ, if they are evenly spaced scalars.
+  virtual std::optional<int64_t> getSlotStride() const { return std::nullopt; }
+  /// The lowest column of a tile that this thread holds.
+  virtual Expr getFirstOwnColumn() { return getInteger(0); }
   /// True in one of the threads that share a row.
-  virtual Expr isFirstOfRow() { return getBoolean(true); }
+  Expr isFirstOfRow() { return equal(getFirstOwnColumn(), 0); }
   /// Whether a condition holds in a row of this thread. It may also be true for
   /// one of another thread.
   virtual Expr inAnyRow(const Rows &conditions);
@@ -231,6 +263,15 @@ public:
   /// A panel of `tiling.columns` rows: the right side of either product.
   virtual std::unique_ptr<Panel> createColumnPanel(int64_t columns) = 0;
   virtual std::unique_ptr<ColumnValues> createColumnValues() = 0;
+  /// Reads `compute(column)` for an element of the scores, but only where
+  /// `isNeeded` holds. Threads that have the same columns may share the work,
+  /// and do it here.
+  virtual ElementReader shareColumns(Expr isNeeded,
+                                     std::function<Expr(Expr)> compute) {
+    return [compute = std::move(compute)](Element at) {
+      return compute(at.threadColumn + at.columnOffset);
+    };
+  }
   /// Waits for all fetches, and for all threads to be done with earlier reads.
   virtual void awaitPanels() = 0;
 
@@ -244,8 +285,12 @@ public:
   virtual Expr exp2(Expr x) = 0;
   Expr exp2OfAny(Expr x);
   Expr tanh(Expr x);
-  /// A tanh that need only be more accurate than the elements of Q and K.
-  virtual Expr tanhOfScore(Expr x) { return tanh(x); }
+  /// `tanh(product * scale / cap)`, as a sum with a constant. Times `cap`, it
+  /// need only be more accurate than the elements of Q and K.
+  virtual std::pair<Expr, double> tanhOfScore(Expr product, double scale,
+                                              double cap) {
+    return {tanh(product * (scale / cap)), 0};
+  }
 
   /// An index that all threads agree on, as an i32. A GPU then keeps one copy
   /// for each warp.

@@ -12,8 +12,8 @@ using namespace mlir::attn::nvidia;
 /// A consumer has up to 240 registers, or 160 if there are three.
 static constexpr TilingRow kTilings[] = {
     {64,
-     {192, 128, 12, 2},
-     {192, 128, 12, 2},
+     {192, 128, 12, 4},
+     {192, 128, 12, 4},
      {128, 128, 8, 2},
      {128, 128, 8, 2}},
     {128,
@@ -22,8 +22,40 @@ static constexpr TilingRow kTilings[] = {
      {128, 64, 8, 2},
      {128, 128, 8, 2}},
     {192, {128, 96, 8, 2}, {128, 96, 8, 2}, {128, 64, 8, 2}, {128, 64, 8, 2}},
-    {256, {128, 64, 8, 2}, {128, 64, 8, 2}, {128, 32, 8, 2}, {128, 32, 8, 2}},
+    {256, {128, 64, 8, 2}, {128, 64, 8, 2}, {128, 64, 8, 2}, {128, 32, 8, 2}},
 };
+
+/// The table is for plain attention. Others need registers and shared memory
+/// that narrower tiles make room for.
+static Tiling fitTiling(const KernelShape &shape) {
+  Tiling tiling = lookUpTiling(kTilings, shape);
+  auto narrowTo = [&](int64_t columns) {
+    tiling.columns = std::min(tiling.columns, columns);
+  };
+  int64_t width = std::max(shape.headSize, shape.valueSize);
+  bool hasBias = shape.biasBytes != 0;
+  switch (shape.kind) {
+  case KernelKind::Chunk:
+    return {2 * hopper::kWarpgroupRows, tiling.columns,
+            2 * hopper::kWarpgroupWarps, hopper::kMaxStages};
+  case KernelKind::Forward:
+    if (shape.biasBytes == 4 || (hasBias && width > 128))
+      narrowTo(shape.biasBytes == 4 && width > 192 ? 32 : 64);
+    break;
+  case KernelKind::KeyGradients:
+    if (hasBias)
+      narrowTo(64);
+    if (width > 128 &&
+        (hasBias || (shape.hasScoreGradients &&
+                     !(shape.sumsQueries && shape.hasPlainGradients))))
+      narrowTo(32);
+    break;
+  default:
+    if (hasBias)
+      narrowTo(width > 128 ? 32 : 64);
+  }
+  return tiling;
+}
 
 namespace {
 class HopperBackend final : public GpuBackend {
@@ -34,8 +66,8 @@ public:
   createWorkgroup(Location loc, const KernelShape &shape) const override {
     if (!isSpecialized(shape))
       return GpuBackend::createWorkgroup(loc, shape);
-    return std::make_unique<hopper::WarpSpecializedBlock>(loc, getTiling(shape),
-                                                          shape.element);
+    return std::make_unique<hopper::WarpSpecializedBlock>(
+        loc, target, getTiling(shape), shape.element);
   }
 
   std::optional<SumFormat>
@@ -45,12 +77,19 @@ public:
     return hopper::BulkSum::getFormat(getTiling(shape), shape);
   }
 
+  /// Decoding is bound by memory also in a wide tile, and TMA reads fastest.
+  bool hasPackedKernel(const KernelShape &shape) const override {
+    return shape.kind == KernelKind::Chunk || forcedDecoding ||
+           !usesTensorCores(shape.element);
+  }
+
 private:
   static bool isSpecialized(const KernelShape &shape) {
-    return shape.isMain() && usesTensorCores(shape.element);
+    return (shape.isMain() || shape.kind == KernelKind::Chunk) &&
+           usesTensorCores(shape.element);
   }
   Tiling getTiling(const KernelShape &shape) const {
-    return forcedMain.value_or(lookUpTiling(kTilings, shape));
+    return forcedMain && shape.isMain() ? *forcedMain : fitTiling(shape);
   }
   FailureOr<Tiling> readMainTiling(Location loc,
                                    ArrayRef<int64_t> numbers) const override;
@@ -65,7 +104,7 @@ HopperBackend::readMainTiling(Location loc, ArrayRef<int64_t> numbers) const {
     if (llvm::is_contained({8, 12}, tiling.warps) &&
         tiling.rows == tiling.warps * hopper::kWarpRows &&
         isTileExtent(tiling.columns, 16) && tiling.stages >= 1 &&
-        tiling.stages <= 4)
+        tiling.stages <= hopper::kMaxStages)
       return tiling;
   }
   return emitError(loc,

@@ -3,6 +3,7 @@
 #include "BulkSum.h"
 
 #include "Kernel/NVIDIA/InlinePtx.h"
+#include "WarpTile.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -15,7 +16,7 @@ using nvidia::kWarpSize;
 using nvidia::SharedPanel;
 
 constexpr int64_t kHalves = 2;
-constexpr int64_t kMaxPieceColumns = 64;
+constexpr int64_t kMaxShareColumns = 64, kMaxShares = 2;
 /// The registers that a lane moves at once.
 constexpr int64_t kChunk = kChunkBytes / sizeof(float);
 
@@ -36,20 +37,24 @@ static void loadSum(Tile &tile, Matrix sum, int64_t firstColumn,
 
 std::optional<SumFormat> BulkSum::getFormat(const Tiling &tiling,
                                             const KernelShape &shape) {
-  int64_t rowPieces = tiling.columns / kWarpgroupRows;
+  bool isSquare = tiling.columns == kHalves * kWarpgroupRows;
   if (tiling.rows != kHalves * kWarpgroupRows ||
-      tiling.columns % kWarpgroupRows != 0 || rowPieces > kHalves ||
-      std::max(shape.headSize, shape.valueSize) * rowPieces >
-          kHalves * kMaxPieceColumns)
+      (tiling.columns != kWarpgroupRows && !isSquare) ||
+      std::max(shape.headSize, shape.valueSize) >
+          kMaxShareColumns * (isSquare ? 1 : kHalves * kMaxShares))
     return std::nullopt;
   return SumFormat{kWarpRows, loadSum};
 }
 
 BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize)
     : block(block), splitsRows(block.getTiling().columns > kWarpgroupRows),
-      pieceColumns(splitsRows ? SharedPanel::padColumns(element, headSize)
-                              : kMaxPieceColumns),
+      keyColumns(splitsRows ? SharedPanel::padColumns(element, headSize)
+                            : llvm::alignTo(headSize, kMaxShareColumns)),
       leftIndex{block.getInteger(0)} {
+  int64_t ways = splitsRows ? 1 : kHalves;
+  for (int64_t first = 0; first < keyColumns; first += ways * kMaxShareColumns)
+    shares.push_back(
+        {first, std::min((keyColumns - first) / ways, kMaxShareColumns)});
   const Tiling &tiling = block.getTiling();
   leftPanels =
       block
@@ -57,15 +62,20 @@ BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize)
               2 * SharedPanel::getBytes(element, tiling.rows, tiling.columns),
               SharedPanel::kAlignment)
           .as(element);
-  staging = block
-                .allocateShared(tiling.rows * pieceColumns * sizeof(float),
-                                SharedPanel::kAlignment)
-                .as(block.getScoreType());
   block.keep(leftIndex);
+  // Nobody reads the panel that is to be written next.
+  block.lendStaging([this] {
+    return getLeft().getStart().as(this->block.getBuilder().getI8Type()) +
+           this->block.getWarp() * WarpTile::kStagingBytes;
+  });
 }
 
-int64_t BulkSum::getKeyColumns() const {
-  return splitsRows ? pieceColumns : kHalves * pieceColumns;
+void BulkSum::allocateStaging() {
+  int64_t bytes =
+      block.getTiling().rows * shares.front().columns * sizeof(float);
+  if (bytes <= block.countFreeBytes(/*stages=*/2) && !getenv("X_RED"))
+    staging = block.allocateShared(bytes, SharedPanel::kAlignment)
+                  .as(block.getScoreType());
 }
 
 SharedPanel BulkSum::getLeft() const {
@@ -79,56 +89,89 @@ Expr BulkSum::getFirstRow() const {
   return block.getWarpgroup() * (splitsRows ? kWarpgroupRows : 0);
 }
 
-Expr BulkSum::getFirstColumn() const {
-  return block.getWarpgroup() * (splitsRows ? 0 : pieceColumns);
+Expr BulkSum::getFirstColumn(const Share &share) const {
+  return share.firstColumn +
+         block.getWarpgroup() * (splitsRows ? 0 : share.columns);
 }
 
 void BulkSum::setLeft(const PackedTile &gradients) {
   gradients.copyTo(getLeft(), block.getWarp());
 }
 
-Tile &BulkSum::issue(const SharedPanel &keys) {
-  publishSharedStores(block.getBuilder());
-  block.synchronizeConsumers();
-  piece = block.createTile(pieceColumns);
-  issueProduct(*piece, SharedOperand::downRows(getLeft(), getFirstRow()),
-               SharedOperand::downRows(keys, getFirstColumn()));
-  leftIndex = {leftIndex.front() ^ 1};
-  return *piece;
+Tile &BulkSum::issue(size_t index, const SharedPanel &keys) {
+  if (index == 0) {
+    publishSharedStores(block.getBuilder());
+    block.synchronizeConsumers();
+  }
+  Share &share = shares[index];
+  share.product = block.createTile(share.columns);
+  issueProduct(*share.product,
+               SharedOperand::downRows(getLeft(), getFirstRow()),
+               SharedOperand::downRows(keys, getFirstColumn(share)));
+  if (index + 1 == shares.size())
+    leftIndex = {leftIndex.front() ^ 1};
+  return *share.product;
 }
 
-void BulkSum::addTo(Matrix sum, Expr rowCount) {
+void BulkSum::addInBulk(ArrayRef<Expr> registers, Pointer target, Expr columns,
+                        Expr isAny) {
   ImplicitLocOpBuilder &builder = block.getBuilder();
   drain();
-  Pointer own = staging + block.getWarp() * (kWarpRows * pieceColumns);
-  Expr lane =
-      block.getThreads().getPlace(nvidia::Threads::Lifetime::Lasting).lane;
-  ArrayRef<Expr> registers = static_cast<Fragments &>(*piece).getRegisters();
+  Pointer own =
+      *staging + block.getWarp() * (kWarpRows * shares.front().columns);
   for (int64_t first = 0; first < std::ssize(registers); first += kChunk) {
     Value chunk = vector::FromElementsOp::create(
         builder, VectorType::get(kChunk, own.element),
         llvm::to_vector_of<Value>(registers.slice(first, kChunk)));
-    (own + lane * kChunk + first * kWarpSize)
+    (own + block.getLane() * kChunk + first * kWarpSize)
         .store({builder, chunk}, kChunkBytes);
   }
   publishSharedStores(builder);
   nvidia::synchronizeWarp(builder);
-
-  Expr row = getFirstRow() + block.getWarp() % kWarpgroupWarps * kWarpRows;
-  Expr columns = min(sum.columns - getFirstColumn(), pieceColumns);
-  when((row < rowCount) & (0 < columns), [&] {
+  when(isAny, [&] {
     // `elect.sync` picks the same lane each time, which `drain` relies on.
     when(electOneLane(builder), [&] {
       emitPtx(builder,
               "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 "
               "[$0], [$1], $2;\ncp.async.bulk.commit_group;",
-              {(sum.getRow(row) + getFirstColumn() * kWarpRows).address,
-               own.address, columns * (kWarpRows * int64_t{sizeof(float)})});
+              {target.address, own.address,
+               columns * (kWarpRows * int64_t{sizeof(float)})});
     });
   });
 }
 
+void BulkSum::addTo(size_t index, Matrix sum, Expr rowCount) {
+  const Share &share = shares[index];
+  ArrayRef<Expr> registers =
+      static_cast<Fragments &>(*share.product).getRegisters();
+  Expr row = getFirstRow() + block.getWarp() % kWarpgroupWarps * kWarpRows;
+  Expr columns = min(sum.columns - getFirstColumn(share), share.columns);
+  Expr isAny = (row < rowCount) & (0 < columns);
+  Pointer target = sum.getRow(row) + getFirstColumn(share) * kWarpRows;
+  if (staging)
+    return addInBulk(registers, target, columns, isAny);
+
+  // Of a step of the sum's columns, a thread has this many.
+  constexpr int64_t kStep = SharedSum::kColumnStep * kWarpRows / kWarpSize;
+  bool isWhole = sum.columns == keyColumns;
+  when(isAny, [&] {
+    for (int64_t first = 0; first < std::ssize(registers); first += kChunk) {
+      SmallVector<Expr> operands{
+          (target + block.getLane() * kChunk + first * kWarpSize).address};
+      llvm::append_range(operands, registers.slice(first, kChunk));
+      when(isWhole || first < kStep ? block.getBoolean(true)
+                                    : SharedSum::kColumnStep < columns,
+           [&] {
+             emitPtx(block.getBuilder(),
+                     "red.global.add.v4.f32 [$0], {$1, $2, $3, $4};", operands);
+           });
+    }
+  });
+}
+
 void BulkSum::drain() {
+  if (!staging)
+    return;
   emitPtx(block.getBuilder(), "cp.async.bulk.wait_group.read 0;");
   nvidia::synchronizeWarp(block.getBuilder());
 }

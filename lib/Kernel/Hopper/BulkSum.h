@@ -2,9 +2,10 @@
 //
 // The product dS K contracts the keys, which are spread over the warpgroups. So
 // dS goes through shared memory, and each of the two computes half of the
-// result. Every warp then adds its registers to the sum with one bulk
-// reduction, in the order in which it holds them: for each 16 rows and each 8
-// columns, four numbers of each lane.
+// result, in one or two *shares* of up to 64 columns. Every warp then adds its
+// registers to the sum in the order in which it holds them: for each 16 rows
+// and each 8 columns, four numbers of each lane. It takes one bulk reduction
+// for a share where there is the shared memory to stage it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,37 +23,48 @@ public:
                                             const KernelShape &shape);
 
   BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize);
+  /// Takes what the block's channels leave, once they all exist.
+  void allocateStaging();
 
   /// What the panel of K must be padded to.
-  int64_t getKeyColumns() const;
+  int64_t getKeyColumns() const { return keyColumns; }
+  size_t countShares() const { return shares.size(); }
 
   /// \name The steps for one tile
   /// @{
   void setLeft(const PackedTile &gradients);
-  /// Returns the tile to wait for.
-  Tile &issue(const nvidia::SharedPanel &keys);
+  /// Returns the tile to wait for. The shares come in order.
+  Tile &issue(size_t share, const nvidia::SharedPanel &keys);
   /// Adds the product to the first `rowCount` rows; its others must be zero.
-  void addTo(Matrix sum, Expr rowCount);
+  void addTo(size_t share, Matrix sum, Expr rowCount);
   /// @}
 
   /// Waits until the sum has been read out of shared memory.
   void drain();
 
 private:
+  /// The second warpgroup has the rows below, or the columns to the right.
+  struct Share {
+    int64_t firstColumn, columns;
+    std::unique_ptr<Tile> product = nullptr;
+  };
+
   nvidia::SharedPanel getLeft() const;
-  /// Where the running warpgroup's half starts.
+  /// Where the running warpgroup's part starts.
   Expr getFirstRow() const;
-  Expr getFirstColumn() const;
+  Expr getFirstColumn(const Share &share) const;
+  void addInBulk(ArrayRef<Expr> registers, Pointer target, Expr columns,
+                 Expr isAny);
 
   WarpSpecializedBlock &block;
   /// Whether the halves are upper and lower, not left and right.
   bool splitsRows;
-  int64_t pieceColumns;
+  int64_t keyColumns;
+  SmallVector<Share, 2> shares;
   /// One warpgroup may write dS while the other reads the one before.
   Pointer leftPanels;
   SmallVector<Expr, 1> leftIndex;
-  Pointer staging;
-  std::unique_ptr<Tile> piece;
+  std::optional<Pointer> staging;
 };
 
 } // namespace mlir::attn::hopper

@@ -14,12 +14,11 @@ unsigned Channel::add(const DeviceTensor &tensor, int64_t columns,
                       int64_t boxColumns) {
   Type element = tensor.start.element;
   int64_t bytes = rows * columns * getByteWidth(element);
-  stageBytes += bytes;
-  payloads.push_back(
-      {tensor, columns, boxColumns,
-       block.takeTensorMap(tensor, rows, boxColumns),
-       block.allocateShared(stages * bytes, SharedPanel::kAlignment)
-           .as(element)});
+  payloads.push_back({tensor, columns, boxColumns,
+                      block.takeTensorMap(tensor, rows, boxColumns),
+                      queue.stageBytes});
+  copiedBytes += bytes;
+  queue.stageBytes += llvm::alignTo(bytes, SharedPanel::kAlignment);
   return payloads.size() - 1;
 }
 
@@ -50,16 +49,18 @@ constexpr StringLiteral kLoadBox = R"({
       [$0], [$1, {$2, $3, head, batch}], [$8];
 })";
 
-void Channel::send(Expr batch, Expr head, Expr row) {
+void Channel::send(Expr batch, Expr head, Expr row,
+                   std::optional<Expr> firstColumn) {
   Type i32 = block.getBuilder().getI32Type();
   queue.awaitEmpty();
-  Pointer barrier = queue.expect(stageBytes);
+  Pointer barrier = queue.expect(copiedBytes);
   for (const Payload &payload : payloads)
     for (int64_t column = 0; column < payload.columns;
          column += payload.boxColumns)
       nvidia::emitPtx(block.getBuilder(), kLoadBox,
                       {(getStage(payload) + column * rows).address, payload.map,
-                       block.getInteger(column), row.to(i32), head.to(i32),
+                       firstColumn.value_or(block.getInteger(0)) + column,
+                       row.to(i32), head.to(i32),
                        payload.tensor.strides[kHeadDim], batch.to(i32),
                        payload.tensor.strides[kBatchDim], barrier.address});
   queue.advance();

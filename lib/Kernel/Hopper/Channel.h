@@ -11,9 +11,8 @@ namespace mlir::attn::hopper {
 /// What lies outside a tensor arrives as zeros.
 class Channel {
 public:
-  Channel(WarpSpecializedBlock &block, int64_t rows, int64_t stages)
-      : block(block), queue(block.createQueue(stages)), rows(rows),
-        stages(stages) {}
+  Channel(WarpSpecializedBlock &block, int64_t rows, int64_t maxStages)
+      : block(block), queue(block.createQueue(maxStages)), rows(rows) {}
 
   /// These return the number of the new payload. A panel is padded to at least
   /// `minColumns`. Plain rows are not swizzled, and have a multiple of 16
@@ -22,7 +21,8 @@ public:
   unsigned addPlainRows(const DeviceTensor &tensor);
 
   /// In the producer, loads the rows at these local indices into a stage.
-  void send(Expr batch, Expr head, Expr row);
+  void send(Expr batch, Expr head, Expr row,
+            std::optional<Expr> firstColumn = std::nullopt);
 
   /// \name For consumers
   /// @{
@@ -42,6 +42,11 @@ public:
   void completeFirst(Tile &tile);
   /// The warp's products on this stage must have finished.
   void release();
+  /// Lets a stage pass that this warp has no use for.
+  void skip() {
+    receive();
+    release();
+  }
   /// @}
 
 private:
@@ -50,19 +55,22 @@ private:
     /// The columns with their padding, and those that one TMA copy brings.
     int64_t columns, boxColumns;
     Expr map;
-    Pointer start;
+    /// Its place in a stage, in bytes.
+    int64_t offset;
     bool isPlain = false;
   };
 
   unsigned add(const DeviceTensor &tensor, int64_t columns, int64_t boxColumns);
   Pointer getStage(const Payload &payload) const {
-    return payload.start + queue.getStage() * (rows * payload.columns);
+    return (queue.getBuffer() + payload.offset)
+        .as(payload.tensor.start.element);
   }
 
   WarpSpecializedBlock &block;
   StageQueue &queue;
-  int64_t rows, stages;
-  int64_t stageBytes = 0;
+  int64_t rows;
+  /// What the copies of one stage bring.
+  int64_t copiedBytes = 0;
   SmallVector<Payload, 2> payloads;
 };
 

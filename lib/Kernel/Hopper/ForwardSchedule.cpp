@@ -8,9 +8,10 @@
 
 #include "Schedules.h"
 
-#include "Channel.h"
+#include "BiasTiles.h"
 #include "Kernel/Attention/Forward.h"
 #include "Wgmma.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -31,50 +32,78 @@ private:
   PartialSoftmax::Correction computeWeights(ForwardSteps &steps, Expr step,
                                             int64_t pending);
 
-  void visitAll(ForwardSteps &steps);
+  void fetchPackedQueries(const QueryRows &rows);
+  void visit(ForwardSteps &steps, Expr begin, Expr end);
+  void skip(Expr begin, Expr end, Expr turnless);
 
   ForwardKernel &kernel;
   WarpSpecializedBlock &block;
-  Channel queries, keys, values;
+  Channel keys, values;
+  BiasTiles bias;
+  /// Packed rows are no box for TMA, so the consumers fetch them.
+  std::optional<Channel> queries;
+  std::unique_ptr<Panel> packedQueries;
   PackedTile weights;
 };
 } // namespace
 
 ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
     : kernel(kernel), block(WarpSpecializedBlock::of(kernel.launch)),
-      queries(block, block.getTiling().rows, /*stages=*/1),
       keys(block, block.getTiling().columns, block.getTiling().stages),
-      values(block, block.getTiling().columns, block.getTiling().stages) {
-  queries.addPanel(kernel.in.q);
-  keys.addPanel(kernel.in.k);
-  values.addPanel(kernel.in.v);
+      values(block, block.getTiling().columns, block.getTiling().stages),
+      bias(block, kernel.geometry.operands, /*rowsAreKeys=*/false) {
+  keys.addPanel(kernel.k);
+  values.addPanel(kernel.v);
+  if (kernel.packedHeads)
+    packedQueries = block.createRowPanel(kernel.q.columns);
+  else
+    queries.emplace(block, block.getTiling().rows, /*maxStages=*/2)
+        .addPanel(kernel.q);
   // With wider heads, a consumer's own products hide its softmax.
-  if (kernel.in.q.columns + kernel.in.v.columns <= 256)
+  if (kernel.q.columns + kernel.v.columns <= 256)
     block.enableTurns();
 }
 
 void ForwardSchedule::produce() {
-  RowBlock rows = kernel.launch.getRowBlock();
-  KeyRange range(kernel.launch, kernel.geometry);
+  KeyRange range = kernel.getRange(KeyRange::Order::Downward);
+  const RowBlock &rows = range.getRows().block;
   auto send = [&](Channel &channel, Expr step) {
     channel.send(rows.batch, range.getRows().keyHead, range.getFirstKey(step));
+  };
+  auto sendBias = [&](Expr step) {
+    bias.send(rows.batch, rows.head, rows.first.to(step.getType()),
+              range.getFirstKey(step));
   };
   when(range.hasSteps(), block.getCarried(), [&] {
     // The last block's keys are done with sooner than its queries.
     send(keys, range.getBegin());
-    queries.send(rows.batch, rows.head, rows.first);
+    if (queries)
+      queries->send(rows.batch, rows.head, rows.first);
+    sendBias(range.getBegin());
     loop(range.getBegin() + 1, range.getEnd(), block.getCarried(),
          [&](Expr step) {
            send(keys, step);
            send(values, step - 1);
+           sendBias(step);
          });
     send(values, range.getEnd() - 1);
   });
 }
 
+void ForwardSchedule::fetchPackedQueries(const QueryRows &rows) {
+  block.synchronizeConsumers();
+  packedQueries->fetch(rows.of(kernel.q), rows.block.count,
+                       /*cleared=*/std::nullopt);
+  NVVM::CpAsyncWaitGroupOp::create(block.getBuilder(), /*n=*/0);
+  publishSharedStores(block.getBuilder());
+  block.synchronizeConsumers();
+}
+
 void ForwardSchedule::issueScores(ForwardSteps &steps) {
-  issueTransposed(block, *steps.scores, queries.getPanel(), keys.getPanel(),
-                  kernel.in.q.columns);
+  issueTransposed(block, *steps.scores,
+                  queries ? queries->getPanel()
+                          : static_cast<nvidia::SharedPanel &>(*packedQueries),
+                  keys.getPanel(), kernel.q.columns);
 }
 
 void ForwardSchedule::issueOutput(ForwardSteps &steps) {
@@ -85,24 +114,25 @@ void ForwardSchedule::issueOutput(ForwardSteps &steps) {
 PartialSoftmax::Correction ForwardSchedule::computeWeights(ForwardSteps &steps,
                                                            Expr step,
                                                            int64_t pending) {
-  // A list is read while the product runs.
-  KeyTile tile = steps.range.getTile(step);
+  // A list and a mask are read while the product runs.
+  TilePairs pairs =
+      steps.range.getPairs(steps.range.getTile(step), bias.receive());
   awaitProducts(pending, steps.scores.get());
   keys.release();
-  steps.score(tile);
+  steps.score(pairs);
+  bias.release();
   PartialSoftmax::Correction correction = steps.softmax.follow(*steps.scores);
-  steps.weigh(tile);
+  steps.weigh(pairs);
   return correction;
 }
 
-void ForwardSchedule::visitAll(ForwardSteps &steps) {
+void ForwardSchedule::visit(ForwardSteps &steps, Expr begin, Expr end) {
   const KeyRange &range = steps.range;
-  Type element = kernel.in.v.start.element;
-  queries.receive();
+  Type element = kernel.v.start.element;
   keys.receive();
   issueScores(steps);
   // The accumulator is still zero, and needs no correction.
-  computeWeights(steps, range.getBegin(), /*pending=*/0);
+  computeWeights(steps, begin, /*pending=*/0);
   weights = PackedTile(*steps.scores, element);
   // The mask takes care of padding and of what lies past the key length in K,
   // but not in V.
@@ -110,15 +140,14 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
     if (kernel.geometry.operands.keySegments)
       values.clear(range.findPaddedKeys(range.getTile(step)));
   };
-  clearPadding(range.getBegin());
+  clearPadding(begin);
   if (kernel.geometry.operands.keyLengths)
-    values.clearRowsFrom(
-        range.countKeysFrom(range.getFirstKey(range.getBegin())));
+    values.clearRowsFrom(range.countKeysFrom(range.getFirstKey(begin)));
 
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
   carried.push_back(&weights.words);
-  loop(range.getBegin() + 1, range.getEnd(), carried, [&](Expr step) {
+  loop(begin + 1, end, carried, [&](Expr step) {
     keys.receive();
     block.awaitTurn();
     issueScores(steps);
@@ -126,7 +155,7 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
     block.passTurn();
     PartialSoftmax::Correction correction =
         computeWeights(steps, step, /*pending=*/1);
-    queries.completeFirst(*steps.scores);
+    values.completeFirst(*steps.scores);
     // The scores too, because they are packed into the registers that this
     // frees.
     awaitProducts(0, {&steps.softmax.getAccumulator(), steps.scores.get()});
@@ -136,18 +165,53 @@ void ForwardSchedule::visitAll(ForwardSteps &steps) {
     clearPadding(step);
   });
 
-  queries.release();
+  if (queries)
+    queries->release();
   issueOutput(steps);
   awaitProducts(0, &steps.softmax.getAccumulator());
   values.release();
 }
 
+/// Of a block's steps, all but one have a turn.
+void ForwardSchedule::skip(Expr begin, Expr end, Expr turnless) {
+  loop(begin, end, block.getCarried(), [&](Expr step) {
+    keys.skip();
+    bias.skip();
+    when(equal(step, turnless) ^ 1, [&] {
+      block.awaitTurn();
+      block.passTurn();
+    });
+    values.skip();
+  });
+}
+
 void ForwardSchedule::consume() {
-  KeyRange range(kernel.launch, kernel.geometry);
+  KeyRange range = kernel.getRange(KeyRange::Order::Downward);
   ForwardSteps steps(block, kernel.attention, range);
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
-  when(range.hasSteps(), carried, [&] { visitAll(steps); });
+  when(range.hasSteps(), carried, [&] {
+    if (queries)
+      queries->receive();
+    else
+      fetchPackedQueries(range.getRows());
+    // It takes all consumers to clear rows.
+    const VariantOperands &operands = kernel.geometry.operands;
+    if (operands.keySegments || operands.keyLengths)
+      return visit(steps, range.getBegin(), range.getEnd());
+
+    // A consumer leaves out the tiles that only concern the others' rows.
+    auto [begin, end] =
+        range.getStepsOf(block.getWarpgroup() * kWarpgroupRows, kWarpgroupRows);
+    skip(range.getBegin(), begin, /*turnless=*/range.getEnd() - 1);
+    branch(
+        begin < end, carried, [&] { visit(steps, begin, end); },
+        [&] {
+          if (queries)
+            queries->release();
+        });
+    skip(end, range.getEnd(), /*turnless=*/range.getEnd());
+  });
   kernel.store(steps);
 }
 

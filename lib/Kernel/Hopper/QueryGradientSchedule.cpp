@@ -2,7 +2,7 @@
 
 #include "Schedules.h"
 
-#include "Channel.h"
+#include "BiasTiles.h"
 #include "Kernel/Attention/QueryGradient.h"
 #include "Wgmma.h"
 
@@ -14,13 +14,14 @@ void hopper::SpecializedSchedules::emitQueryGradient(
   WarpSpecializedBlock &block = WarpSpecializedBlock::of(kernel.launch);
   const Tiling &tiling = block.getTiling();
   const BackwardInputs &in = kernel.in;
-  Channel rowOperands(block, tiling.rows, /*stages=*/1);
+  Channel rowOperands(block, tiling.rows, /*maxStages=*/1);
   unsigned queries = rowOperands.addPanel(in.q);
   unsigned outGradients = rowOperands.addPanel(in.dout);
   Channel keys(block, tiling.columns, tiling.stages);
   keys.addPanel(in.k);
   Channel values(block, tiling.columns, tiling.stages);
   values.addPanel(in.v);
+  BiasTiles bias(block, kernel.geometry.operands, /*rowsAreKeys=*/false);
   // Taking turns, one consumer computes dS during the other's products.
   block.enableTurns();
 
@@ -32,6 +33,8 @@ void hopper::SpecializedSchedules::emitQueryGradient(
       for (Channel *channel : {&values, &keys})
         channel->send(rows.batch, range.getRows().keyHead,
                       range.getFirstKey(step));
+      bias.send(rows.batch, rows.head, rows.first.to(step.getType()),
+                range.getFirstKey(step));
     });
   };
   auto consume = [&] {
@@ -63,9 +66,11 @@ void hopper::SpecializedSchedules::emitQueryGradient(
       issueTransposed(block, *steps.scores, rowOperands.getPanel(queries),
                       keys.getPanel(), in.k.columns);
       block.passTurn();
+      TilePairs pairs = range.getPairs(range.getTile(step), bias.receive());
       awaitProducts(0, {steps.gradients.get(), steps.scores.get()});
       values.release();
-      steps.computeScoreGradients(range.getTile(step));
+      steps.computeScoreGradients(pairs);
+      bias.release();
       issueMultiplyAdd(*steps.sum,
                        PackedTile(*steps.gradients, in.k.start.element),
                        keys.getPanel());

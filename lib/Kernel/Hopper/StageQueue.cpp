@@ -23,6 +23,16 @@ void StageQueue::initialize(int64_t consumerWarps) {
             (barriers + index).address);
 }
 
+Expr StageQueue::getStage() const { return position.front() % getLapSize(); }
+
+void StageQueue::advance() {
+  Expr next = position.front() + 1;
+  if (stages != getLapSize())
+    next = select(equal(next % getLapSize(), stages),
+                  next + (getLapSize() - stages), next);
+  position = {next % (2 * getLapSize())};
+}
+
 static void awaitPhase(Pointer barrier, Expr parity) {
   emitPtx(parity.getBuilder(), R"({
     .reg .pred done;

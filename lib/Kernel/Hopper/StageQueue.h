@@ -17,18 +17,26 @@ class StageQueue {
 public:
   static constexpr int64_t kBarrierBytes = 8;
 
-  StageQueue(ImplicitLocOpBuilder &builder, int64_t stages)
-      : builder(builder), stages(stages),
+  /// It has one stage until the block deals out its memory.
+  StageQueue(ImplicitLocOpBuilder &builder, int64_t maxStages)
+      : maxStages(maxStages), builder(builder),
         position{Expr::constant(builder, builder.getI32Type(), 0)} {}
 
-  int64_t getBytes() const { return 2 * stages * kBarrierBytes; }
-  void place(Pointer memory) { barriers = memory.as(builder.getI64Type()); }
+  int64_t stages = 1, maxStages, stageBytes = 0;
+
+  int64_t getBarrierBytes() const { return 2 * stages * kBarrierBytes; }
+  void placeBuffer(Pointer memory) { buffer = memory; }
+  void placeBarriers(Pointer memory) {
+    barriers = memory.as(builder.getI64Type());
+  }
+  /// The bytes of the stage at this thread's position.
+  Pointer getBuffer() const { return buffer + getStage() * stageBytes; }
   /// For one thread to run, before any uses the queue.
   void initialize(int64_t consumerWarps);
 
   SmallVectorImpl<Expr> &getPosition() { return position; }
-  Expr getStage() const { return position.front() % stages; }
-  void advance() { position = {(position.front() + 1) % (2 * stages)}; }
+  Expr getStage() const;
+  void advance();
 
   /// \name For the producer
   /// @{
@@ -48,13 +56,14 @@ public:
 private:
   Pointer getFull() const { return barriers + getStage(); }
   Pointer getEmpty() const { return getFull() + stages; }
-  Expr getLap() const { return position.front() / stages; }
+  Expr getLap() const { return position.front() / getLapSize(); }
+  /// A power of two, so that a position has the lap as a bit.
+  int64_t getLapSize() const { return llvm::PowerOf2Ceil(stages); }
 
   ImplicitLocOpBuilder &builder;
-  int64_t stages;
   /// Counts two laps, because a barrier's phases alternate.
   SmallVector<Expr, 1> position;
-  Pointer barriers;
+  Pointer buffer, barriers;
 };
 
 } // namespace mlir::attn::hopper

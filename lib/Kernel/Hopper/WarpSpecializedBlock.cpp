@@ -17,21 +17,20 @@ constexpr int64_t kAllConsumers = 1, kFirstTurn = 2;
 constexpr int64_t kAssignmentStages = 2;
 constexpr int64_t kRegisterFile = 65536, kRegisterStep = 8;
 
-WarpSpecializedBlock::WarpSpecializedBlock(Location loc, Tiling tiling,
-                                           Type element)
-    : nvidia::ThreadBlock(loc, tiling, element),
+WarpSpecializedBlock::WarpSpecializedBlock(Location loc, const Target &target,
+                                           Tiling tiling, Type element)
+    : nvidia::ThreadBlock(loc, target, tiling, element),
       counter(nvidia::ThreadBlock::toPointer(
           nvidia::ThreadBlock::takeParameter(), builder.getI32Type())),
       warp(nvidia::ThreadBlock::toUniform(readAfresh(builder, "%tid.x") /
                                           kWarpSize)),
-      staging(allocateShared(tiling.warps * WarpTile::kStagingBytes,
-                             SharedPanel::kAlignment)),
+      sharedBytes(target.sharedBytes),
       producerRegisters(getWarpgroupCount() == 2 ? 40 : 32) {}
 
-StageQueue &WarpSpecializedBlock::createQueue(int64_t stages) {
+StageQueue &WarpSpecializedBlock::createQueue(int64_t maxStages) {
   assert(current.empty() && "run has placed the barriers already");
   StageQueue &queue =
-      *queues.emplace_back(std::make_unique<StageQueue>(builder, stages));
+      *queues.emplace_back(std::make_unique<StageQueue>(builder, maxStages));
   keep(queue.getPosition());
   return queue;
 }
@@ -54,15 +53,48 @@ Expr WarpSpecializedBlock::takeTensorMap(const DeviceTensor &tensor,
                        builder.getLoc())};
 }
 
+int64_t WarpSpecializedBlock::countFreeBytes(int64_t stages) const {
+  // One step of alignment holds the barriers and the assignments.
+  int64_t bytes = sharedBytes - SharedPanel::kAlignment -
+                  llvm::alignTo(scratchBytes, SharedPanel::kAlignment);
+  if (!getStaging)
+    bytes -= tiling.warps * WarpTile::kStagingBytes;
+  for (const std::unique_ptr<StageQueue> &queue : queues)
+    bytes -= std::min(stages, queue->maxStages) * queue->stageBytes;
+  return bytes;
+}
+
+void WarpSpecializedBlock::dealOutMemory() {
+  int64_t free = countFreeBytes(/*stages=*/1);
+  for (int64_t stages : llvm::seq_inclusive<int64_t>(2, kMaxStages))
+    for (std::unique_ptr<StageQueue> &queue : queues)
+      if (stages <= queue->maxStages && queue->stageBytes <= free) {
+        queue->stages = stages;
+        free -= queue->stageBytes;
+      }
+  assignments->stages = kAssignmentStages;
+
+  if (!getStaging) {
+    Pointer staging = allocateShared(tiling.warps * WarpTile::kStagingBytes,
+                                     SharedPanel::kAlignment);
+    getStaging = [=, this] { return staging + warp * WarpTile::kStagingBytes; };
+  }
+  for (std::unique_ptr<StageQueue> &queue : queues)
+    queue->placeBuffer(allocateShared(queue->stages * queue->stageBytes,
+                                      SharedPanel::kAlignment));
+  for (std::unique_ptr<StageQueue> &queue : queues)
+    queue->placeBarriers(
+        allocateShared(queue->getBarrierBytes(), StageQueue::kBarrierBytes));
+  assigned =
+      allocateShared(kAssignmentStages * sizeof(int32_t), sizeof(int32_t))
+          .as(builder.getI32Type());
+}
+
 void WarpSpecializedBlock::run(Launch &launch, function_ref<void()> produce,
                                function_ref<void()> consume) {
   Expr blockCount = launch.passBlockCount();
   assignments = &createQueue(kAssignmentStages);
-  assigned =
-      allocateShared(kAssignmentStages * sizeof(int32_t), sizeof(int32_t))
-          .as(builder.getI32Type());
-  for (std::unique_ptr<StageQueue> &queue : queues)
-    queue->place(allocateShared(queue->getBytes(), StageQueue::kBarrierBytes));
+  dealOutMemory();
   when(equal(readAfresh(builder, "%tid.x"), 0), [&] {
     for (std::unique_ptr<StageQueue> &queue : queues)
       queue->initialize(tiling.warps);
@@ -104,7 +136,8 @@ void WarpSpecializedBlock::runProducer(Expr blockCount,
     InlinePtx ptx(builder);
     ptx.write(taken, builder.getI32Type());
     ptx.read(counter.address);
-    ptx.emit("atom.global.add.u32 $0, [$1], 1;");
+    ptx.read(blockCount.to(builder.getI32Type()) - 1);
+    ptx.emit("atom.global.inc.u32 $0, [$1], $2;");
     current = {readAfresh(builder, "%nctaid.x") + taken};
 
     assignments->awaitEmpty();
@@ -166,9 +199,8 @@ Expr WarpSpecializedBlock::inAnyRow(const Rows &conditions) {
 
 std::unique_ptr<Tile>
 WarpSpecializedBlock::createRegisters(int64_t columns, int64_t columnStep) {
-  return std::make_unique<WarpTile>(
-      layout, scoreType, columns, columnStep,
-      [this] { return staging + warp * WarpTile::kStagingBytes; });
+  return std::make_unique<WarpTile>(layout, scoreType, columns, columnStep,
+                                    getStaging);
 }
 
 std::unique_ptr<Tile> WarpSpecializedBlock::createTile(int64_t columns) {

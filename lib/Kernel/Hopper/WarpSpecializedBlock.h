@@ -20,11 +20,13 @@ namespace mlir::attn::hopper {
 constexpr int64_t kWarpgroupWarps = 4;
 constexpr int64_t kWarpgroupThreads = kWarpgroupWarps * nvidia::kWarpSize;
 constexpr int64_t kWarpRows = 16;
+constexpr int64_t kMaxStages = 4;
 constexpr int64_t kWarpgroupRows = kWarpgroupWarps * kWarpRows;
 
 class WarpSpecializedBlock : public nvidia::ThreadBlock {
 public:
-  WarpSpecializedBlock(Location loc, Tiling tiling, Type element);
+  WarpSpecializedBlock(Location loc, const Target &target, Tiling tiling,
+                       Type element);
 
   static WarpSpecializedBlock &of(Launch &launch) {
     assert(launch.getWorkgroup().getSchedules() ==
@@ -40,7 +42,15 @@ public:
 
   /// \name Before `run`
   /// @{
-  StageQueue &createQueue(int64_t stages);
+  /// The queues get their second and later stages in turn, as far as the shared
+  /// memory goes.
+  StageQueue &createQueue(int64_t maxStages);
+  /// What is left once each queue has so many stages, or as many as it wants.
+  int64_t countFreeBytes(int64_t stages) const;
+  /// Spares the memory through which a warp stores its tiles. See `WarpTile`.
+  void lendStaging(std::function<Pointer()> get) {
+    getStaging = std::move(get);
+  }
   /// Returns the address of a map of `tensor`, for boxes of this size.
   Expr takeTensorMap(const DeviceTensor &tensor, int64_t rows, int64_t columns);
   /// Makes the consumers take turns, so that one issues its products while
@@ -60,6 +70,9 @@ public:
   /// @{
   Expr getWarpgroup() const { return warp / kWarpgroupWarps; }
   Expr getWarp() const { return warp; }
+  Expr getLane() const {
+    return threads.getPlace(nvidia::Threads::Lifetime::Lasting).lane;
+  }
   int64_t getWarpgroupCount() const { return tiling.warps / kWarpgroupWarps; }
   void awaitTurn();
   void passTurn();
@@ -70,6 +83,7 @@ public:
     return &SpecializedSchedules::get();
   }
   bool isPersistent() const override { return true; }
+  bool fetchesBias() const override { return true; }
   /// Before `run`, the first of the launch's blocks that this one takes.
   Expr getBlockIndex() override {
     return current.empty() ? nvidia::ThreadBlock::getBlockIndex()
@@ -87,14 +101,17 @@ public:
   std::unique_ptr<Tile> createScores() override;
 
 private:
+  void dealOutMemory();
   void runProducer(Expr blockCount, function_ref<void()> produce);
   void runConsumer(Expr blockCount, function_ref<void()> consume);
   std::unique_ptr<Tile> createRegisters(int64_t columns, int64_t columnStep);
 
-  /// Counts the blocks that were taken after each multiprocessor's first.
+  /// Counts the blocks that were taken after each multiprocessor's first. The
+  /// last count takes it back to zero.
   Pointer counter;
   Expr warp;
-  Pointer staging;
+  int64_t sharedBytes;
+  std::function<Pointer()> getStaging;
   SmallVector<int64_t> tensorMaps;
   SmallVector<std::unique_ptr<StageQueue>> queues;
   Carried lasting;

@@ -60,8 +60,11 @@ SharedOperand SharedOperand::downRows(const SharedPanel &panel,
                                       std::optional<Expr> firstColumn) {
   int64_t stripBytes = getStripBytes(panel);
   int64_t betweenStrips = panel.getRows() * stripBytes;
+  Expr column = orZero(firstColumn, panel);
   SharedOperand operand = describe(
-      panel, orZero(firstColumn, panel) / panel.getStripSize() * betweenStrips,
+      panel,
+      column / panel.getStripSize() * betweenStrips +
+          column % panel.getStripSize() * getByteWidth(panel.getElement()),
       betweenStrips, /*isTransposed=*/true);
   for (int64_t k = 0; k < panel.getRows(); k += kStep)
     operand.offsets.push_back(k * stripBytes / kUnit);
@@ -79,6 +82,16 @@ PackedTile::PackedTile(Tile &tile, Type element) {
           LLVM::BitcastOp::create(builder, builder.getI32Type(), Value(pair)));
     }
   }
+}
+
+void PackedTile::unpackTo(Tile &tile, Type element) {
+  // LLVM would use what it has rounded, and so keep that in registers.
+  SmallVector<Expr> opaque = words;
+  nvidia::pin(opaque);
+  tile.update([&](Expr, Element at) {
+    return nvidia::widenHalf(opaque[at.columnOffset / kSquare * 2 + at.slot],
+                             at.columnOffset % 2, element);
+  });
 }
 
 void PackedTile::copyTo(const SharedPanel &panel, Expr warp) const {

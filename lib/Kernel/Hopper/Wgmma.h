@@ -19,7 +19,7 @@ public:
   static SharedOperand alongRows(const nvidia::SharedPanel &panel,
                                  int64_t depth,
                                  std::optional<Expr> firstRow = std::nullopt);
-  /// It runs down all rows. `firstColumn` must start a strip.
+  /// It runs down all rows. Columns that do not start a strip must end in it.
   static SharedOperand downRows(const nvidia::SharedPanel &panel,
                                 std::optional<Expr> firstColumn = std::nullopt);
 
@@ -37,6 +37,8 @@ struct PackedTile {
   PackedTile() = default;
   PackedTile(Tile &tile, Type element);
 
+  /// Widens it again, into the tile that it was made of.
+  void unpackTo(Tile &tile, Type element);
   /// Stores it for a product that contracts its rows.
   void copyTo(const nvidia::SharedPanel &panel, Expr warp) const;
 

@@ -35,7 +35,7 @@ GpuBackend::createWorkgroup(Location loc, const KernelShape &shape) const {
     tiling = forcedDecoding.value_or(tiling);
   else if (shape.isMain() && forcedMain && forcedMain->stages == 0)
     tiling = *forcedMain;
-  return std::make_unique<ThreadBlock>(loc, tiling, shape.element);
+  return std::make_unique<ThreadBlock>(loc, target, tiling, shape.element);
 }
 
 std::optional<SumFormat>

@@ -24,7 +24,8 @@ public:
   std::optional<SumFormat>
   getSumFormat(const KernelShape &shape) const override;
   bool fitsBothKeyGradients(const KernelShape &shape) const override;
-  bool needsLoadsInFlight() const override { return true; }
+  bool hasPackedKernel(const KernelShape &) const override { return true; }
+  bool isManyThreaded() const override { return true; }
   /// Most of the L2 cache of an A100 or an H100.
   int64_t getSharedCacheBytes() const override { return 32 << 20; }
   bool hasNarrowProducts() const override { return true; }

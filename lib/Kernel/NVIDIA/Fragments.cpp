@@ -8,6 +8,18 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
+Expr nvidia::widenHalf(Expr word, int64_t index, Type element) {
+  ImplicitLocOpBuilder &builder = word.getBuilder();
+  // LLVM would take two instructions for the upper half.
+  if (element.isBF16())
+    return (index == 0 ? word << 16 : word & -(1 << 16))
+        .bitcast(builder.getF32Type());
+  return (word >> 16 * index)
+      .to(builder.getI16Type())
+      .bitcast(element)
+      .to(builder.getF32Type());
+}
+
 Fragments::Fragments(const FragmentLayout &layout, Type element,
                      int64_t columns, int64_t columnStep,
                      std::function<Pointer(int64_t)> getStaging)

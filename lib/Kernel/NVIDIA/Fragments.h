@@ -16,6 +16,9 @@ namespace mlir::attn::nvidia {
 /// The side of the squares in which tensor cores spread a tile over lanes.
 constexpr int64_t kSquare = 8;
 
+/// The first or the second `element` of an i32, as an f32.
+Expr widenHalf(Expr word, int64_t index, Type element);
+
 /// Which rows and columns of any tile a thread holds.
 struct FragmentLayout {
   static constexpr int64_t kLanesPerRow = 4;

@@ -27,7 +27,8 @@ static std::unique_ptr<Matmul> createMatmul(const FragmentLayout &layout,
   return std::make_unique<Fma>(layout);
 }
 
-ThreadBlock::ThreadBlock(Location loc, Tiling tiling, Type element)
+ThreadBlock::ThreadBlock(Location loc, const Target &target, Tiling tiling,
+                         Type element)
     : Workgroup(loc, tiling, element, LLVM::LLVMVoidType::get(loc.getContext()),
                 /*parameters=*/{}),
       threads{builder, tiling.warps}, layout(threads, tiling.rows),
@@ -37,7 +38,17 @@ ThreadBlock::ThreadBlock(Location loc, Tiling tiling, Type element)
                            getPointerType(loc.getContext(),
                                           NVVM::NVVMMemorySpace::Shared),
                            kSharedMemory)},
-             builder.getI8Type()} {}
+             builder.getI8Type()} {
+  // The runtime lets such a kernel start while the one before it still runs.
+  if (target.overlapsLaunches())
+    emitPtx(builder, "griddepcontrol.wait;\ngriddepcontrol.launch_dependents;");
+}
+
+int64_t ThreadBlock::countPerUnit() const {
+  // Two for each scheduler.
+  constexpr int64_t kBusyWarps = 8;
+  return divideUp(kBusyWarps, tiling.warps);
+}
 
 Expr ThreadBlock::takeParameter() {
   return {builder, function->front().addArgument(builder.getI64Type(),
@@ -78,12 +89,10 @@ Expr ThreadBlock::foldAllThreads(Expr value, Combiner combine) {
   return value;
 }
 
-Workgroup::Tally ThreadBlock::countThreads(Expr condition) {
-  Expr lanes(builder, NVVM::VoteSyncOp::create(builder, builder.getI32Type(),
-                                               getInteger(-1), condition,
-                                               NVVM::VoteSyncKind::ballot));
-  Expr earlier = lanes & ((1 << threads.getPlace().lane) - 1);
-  return {earlier.apply<LLVM::CtPopOp>(), lanes.apply<LLVM::CtPopOp>()};
+Expr ThreadBlock::ballot(Expr condition) {
+  return {builder, NVVM::VoteSyncOp::create(builder, builder.getI32Type(),
+                                            getInteger(-1), condition,
+                                            NVVM::VoteSyncKind::ballot)};
 }
 
 Rows ThreadBlock::getRowIndices() {
@@ -98,6 +107,13 @@ Rows ThreadBlock::foldAcrossThreads(Rows rows, Combiner combine) {
     for (Expr &row : rows)
       row = combine(row, threads.shuffleXor(row, mask));
   return rows;
+}
+
+Expr ThreadBlock::foldAcrossRows(Expr value, Combiner combine) {
+  assert(tiling.rows == kSquare && "one warp has all rows, in one slot");
+  for (int64_t mask = FragmentLayout::kLanesPerRow; mask < kWarpSize; mask *= 2)
+    value = combine(value, threads.shuffleXor(value, mask));
+  return value;
 }
 
 Rows ThreadBlock::loadRows(Matrix source, Expr rowCount) {
@@ -129,6 +145,32 @@ std::unique_ptr<ColumnValues> ThreadBlock::createColumnValues() {
                                               tiling.columns);
 }
 
+/// Eight lanes have the same columns. Of each 32 columns, that is one for each
+/// to compute.
+ElementReader ThreadBlock::shareColumns(Expr isNeeded,
+                                        std::function<Expr(Expr)> compute) {
+  FragmentLayout::Origin origin = layout.getOrigin();
+  Expr row = origin.lane / FragmentLayout::kLanesPerRow;
+  SmallVector<Expr> own(divideUp(tiling.columns, kWarpSize), getUndefined(row));
+  when(isNeeded, {&own}, [&] {
+    for (auto [index, value] : llvm::enumerate(own))
+      value = compute(origin.column + row / 2 * kSquare + row % 2 +
+                      index * kWarpSize);
+  });
+  // LLVM merges no shuffles, so the slots after the first reuse its value.
+  auto fetched =
+      std::make_shared<DenseMap<std::pair<Block *, int64_t>, Expr>>();
+  return [this, own, fetched](Element at) {
+    auto [entry, isNew] =
+        fetched->try_emplace({builder.getInsertionBlock(), at.columnOffset});
+    int64_t offset = at.columnOffset % kWarpSize;
+    if (isNew)
+      entry->second = threads.readRow(own[at.columnOffset / kWarpSize],
+                                      offset / kSquare * 2 + offset % 2);
+    return entry->second;
+  };
+}
+
 std::unique_ptr<SharedSum> ThreadBlock::createSharedSum() {
   return std::make_unique<AtomicSum>(threads,
                                      createPanel(tiling.rows, tiling.columns));
@@ -156,27 +198,40 @@ Expr ThreadBlock::toUniform(Expr index) {
   return threads.readLane(Workgroup::toUniform(index), getInteger(0));
 }
 
-Expr ThreadBlock::exp2(Expr x) {
-  if (x.getType().isF64())
-    return polynomialExp2(x);
+static Expr callIntrinsic(StringRef name, Expr x) {
+  ImplicitLocOpBuilder &builder = x.getBuilder();
   return {builder,
-          LLVM::CallIntrinsicOp::create(
-              builder, x.getType(),
-              builder.getStringAttr("llvm.nvvm.ex2.approx.ftz"), Value(x))
+          LLVM::CallIntrinsicOp::create(builder, x.getType(),
+                                        builder.getStringAttr(name), Value(x))
               .getResult(0)};
 }
 
-Expr ThreadBlock::tanhOfScore(Expr x) {
-  // The instruction has 11 bits, and f16 as many.
+Expr ThreadBlock::exp2(Expr x) {
+  return x.getType().isF64() ? polynomialExp2(x)
+                             : callIntrinsic("llvm.nvvm.ex2.approx.ftz", x);
+}
+
+std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, double scale,
+                                                 double cap) {
+  // The instruction has 11 bits, and f16 as many. The quotient is off by 2^-22
+  // also where it is small, and the cap multiplies that.
+  constexpr double kLargestCap = 512;
+  if (element.isF16() && cap <= kLargestCap) {
+    Expr power = exp2(product * (2 * llvm::numbers::log2e * scale / cap));
+    Expr half = power.like(-0.5);
+    return {callIntrinsic("llvm.nvvm.rcp.approx.ftz.f",
+                          attn::multiplyAdd(power, half, half)),
+            1};
+  }
   if (!element.isBF16())
-    return tanh(x);
-  return {builder,
-          LLVM::InlineAsmOp::create(
-              builder, x.getType(), Value(x), "tanh.approx.f32 $0, $1;", "=f,f",
-              /*has_side_effects=*/false, /*is_align_stack=*/false,
-              LLVM::TailCallKind::None,
-              /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
-              .getRes()};
+    return Workgroup::tanhOfScore(product, scale, cap);
+  Expr x = product * (scale / cap);
+  auto instruction = LLVM::InlineAsmOp::create(
+      builder, x.getType(), Value(x), "tanh.approx.f32 $0, $1;", "=f,f",
+      /*has_side_effects=*/false, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None,
+      /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr);
+  return {{builder, instruction.getRes()}, 0};
 }
 
 std::unique_ptr<SharedPanel> ThreadBlock::createPanel(int64_t rows,

@@ -16,23 +16,26 @@ gpu::GPUModuleOp createKernelModule(ImplicitLocOpBuilder &builder,
 /// All its warps copy and compute, in step.
 class ThreadBlock : public Workgroup {
 public:
-  ThreadBlock(Location loc, Tiling tiling, Type element);
+  ThreadBlock(Location loc, const Target &target, Tiling tiling, Type element);
 
   Expr takeParameter() override;
   Expr getBlockIndex() override { return readAfresh(builder, "%ctaid.x"); }
   Pointer toPointer(Expr parameter, Type pointee) override;
   int64_t getThreadCount() const override { return threads.getCount(); }
+  int64_t countPerUnit() const override;
   Expr getThreadIndex() override { return threads.getPlace().index; }
   int64_t getRowAlignment(Type) const override { return kChunkBytes; }
   OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
   void stopDevice() override;
 
   Expr foldAllThreads(Expr value, Combiner combine) override;
-  Tally countThreads(Expr condition) override;
+  Expr ballot(Expr condition) override;
 
   Rows getRowIndices() override;
-  Expr isFirstOfRow() override { return equal(layout.getOrigin().column, 0); }
+  Expr getFirstOwnColumn() override { return layout.getOrigin().column; }
   Rows foldAcrossThreads(Rows rows, Combiner combine) override;
+  Expr foldAcrossRows(Expr value, Combiner combine) override;
+  std::optional<int64_t> getSlotStride() const override { return kSquare; }
   Rows loadRows(Matrix source, Expr rowCount) override;
   void storeRows(Rows rows, Matrix destination, Expr rowCount) override;
 
@@ -45,13 +48,16 @@ public:
   }
   std::unique_ptr<ColumnValues> createColumnValues() override;
   std::unique_ptr<SharedSum> createSharedSum() override;
+  ElementReader shareColumns(Expr isNeeded,
+                             std::function<Expr(Expr)> compute) override;
   void awaitPanels() override;
   void multiplyTransposed(Tile &result, Panel &left, Panel &right) override;
   void multiplyAdd(Tile &sum, Tile &left, Panel &right) override;
 
   Expr toUniform(Expr index) override;
   Expr exp2(Expr x) override;
-  Expr tanhOfScore(Expr x) override;
+  std::pair<Expr, double> tanhOfScore(Expr product, double scale,
+                                      double cap) override;
 
   const Threads &getThreads() const { return threads; }
   /// Returns a pointer to bytes.

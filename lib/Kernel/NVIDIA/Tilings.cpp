@@ -92,8 +92,9 @@ Tiling nvidia::lookUpTiling(ArrayRef<TilingRow> table,
   const TilingRow *row = llvm::find_if(table, [&](const TilingRow &each) {
     return headSize <= each.maxHeadSize;
   });
-  assert(row != table.end() && shape.isMain() &&
-         "the table has no such kernel");
+  assert(row != table.end() && "the table has no such kernel");
+  if (shape.kind == KernelKind::Chunk)
+    return row->forward;
   if (shape.kind == KernelKind::Forward)
     return shape.causal ? row->causalForward : row->forward;
   return shape.kind == KernelKind::KeyGradients ? row->keyGradients

@@ -3,17 +3,16 @@
 #ifndef ATTN_LIB_KERNEL_PAIRS_ALLOWEDCOLUMNS_H
 #define ATTN_LIB_KERNEL_PAIRS_ALLOWEDCOLUMNS_H
 
-#include "Kernel/Core/Workgroup.h"
+#include "TilePairs.h"
 
 namespace mlir::attn {
 
 /// The columns that each row may see, as i32s. Either list may be empty, which
 /// leaves that side open.
 struct AllowedColumns {
-  /// If `isNeeded`, sets the other scores of a tile to -inf, given the number
-  /// of its first column. `isAllowed` is a further condition, and may be empty.
-  void mask(Tile &scores, Expr isNeeded, Expr firstColumn,
-            const std::function<Expr(Element)> &isAllowed) const;
+  /// If the tile needs a mask, sets to -inf its other scores, and those that
+  /// fail the pairs' condition.
+  void mask(Tile &scores, const TilePairs &pairs) const;
 
   Rows begin, end;
 };

@@ -14,8 +14,14 @@ constexpr int64_t kMaxLocalRows = int64_t{1} << 30;
 
 KernelShape LocalAttention::getShape(KernelKind kind) const {
   auto key = cast<ShapedType>(keyType);
-  return {kind, key.getElementType(), key.getDimSize(kFeatureDim),
-          getValueSize(), mask && mask.getCausal()};
+  KernelShape shape{kind, key.getElementType(), key.getDimSize(kFeatureDim),
+                    getValueSize(), mask && mask.getCausal()};
+  if (Value bias = variant.clauses.get(Clause::Bias))
+    if (auto type = cast<ShapedType>(bias.getType());
+        type.getDimSize(kPairKey) != 1)
+      shape.biasBytes = getByteWidth(type.getElementType());
+  shape.hasPlainGradients = !hasSlope() && variant.dropout == 0;
+  return shape;
 }
 
 /// How many heads with `rows` rows of `rowBytes` fit the device's shared cache.
@@ -26,8 +32,9 @@ static Expr countCachedHeads(Launch &launch, Expr rows, int64_t rowBytes) {
 
 /// Blocks differ in length under a mask. A persistent kernel has so few running
 /// at a time that a long one must not start last.
-static bool needsLongestFirst(Launch &launch, MaskAttr mask) {
-  return mask && launch.getWorkgroup().isPersistent();
+static bool needsLongestFirst(Launch &launch, const LocalAttention &attention) {
+  return (attention.mask || attention.isSparse()) &&
+         launch.getWorkgroup().isPersistent();
 }
 
 static int64_t getPairBytes(const KernelShape &shape) {
@@ -48,7 +55,7 @@ void LocalAttention::coverQueries(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
   // Late queries see the most keys.
   coverRows(launch, *this, heads, queries, Launch::Order::LastRowsFirst);
-  if (needsLongestFirst(launch, mask))
+  if (needsLongestFirst(launch, *this))
     launch.interleaveHeads(
         countCachedHeads(launch, count(keys),
                          getPairBytes(getShape(KernelKind::Forward))) *
@@ -60,7 +67,7 @@ void LocalAttention::coverKeys(Launch &launch) const {
   // Early keys are seen by the most queries.
   coverRows(launch, *this, keyHeads, keys, Launch::Order::FirstRowsFirst);
   // The sum of dQ takes as many bytes again as Q and dout.
-  if (needsLongestFirst(launch, mask))
+  if (needsLongestFirst(launch, *this))
     launch.interleaveHeads(
         countCachedHeads(launch, count(queries),
                          2 * getPairBytes(getShape(KernelKind::KeyGradients))));

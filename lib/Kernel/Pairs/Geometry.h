@@ -23,7 +23,15 @@ struct LocalAttention {
 
   /// Whether tiles can be empty for reasons that the mask does not know.
   bool isSparse() const {
-    return variant.has(Clause::QuerySegments) || variant.where;
+    return variant.has(Clause::QuerySegments) || variant.where || packsMask;
+  }
+  /// Makes the kernels take `allow` as `MaskBits`, where that pays.
+  void packMaskFor(const Backend &backend) {
+    packsMask = variant.has(Clause::Allow) && backend.isManyThreaded();
+  }
+  /// As in `Variant`, but a packed mask is a mask, and changes no score.
+  bool hasFreeScores() const {
+    return packsMask ? variant.needsWeightSums() : variant.hasFreeScores();
   }
   bool needsPositions() const {
     return variant.score || variant.where || variant.dropout != 0;
@@ -32,12 +40,19 @@ struct LocalAttention {
   bool hasSlope() const { return variant.softcap || scoreWithSlope; }
   /// Whether the backward pass subtracts a shift from each row's scores.
   bool shiftsScores() const { return variant.has(Clause::WeightSums); }
-  double getScoreFactor() const { return variant.getScoreFactor(scale); }
+  double getScoreFactor() const {
+    return hasFreeScores() ? 1 : variant.softcap.value_or(scale);
+  }
   double getDropoutScale() const { return 1 / (1 - variant.dropout); }
 
   KernelShape getShape(KernelKind kind) const;
   int64_t getValueSize() const {
     return cast<ShapedType>(valueType).getDimSize(kFeatureDim);
+  }
+
+  /// The most query heads that the rank has of one group.
+  Expr countHeadsPerGroup(ImplicitLocOpBuilder &host) const {
+    return min(getCount(host, heads), groupSize);
   }
 
   /// Asks for a workgroup for each block of queries or keys, longest first.
@@ -59,6 +74,7 @@ struct LocalAttention {
   double scale;
   MaskAttr mask;
   Variant variant;
+  bool packsMask = false;
   /// See `differentiate`. Only the kernels for dQ and dK have it.
   std::shared_ptr<Region> scoreWithSlope;
   /// See `forEachWave`.

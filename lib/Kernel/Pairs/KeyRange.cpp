@@ -5,45 +5,72 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-static QueryRows getQueryRows(Launch &launch, const Geometry &geometry) {
+QueryRows::QueryRows(Launch &launch, const Geometry &geometry,
+                     std::optional<Launch::Divisor> packedHeads)
+    : block(launch.getRowBlock()), keyHead(block.head),
+      packedHeads(packedHeads) {
   Workgroup &workgroup = launch.getWorkgroup();
-  RowBlock block = launch.getRowBlock();
-  Type i64 = block.first.getType();
-  QueryRows rows{
-      block.batch,
-      workgroup.toUniform(geometry.getKeyHead(block.head)).toUnsigned(i64),
-      block.first,
-      block.first + block.count.to(i64) - 1,
-      {},
-      {},
-      block.count};
-  for (Expr row : workgroup.getRowIndices()) {
-    rows.indices.push_back(block.first + row.to(i64));
-    rows.heads.push_back(block.head);
+  if (packedHeads) {
+    firstHead = geometry.getQueryHeads(keyHead).first;
+    lastHead = geometry.heads.count - 1;
+  } else {
+    keyHead = workgroup.toUniform(geometry.getKeyHead(block.head))
+                  .toUnsigned(block.head.getType());
   }
-  return rows;
+  for (Expr row : workgroup.getRowIndices()) {
+    indices.push_back(getQuery(row));
+    heads.push_back(getHead(row));
+  }
 }
 
-KeyRange::KeyRange(Launch &launch, const Geometry &geometry)
-    : KeyRange(launch.getWorkgroup(), geometry,
-               getQueryRows(launch, geometry)) {}
+Expr QueryRows::getQuery(Expr row) const {
+  Type i64 = block.first.getType();
+  if (!packedHeads)
+    return block.first + row.to(i64);
+  return packedHeads->divide(block.first.to(block.count.getType()) + row)
+      .first.toUnsigned(i64);
+}
 
-KeyRange::KeyRange(Workgroup &workgroup, const Geometry &geometry,
-                   const QueryRows &rows)
-    : workgroup(workgroup), geometry(geometry), rows(rows),
+/// Where the rank has fewer heads of this group, the spare rows compute another
+/// head, and nothing reads their results.
+Expr QueryRows::getHead(Expr row) const {
+  if (!packedHeads)
+    return block.head;
+  Expr member =
+      packedHeads->divide(block.first.to(block.count.getType()) + row).second;
+  return min(firstHead + member.toUnsigned(firstHead.getType()), lastHead);
+}
+
+Matrix QueryRows::of(const DeviceTensor &tensor) const {
+  if (!packedHeads)
+    return block.of(tensor);
+  Matrix matrix = tensor.getMatrix(block.batch, firstHead.like(0));
+  matrix.locateRow = [rows = *this, strides = tensor.strides](Expr index) {
+    Expr row = index.to(rows.block.count.getType());
+    return rows.getHead(row) * strides[kHeadDim] +
+           rows.getQuery(row) * strides[kRowDim];
+  };
+  return matrix;
+}
+
+KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
+                   Order order)
+    : workgroup(launch.getWorkgroup()), geometry(geometry),
+      rows(std::move(given)), order(order),
       tileSize(workgroup.getTiling().columns) {
-  Type i32 = rows.count.getType();
-  keyCount = geometry.getKeys(rows.batch).count.to(i32);
-  Mask<Expr> mask = geometry.getMask(rows.batch);
+  const RowBlock &block = rows.block;
+  Type i32 = block.count.getType();
+  keyCount = geometry.getKeys(block.batch).count.to(i32);
+  Mask<Expr> mask = geometry.getMask(block.batch);
   begin = workgroup.getInteger(0);
+  Expr first = rows.getQuery(begin), last = rows.getQuery(block.count - 1);
   if (geometry.lists) {
-    list = geometry.lists->get(workgroup, rows.batch, rows.heads.front(),
-                               rows.keyHead, rows.first);
+    list = geometry.lists->get(workgroup, block.batch, rows.heads.front(),
+                               rows.keyHead, first);
     end = list->count;
     maskedEnd = list->maskedCount;
   } else {
-    tiles =
-        toUniform(workgroup, mask.getKeyTiles(rows.first, rows.last, tileSize));
+    tiles = toUniform(workgroup, mask.getKeyTiles(first, last, tileSize));
     end = tiles.end - tiles.begin;
     maskedEnd = end - (tiles.fullEnd - tiles.fullBegin);
   }
@@ -52,6 +79,34 @@ KeyRange::KeyRange(Workgroup &workgroup, const Geometry &geometry,
       allowed.begin.push_back(mask.getKeyBegin(query).to(i32));
     allowed.end.push_back(mask.getKeyEnd(query).to(i32));
   }
+  if (block.piece)
+    narrowTo(*block.piece, launch.getPieceCount());
+}
+
+KeyTile KeyRange::getTile(Expr step) const {
+  Expr first = getFirstKey(step);
+  if (list || order == Order::MaskedFirst || allowed.begin.empty())
+    return {first, step < maskedEnd};
+  Expr tile = tiles.end - 1 - step;
+  return {first, (tile < tiles.fullBegin) | (tiles.fullEnd <= tile)};
+}
+
+std::pair<Expr, Expr> KeyRange::getStepsOf(Expr first, int64_t count) const {
+  assert(order == Order::Downward && "other steps are not consecutive");
+  Expr low = begin, high = end, rowCount = rows.block.count;
+  if (!list && geometry.attention.mask) {
+    Expr last = min(first + count, rowCount) - 1;
+    KeyTiles<Expr> own = geometry.getMask(rows.block.batch)
+                             .getKeyTiles(rows.getQuery(min(first, last)),
+                                          rows.getQuery(last), tileSize);
+    auto toStep = [&](Expr tile) {
+      return min(max(tiles.end - tile.to(first.getType()), begin), end);
+    };
+    low = toStep(own.end);
+    high = toStep(own.begin);
+  }
+  low = select((first < rowCount) & (low < high), low, end);
+  return {workgroup.toUniform(low), workgroup.toUniform(max(low, high))};
 }
 
 Expr KeyRange::getFirstKey(Expr step) const {
@@ -59,7 +114,7 @@ Expr KeyRange::getFirstKey(Expr step) const {
     return list->get(step) * tileSize;
   // Downward from the end, but with the masked tiles at the other end moved up.
   Expr tile = tiles.end - 1 - step;
-  if (!allowed.begin.empty()) {
+  if (order == Order::MaskedFirst && !allowed.begin.empty()) {
     // Without a full tile the order stays, so that one that overhangs is first.
     Expr early = select(tiles.fullBegin < tiles.fullEnd,
                         tiles.fullBegin - tiles.begin, step.like(0)),
@@ -76,15 +131,15 @@ void KeyRange::narrowTo(Expr piece, Expr pieces) {
   auto getStart = [&, origin = begin](Expr index) {
     return origin + index * least + min(index, longer);
   };
-  begin = getStart(piece);
-  end = getStart(piece + 1);
+  begin = workgroup.toUniform(getStart(piece));
+  end = workgroup.toUniform(getStart(piece + 1));
   maskedEnd = min(max(maskedEnd, begin), end);
 }
 
 Expr KeyRange::countScores() const {
-  Type i64 = rows.first.getType();
+  Type i64 = rows.keyHead.getType();
   Expr stored = geometry.keys.count.to(keyCount.getType());
   Expr overhang = max(tileSize - (stored - getFirstKey(begin)), 0);
   Expr keys = max((end - begin) * tileSize - overhang, 0);
-  return rows.count.to(i64) * keys.to(i64);
+  return rows.block.count.to(i64) * keys.to(i64);
 }

@@ -1,7 +1,7 @@
 //===- KeyRange.h - The key tiles that a block of queries visits ----------===//
 //
-// Schedules count steps, and only this class knows the tile of each. Tiles that
-// need a mask come first, starting with the one that may overhang the last key.
+// Schedules count steps, and only this class knows the tile of each. The one
+// that may overhang the last key comes first.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,13 +16,25 @@ namespace mlir::attn {
 /// The queries in a workgroup's rows, which do not descend. All are local
 /// indices, as i64s.
 struct QueryRows {
-  /// If they are consecutive queries of one head.
-  RowBlock getBlock() const { return {batch, heads.front(), first, count}; }
+  /// For the launch's block. With `packedHeads`, that is one of a K/V head, and
+  /// packed row r is query r / n of the group's head r % n.
+  QueryRows(Launch &launch, const Geometry &geometry,
+            std::optional<Launch::Divisor> packedHeads = std::nullopt);
 
-  Expr batch, keyHead, first, last;
+  /// These take the i32 number of a row in the block.
+  Expr getQuery(Expr row) const;
+  Expr getHead(Expr row) const;
+  /// The block's rows of a tensor that has one for each query and head.
+  Matrix of(const DeviceTensor &tensor) const;
+
+  RowBlock block;
+  Expr keyHead;
+  /// By slot.
   Rows indices, heads;
-  /// An i32.
-  Expr count;
+  std::optional<Launch::Divisor> packedHeads;
+
+private:
+  Expr firstHead, lastHead;
 };
 
 struct KeyTile {
@@ -33,53 +45,60 @@ struct KeyTile {
 
 class KeyRange {
 public:
-  KeyRange(Workgroup &workgroup, const Geometry &geometry,
-           const QueryRows &rows);
-  /// For the launch's block, whose rows are consecutive queries of one head.
-  KeyRange(Launch &launch, const Geometry &geometry);
+  /// The first order lets a schedule have a loop without a mask. Lists are
+  /// always in that order.
+  enum class Order { MaskedFirst, Downward };
 
-  /// Keeps one of `pieces` nearly equal runs of steps.
-  void narrowTo(Expr piece, Expr pieces);
+  /// A block that is cut into pieces has nearly equal runs of steps in each.
+  KeyRange(Launch &launch, const Geometry &geometry, QueryRows rows,
+           Order order = Order::MaskedFirst);
+  KeyRange(Launch &launch, const Geometry &geometry,
+           Order order = Order::MaskedFirst)
+      : KeyRange(launch, geometry, QueryRows(launch, geometry), order) {}
 
-  /// The steps are `[begin, end)`, and those below `maskedEnd` need a mask.
+  /// The steps are `[begin, end)`, and with the masked ones first, those are
+  /// below `maskedEnd`.
   Expr getBegin() const { return begin; }
   Expr getMaskedEnd() const { return maskedEnd; }
   Expr getEnd() const { return end; }
   Expr hasSteps() const { return begin < end; }
 
   Expr getFirstKey(Expr step) const;
-  KeyTile getTile(Expr step) const {
-    return {getFirstKey(step), step < maskedEnd};
-  }
+  KeyTile getTile(Expr step) const;
+  /// Going downward: the steps that concern `count` of the rows, from `first`.
+  std::pair<Expr, Expr> getStepsOf(Expr first, int64_t count) const;
   /// Counts only keys that exist, which `key_lengths` may make fewer.
   Expr countKeysFrom(Expr key) const { return keyCount - key; }
   const QueryRows &getRows() const { return rows; }
 
-  TilePairs getPairs(KeyTile tile) const {
+  TilePairs getPairs(KeyTile tile, ElementReader bias = nullptr) const {
     return {workgroup,
             geometry,
-            {rows.batch, rows.heads, rows.indices, tile.first,
-             /*rowsAreKeys=*/false}};
+            {rows.block.batch, rows.heads, rows.indices, tile.first,
+             /*rowsAreKeys=*/false, /*hasPlainRows=*/!rows.packedHeads,
+             tile.needsMask},
+            std::move(bias)};
   }
   std::optional<RowChoice> findPaddedKeys(KeyTile tile) const {
-    return geometry.findPaddedKeys(rows.batch, tile.first, tile.needsMask);
+    return geometry.findPaddedKeys(rows.block.batch, tile.first,
+                                   tile.needsMask);
   }
   /// Needs the block's rows to be consecutive queries of one head.
   std::optional<RowChoice> findPaddedQueries() const {
-    return geometry.findPaddedQueries(rows.batch, rows.first);
+    return geometry.findPaddedQueries(rows.block.batch, rows.block.first);
   }
-  /// Sets the scores of the pairs that are not allowed to -inf.
-  void mask(Tile &scores, KeyTile tile, const TilePairs &pairs) const {
-    allowed.mask(scores, tile.needsMask, tile.first, pairs.getCondition());
-  }
+  const AllowedColumns &getAllowed() const { return allowed; }
 
   /// An i64, without what overhangs.
   Expr countScores() const;
 
 private:
+  void narrowTo(Expr piece, Expr pieces);
+
   Workgroup &workgroup;
   const Geometry &geometry;
   QueryRows rows;
+  Order order;
   int64_t tileSize;
   /// i32s.
   Expr keyCount, begin, maskedEnd, end;

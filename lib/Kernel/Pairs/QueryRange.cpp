@@ -18,7 +18,7 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
   for (Expr row : workgroup.getRowIndices()) {
     Expr key = keys.emplace_back(block.first + row.to(i64));
     allowed.begin.push_back(pairs.getQueryBegin(key).to(i32));
-    if (pairs.hasKeyBegin() || geometry.attention.variant.hasFreeScores())
+    if (pairs.hasKeyBegin() || geometry.attention.hasFreeScores())
       allowed.end.push_back(pairs.getQueryEnd(key).to(i32));
   }
   if (geometry.lists) {
@@ -37,24 +37,37 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
   auto heads = geometry.getQueryHeads(block.head);
   firstHead = workgroup.toUniform(heads.first);
   endHead = workgroup.toUniform(heads.second);
+  firstStep = order == Order::HeadByHead ? tiles.begin : tiles.end - 1;
+  count = (endHead - firstHead) * (tiles.end - tiles.begin);
+}
+
+void QueryRange::narrowTo(Expr piece, Expr pieces) {
+  assert(order == Order::HeadByHead && "blocks that take turns stay whole");
+  Expr least = count / pieces, longer = count % pieces;
+  Expr start = piece * least + min(piece, longer);
+  Expr steps = max(tiles.end - tiles.begin, 1);
+  firstHead = workgroup.toUniform(firstHead + start / steps);
+  firstStep = workgroup.toUniform(tiles.begin + start % steps);
+  count = workgroup.toUniform(select(piece < longer, least + 1, least));
 }
 
 QueryTile QueryRange::getNext(QueryTile tile) const {
   if (order == Order::HeadByHead) {
     Expr staysInHead = tile.step + 1 < tiles.end;
-    Expr head = select(staysInHead, tile.head, tile.head + 1);
-    return getTile(head, select(staysInHead, tile.step + 1, tiles.begin));
+    return getTile(select(staysInHead, tile.head, tile.head + 1),
+                   select(staysInHead, tile.step + 1, tiles.begin),
+                   tile.left - 1);
   }
   Expr staysInTile = tile.head + 1 < endHead;
-  Expr head = select(staysInTile, tile.head + 1, firstHead);
-  return getTile(head, select(staysInTile, tile.step, tile.step - 1));
+  return getTile(select(staysInTile, tile.head + 1, firstHead),
+                 select(staysInTile, tile.step, tile.step - 1), tile.left - 1);
 }
 
 void QueryRange::forEach(Carried carried,
                          function_ref<void(QueryTile, QueryTile)> visit) const {
   SmallVector<Expr> position;
   auto moveTo = [&](QueryTile tile) {
-    position = {tile.head, tile.index};
+    position = {tile.left, tile.head, tile.index};
     if (list)
       position.push_back(tile.step);
   };
@@ -63,7 +76,7 @@ void QueryRange::forEach(Carried carried,
   carried.insert(carried.begin(), &position);
   when(exists(first), carried, [&] {
     repeat(firstHead.getBuilder(), carried, [&] {
-      QueryTile tile{position[0], position[1], position.back()},
+      QueryTile tile{position[1], position[2], position.back(), position[0]},
           next = getNext(tile);
       moveTo(next);
       visit(tile, next);
@@ -93,22 +106,22 @@ Expr QueryRange::countEarlierVisits(QueryTile tile) const {
              0);
 }
 
-TilePairs QueryRange::getPairs(QueryTile tile) const {
+TilePairs QueryRange::getPairs(QueryTile tile, ElementReader bias) const {
   Rows heads(keys.size(), tile.head.to(block.batch.getType()));
-  return {
-      workgroup,
-      geometry,
-      {block.batch, heads, keys, getFirstQuery(tile), /*rowsAreKeys=*/true}};
+  return {workgroup,
+          geometry,
+          {block.batch, heads, keys, getFirstQuery(tile), /*rowsAreKeys=*/true,
+           /*hasPlainRows=*/true, needsMask(tile)},
+          std::move(bias)};
 }
 
-void QueryRange::mask(Tile &scores, QueryTile tile,
-                      const TilePairs &tilePairs) const {
+Expr QueryRange::needsMask(QueryTile tile) const {
   Expr isNeeded = tile.step < tiles.fullBegin;
   if (pairs.hasKeyBegin())
     isNeeded = isNeeded | (tiles.fullEnd <= tile.step);
-  if (geometry.attention.variant.hasFreeScores())
+  if (geometry.attention.hasFreeScores())
     isNeeded = isNeeded | (countQueriesFrom(tile) < tileSize);
   if (geometry.attention.isSparse() && !list)
     isNeeded = workgroup.getBoolean(true);
-  allowed.mask(scores, isNeeded, getFirstQuery(tile), tilePairs.getCondition());
+  return isNeeded;
 }

@@ -19,6 +19,8 @@ struct QueryTile {
   Expr head, index;
   /// Its place in the tile list. Without one, it is the index.
   Expr step;
+  /// How many tiles are left to visit, with this one.
+  Expr left = {};
 };
 
 class QueryRange {
@@ -30,19 +32,15 @@ public:
   QueryRange(Workgroup &workgroup, const Geometry &geometry, RowBlock block,
              Order order = Order::HeadByHead);
 
+  /// Keeps one of `pieces` nearly equal runs of the sequence.
+  void narrowTo(Expr piece, Expr pieces);
+
   /// Emits a loop. `visit` gets a tile and the next, which may not exist.
   void forEach(Carried carried,
                function_ref<void(QueryTile, QueryTile)> visit) const;
 
-  QueryTile getFirst() const {
-    return getTile(firstHead,
-                   order == Order::HeadByHead ? tiles.begin : tiles.end - 1);
-  }
-  Expr exists(QueryTile tile) const {
-    return (tile.head < endHead) &
-           (order == Order::HeadByHead ? tile.step < tiles.end
-                                       : tiles.begin <= tile.step);
-  }
+  QueryTile getFirst() const { return getTile(firstHead, firstStep, count); }
+  Expr exists(QueryTile tile) const { return 0 < tile.left; }
   /// The steps of each head.
   const QueryTiles<Expr> &getTiles() const { return tiles; }
   /// How many of the block's keys exist, and at most how many a tile sees.
@@ -65,15 +63,15 @@ public:
         list ? std::optional(tile.step < list->maskedCount) : std::nullopt);
   }
 
-  TilePairs getPairs(QueryTile tile) const;
-  /// Sets the pairs that are not allowed to -inf. Queries that overhang are
-  /// left alone, unless their scores could be NaN.
-  void mask(Tile &scores, QueryTile tile, const TilePairs &tilePairs) const;
+  TilePairs getPairs(QueryTile tile, ElementReader bias = nullptr) const;
+  /// Queries that overhang are left alone, unless their scores could be NaN.
+  const AllowedColumns &getAllowed() const { return allowed; }
 
 private:
-  QueryTile getTile(Expr head, Expr step) const {
-    return {head, list ? list->get(step) : step, step};
+  QueryTile getTile(Expr head, Expr step, Expr left) const {
+    return {head, list ? list->get(step) : step, step, left};
   }
+  Expr needsMask(QueryTile tile) const;
   QueryTile getNext(QueryTile tile) const;
 
   Workgroup &workgroup;
@@ -85,7 +83,7 @@ private:
   Rows keys;
   int64_t blockSize, tileSize;
   /// i32s.
-  Expr blockIndex, queryCount, firstHead, endHead;
+  Expr blockIndex, queryCount, firstHead, endHead, firstStep, count;
   QueryTiles<Expr> tiles;
   std::optional<TileList> list;
   AllowedColumns allowed;

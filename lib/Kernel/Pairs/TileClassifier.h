@@ -1,4 +1,4 @@
-//===- TileClassifier.h - Whether segments and where empty a tile ---------===//
+//===- TileClassifier.h - What the data leaves of a tile ------------------===//
 
 #ifndef ATTN_LIB_KERNEL_PAIRS_TILECLASSIFIER_H
 #define ATTN_LIB_KERNEL_PAIRS_TILECLASSIFIER_H
@@ -7,11 +7,6 @@
 #include "SegmentRanges.h"
 
 namespace mlir::attn {
-
-/// Both may err towards a tile that needs a mask.
-struct TileVerdict {
-  Expr mayAllowSome, allowsAll;
-};
 
 /// For the query heads `[firstHead, endHead)` together. Takes local i64s, and
 /// spans that exist. Only those along the columns may be longer than a tile.

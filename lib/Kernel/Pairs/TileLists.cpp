@@ -1,7 +1,8 @@
-//===- TileLists.cpp - The tiles that segments and where leave ------------===//
+//===- TileLists.cpp - The tiles that the data leaves ---------------------===//
 
 #include "TileLists.h"
 
+#include "Kernel/Core/Broadcast.h"
 #include "TileClassifier.h"
 
 using namespace mlir;
@@ -67,8 +68,10 @@ void ListWriter::addTiles(Expr begin, Expr end) {
          Expr isFull = isVisited & verdict.allowsAll &
                        (tiles.fullBegin <= tile) & (tile < tiles.fullEnd);
          auto takePlace = [&](Expr &count, Expr isOfKind) {
-           Workgroup::Tally tally = workgroup.countThreads(isOfKind);
-           return std::exchange(count, count + tally.total) + tally.before;
+           Expr all = workgroup.ballot(isOfKind);
+           Expr earlier = all & ((1 << workgroup.getThreadIndex()) - 1);
+           return std::exchange(count, count + all.apply<LLVM::CtPopOp>()) +
+                  earlier.apply<LLVM::CtPopOp>();
          };
          Expr ifMasked =
              kHeaderWords + takePlace(masked.front(), isVisited ^ isFull);
@@ -105,6 +108,11 @@ void TileLists::passScalars(Launch &launch, const LocalAttention &attention) {
   firstListed = launch.passScalar(attention.wave->firstRow);
 }
 
+static bool whereReadsHead(const LocalAttention &attention) {
+  Block *where = attention.variant.where;
+  return where && !where->getArgument(kPairHead).use_empty();
+}
+
 Value TileLists::emitLists(Launch &user,
                            const LocalAttention &attention) const {
   ImplicitLocOpBuilder &host = user.getHost();
@@ -116,6 +124,8 @@ Value TileLists::emitLists(Launch &user,
                    ? batches.like(1)
                    : count(sharing == Heads::Each ? attention.heads
                                                   : attention.keyHeads);
+  if (sharing != Heads::All && !whereReadsHead(attention))
+    heads = select(wave.mask->isSharedByHeads(), min(heads, 1), heads);
   Expr blocks = divideUp(wave.rowCount, blockRows);
   Value buffer = user.allocateWords(
       {batches, heads, blocks, kHeaderWords + wave.tileCount});
@@ -158,15 +168,20 @@ Value TileLists::emitLists(Launch &user,
 
 TileLists::TileLists(Launch &launch, const LocalAttention &attention)
     : blockRows(attention.wave->getRows().tileSize) {
-  // A decoding kernel's blocks have the heads of a group, and share one list.
-  bool decodes = launch.getShape().kind == KernelKind::Decoding;
-  Block *where = attention.variant.where;
-  if (!where || where->getArgument(kPairHead).use_empty())
+  // A block that has several heads of a group walks one list for them all.
+  if (!whereReadsHead(attention) && !attention.packsMask)
     sharing = Heads::All;
+  else if (attention.wave->rowsAreKeys || launch.getShape().packsHeads())
+    sharing = Heads::Group;
   else
-    sharing =
-        attention.wave->rowsAreKeys || decodes ? Heads::Group : Heads::Each;
-  lists = launch.passArray(emitLists(launch, attention), ATTN_RT_READ);
+    sharing = Heads::Each;
+  Value buffer = emitLists(launch, attention);
+  if (attention.packsMask) {
+    lists = launch.passView(broadcastSingles(launch.getHost(), buffer),
+                            ATTN_RT_READ);
+  } else {
+    lists = launch.passArray(buffer, ATTN_RT_READ);
+  }
 }
 
 TileList TileLists::get(Workgroup &workgroup, Expr batch, Expr head,

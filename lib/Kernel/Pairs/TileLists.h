@@ -1,4 +1,4 @@
-//===- TileLists.h - The tiles that segments and where leave --------------===//
+//===- TileLists.h - The tiles that the data leaves -----------------------===//
 //
 // Before a sparse kernel, another lists for each block of the wave the tiles to
 // visit. The host never sees the lists. One has room for all tiles:

@@ -2,113 +2,177 @@
 
 #include "TilePairs.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
+/// These take the i32 index of a query or a key.
+static Expr clamp(const Geometry &geometry, Expr index, bool isKey) {
+  Expr count = (isKey ? geometry.keys : geometry.queries).count;
+  return min(index, count.to(index.getBuilder().getI32Type()) - 1);
+}
+
+static Expr getPosition(const Geometry &geometry, Expr index, bool isKey) {
+  return isKey ? geometry.operands.keys->get(geometry.keys, index)
+               : geometry.operands.queries->get(geometry.queries, index);
+}
+
+/// The ids of padding differ between queries and keys, so that none are equal.
+static Expr getSegment(const Geometry &geometry, Expr batch, Expr index,
+                       bool isKey) {
+  const VariantOperands &operands = geometry.operands;
+  Expr id = (isKey ? operands.keySegments : operands.querySegments)
+                ->read({batch, clamp(geometry, index, isKey)});
+  return select(id < 0, id.like(isKey ? -1 : -2), id);
+}
+
 TilePairs::TilePairs(Workgroup &workgroup, const Geometry &geometry,
-                     TilePlace given)
+                     TilePlace given, ElementReader bias)
     : workgroup(workgroup), geometry(geometry),
       variant(geometry.attention.variant), operands(geometry.operands),
-      place(std::move(given)) {
-  Type i32 = place.firstColumn.getType();
-  if (operands.querySegments)
-    for (Expr row : place.rows)
-      rowSegments.push_back(getSegment(row.to(i32), place.rowsAreKeys));
+      place(std::move(given)), bias(std::move(bias)) {
+  prepareCondition();
   if (!geometry.attention.needsPositions())
     return;
   globalBatch = operands.batches.getPosition(place.batch);
   for (auto [head, row] : llvm::zip_equal(place.heads, place.rows)) {
     globalHeads.push_back(geometry.heads.getPosition(head));
-    rowPositions.push_back(getPosition(row.to(i32), place.rowsAreKeys));
-    if (variant.dropout != 0)
-      patterns.emplace_back(variant.dropout, operands.seed->read({}),
-                            globalBatch, globalHeads.back());
+    rowPositions.push_back(getPosition(
+        geometry, row.to(place.firstColumn.getType()), place.rowsAreKeys));
   }
+  if (variant.dropout != 0)
+    prepareDropout();
 }
 
-Expr TilePairs::clamp(Expr index, bool isKey) const {
-  Expr count = (isKey ? geometry.keys : geometry.queries).count;
-  return min(index, count.to(place.firstColumn.getType()) - 1);
+void TilePairs::prepareCondition() {
+  Type i32 = place.firstColumn.getType();
+  if (operands.maskBits) {
+    Rows rows = llvm::map_to_vector(place.rows, [&](Expr row) {
+      return clamp(geometry, row.to(i32), place.rowsAreKeys);
+    });
+    maskBit = operands.maskBits->read(place.needsMask, place.batch, place.heads,
+                                      rows, place.firstColumn);
+  }
+  if (!operands.querySegments)
+    return;
+  for (Expr row : place.rows)
+    rowSegments.push_back(
+        getSegment(geometry, place.batch, row.to(i32), place.rowsAreKeys));
+  columnSegment = workgroup.shareColumns(
+      place.needsMask, [&geometry = geometry, place = place](Expr column) {
+        return getSegment(geometry, place.batch, place.firstColumn + column,
+                          !place.rowsAreKeys);
+      });
 }
 
-Expr TilePairs::getPosition(Expr index, bool isKey) const {
-  return isKey ? operands.keys->get(geometry.keys, index)
-               : operands.queries->get(geometry.queries, index);
+void TilePairs::prepareDropout() {
+  for (auto [head, position] : llvm::zip_equal(globalHeads, rowPositions)) {
+    dropout.emplace(variant.dropout, operands.seed->read({}), globalBatch,
+                    head);
+    rowWords.push_back(place.rowsAreKeys ? dropout->getKeyWord(position)
+                                         : dropout->getQueryWord(position));
+  }
+  // Any slot's pattern serves: if the columns are queries, there is one head.
+  columnWord = workgroup.shareColumns(
+      workgroup.getBoolean(true),
+      [&geometry = geometry, place = place, pattern = *dropout](Expr column) {
+        Expr position = getPosition(geometry, place.firstColumn + column,
+                                    !place.rowsAreKeys);
+        return place.rowsAreKeys ? pattern.getQueryWord(position)
+                                 : pattern.getKeyWord(position);
+      });
 }
 
-Expr TilePairs::getSegment(Expr index, bool isKey) const {
-  return (isKey ? operands.keySegments : operands.querySegments)
-      ->read({place.batch, clamp(index, isKey)});
+Inliner::Position TilePairs::getRowPosition(unsigned slot) const {
+  Type i64 = globalBatch.getType();
+  std::optional<int64_t> stride = workgroup.getSlotStride();
+  if (stride && place.hasPlainRows &&
+      (place.rowsAreKeys ? operands.keys : operands.queries)->areConsecutive())
+    return {rowPositions.front().toUnsigned(i64), slot * *stride};
+  return {rowPositions[slot].toUnsigned(i64), 0};
 }
 
-TilePairs::Sides TilePairs::getPositions(Element at) const {
-  return orient(rowPositions[at.slot],
-                getPosition(getColumn(at), !place.rowsAreKeys));
+Inliner::Position TilePairs::getColumnPosition(Element at) const {
+  bool isKey = !place.rowsAreKeys;
+  int64_t offset = 0;
+  if ((isKey ? operands.keys : operands.queries)->areConsecutive())
+    std::swap(offset, at.columnOffset);
+  return {getPosition(geometry, getColumn(at), isKey)
+              .toUnsigned(globalBatch.getType()),
+          offset};
 }
 
 Expr TilePairs::read(const DeviceArray &pairs, Element at) const {
   auto [query, key] = orient(
       place.rows[at.slot].to(place.firstColumn.getType()), getColumn(at));
   return pairs.read({place.batch, place.heads[at.slot],
-                     clamp(query, /*isKey=*/false),
-                     clamp(key, /*isKey=*/true)});
+                     clamp(geometry, query, /*isKey=*/false),
+                     clamp(geometry, key, /*isKey=*/true)});
 }
 
 SmallVector<Expr> TilePairs::callRegion(Block &body,
                                         SmallVector<Expr> arguments,
                                         Element at) const {
   bool isScore = !arguments.empty();
-  Type i64 = globalBatch.getType();
-  auto [query, key] = getPositions(at);
-  arguments.append({globalBatch, globalHeads[at.slot], query.toUnsigned(i64),
-                    key.toUnsigned(i64)});
+  Inliner::Position query = getRowPosition(at.slot),
+                    key = getColumnPosition(at);
+  if (place.rowsAreKeys)
+    std::swap(query, key);
+  arguments.append({globalBatch, globalHeads[at.slot]});
   return Inliner(workgroup, operands.captures, /*fusesMultiplyAdd=*/isScore)
-      .inlineBody(body, arguments);
+      .inlineBody(body, arguments, query, key);
 }
 
-TilePairs::Score TilePairs::getScore(Expr product, Element at,
-                                     bool wantsSlope) const {
+TilePairs::Score TilePairs::getScore(Expr product, Element at, bool wantsSlope,
+                                     bool takesOffset) const {
   const LocalAttention &attention = geometry.attention;
   Expr value = product, slope = wantsSlope ? product.like(1) : Expr();
   double factor = attention.scale;
   if (variant.softcap) {
-    value = workgroup.tanhOfScore(product * (factor / *variant.softcap));
+    auto [rest, constant] =
+        workgroup.tanhOfScore(product, factor, *variant.softcap);
+    if (takesOffset && !attention.hasFreeScores())
+      return {rest, slope, constant};
+    value = constant == 0 ? rest : rest + constant;
     factor = *variant.softcap;
     if (wantsSlope)
       slope = multiplyAdd(value * -1, value, slope);
   }
   if (variant.score) {
     bool hasSlope = wantsSlope && attention.scoreWithSlope;
+    // The scale may fuse with an addition in the region.
+    Expr scaled = value.apply<arith::MulFOp>(Value(value.like(factor)),
+                                             arith::FastMathFlags::contract);
     SmallVector<Expr> results = callRegion(
-        hasSlope ? attention.scoreWithSlope->front() : *variant.score,
-        {value * factor}, at);
+        hasSlope ? attention.scoreWithSlope->front() : *variant.score, {scaled},
+        at);
     // A region need not depend on the row.
     value = broadcastLike(results.front(), product);
     factor = 1;
     if (hasSlope)
       slope = slope * results.back();
   }
-  if (operands.bias)
+  if (variant.has(Clause::Bias)) {
+    Expr term = bias ? bias(at) : read(*operands.bias, at);
     value = multiplyAdd(value, value.like(factor),
-                        read(*operands.bias, at).to(workgroup.getScoreType()));
-  else if (operands.allow)
+                        term.to(workgroup.getScoreType()));
+  } else if (operands.allow) {
     value = value * factor;
+  }
   if (operands.allow)
     value =
         select(read(*operands.allow, at), value, value.like(kMinusInfinity));
   return {value, slope};
 }
 
-std::function<Expr(Element)> TilePairs::getCondition() const {
+ElementReader TilePairs::getCondition() const {
   if (!geometry.attention.isSparse())
     return nullptr;
   return [this](Element at) {
-    Expr isAllowed = workgroup.getBoolean(true);
-    if (operands.querySegments) {
-      Expr id = rowSegments[at.slot];
-      isAllowed =
-          (0 <= id) & equal(id, getSegment(getColumn(at), !place.rowsAreKeys));
-    }
+    Expr isAllowed = maskBit ? maskBit(at) : workgroup.getBoolean(true);
+    if (columnSegment)
+      isAllowed = isAllowed & equal(rowSegments[at.slot], columnSegment(at));
     return variant.where
                ? callRegion(*variant.where, {}, at).front() & isAllowed
                : isAllowed;
@@ -116,8 +180,8 @@ std::function<Expr(Element)> TilePairs::getCondition() const {
 }
 
 Expr TilePairs::drop(Expr value, Element at) const {
-  if (patterns.empty())
+  if (!dropout)
     return value;
-  auto [query, key] = getPositions(at);
-  return select(patterns[at.slot].keeps(query, key), value, value.like(0));
+  auto [query, key] = orient(rowWords[at.slot], columnWord(at));
+  return select(dropout->keeps(query, key), value, value.like(0));
 }

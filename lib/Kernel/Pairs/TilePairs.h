@@ -16,14 +16,23 @@ struct TilePlace {
   /// An i32.
   Expr firstColumn;
   bool rowsAreKeys;
+  /// Whether the rows are consecutive ones of one head.
+  bool hasPlainRows;
+  /// An i1. The condition is only tested where it holds.
+  Expr needsMask;
 };
 
 /// Emits nothing for plain attention. It works for pairs that overhang too,
-/// with results that mean nothing.
+/// with results that mean nothing. Its constructor starts the loads that a mask
+/// needs, so it is best made while the tile's product still runs.
 class TilePairs {
 public:
-  TilePairs(Workgroup &workgroup, const Geometry &geometry, TilePlace place);
+  /// `bias` reads the tile of a bias that the schedule has fetched.
+  TilePairs(Workgroup &workgroup, const Geometry &geometry, TilePlace place,
+            ElementReader bias);
 
+  Workgroup &getWorkgroup() const { return workgroup; }
+  const TilePlace &getPlace() const { return place; }
   const LocalAttention &getAttention() const { return geometry.attention; }
 
   struct Score {
@@ -31,12 +40,16 @@ public:
     Expr value;
     /// Its derivative by the scaled product, if that was asked for.
     Expr slope;
+    /// What `value` lacks, if the caller takes that. All pairs have the same.
+    double offset = 0;
   };
   /// Turns q.k into a score, which is -inf where `allow` is false.
-  Score getScore(Expr product, Element at, bool wantsSlope = false) const;
+  Score getScore(Expr product, Element at, bool wantsSlope = false,
+                 bool takesOffset = false) const;
 
-  /// Returns the test of `segments` and `where`, which is empty without both.
-  std::function<Expr(Element)> getCondition() const;
+  /// Returns the test of `segments`, `where` and a packed mask, which is empty
+  /// without them.
+  ElementReader getCondition() const;
 
   /// `value`, or 0 if dropout drops the pair.
   Expr drop(Expr value, Element at) const;
@@ -53,12 +66,11 @@ private:
     return place.firstColumn + at.threadColumn + at.columnOffset;
   }
 
-  /// These take an i32 index along the rows or the columns.
-  Expr clamp(Expr index, bool isKey) const;
-  Expr getPosition(Expr index, bool isKey) const;
-  Expr getSegment(Expr index, bool isKey) const;
+  void prepareCondition();
+  void prepareDropout();
 
-  Sides getPositions(Element at) const;
+  Inliner::Position getRowPosition(unsigned slot) const;
+  Inliner::Position getColumnPosition(Element at) const;
   Expr read(const DeviceArray &pairs, Element at) const;
   SmallVector<Expr> callRegion(Block &body, SmallVector<Expr> arguments,
                                Element at) const;
@@ -70,8 +82,9 @@ private:
   TilePlace place;
   /// What the variant needs of each slot, outside of a CPU's loop over columns.
   Expr globalBatch;
-  Rows globalHeads, rowPositions, rowSegments;
-  SmallVector<DropoutPattern, 0> patterns;
+  Rows globalHeads, rowPositions, rowSegments, rowWords;
+  ElementReader bias, maskBit, columnSegment, columnWord;
+  std::optional<DropoutPattern> dropout;
 };
 
 } // namespace mlir::attn

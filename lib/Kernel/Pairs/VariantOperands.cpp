@@ -3,6 +3,7 @@
 #include "VariantOperands.h"
 
 #include "Geometry.h"
+#include "Kernel/Core/Broadcast.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -45,7 +46,17 @@ Expr RowPositions::get(const Positions<Expr> &set, Expr index) const {
 
 VariantOperands::VariantOperands(Launch &launch,
                                  const LocalAttention &attention) {
-  const Clauses &clauses = attention.variant.clauses;
+  Clauses clauses = attention.variant.clauses;
+  if (attention.packsMask) {
+    maskBits.emplace(launch, *attention.wave->mask);
+    clauses = clauses.without(Clause::Allow);
+  }
+  if (launch.getWorkgroup().fetchesBias() && launch.getShape().biasBytes != 0 &&
+      !launch.getShape().packsHeads()) {
+    tiledBias = launch.passBroadcastTensor(
+        keepDistinct(launch.getHost(), clauses.get(Clause::Bias), kPairQuery));
+    clauses = clauses.without(Clause::Bias);
+  }
   for (auto [array, clause] : {std::pair(&bias, Clause::Bias),
                                {&allow, Clause::Allow},
                                {&querySegments, Clause::QuerySegments},
@@ -73,6 +84,14 @@ void VariantOperands::passScalars(Launch &launch,
        llvm::zip_equal(captures, attention.variant.clauses.getCaptures()))
     for (int64_t dim : llvm::seq(cast<ShapedType>(buffer.getType()).getRank()))
       capture.extents.push_back(launch.passExtent(buffer, dim));
+  if (maskBits)
+    maskBits->passScalars(launch);
+  if (tiledBias) {
+    ImplicitLocOpBuilder &host = launch.getHost();
+    Expr rows = countDistinct(host, attention.variant.clauses.get(Clause::Bias),
+                              kPairQuery);
+    biasRowStep = launch.passScalar(clampTo(rows - 1, 1)).to(host.getI32Type());
+  }
   if (attention.needsPositions())
     batches = launch.passSet(attention.batches);
 }

@@ -4,7 +4,7 @@
 #define ATTN_LIB_KERNEL_PAIRS_VARIANTOPERANDS_H
 
 #include "Kernel/Core/Inliner.h"
-#include "Kernel/Core/Launch.h"
+#include "MaskBits.h"
 
 namespace mlir::attn {
 
@@ -19,6 +19,7 @@ public:
 
   /// `index` is an i32, and may lie past the last.
   Expr get(const Positions<Expr> &set, Expr index) const;
+  bool areConsecutive() const { return !table; }
 
 private:
   std::optional<DeviceArray> table;
@@ -32,6 +33,12 @@ struct VariantOperands {
 
   std::optional<DeviceArray> bias, allow, querySegments, keySegments,
       keyLengths, seed;
+  /// These take the place of `allow` and `bias`, if the mask is packed or the
+  /// schedule brings the bias in tiles.
+  std::optional<MaskBits> maskBits;
+  std::optional<DeviceTensor> tiledBias;
+  /// An i32: 0 if one row of that bias serves all queries, and else 1.
+  Expr biasRowStep;
   /// The ranges of ids in each tile, from the `Wave`, if there are segments.
   std::optional<DeviceArray> queryRanges, keyRanges;
   SmallVector<Capture, 0> captures;

@@ -18,22 +18,21 @@ static Expr countWaveRows(ImplicitLocOpBuilder &host,
   Expr matrices =
       getCount(host, attention.batches) *
       getCount(host, wave.rowsAreKeys ? attention.keyHeads : attention.heads);
-  Expr units(host, rt::ConcurrencyOp::create(host, host.getIndexType()));
-  return max(units * kBlocksPerUnit / max(matrices, 1), kBlocksPerHead) *
+  return max(countUnits(host) * kBlocksPerUnit / max(matrices, 1),
+             kBlocksPerHead) *
          wave.getRows().tileSize;
 }
 
 void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
-                       LocalAttention &attention, KernelKind kind,
+                       LocalAttention &attention, const KernelShape &shape,
                        function_ref<void()> emitKernel) {
   if (!attention.isSparse())
     return emitKernel();
-  Tiling tiling = kernels.getBackend()
-                      .createWorkgroup(host.getLoc(), attention.getShape(kind))
-                      ->getTiling();
-  // The blocks of a decoding kernel have some heads of all queries.
-  if (kind == KernelKind::Decoding)
-    tiling.rows = kMaxDecodingQueries;
+  Tiling tiling =
+      kernels.getBackend().createWorkgroup(host.getLoc(), shape)->getTiling();
+  if (shape.packsHeads())
+    tiling.rows = kMaxListedQueries;
+  KernelKind kind = shape.kind;
   Wave &wave = attention.wave.emplace(
       kind == KernelKind::KeyGradients || kind == KernelKind::BiasGradient
           ? Wave{/*rowsAreKeys=*/true, {tiling.columns}, {tiling.rows}}
@@ -51,6 +50,8 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
       side->ranges = findSegmentRanges(
           kernels, host, segments, side->tileSize,
           side == &wave.getColumns() ? wave.levels : rows.like(1));
+  if (attention.packsMask)
+    wave.mask.emplace(kernels, host, attention, wave);
 
   auto emitWave = [&](Expr firstRow, Expr rowCount) {
     wave.firstRow = firstRow;
@@ -58,7 +59,7 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
     emitKernel();
   };
   // The first has one list for each head, and the second none.
-  if (kind == KernelKind::Decoding || kind == KernelKind::BiasGradient) {
+  if (shape.packsHeads() || kind == KernelKind::BiasGradient) {
     emitWave(rows.like(0), rows);
   } else {
     Expr size = countWaveRows(host, attention, wave);
@@ -70,5 +71,7 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
   for (Value ranges : {wave.queries.ranges, wave.keys.ranges})
     if (ranges)
       memref::DeallocOp::create(host, ranges);
+  if (wave.mask)
+    wave.mask->release(host);
   attention.wave.reset();
 }

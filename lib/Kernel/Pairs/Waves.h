@@ -1,7 +1,7 @@
 //===- Waves.h - A sparse kernel, some blocks at a time -------------------===//
 //
 // A block's list of tiles needs room for all of them, since the host cannot
-// know how many `segments` and `where` leave. Lists for all blocks at once
+// know how many the data leaves. Lists for all blocks at once
 // would be quadratic in the length. So a long sequence takes several launches,
 // each for a wave of blocks whose number does not depend on the length.
 //
@@ -10,7 +10,7 @@
 #ifndef ATTN_LIB_KERNEL_PAIRS_WAVES_H
 #define ATTN_LIB_KERNEL_PAIRS_WAVES_H
 
-#include "Kernel/Core/KernelModule.h"
+#include "MaskBits.h"
 
 namespace mlir::attn {
 
@@ -34,12 +34,16 @@ struct Wave {
   Expr tileCount = {}, levels = {};
   /// The rows that this wave covers in each head.
   Expr firstRow = {}, rowCount = {};
+  std::optional<PackedMask> mask = std::nullopt;
 };
 
-/// Emits what `emitKernel` does, which is to launch a kernel of this `kind`.
+/// The most queries of a sparse kernel that packs heads. They share one list.
+constexpr int64_t kMaxListedQueries = 512;
+
+/// Emits what `emitKernel` does, which is to launch a kernel of this `shape`.
 /// If `attention` is sparse, it has a `wave` meanwhile.
 void forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
-                 LocalAttention &attention, KernelKind kind,
+                 LocalAttention &attention, const KernelShape &shape,
                  function_ref<void()> emitKernel);
 
 } // namespace mlir::attn

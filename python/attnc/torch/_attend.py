@@ -102,7 +102,7 @@ def _attend(
         )
         if isinstance(q, DTensor) and q.dim() == out.dim() > 4:
             out, lse = split_inner_batches(out, q), split_inner_batches(lse, q)
-    return out if fitted.q is operands.q else out.to(operands.q.dtype), lse
+    return out, lse
 
 
 def _attend_on_ranks(

@@ -42,10 +42,8 @@ def convert(operands: Operands) -> Operands:
     if mask is not None and mask.dtype not in (torch.bool, q.dtype):
         if mask.dtype != torch.float32:
             raise RuntimeError(f"attn_mask must be bool, float32 or {q.dtype}, but is {mask.dtype}")
-        # A bias has the type of the queries, and rounding it would change the result.
-        wider = torch.promote_types(q.dtype, mask.dtype)
-        q, k, v, mask = q.to(wider), k.to(wider), v.to(wider), mask.to(wider)
-    elif sinks is None:
+        mask = mask.to(torch.promote_types(q.dtype, mask.dtype))
+    if mask is operands.mask and sinks is None:
         return operands
     return Operands(q, k, v, mask, None if sinks is None else sinks.float(), *operands[5:])
 

@@ -65,7 +65,8 @@ def prepare_call(
     scores = batch, heads, queries, keys
     broadcast = tuple(n == 1 != full for n, full in zip(mask_shape, scores, strict=False))
     sizes = heads, kv_heads, q[3], v[3]
-    signature = Signature(dtype, *sizes, broadcast, attributes, sharding, arguments, results)
+    masks = broadcast, "bias" in tensors and tensors["bias"][1] != dtype
+    signature = Signature(dtype, *sizes, *masks, attributes, sharding, arguments, results)
     entry = _compile(signature, device.type)
 
     shapes = [signature.shape_of(name, batch, queries, keys) for name in arguments]

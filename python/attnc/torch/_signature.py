@@ -24,6 +24,8 @@ class Signature(NamedTuple):
     value_size: int
     # Whether each dimension of the mask is a static 1.
     broadcast: tuple[bool, ...]
+    # Whether the bias has the type of lse, and not that of the queries.
+    has_wide_bias: bool
     attributes: Attributes
     sharding: Sharding | None
     arguments: tuple[str, ...]
@@ -49,6 +51,7 @@ class Signature(NamedTuple):
     def dtype_of(self, name: str) -> torch.dtype:
         return {
             "lse": lse_dtype(self.dtype),
+            "bias": lse_dtype(self.dtype) if self.has_wide_bias else self.dtype,
             "allow": torch.bool,
             "query_ids": torch.int32,
             "key_ids": torch.int32,

@@ -188,6 +188,9 @@ typedef struct attn_rt_image {
   int64_t id; /* A hash of the content: an address may be reused. */
   const char *ptx;
   const void *cubin;
+  /* Whether each kernel starts with `griddepcontrol.wait`, and so may be
+   * launched before the one ahead of it has ended. */
+  int64_t overlaps_launches;
 } attn_rt_image;
 
 /* Runs one block on a CPU thread and returns the scores that it computed.
@@ -213,7 +216,8 @@ typedef struct attn_rt_kernel {
   int64_t scratch_bytes;      /* Dynamic shared memory, or the CPU's scratch. */
   /* A GPU starts no more blocks of a persistent kernel than it has
    * multiprocessors, and they share out the rest. Its parameters start with the
-   * maps and the address of a 32-bit counter that is zero. */
+   * maps and the address of a 32-bit counter that is zero, and that it leaves
+   * at zero. */
   int64_t is_persistent;
   int64_t map_count;
   const attn_rt_tensor_map *maps;

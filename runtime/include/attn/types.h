@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* The version of attn/abi.h. A runtime loads only libraries of its own. */
-#define ATTN_ABI_VERSION 5
+#define ATTN_ABI_VERSION 6
 
 /* The most dimensions that a tensor may have. */
 #define ATTN_MAX_DIMS 8

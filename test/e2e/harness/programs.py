@@ -77,6 +77,8 @@ class Attention:
     # Shapes such as "bhqk" or "1hq1", with a 1 for each dimension that is broadcast.
     bias: str = ""
     allow: str = ""
+    # Whether the bias has the type of lse, and not that of Q.
+    wide_bias: bool = False
     segments: bool = False
     key_lengths: bool = False
     sinks: bool = False
@@ -108,7 +110,8 @@ class Attention:
     def element_of(self, tensor):
         if tensor in self.captures:
             return ELEMENT_NAMES[self.captures[tensor].dtype.type]
-        usual = self.score_element if tensor in ("lse", "dlse") else self.element
+        wide = ("lse", "dlse", "bias", "dbias") if self.wide_bias else ("lse", "dlse")
+        usual = self.score_element if tensor in wide else self.element
         return FIXED_ELEMENTS.get(tensor, usual)
 
     def extents_of(self, tensor):

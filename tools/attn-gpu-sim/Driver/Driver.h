@@ -14,6 +14,7 @@
 #include "Support/Journal.h"
 #include "Support/Settings.h"
 
+#include <atomic>
 #include <unordered_map>
 
 struct CUstream_st {
@@ -22,6 +23,10 @@ struct CUstream_st {
   bool isBlocking;
   attn::sim::TaskRef last = nullptr;
   attn::sim::CapturePoint captured = {};
+  /// Unlike the handle, it is never used again.
+  unsigned long long id = ++lastId;
+
+  static inline std::atomic<unsigned long long> lastId;
 };
 
 /// A device and its primary context, which is the only kind.

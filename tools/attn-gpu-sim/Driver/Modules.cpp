@@ -166,6 +166,21 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   });
 }
 
+/// An overlap with the kernel ahead is only a permission, and is not used.
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
+                          void **arguments, void **extra) {
+  for (const CUlaunchAttribute &each :
+       std::span(config->attrs, config->numAttrs))
+    if (each.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      return callDriver(__func__, [&](Driver &) {
+        fail(CUDA_ERROR_NOT_SUPPORTED, "unsupported attribute ", int(each.id));
+      });
+  return cuLaunchKernel(function, config->gridDimX, config->gridDimY,
+                        config->gridDimZ, config->blockDimX, config->blockDimY,
+                        config->blockDimZ, config->sharedMemBytes,
+                        config->hStream, arguments, extra);
+}
+
 CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
                         unsigned gridZ, unsigned blockX, unsigned blockY,
                         unsigned blockZ, unsigned sharedBytes,

@@ -34,6 +34,11 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int) {
   return cuStreamCreate(stream, flags);
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+  return callDriver(
+      __func__, [&](Driver &driver) { *id = driver.getStream(stream)->id; });
+}
+
 CUresult cuStreamDestroy(CUstream stream) {
   return callDriver(__func__, [&](Driver &driver) {
     // The default stream must still wait for what a blocking stream leaves.

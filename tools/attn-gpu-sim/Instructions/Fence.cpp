@@ -21,6 +21,13 @@ static void decodeProxyFence(Decoder &decoder) {
 }
 
 bool decodeFence(Decoder &decoder) {
+  // A kernel never starts before the one ahead of it has ended.
+  if (decoder.isAnyOf({"griddepcontrol"})) {
+    decoder.requireTarget(90);
+    if (!decoder.take("wait"))
+      decoder.require({"launch_dependents"});
+    return true;
+  }
   if (!decoder.isAnyOf({"fence", "membar"}))
     return false;
   if (decoder.take("proxy")) {

@@ -1,8 +1,9 @@
 //===- Dropout.h - Which pairs dropout keeps ------------------------------===//
 //
-// The seed, the batch entry and the head make two keys. One scrambles a query's
-// position into a word and the other a key's, and two multiplications mix those
-// words. So little of the work is for each pair, whichever way a tile lies.
+// A query and a key each have a random odd word, and the upper bits of their
+// product decide. So one multiplication is all the work for a pair, whichever
+// way a tile lies. A key's word is the same in all heads, which may then share
+// a tile.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,12 +19,14 @@ public:
   /// Takes i64s, and global indices.
   DropoutPattern(double dropout, Expr seed, Expr batch, Expr head);
 
-  /// Takes i32s.
-  Expr keeps(Expr query, Expr key) const;
+  /// These take and give i32s.
+  Expr getQueryWord(Expr query) const;
+  Expr getKeyWord(Expr key) const;
+  Expr keeps(Expr queryWord, Expr keyWord) const;
 
 private:
   double dropout;
-  Expr queryKey, keyKey;
+  Expr querySalt, keySalt;
 };
 
 } // namespace mlir::attn

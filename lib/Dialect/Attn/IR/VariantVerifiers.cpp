@@ -77,10 +77,15 @@ LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
     return op->emitOpError("expects ") << getName(clause) << " to have " << rank
                                        << " dimensions, but got " << type;
   Type element = getExpectedElement(clause, queries.getElementType());
-  if (type.getElementType() != element)
-    return op->emitOpError("expects ")
-           << element << " elements in " << getName(clause) << ", but got "
-           << type.getElementType();
+  // A bias may be as precise as the scores that it is added to.
+  Type wider = clause == Clause::Bias ? getScoreType(element) : element;
+  if (!llvm::is_contained({element, wider}, type.getElementType())) {
+    InFlightDiagnostic error = op->emitOpError("expects ") << element;
+    if (wider != element)
+      error << " or " << wider;
+    return error << " elements in " << getName(clause) << ", but got "
+                 << type.getElementType();
+  }
 
   for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
     std::optional<PairDim> along = getPairDim(clause, type, dim);

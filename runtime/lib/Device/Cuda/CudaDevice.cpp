@@ -3,6 +3,7 @@
 #include "Device/Cuda/CudaDevice.h"
 #include "Device/Cuda/TensorMap.h"
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -122,9 +123,26 @@ void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
   require(blocks <= maxBlocks, kernel.name, " needs ", blocks,
           " blocks, beyond the limit of ", maxBlocks);
   Gpu::Scope scope(*gpu);
-  ATTN_CUDA(cuLaunchKernel, gpu->getFunction(kernel), blocks, 1, 1,
-            kernel.threads, 1, 1, kernel.scratch_bytes, getStream(queue),
-            parameters, nullptr);
+  CUlaunchAttribute overlap{};
+  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  // Earlier drivers cannot capture that in a graph.
+  constexpr int firstVersion = 12030;
+  bool overlaps = kernel.image->overlaps_launches &&
+                  CudaDriver::get().version >= firstVersion &&
+                  !getenv("X_NOPDL");
+  CUlaunchConfig config{unsigned(blocks),
+                        1,
+                        1,
+                        unsigned(kernel.threads),
+                        1,
+                        1,
+                        unsigned(kernel.scratch_bytes),
+                        getStream(queue),
+                        &overlap,
+                        overlaps};
+  ATTN_CUDA(cuLaunchKernelEx, &config, gpu->getFunction(kernel), parameters,
+            nullptr);
 }
 
 int64_t CudaDevice::launch(const attn_rt_kernel &kernel, int64_t blocks,
@@ -137,10 +155,34 @@ int64_t CudaDevice::launch(const attn_rt_kernel &kernel, int64_t blocks,
   return 0;
 }
 
+/// The kernels of one stream take turns, and each leaves the counter at zero,
+/// which spares clearing it. A graph may be replayed on any stream.
+Address CudaDevice::prepareCounter(Address spareWord) {
+  constexpr size_t maxStreams = 64;
+  Address counter = spareWord;
+  if (!isCapturing()) {
+    unsigned long long id = 0;
+    ATTN_CUDA(cuStreamGetId, getComputeStream(), &id);
+    if (!counters)
+      counters = gpu->allocateShared(maxStreams * sizeof(int32_t));
+    size_t slot =
+        std::ranges::find(countedStreams, id) - countedStreams.begin();
+    Address own = toAddress(counters.get()) + slot * sizeof(int32_t);
+    if (slot < countedStreams.size())
+      return own;
+    if (slot < maxStreams) {
+      countedStreams.push_back(id);
+      counter = own;
+    }
+  }
+  ATTN_CUDA(cuMemsetD32Async, counter, 0, 1, getComputeStream());
+  return counter;
+}
+
 void CudaDevice::launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
                                   std::span<const attn_rt_tensor_map> maps,
-                                  std::span<const View> views, Address counter,
-                                  std::span<int64_t> words) {
+                                  std::span<const View> views,
+                                  Address spareWord, std::span<int64_t> words) {
   Gpu::Scope scope(*gpu);
   std::vector<TensorMap> encoded;
   encoded.reserve(maps.size());
@@ -148,10 +190,10 @@ void CudaDevice::launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
   addresses.reserve(maps.size() + 1 + words.size());
   for (const attn_rt_tensor_map &map : maps)
     addresses.push_back(&encoded.emplace_back(map, views[map.operand]));
+  Address counter = prepareCounter(spareWord);
   addresses.push_back(&counter);
   for (int64_t &word : words)
     addresses.push_back(&word);
-  ATTN_CUDA(cuMemsetD32Async, counter, 0, 1, getComputeStream());
   launchGrid(kernel, std::min(blocks, getConcurrency()), addresses.data());
 }
 

@@ -15,7 +15,7 @@ namespace attn::runtime {
 template <const char *Ptx>
 attn_rt_kernel getEmbeddedKernel(const char *name, int64_t threads = 256) {
   static const attn_rt_image image{int64_t(std::hash<std::string_view>()(Ptx)),
-                                   Ptx, nullptr};
+                                   Ptx, nullptr, /*overlaps_launches=*/false};
   return {name,
           nullptr,
           &image,
@@ -38,10 +38,11 @@ public:
   /// Whether `synchronize` would return at once.
   bool isIdle() const;
 
-  /// See `attn_rt_kernel::is_persistent`. The maps refer to `views`.
+  /// See `attn_rt_kernel::is_persistent`. The maps refer to `views`, and
+  /// `spareWord` is the counter if the stream has none of its own.
   void launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
                         std::span<const attn_rt_tensor_map> maps,
-                        std::span<const View> views, Address counter,
+                        std::span<const View> views, Address spareWord,
                         std::span<int64_t> words);
 
   void launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
@@ -81,10 +82,14 @@ private:
 
   Stream createStream(int priority) const;
   CUstream getComputeStream() const;
+  Address prepareCounter(Address spareWord);
 
   std::shared_ptr<Gpu> gpu;
   Stream compute, communication;
   std::optional<Cublas> cublas;
+  /// A counter for each of the first few streams, by their ids.
+  std::shared_ptr<void> counters;
+  std::vector<unsigned long long> countedStreams;
 };
 
 } // namespace attn::runtime

@@ -41,7 +41,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuFuncSetAttribute);
   ATTN_IMPORT(cuGetErrorName);
   ATTN_IMPORT(cuGetErrorString);
-  ATTN_IMPORT(cuLaunchKernel);
+  ATTN_IMPORT(cuLaunchKernelEx);
   ATTN_IMPORT(cuMemAlloc);
   ATTN_IMPORT(cuMemFree);
   ATTN_IMPORT(cuMemFreeHost);
@@ -59,6 +59,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuPointerGetAttribute);
   ATTN_IMPORT(cuStreamCreateWithPriority);
   ATTN_IMPORT(cuStreamDestroy);
+  ATTN_IMPORT(cuStreamGetId);
   ATTN_IMPORT(cuStreamIsCapturing);
   ATTN_IMPORT(cuStreamQuery);
   ATTN_IMPORT(cuStreamSynchronize);

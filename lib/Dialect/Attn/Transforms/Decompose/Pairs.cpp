@@ -284,8 +284,9 @@ Value Pairs::drop(Value pairs) {
     DropoutPattern pattern(variant.dropout, read(Clause::Seed),
                            getPosition(kPairBatch).to(i64),
                            getPosition(kPairHead).to(i64));
-    return select(pattern.keeps(getPosition(kPairQuery).to(i32),
-                                getPosition(kPairKey).to(i32)),
-                  x[0] * (1 / (1 - variant.dropout)), x[0].like(0));
+    return select(
+        pattern.keeps(pattern.getQueryWord(getPosition(kPairQuery).to(i32)),
+                      pattern.getKeyWord(getPosition(kPairKey).to(i32))),
+        x[0] * (1 / (1 - variant.dropout)), x[0].like(0));
   });
 }

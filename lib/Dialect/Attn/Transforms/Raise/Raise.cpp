@@ -242,7 +242,9 @@ void Raiser::createClauses(Scores &scores, Value product) {
     return variesAlong(value, kPairQuery) && variesAlong(value, kPairKey);
   };
   Value addend = scores.addend;
-  if (addend && addend.getType() == getElementTypeOrSelf(operands.front()) &&
+  Type element = getElementTypeOrSelf(operands.front());
+  if (addend &&
+      llvm::is_contained({element, getScoreType(element)}, addend.getType()) &&
       (!isPerPair(addend) ||
        llvm::any_of(tracer.getSlice(addend), [&](Operation *inner) {
          return tracer.getLeaf(inner->getResult(0)) &&

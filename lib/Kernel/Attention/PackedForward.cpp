@@ -1,0 +1,151 @@
+//===- PackedForward.cpp - Few queries against many keys ------------------===//
+//
+// Decoding, speculation and short chunks of a prompt have too few rows to
+// occupy the device. So the query heads of a group are packed into one tile,
+// which reads each key once, and the keys are cut into pieces. Each piece
+// leaves a partial softmax, and a second kernel merges them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Forward.h"
+
+#include "Kernel/Pairs/Pieces.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+
+/// A shorter cache is not worth a second launch.
+constexpr int64_t kMinKeys = 129;
+/// With more queries, wide tiles make up for their empty rows.
+constexpr int64_t kMaxDecodingQueries = 16;
+/// So many rows fill any GPU. Where the shapes are static, this spares
+/// compiling kernels that would never run.
+constexpr int64_t kPlentyOfRows = 1 << 17, kPlentyOfQueries = 512;
+
+namespace {
+class PackedForward {
+public:
+  explicit PackedForward(Forward &forward);
+
+  bool has(KernelKind kind) const {
+    return forward.kernels.getBackend().hasPackedKernel(
+        attention.getShape(kind));
+  }
+  Expr isDecoding() const;
+  Expr mayBeChunk() const;
+  Workload weigh(KernelKind kind) const;
+  Expr countDecodingPieces() const;
+  void emit(KernelKind kind, Expr pieces);
+
+private:
+  Expr count(Value set) const { return getCount(forward.host, set); }
+
+  Forward &forward;
+  const LocalAttention &attention;
+  /// Host values.
+  Expr packedHeads, packedRows;
+};
+} // namespace
+
+PackedForward::PackedForward(Forward &forward)
+    : forward(forward), attention(forward.attention),
+      packedHeads(attention.countHeadsPerGroup(forward.host)),
+      packedRows(packedHeads * count(attention.queries)) {}
+
+Expr PackedForward::isDecoding() const {
+  // The global length is more often static, which saves compiling both ways.
+  Expr queries(forward.host, attention.queryLength);
+  return (queries <= kMaxDecodingQueries) & (kMinKeys <= count(attention.keys));
+}
+
+Expr PackedForward::mayBeChunk() const {
+  Expr queries = count(attention.queries), keys = count(attention.keys);
+  Expr rows = count(attention.batches) * count(attention.heads) * queries;
+  Expr isFew = (rows < kPlentyOfRows) | (queries < kPlentyOfQueries);
+  if (attention.isSparse())
+    isFew = (queries <= kMaxListedQueries) & (2 * queries <= keys);
+  return isFew & (kMinKeys <= keys);
+}
+
+Workload PackedForward::weigh(KernelKind kind) const {
+  KernelShape shape = attention.getShape(kind);
+  bool packs = shape.packsHeads();
+  return {forward.kernels,
+          forward.host,
+          attention,
+          shape,
+          count(attention.batches) *
+              count(packs ? attention.keyHeads : attention.heads),
+          packs ? packedRows : count(attention.queries)};
+}
+
+/// Such a kernel is bound by reading K and V, and its blocks are small.
+Expr PackedForward::countDecodingPieces() const {
+  // Shorter pieces would spend their time starting and ending, and longer ones
+  // leave the device waiting for the last.
+  constexpr int64_t kShortestPiece = 128, kLongestPiece = 2048;
+  constexpr int64_t kMaxPieces = 256;
+  // For each thread or multiprocessor, to keep enough loads in flight.
+  constexpr int64_t kBlocksPerUnit = 4;
+  Expr keys = count(attention.keys);
+  Expr blocks = max(count(attention.batches) * count(attention.keyHeads) *
+                        divideUp(packedRows, kMaxDecodingQueries),
+                    1);
+  Expr pieces = min(countUnits(forward.host) * kBlocksPerUnit / blocks,
+                    keys / kShortestPiece);
+  return min(max(pieces, divideUp(keys, kLongestPiece)), kMaxPieces);
+}
+
+void PackedForward::emit(KernelKind kind, Expr pieces) {
+  ImplicitLocOpBuilder &host = forward.host;
+  Expr batches = count(attention.batches), heads = count(attention.keyHeads);
+  Value partials =
+      attention.allocateScores(host, {pieces, batches, heads, packedRows},
+                               getPartialColumns(attention.getValueSize()));
+  forward.forEachWave(kind, [&] {
+    ForwardKernel kernel(forward, kind, {.partial = partials});
+    kernel.packedHeads = kernel.launch.passDivisor(packedHeads);
+    kernel.launch.coverRows(batches, heads, packedRows,
+                            Launch::Order::LastRowsFirst);
+    kernel.launch.cutIntoPieces(pieces);
+    // The longest blocks of all heads come first.
+    if (kind == KernelKind::Chunk)
+      kernel.launch.interleaveHeads(batches * heads);
+    kernel.emit(kind == KernelKind::Chunk ? "attention_chunk"
+                                          : "attention_decode");
+  });
+  emitMerge(forward.kernels, host, partials, attention.valueType,
+            attention.getScoreFactor(), forward.results,
+            PackedHeads{attention, packedHeads});
+  memref::DeallocOp::create(host, partials);
+}
+
+void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
+  // Dilation has as many queries as keys.
+  if (MaskAttr mask = forward.attention.mask; mask && mask.isDilated())
+    return emitWhole();
+  PackedForward packed(forward);
+  auto emitChunkOrWhole = [&] {
+    if (!packed.has(KernelKind::Chunk))
+      return emitWhole();
+    SmallVector<Expr> pieces{
+        Expr::constant(forward.host, forward.host.getIndexType(), 0)};
+    when(packed.isDecoding() | packed.mayBeChunk(), {&pieces}, [&] {
+      Workload::Choice cut = packed.weigh(KernelKind::Chunk).cut();
+      Expr isFaster =
+          cut.time < packed.weigh(KernelKind::Forward).keepWhole().time;
+      pieces = {
+          select(isFaster | packed.isDecoding(), cut.pieces, pieces.front())};
+    });
+    branch(
+        packed.isDecoding() | (0 < pieces.front()),
+        [&] { packed.emit(KernelKind::Chunk, pieces.front()); }, emitWhole);
+  };
+  if (!packed.has(KernelKind::Decoding))
+    return emitChunkOrWhole();
+  branch(
+      packed.isDecoding(),
+      [&] { packed.emit(KernelKind::Decoding, packed.countDecodingPieces()); },
+      emitChunkOrWhole);
+}
