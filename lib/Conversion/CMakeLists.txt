@@ -6,6 +6,7 @@ attn_add_library(AttnConversion
   ToBuffers/FreeBuffers.cpp
   ToBuffers/Fuse.cpp
   ToBuffers/InPlace.cpp
+  ToBuffers/Products.cpp
   ToBuffers/Signature.cpp
   ToBuffers/Simplify.cpp
   ToBuffers/ToGenerics.cpp

@@ -4,6 +4,7 @@
 
 #include "Computable.h"
 #include "InPlace.h"
+#include "Products.h"
 #include "ToGenerics.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/Transforms/Passes.h"
@@ -26,15 +27,26 @@ namespace mlir::attn {
 using namespace mlir;
 using namespace mlir::attn;
 
-/// Dot products of rows are left to a kernel, which can fuse them.
-static std::optional<Contraction> getProduct(linalg::LinalgOp op) {
-  std::optional<Contraction> loops = Contraction::of(op);
-  if (loops && loops->rows.empty() && loops->columns.empty())
-    return std::nullopt;
-  return loops;
+/// Whether each user had better compute `op` again than read its result: it
+/// does very little to one input, which is no larger.
+static bool isCheap(linalg::LinalgOp op) {
+  constexpr size_t kMaxOps = 4;
+  if (op.getNumDpsInputs() != 1 || op.getNumDpsInits() != 1 ||
+      !op.isAllParallelLoops() || !op.hasOnlyProjectedPermutations() ||
+      op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))
+    return false;
+  Type from = getElementTypeOrSelf(op->getOperand(0)),
+       to = getElementTypeOrSelf(op->getOperand(1));
+  auto body = op.getBlock()->without_terminator();
+  return isa<FloatType>(from) && isa<FloatType>(to) &&
+         from.getIntOrFloatBitWidth() <= to.getIntOrFloatBitWidth() &&
+         llvm::hasNItemsOrLess(body, kMaxOps) &&
+         llvm::all_of(body, llvm::IsaPred<arith::AddFOp, arith::ExtFOp,
+                                          arith::MulFOp, arith::NegFOp>);
 }
 
-/// Fusion never computes an element twice, and never takes a product from BLAS.
+/// Fusion computes only cheap elements twice, and never takes a product from
+/// BLAS.
 static bool shouldFuse(OpOperand *use) {
   // The residual stream would otherwise grow into one kernel of all layers.
   constexpr size_t kMaxOperands = 16, kMaxOps = 256;
@@ -52,8 +64,9 @@ static bool shouldFuse(OpOperand *use) {
         return producer.payloadUsesValueFromOperand(&init);
       }))
     return false;
-  return !getProduct(consumer) && use->get().hasOneUse() &&
-         consumer.getMatchingIndexingMap(use).isPermutation() &&
+  bool isReadOnce = use->get().hasOneUse() &&
+                    consumer.getMatchingIndexingMap(use).isPermutation();
+  return !getProduct(consumer) && (isReadOnce || isCheap(producer)) &&
          producer->getNumOperands() + consumer->getNumOperands() <=
              kMaxOperands &&
          producer.getBlock()->getOperations().size() +
@@ -102,6 +115,7 @@ static LogicalResult fuse(func::FuncOp function) {
               [](linalg::GenericOp op) { return WalkResult(checkResults(op)); })
           .wasInterrupted())
     return failure();
+  narrowProducts(function);
   RewritePatternSet patterns(function.getContext());
   linalg::populateElementwiseOpsFusionPatterns(patterns, noteFusion);
   patterns.add(eraseFused, /*benefit=*/2);
@@ -142,6 +156,21 @@ static Value createEmptyLike(ImplicitLocOpBuilder &builder, Value model,
       getElementTypeOrSelf(model));
 }
 
+/// Has the op that makes `tensor` store it with its dimensions in `order`, if
+/// that op is free to and has no other user.
+static void storeInOrder(Value tensor, ArrayRef<int64_t> order) {
+  auto producer = tensor.getDefiningOp<DestinationStyleOpInterface>();
+  if (!producer || !tensor.hasOneUse())
+    return;
+  OpOperand *init = producer.getTiedOpOperand(cast<OpResult>(tensor));
+  if (!init->get().getDefiningOp<tensor::EmptyOp>())
+    return;
+  ImplicitLocOpBuilder early(producer.getLoc(), producer);
+  Value view = permute(early, createEmptyLike(early, init->get(), order),
+                       invertPermutationVector(order));
+  init->set(early.createOrFold<tensor::CastOp>(tensor.getType(), view));
+}
+
 static Value callBlas(ImplicitLocOpBuilder &builder, linalg::GenericOp op,
                       const Contraction &loops) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -153,9 +182,14 @@ static Value callBlas(ImplicitLocOpBuilder &builder, linalg::GenericOp op,
         llvm::to_vector(llvm::seq<int64_t>(maps[2].getNumResults())));
   SmallVector<int64_t> order =
       findDims(maps[2], {loops.batch, loops.rows, loops.columns});
-  Value left =
-      permute(builder, op.getOperand(0),
-              findDims(maps[0], {loops.batch, loops.rows, loops.depth}));
+  SmallVector<int64_t> leftOrder =
+      findDims(maps[0], {loops.batch, loops.rows, loops.depth});
+  // The runtime must copy an operand whose depth is not one run in memory, as
+  // that of attention's heads and features is not by default.
+  if (loops.depth.size() > 1 && !isIdentityPermutation(leftOrder) &&
+      leftOrder.back() + 1 == std::ssize(leftOrder))
+    storeInOrder(op.getOperand(0), leftOrder);
+  Value left = permute(builder, op.getOperand(0), leftOrder);
   Value right =
       permute(builder, op.getOperand(1),
               findDims(maps[1], {loops.batch, loops.depth, loops.columns}));
@@ -176,16 +210,7 @@ static Value createView(ImplicitLocOpBuilder &builder, linalg::GenericOp copy) {
   SmallVector<int64_t> order = findDims(maps[0], {loops});
   Value source = copy.getOperand(0);
   // An op that can write in the final order spares a later reshape its copy.
-  auto producer = source.getDefiningOp<DestinationStyleOpInterface>();
-  if (producer && source.hasOneUse()) {
-    OpOperand *init = producer.getTiedOpOperand(cast<OpResult>(source));
-    if (init->get().getDefiningOp<tensor::EmptyOp>()) {
-      ImplicitLocOpBuilder early(producer.getLoc(), producer);
-      Value view = permute(early, createEmptyLike(early, init->get(), order),
-                           invertPermutationVector(order));
-      init->set(early.createOrFold<tensor::CastOp>(source.getType(), view));
-    }
-  }
+  storeInOrder(source, order);
   return permute(builder, source, order);
 }
 

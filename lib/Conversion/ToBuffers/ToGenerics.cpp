@@ -70,6 +70,54 @@ static void stateKnownExtents(IRRewriter &rewriter, tensor::PadOp op) {
   op.getResult().replaceAllUsesExcept(cast, cast);
 }
 
+/// Whether `op` is better fused into its user than copied together, as the
+/// rotated halves of a rotary embedding are. Its user then reads every piece
+/// for each element, and vectors must not straddle two pieces.
+static bool isFusable(tensor::ConcatOp op) {
+  constexpr int64_t kPieceStep = 8;
+  if (op.getInputs().size() != 2 || !op->hasOneUse())
+    return false;
+  auto getExtent = [&](Value tensor) {
+    return cast<ShapedType>(tensor.getType()).getDimSize(op.getDim());
+  };
+  int64_t extent = getExtent(op.getInputs().front());
+  Operation *user = *op->user_begin();
+  auto structured = dyn_cast<linalg::LinalgOp>(user);
+  return extent > 0 && extent % kPieceStep == 0 &&
+         getExtent(op.getInputs().back()) == extent &&
+         getExtent(op) == 2 * extent &&
+         (structured ? structured.isAllParallelLoops() && !isCopy(structured)
+                     : user->hasTrait<OpTrait::Elementwise>());
+}
+
+/// Replaces `op` by a generic that chooses between its two halves.
+static void selectHalves(RewriterBase &rewriter, tensor::ConcatOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  RankedTensorType type = op.getType();
+  int64_t dim = op.getDim(), half = type.getDimSize(dim) / 2;
+  SmallVector<Value> sizes;
+  for (int64_t each : llvm::seq(type.getRank()))
+    if (type.isDynamicDim(each))
+      sizes.push_back(
+          builder.createOrFold<tensor::DimOp>(op.getInputs().front(), each));
+  Value init = tensor::EmptyOp::create(builder, type, sizes);
+  AffineMap whole = builder.getMultiDimIdentityMap(type.getRank());
+  AffineMap inHalf =
+      whole.replace(whole.getResult(dim), whole.getResult(dim) % half,
+                    type.getRank(), /*numResultSyms=*/0);
+  auto fill = [&](OpBuilder &, Location, ValueRange elements) {
+    Expr index(builder, linalg::IndexOp::create(builder, dim));
+    Value chosen =
+        select(index < half, {builder, elements[0]}, {builder, elements[1]});
+    linalg::YieldOp::create(builder, chosen);
+  };
+  rewriter.replaceOp(
+      op,
+      linalg::GenericOp::create(
+          builder, type, op.getInputs(), init, ArrayRef{inHalf, inHalf, whole},
+          SmallVector(type.getRank(), utils::IteratorType::parallel), fill));
+}
+
 static void spellOut(IRRewriter &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
   if (auto pad = dyn_cast<tensor::PadOp>(op))
@@ -99,6 +147,10 @@ static void spellOut(IRRewriter &rewriter, Operation *op) {
                             llvm::product_of(shape.drop_front(dim + 1)) %
                             shape[dim]);
                       });
+      })
+      .Case([&](tensor::ConcatOp concat) {
+        if (isFusable(concat))
+          selectHalves(rewriter, concat);
       })
       .Case([&](tensor::InsertOp insert) {
         placeElements(rewriter, op, insert.getDest(), insert.getScalar(),
