@@ -49,7 +49,13 @@ attn_add_library(AttnKernel
   NVIDIA/Threads.cpp
   NVIDIA/Tilings.cpp
   Ops/ElementMoves.cpp
+  Ops/GenericBody.cpp
   Ops/GenericKernel.cpp
+  Ops/Grouping.cpp
+  Ops/Lanes.cpp
+  Ops/Nest.cpp
+  Ops/NestKernel.cpp
+  Ops/NestLaunch.cpp
   Ops/RowMoves.cpp
   Pairs/AllowedColumns.cpp
   Pairs/Geometry.cpp

@@ -6,6 +6,7 @@
 #include "Kernel/CPU/Backend.h"
 #include "Kernel/Hopper/Backend.h"
 #include "Kernel/Ops/GenericKernel.h"
+#include "Kernel/Ops/Grouping.h"
 #include "Kernel/Ops/Moves.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/IndexSet.h"
@@ -116,6 +117,7 @@ void GenerateKernelsPass::runOnOperation() {
   if (!backend->hasNarrowProducts())
     getOperation().walk(widenOperands);
   KernelModule kernels(getOperation(), *backend);
+  replaceNests(kernels, getOperation());
   if (failed(
           replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
                       LocalWeightSumsOp, LocalBiasBackwardOp,

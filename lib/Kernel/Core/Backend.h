@@ -43,6 +43,13 @@ public:
   /// Whether the target's BLAS multiplies matrices of 16-bit elements.
   virtual bool hasNarrowProducts() const = 0;
 
+  /// The most bytes that a thread moves at once, which must be aligned. It is 0
+  /// where threads have lanes, which take any address and a mask.
+  virtual int64_t getAccessBytes() const { return 0; }
+
+  /// Whether unrelated work is worth delaying, so that it shares a launch.
+  virtual bool hasCostlyLaunches() const { return false; }
+
   /// Reports a launch that is beyond the target's limits.
   virtual LogicalResult checkLaunch(rt::LaunchOp op) const = 0;
 };

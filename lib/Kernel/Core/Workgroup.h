@@ -104,6 +104,8 @@ enum class KernelKind {
   RowPass,
   /// A loop that the threads of one warp share, with no tile.
   Scan,
+  /// A pass over rows that are too long for the threads of a `RowPass`.
+  LongRowPass,
 };
 
 /// With more queries, the large tiles of the usual kernel make up for their
@@ -127,7 +129,7 @@ struct KernelShape {
   }
   bool hasProducts() const {
     return kind != KernelKind::RowPass && kind != KernelKind::Merge &&
-           kind != KernelKind::Scan;
+           kind != KernelKind::Scan && kind != KernelKind::LongRowPass;
   }
 };
 
@@ -189,6 +191,9 @@ public:
   /// Emits a loop whose iterations the threads divide among them.
   void shareLoop(Expr begin, Expr end, const Carried &carried,
                  function_ref<void(Expr)> body);
+  /// Gives each thread the fold over its team of `size` neighbours, which is a
+  /// power of two. All threads take part, and not in a loop.
+  virtual Expr foldTeam(Expr value, int64_t size, Combiner) { return value; }
   /// These two are for a `Scan`, and give each thread the result.
   virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
   /// In how many threads a condition holds: those before this one, and all.

@@ -9,6 +9,7 @@
 #include "MmaSync.h"
 #include "Tilings.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -72,10 +73,24 @@ OwningOpRef<LLVM::LLVMFuncOp> ThreadBlock::finish(Expr) {
   return std::move(function);
 }
 
-Expr ThreadBlock::foldAllThreads(Expr value, Combiner combine) {
-  for (int64_t mask = 1; mask < kWarpSize; mask *= 2)
+Expr ThreadBlock::foldTeam(Expr value, int64_t size, Combiner combine) {
+  for (int64_t mask = 1; mask < std::min(size, kWarpSize); mask *= 2)
     value = combine(value, threads.shuffleXor(value, mask));
-  return value;
+  int64_t warps = size / kWarpSize;
+  if (warps <= 1)
+    return value;
+  int64_t bytes = getByteWidth(value.getType());
+  Pointer parts =
+      allocateShared(threads.warpCount * bytes, bytes).as(value.getType());
+  Threads::Place place = threads.getPlace();
+  when(equal(place.lane, 0), [&] { (parts + place.warp).store(value); });
+  threads.synchronize();
+  Expr part = place.warp / warps * warps + place.lane % warps;
+  return foldTeam((parts + part).load(), warps, combine);
+}
+
+Expr ThreadBlock::foldAllThreads(Expr value, Combiner combine) {
+  return foldTeam(value, kWarpSize, combine);
 }
 
 Workgroup::Tally ThreadBlock::countThreads(Expr condition) {
@@ -157,8 +172,14 @@ Expr ThreadBlock::toUniform(Expr index) {
 }
 
 Expr ThreadBlock::exp2(Expr x) {
-  if (x.getType().isF64())
+  if (getElementTypeOrSelf(x).isF64())
     return polynomialExp2(x);
+  if (auto vector = dyn_cast<VectorType>(x.getType())) {
+    auto lanes = llvm::map_to_vector(
+        llvm::seq(vector.getNumElements()),
+        [&](int64_t lane) -> Value { return exp2(x.getLane(lane)); });
+    return {builder, vector::FromElementsOp::create(builder, vector, lanes)};
+  }
   return {builder,
           LLVM::CallIntrinsicOp::create(
               builder, x.getType(),

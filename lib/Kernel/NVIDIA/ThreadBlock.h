@@ -27,6 +27,7 @@ public:
   OwningOpRef<LLVM::LLVMFuncOp> finish(Expr) override;
   void stopDevice() override;
 
+  Expr foldTeam(Expr value, int64_t size, Combiner combine) override;
   Expr foldAllThreads(Expr value, Combiner combine) override;
   Tally countThreads(Expr condition) override;
 

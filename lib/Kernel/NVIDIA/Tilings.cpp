@@ -71,6 +71,8 @@ static Tiling chooseDecodingTiling(Type element, int64_t rowBytes) {
 Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
   if (shape.kind == KernelKind::RowPass)
     return {64, MmaSync::kStep, 4};
+  if (shape.kind == KernelKind::LongRowPass)
+    return {128, MmaSync::kStep, 16};
   if (shape.kind == KernelKind::Merge || shape.kind == KernelKind::Scan)
     return {8, MmaSync::kStep, 1};
   int64_t headSize = std::max(shape.headSize, shape.valueSize);

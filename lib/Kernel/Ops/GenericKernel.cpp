@@ -1,4 +1,4 @@
-//===- GenericKernel.cpp - The kernels of the ops around attention --------===//
+//===- GenericKernel.cpp - A kernel for any one linalg.generic ------------===//
 //
 // One loop, the one that is contiguous in memory, runs across a CPU's vector or
 // a GPU's neighbouring threads. If it is parallel, each lane has an element of
@@ -9,51 +9,12 @@
 
 #include "GenericKernel.h"
 
-#include "Kernel/Core/Inliner.h"
-#include "Kernel/Core/Launch.h"
+#include "GenericBody.h"
 #include "Kernel/Core/LongSum.h"
-#include "attn/Analysis/Scalar/Structured.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "Lanes.h"
 
 using namespace mlir;
 using namespace mlir::attn;
-
-/// The loop along an operand's contiguous dimension, as far as is known.
-static std::optional<unsigned> findContiguousLoop(linalg::GenericOp op,
-                                                  OpOperand *operand) {
-  auto type = cast<MemRefType>(operand->get().getType());
-  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  std::optional<unsigned> found;
-  for (auto [result, extent, stride] :
-       llvm::zip_equal(op.getMatchingIndexingMap(operand).getResults(),
-                       type.getShape(), strides)) {
-    auto loop = dyn_cast<AffineDimExpr>(result);
-    if (!loop || extent == 1)
-      continue;
-    found = loop.getPosition();
-    if (stride == 1)
-      break;
-  }
-  return found;
-}
-
-/// A reduction that the lanes can share, if it is the contiguous loop of an
-/// input.
-static std::optional<unsigned> findSharedReduction(linalg::GenericOp op) {
-  std::optional<Fold> fold = Fold::of(op);
-  // A warp shuffles no other integers.
-  if (!fold || !(isa<FloatType>(fold->term->get().getType()) ||
-                 fold->term->get().getType().isInteger(32)))
-    return std::nullopt;
-  for (OpOperand *input : op.getDpsInputOperands())
-    if (auto loop = findContiguousLoop(op, input);
-        loop &&
-        op.getIteratorTypesArray()[*loop] == utils::IteratorType::reduction)
-      return loop;
-  return std::nullopt;
-}
 
 static Expr applyAffine(AffineExprKind kind, Expr a, Expr b) {
   if (kind == AffineExprKind::Add)
@@ -113,10 +74,6 @@ private:
   /// Fails the call if an index such as `i + j` would leave its operand, or
   /// has the kernel check it where the host cannot tell.
   void checkIndices();
-  /// Lanes beyond the end of their loop fail nothing.
-  void failIf(Expr isViolated, Location loc, const Twine &message) {
-    launch.failIf(isInside ? isViolated & *isInside : isViolated, loc, message);
-  }
   /// How many vectors some loops have, given the extents of all.
   Expr countSteps(ArrayRef<unsigned> loops, ArrayRef<Expr> sizes,
                   Expr one) const;
@@ -125,34 +82,28 @@ private:
 
   Expr evaluate(AffineExpr expr, bool inAllLanes);
   SmallVector<Expr> locate(OpOperand *operand, bool inAllLanes);
-  /// Emits `consecutive` where the lanes' elements are, and `scattered` where
-  /// they are not.
-  void access(OpOperand *operand, const Carried &carried,
-              function_ref<void(Pointer)> consecutive,
-              function_ref<void(ArrayRef<Expr>)> scattered);
+  /// Between the elements of neighbouring lanes, if it is the same for all.
+  std::optional<Expr> getLaneStride(OpOperand *operand);
   Expr load(OpOperand *operand);
   void store(OpOperand *operand, Expr value);
 
-  Expr combine(Expr a, Expr b) const;
   /// What the body yields, given what the results hold.
   SmallVector<Expr> compute(ArrayRef<Expr> before);
   void reduceInEachLane();
   void reduceAcrossLanes();
 
   linalg::GenericOp op;
-  std::optional<Fold> fold;
   std::optional<unsigned> laneLoop;
   bool sharesReduction;
   ImplicitLocOpBuilder host;
   Launch launch;
   Workgroup &workgroup;
   ImplicitLocOpBuilder &builder;
+  GenericBody body;
   int64_t lanes;
   SmallVector<unsigned> parallelLoops, reductionLoops;
 
   SmallVector<DeviceArray, 0> arrays;
-  DenseMap<Value, Capture> tables;
-  DenseMap<Value, Expr> values;
   DenseMap<std::pair<OpOperand *, size_t>, Expr> extentsToCheck;
   /// By loop. An index is that of the first lane.
   SmallVector<Expr> hostExtents, extents, indices;
@@ -162,14 +113,15 @@ private:
 } // namespace
 
 GenericKernel::GenericKernel(KernelModule &kernels, linalg::GenericOp op)
-    : op(op), fold(Fold::of(op)), laneLoop(findSharedReduction(op)),
-      sharesReduction(laneLoop), host(op.getLoc(), op),
+    : op(op), laneLoop(findSharedReduction(op)), sharesReduction(laneLoop),
+      host(op.getLoc(), op),
       launch(kernels, host,
              KernelShape::withoutProducts(sharesReduction ? KernelKind::Scan
                                                           : KernelKind::RowPass,
                                           host.getF32Type())),
       workgroup(launch.getWorkgroup()), builder(workgroup.getBuilder()),
-      lanes(workgroup.getLaneCount()), indices(op.getNumLoops()) {
+      body(launch, op), lanes(workgroup.getLaneCount()),
+      indices(op.getNumLoops()) {
   // An op that only asserts has no result.
   if (!sharesReduction && op.getNumDpsInits() != 0)
     laneLoop = findContiguousLoop(op, op.getDpsInitOperand(0));
@@ -182,36 +134,11 @@ GenericKernel::GenericKernel(KernelModule &kernels, linalg::GenericOp op)
 }
 
 void GenericKernel::passOperands() {
-  auto pass = [&](Value buffer, int64_t access) {
-    DeviceArray array = launch.passView(buffer, access);
-    if (array.start.element.isIndex())
-      array.start = array.start.as(builder.getI64Type());
-    return array;
-  };
   for (OpOperand &operand : op->getOpOperands())
-    arrays.push_back(
-        pass(operand.get(),
-             ATTN_RT_READ | (op.isDpsInit(&operand) ? ATTN_RT_WRITE : 0)));
-  SetVector<Value> captured;
-  getUsedValuesDefinedAbove(op.getRegion(), captured);
-  for (Value value : captured)
-    if (isa<MemRefType>(value.getType()))
-      tables[value].array = pass(value, ATTN_RT_READ);
-
-  for (Value value : captured) {
-    Type type = value.getType(), inKernel = Inliner::convertType(type);
-    if (auto buffer = dyn_cast<MemRefType>(type)) {
-      for (int64_t dim : llvm::seq(buffer.getRank()))
-        tables[value].extents.push_back(launch.passExtent(value, dim));
-    } else if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
-      values[value] = Inliner(workgroup, {}).inlineOp(constant, {}).front();
-    } else {
-      Type bits = builder.getIntegerType(inKernel.getIntOrFloatBitWidth());
-      Expr word =
-          Expr(host, value).to(inKernel).bitcast(bits).to(host.getIndexType());
-      values[value] = launch.passScalar(word).to(bits).bitcast(inKernel);
-    }
-  }
+    arrays.push_back(passElements(
+        launch, operand.get(),
+        ATTN_RT_READ | (op.isDpsInit(&operand) ? ATTN_RT_WRITE : 0)));
+  body.passScalars();
   SmallVector<std::pair<Value, int64_t>> dims;
   for (OpOperand &operand : op->getOpOperands())
     for (int64_t dim : llvm::seq(op.getRank(&operand)))
@@ -265,9 +192,7 @@ void GenericKernel::moveTo(Expr step, ArrayRef<unsigned> loops) {
     if (loop != laneLoop || lanes == 1)
       continue;
     indices[loop] = indices[loop] * lanes;
-    Expr offsets(builder, arith::ConstantOp::create(
-                              builder, builder.getI64VectorAttr(
-                                           llvm::to_vector(llvm::seq(lanes)))));
+    Expr offsets = getLaneNumbers(builder, lanes);
     laneIndices = indices[loop] + offsets;
     isInside = offsets < extents[loop] - indices[loop];
   }
@@ -293,8 +218,8 @@ SmallVector<Expr> GenericKernel::locate(OpOperand *operand, bool inAllLanes) {
     if (auto extent = extentsToCheck.find({operand, place.size()});
         extent != extentsToCheck.end()) {
       Expr inside = clampTo(index, extent->second - 1);
-      failIf(equal(index, inside) ^ 1, op.getLoc(),
-             "an index of an operand is outside it");
+      body.failIf(equal(index, inside) ^ 1, isInside, op.getLoc(),
+                  "an index of an operand is outside it");
       index = inside;
     }
     place.push_back(index);
@@ -302,44 +227,28 @@ SmallVector<Expr> GenericKernel::locate(OpOperand *operand, bool inAllLanes) {
   return place;
 }
 
-void GenericKernel::access(OpOperand *operand, const Carried &carried,
-                           function_ref<void(Pointer)> consecutive,
-                           function_ref<void(ArrayRef<Expr>)> scattered) {
-  const DeviceArray &array = arrays[operand->getOperandNumber()];
+std::optional<Expr> GenericKernel::getLaneStride(OpOperand *operand) {
   AffineMap map = op.getMatchingIndexingMap(operand);
   if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
-    return scattered(locate(operand, /*inAllLanes=*/true));
-  Expr stride =
-      array
-          .strides[*map.getResultPosition(builder.getAffineDimExpr(*laneLoop))];
-  branch(
-      equal(stride, 1), carried,
-      [&] { consecutive(array.at(locate(operand, /*inAllLanes=*/false))); },
-      [&] { scattered(locate(operand, /*inAllLanes=*/true)); });
+    return std::nullopt;
+  return arrays[operand->getOperandNumber()]
+      .strides[*map.getResultPosition(builder.getAffineDimExpr(*laneLoop))];
 }
 
 Expr GenericKernel::load(OpOperand *operand) {
   const DeviceArray &array = arrays[operand->getOperandNumber()];
-  SmallVector<Expr> value;
+  Expr value;
   if (!isInside ||
       !op.getMatchingIndexingMap(operand).isFunctionOfDim(*laneLoop)) {
-    value = {array.at(locate(operand, /*inAllLanes=*/false)).load()};
+    value = array.at(locate(operand, /*inAllLanes=*/false)).load();
+  } else if (std::optional<Expr> stride = getLaneStride(operand)) {
+    value = loadStrided(array.at(locate(operand, /*inAllLanes=*/false)),
+                        *stride, *isInside);
   } else {
-    // As f32, because x86 would call a library to merge paths in 16 bits.
-    Type type = Inliner::convertType(array.start.element);
-    value = {broadcastLike(Expr::constant(builder, type, 0), *isInside)};
-    access(
-        operand, {&value},
-        [&](Pointer first) { value = {first.loadLanes(*isInside).to(type)}; },
-        [&](ArrayRef<Expr> at) {
-          value = {
-              array.start
-                  .read(broadcastLike(array.getOffset(at), *isInside), isInside)
-                  .to(type)};
-        });
+    Expr offsets = array.getOffset(locate(operand, /*inAllLanes=*/true));
+    value = array.start.read(broadcastLike(offsets, *isInside), isInside);
   }
-  return array.decode(
-      value.front().to(Inliner::convertType(array.start.element)));
+  return array.decode(value.to(Inliner::convertType(array.start.element)));
 }
 
 void GenericKernel::store(OpOperand *operand, Expr value) {
@@ -348,52 +257,19 @@ void GenericKernel::store(OpOperand *operand, Expr value) {
     return array.at(locate(operand, /*inAllLanes=*/false))
         .store(array.encode(value));
   value = array.encode(broadcastLike(value, *isInside));
-  access(
-      operand, {}, [&](Pointer first) { first.storeLanes(value, *isInside); },
-      [&](ArrayRef<Expr> at) { array.write(at, value, *isInside); });
-}
-
-/// Unlike the body, it does not round a 16-bit sum after each term.
-Expr GenericKernel::combine(Expr a, Expr b) const {
-  Value left = broadcastLike(a, b), right = broadcastLike(b, a);
-  return {builder, builder
-                       .create(builder.getLoc(),
-                               fold->combiner->getName().getIdentifier(),
-                               {left, right}, left.getType())
-                       ->getResult(0)};
+  if (std::optional<Expr> stride = getLaneStride(operand))
+    return storeStrided(array.at(locate(operand, /*inAllLanes=*/false)),
+                        *stride, value, *isInside);
+  array.write(locate(operand, /*inAllLanes=*/true), value, *isInside);
 }
 
 SmallVector<Expr> GenericKernel::compute(ArrayRef<Expr> before) {
-  for (OpOperand *input : op.getDpsInputOperands())
-    values[op.getMatchingBlockArgument(input)] = load(input);
-  for (auto [argument, value] :
-       llvm::zip_equal(op.getRegionOutputArgs(), before))
-    values[argument] = value;
-  auto get = [&](ValueRange operands) {
-    return llvm::map_to_vector(operands,
-                               [&](Value value) { return values.at(value); });
-  };
-  for (Operation &inner : op.getBlock()->without_terminator()) {
-    SmallVector<Expr> results;
-    if (auto index = dyn_cast<linalg::IndexOp>(inner))
-      results = {evaluate(builder.getAffineDimExpr(index.getDim()),
-                          /*inAllLanes=*/true)};
-    else if (auto read = dyn_cast<memref::LoadOp>(inner))
-      results = {tables.at(read.getMemRef())
-                     .read(get(read.getIndices()))
-                     .to(Inliner::convertType(read.getType()))};
-    else if (auto assertion = dyn_cast<cf::AssertOp>(inner))
-      failIf(values.at(assertion.getArg()) ^ 1, inner.getLoc(),
-             "assertion failed: " + assertion.getMsg());
-    else if (fold && &inner == fold->combiner)
-      results = {combine(before.front(), values.at(fold->term->get()))};
-    else
-      results =
-          Inliner(workgroup, {}).inlineOp(&inner, get(inner.getOperands()));
-    for (auto [result, value] : llvm::zip_equal(inner.getResults(), results))
-      values[result] = value;
-  }
-  return get(op.getBlock()->getTerminator()->getOperands());
+  auto arguments = llvm::map_to_vector(
+      op.getDpsInputOperands(), [&](OpOperand *input) { return load(input); });
+  llvm::append_range(arguments, before);
+  return body.compute(arguments, isInside, [&](unsigned loop) {
+    return evaluate(builder.getAffineDimExpr(loop), /*inAllLanes=*/true);
+  });
 }
 
 void GenericKernel::reduceInEachLane() {
@@ -418,11 +294,7 @@ void GenericKernel::reduceInEachLane() {
 }
 
 void GenericKernel::reduceAcrossLanes() {
-  Expr neutral(builder,
-               arith::ConstantOp::create(
-                   builder, *arith::getNeutralElement(fold->combiner)));
-  neutral = neutral.to(Inliner::convertType(neutral.getType()));
-  SmallVector<Expr> part{lanes == 1 ? neutral : broadcast(neutral, lanes)};
+  SmallVector<Expr> part{body.getNeutral(lanes)};
   Expr first = workgroup.getThreadIndex().to(builder.getI64Type());
   Expr steps = countSteps(reductionLoops, extents, first.like(1));
   int64_t threads = workgroup.getThreadCount();
@@ -435,14 +307,12 @@ void GenericKernel::reduceAcrossLanes() {
                });
   laneIndices = isInside = std::nullopt;
 
-  Expr total = lanes == 1 ? part.front() : part.front().getLane(0);
-  for (int64_t lane : llvm::seq<int64_t>(1, lanes))
-    total = combine(total, part.front().getLane(lane));
-  total = workgroup.foldAllThreads(
-      total, [&](Expr a, Expr b) { return combine(a, b); });
+  Expr total = workgroup.foldAllThreads(
+      body.combineLanes(part.front()),
+      [&](Expr a, Expr b) { return body.combine(a, b); });
   OpOperand *init = op.getDpsInitOperand(0);
   when(equal(workgroup.getThreadIndex(), 0),
-       [&] { store(init, combine(load(init), total)); });
+       [&] { store(init, body.combine(load(init), total)); });
 }
 
 void GenericKernel::emit() {

@@ -1,4 +1,4 @@
-//===- GenericKernel.h - The kernels of the ops around attention ----------===//
+//===- GenericKernel.h - A kernel for any one linalg.generic --------------===//
 
 #ifndef ATTN_LIB_KERNEL_OPS_GENERICKERNEL_H
 #define ATTN_LIB_KERNEL_OPS_GENERICKERNEL_H
@@ -8,7 +8,8 @@
 
 namespace mlir::attn {
 
-/// For an op on memrefs whose body `-attn-fuse` has checked.
+/// For an op on memrefs whose body `-attn-fuse` has checked. It takes any
+/// maps and reductions, where a `Nest` takes only the common ones.
 void emitKernels(KernelModule &kernels, linalg::GenericOp op);
 
 } // namespace mlir::attn
