@@ -115,7 +115,7 @@ static LogicalResult fuse(func::FuncOp function) {
               [](linalg::GenericOp op) { return WalkResult(checkResults(op)); })
           .wasInterrupted())
     return failure();
-  narrowProducts(function);
+  prepareProducts(function);
   RewritePatternSet patterns(function.getContext());
   linalg::populateElementwiseOpsFusionPatterns(patterns, noteFusion);
   patterns.add(eraseFused, /*benefit=*/2);

@@ -49,6 +49,16 @@ static Value createEmpty(ImplicitLocOpBuilder &builder, Value model,
       element);
 }
 
+static Value createZeros(ImplicitLocOpBuilder &builder, Value model,
+                         Type element) {
+  int64_t rank = cast<ShapedType>(model.getType()).getRank();
+  Expr zero = Expr::real(builder, element, 0);
+  return createGeneric(builder, {},
+                       {createEmpty(builder, model, element),
+                        llvm::to_vector<5>(llvm::seq(rank))},
+                       [&](ArrayRef<Expr>) { return zero; });
+}
+
 /// An op with the loops of `op`, on other operands.
 static Value rebuild(ImplicitLocOpBuilder &builder, linalg::GenericOp op,
                      ValueRange inputs, Value init,
@@ -91,6 +101,9 @@ static linalg::GenericOp findRounding(linalg::GenericOp product, Type narrow) {
   return user;
 }
 
+/// Gives a product the 16-bit tensors that both operands were widened from, and
+/// the 16-bit result that it is only rounded to. BLAS multiplies those exactly,
+/// adds in f32 and rounds once, so no rounding comes or goes.
 static void narrowProduct(linalg::GenericOp op) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   SmallVector<Value> inputs = op.getInputs();
@@ -107,12 +120,8 @@ static void narrowProduct(linalg::GenericOp op) {
 
   for (Value &input : inputs)
     input = takeNarrow(builder, input, narrow);
-  if (rounding) {
-    init = createFilled(builder, createEmpty(builder, init, narrow), 0);
-    IRRewriter rewriter(builder);
-    init = generalize(rewriter, init.getDefiningOp<linalg::LinalgOp>())
-               .getResult(0);
-  }
+  if (rounding)
+    init = createZeros(builder, init, narrow);
   Value result = rebuild(builder, op, inputs, init, [&](ValueRange elements) {
     Expr sum(builder, elements[2]);
     return sum + Expr(builder, elements[0]).to(sum.getType()) *
@@ -131,11 +140,37 @@ static void narrowProduct(linalg::GenericOp op) {
   op.erase();
 }
 
-void attn::narrowProducts(func::FuncOp function) {
+/// Adds a bias after the product that starts from it. It then joins the next
+/// kernel, where it took one of its own to be broadcast. A 16-bit product would
+/// be rounded twice.
+static void postponeBias(linalg::GenericOp op) {
+  Value bias = op.getOutputs().front();
+  auto copy = bias.getDefiningOp<linalg::GenericOp>();
+  Type element = getElementTypeOrSelf(bias);
+  if (!copy || !isCopy(copy) || isZeros(bias) || isNarrowReal(element) ||
+      copy.getIndexingMapsArray().front().isPermutation())
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Value empty = createEmpty(builder, bias, element);
+  op.getDpsInitOperand(0)->set(createZeros(builder, bias, element));
+  builder.setInsertionPointAfter(op);
+  auto loops =
+      llvm::to_vector<5>(llvm::seq(op.getRank(op.getDpsInitOperand(0))));
+  Value product = op.getResult(0);
+  Value sum =
+      createGeneric(builder, {{product, loops}, {bias, loops}}, {empty, loops},
+                    [](ArrayRef<Expr> terms) { return terms[0] + terms[1]; });
+  product.replaceAllUsesExcept(sum, sum.getDefiningOp());
+}
+
+void attn::prepareProducts(func::FuncOp function) {
   SmallVector<linalg::GenericOp> products;
   function.walk([&](linalg::GenericOp op) {
     if (op.hasPureTensorSemantics() && getProduct(op))
       products.push_back(op);
   });
-  llvm::for_each(products, narrowProduct);
+  for (linalg::GenericOp op : products) {
+    postponeBias(op);
+    narrowProduct(op);
+  }
 }

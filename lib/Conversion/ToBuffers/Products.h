@@ -11,10 +11,9 @@ namespace mlir::attn {
 /// Dot products of rows are left to a kernel, which can fuse them.
 std::optional<Contraction> getProduct(linalg::LinalgOp op);
 
-/// Gives a product the 16-bit tensors that both operands were widened from, and
-/// the 16-bit result that it is only rounded to. BLAS multiplies those exactly,
-/// adds in f32 and rounds once, so no rounding comes or goes.
-void narrowProducts(func::FuncOp function);
+/// Spares products the kernels that would only convert their operands, round
+/// their results or broadcast their biases.
+void prepareProducts(func::FuncOp function);
 
 } // namespace mlir::attn
 
