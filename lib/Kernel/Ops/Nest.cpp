@@ -228,14 +228,11 @@ static bool callsLibrary(Operation &op) {
 /// Whether steps on elements gain from joining reductions. They may then be
 /// computed again for each level, and only by the threads of their row.
 static bool isWorthJoining(const Nest &nest) {
-  constexpr int64_t kFewRows = 64, kLongRow = 16384;
-  int64_t rows = 1, columns = nest.getColumnCount();
-  for (const Nest::Extent &extent : llvm::drop_end(nest.extents))
-    rows = ShapedType::isDynamic(extent.getSize())
-               ? kFewRows
-               : std::min(rows * extent.getSize(), kFewRows);
+  constexpr int64_t kLongRow = 16384;
+  int64_t columns = nest.getColumnCount();
   bool leavesDeviceIdle =
-      rows < kFewRows && (ShapedType::isDynamic(columns) || columns > kLongRow);
+      nest.hasFewRows() &&
+      (ShapedType::isDynamic(columns) || columns > kLongRow);
   bool followsCall = false;
   for (Nest::Step step : nest.steps) {
     if (step.kind == Nest::Step::Reduction && followsCall)
@@ -279,6 +276,21 @@ std::optional<Nest> Nest::of(ArrayRef<linalg::GenericOp> ops) {
       (nest.hasReductions && !isWorthJoining(nest)))
     return std::nullopt;
   return nest;
+}
+
+bool Nest::hasFewRows() const {
+  constexpr uint64_t kFew = 64;
+  return countAtMost(ArrayRef(extents).drop_back()) < kFew;
+}
+
+uint64_t Nest::countAtMost(ArrayRef<Extent> extents) {
+  uint64_t count = 1;
+  for (const Extent &extent : extents)
+    count = ShapedType::isDynamic(extent.getSize())
+                ? UINT64_MAX
+                : llvm::SaturatingMultiply<uint64_t>(
+                      count, std::max<int64_t>(extent.getSize(), 1));
+  return count;
 }
 
 std::optional<unsigned> Nest::findColumnDim(const Place &place) const {

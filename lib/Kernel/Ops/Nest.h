@@ -68,6 +68,10 @@ struct Nest {
     }
   };
 
+  /// A bound on the indices that loops of these extents run through.
+  static uint64_t countAtMost(ArrayRef<Extent> extents);
+  /// Whether it is known that a block for each row would not fill a device.
+  bool hasFewRows() const;
   unsigned getColumnLoop() const { return extents.size() - 1; }
   int64_t getColumnCount() const { return extents.back().getSize(); }
   /// The dimension of a place that follows the columns.

@@ -18,11 +18,11 @@ static bool hasAssertions(Nest::Step step) {
 
 int64_t NestKernel::chooseTeamSize(const Nest &nest, int64_t width) {
   // Up to a warp, a team needs no barrier.
-  constexpr int64_t kWarp = 32, kForAnyLength = 128;
+  constexpr int64_t kWarp = 32, kLargestBlock = 1024;
   if (!nest.hasReductions)
     return 1;
   if (ShapedType::isDynamic(nest.getColumnCount()))
-    return kForAnyLength;
+    return nest.hasFewRows() ? kLargestBlock : kWarp;
   int64_t chunks = divideUp(nest.getColumnCount(), width);
   return llvm::bit_ceil<uint64_t>(
       std::max(std::min(chunks, kWarp), divideUp(chunks, kKeptChunks)));
@@ -54,11 +54,8 @@ void NestKernel::passScalars() {
   // A GPU divides 32-bit numbers much faster. The limit leaves room for the
   // threads beyond the end.
   constexpr uint64_t kLimit = 1 << 30;
-  uint64_t elements = 1;
-  for (const Nest::Extent &extent : nest.extents)
-    elements = llvm::SaturatingMultiply<uint64_t>(
-        elements, std::max<uint64_t>(extent.getSize(), 1));
-  Type type = builder.getIntegerType(elements <= kLimit ? 32 : 64);
+  Type type = builder.getIntegerType(
+      Nest::countAtMost(nest.extents) <= kLimit ? 32 : 64);
   for (auto [buffer, dim] : nest.extents)
     extents.push_back(buffer ? launch.passExtent(buffer, dim).to(type)
                              : Expr::constant(builder, type, 1));

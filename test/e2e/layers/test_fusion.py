@@ -81,6 +81,7 @@ def norm(rows, columns, element="bf16", **fields):
 # read again; chunks and teams that are cut short; and nothing to reduce.
 SHAPES = [(5, 8), (7, 37), (9, 100), (3, 768), (3, 2056), (3, 5120), (2, 4099), (65, 16400)]
 SHAPES += [("?5", 64), ("?3", "?1032"), ("?3", "?37"), ("?3", "?0"), ("?0", 16), (1, 4096)]
+SHAPES += [(2, "?5000")]
 
 
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
