@@ -106,6 +106,8 @@ enum class KernelKind {
   RowPass,
   /// A loop that the threads of one warp share, with no tile.
   Scan,
+  /// A pass over rows that are too long for the threads of a `RowPass`.
+  LongRowPass,
 };
 
 /// What a kernel is specialised on, as far as a tiling depends on it.
@@ -141,7 +143,7 @@ struct KernelShape {
   }
   bool hasProducts() const {
     return kind != KernelKind::RowPass && kind != KernelKind::Merge &&
-           kind != KernelKind::Scan;
+           kind != KernelKind::Scan && kind != KernelKind::LongRowPass;
   }
 };
 
@@ -216,6 +218,9 @@ public:
   /// Emits a loop whose iterations the threads divide among them.
   void shareLoop(Expr begin, Expr end, const Carried &carried,
                  function_ref<void(Expr)> body);
+  /// Gives each thread the fold over its team of `size` neighbours, which is a
+  /// power of two. All threads take part, and not in a loop.
+  virtual Expr foldTeam(Expr value, int64_t size, Combiner) { return value; }
   /// These two are for a `Scan`, and give each thread the result.
   virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
   /// An i32 with the bits of the threads in which a condition holds.
