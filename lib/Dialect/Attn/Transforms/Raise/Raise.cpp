@@ -244,7 +244,8 @@ void Raiser::createClauses(Scores &scores, Value product) {
   Value addend = scores.addend;
   Type element = getElementTypeOrSelf(operands.front());
   if (addend &&
-      llvm::is_contained({element, getScoreType(element)}, addend.getType()) &&
+      llvm::is_contained<Type>({element, getScoreType(element)},
+                               addend.getType()) &&
       (!isPerPair(addend) ||
        llvm::any_of(tracer.getSlice(addend), [&](Operation *inner) {
          return tracer.getLeaf(inner->getResult(0)) &&
