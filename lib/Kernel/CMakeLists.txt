@@ -67,6 +67,7 @@ attn_add_library(AttnKernel
   Pairs/MaskBits.cpp
   Pairs/Pieces.cpp
   Pairs/QueryRange.cpp
+  Pairs/Scale.cpp
   Pairs/SegmentRanges.cpp
   Pairs/TileClassifier.cpp
   Pairs/TileLists.cpp

@@ -14,6 +14,7 @@ CLAUSES = {
     "key_lengths": ("key_lengths",),
     "sinks": ("sinks",),
     "seed": ("seed",),
+    "scale": ("scale",),
     "dlse": ("dlse",),
 }
 # In the order of their gradients.

@@ -33,11 +33,10 @@ void ForwardKernel::store(ForwardSteps &steps) {
        });
 }
 
-ForwardSteps::ForwardSteps(Workgroup &workgroup,
-                           const LocalAttention &attention,
-                           const KeyRange &range)
-    : workgroup(workgroup), attention(attention), range(range),
-      scale(attention.getScoreFactor()), scores(workgroup.createScores()),
+ForwardSteps::ForwardSteps(ForwardKernel &kernel, const KeyRange &range)
+    : workgroup(kernel.launch.getWorkgroup()), attention(kernel.attention),
+      range(range), scale(kernel.geometry.operands.scoreScale),
+      scores(workgroup.createScores()),
       softmax(workgroup, attention.getValueSize(), scale) {}
 
 void ForwardSteps::score(const TilePairs &pairs) {
@@ -70,7 +69,7 @@ void ForwardSteps::endTiles() {
 std::optional<Expr> Schedules::emitForward(ForwardKernel &kernel) const {
   Workgroup &workgroup = kernel.launch.getWorkgroup();
   KeyRange range = kernel.getRange();
-  ForwardSteps steps(workgroup, kernel.attention, range);
+  ForwardSteps steps(kernel, range);
   std::unique_ptr<Panel> queries = workgroup.createRowPanel(kernel.q.columns);
   std::unique_ptr<Panel> keys = workgroup.createColumnPanel(kernel.k.columns);
   std::unique_ptr<Panel> values = workgroup.createColumnPanel(kernel.v.columns);
@@ -109,8 +108,8 @@ static void emitEitherWay(KernelModule &kernels, LocalAttentionOpInterface op,
                   results};
   LocalAttention &attention = forward.attention;
   attention.checkLengths(host);
-  // The op's partial softmax is in the op's scale, whatever the kernels' is.
-  forward.results.partialFactor = attention.getScoreFactor();
+  forward.results.hasFinalScores =
+      attention.variant.getScoreFactor(attention.scale.constant) == 1;
   attention.packMaskFor(kernels.getBackend());
   emitPackedOrWhole(forward, [&] {
     forward.forEachWave(KernelKind::Forward, [&] {

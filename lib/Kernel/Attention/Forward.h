@@ -51,8 +51,7 @@ struct ForwardKernel {
 
 /// What a block of queries does between the products, in any schedule.
 struct ForwardSteps {
-  ForwardSteps(Workgroup &workgroup, const LocalAttention &attention,
-               const KeyRange &range);
+  ForwardSteps(ForwardKernel &kernel, const KeyRange &range);
 
   /// Turns the products of Q and K into what the softmax takes.
   void score(const TilePairs &pairs);

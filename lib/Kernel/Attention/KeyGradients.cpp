@@ -93,7 +93,7 @@ void KeyGradientSteps::addTo(Carried &carried) {
       sum->addTo(carried);
 }
 
-void KeyGradientSteps::store(Tile &sum, double factor,
+void KeyGradientSteps::store(Tile &sum, Expr factor,
                              const GradientDestination &destination) {
   RowBlock block = kernel.launch.getRowBlock();
   multiplyBy(sum, factor);
@@ -111,9 +111,12 @@ void KeyGradientSteps::store(Tile &sum, double factor,
 
 void KeyGradientSteps::store() {
   if (valueSum)
-    store(*valueSum, kernel.attention.getDropoutScale(), kernel.dvalue);
+    store(
+        *valueSum,
+        kernel.geometry.operands.scale.like(kernel.attention.getDropoutScale()),
+        kernel.dvalue);
   if (keySum)
-    store(*keySum, kernel.attention.scale, kernel.dkey);
+    store(*keySum, kernel.geometry.operands.scale, kernel.dkey);
 }
 
 namespace {
@@ -210,7 +213,8 @@ void SequentialSchedule::emit() {
   if (values)
     values->fetch(block.of(in.v), keyCount, padding);
   if (kernel.takesTurns)
-    queryTerms->fetchRight(block.of(in.k), keyCount, kernel.attention.scale);
+    queryTerms->fetchRight(block.of(in.k), keyCount,
+                           kernel.geometry.operands.scale);
   fetchQueries(range.getFirst());
   Carried carried;
   steps.addTo(carried);

@@ -69,7 +69,7 @@ public:
 
 private:
   ScoreGradients getSteps(const TilePairs &pairs);
-  void store(Tile &sum, double factor, const GradientDestination &destination);
+  void store(Tile &sum, Expr factor, const GradientDestination &destination);
   bool needsSlope() const { return gradients && kernel.attention.hasSlope(); }
 
   KeyGradientKernel &kernel;

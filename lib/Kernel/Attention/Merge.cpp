@@ -15,7 +15,7 @@ constexpr int64_t kPartsInFlight = 4;
 SoftmaxDestination::SoftmaxDestination(Launch &launch,
                                        const SoftmaxResults &results)
     : accumulates(results.accumulates), workgroup(launch.getWorkgroup()),
-      partialFactor(results.partialFactor),
+      hasFinalScores(results.hasFinalScores),
       out(launch.passOptional(results.out, ATTN_RT_WRITE)),
       lse(launch.passOptional(results.lse, ATTN_RT_WRITE)),
       partial(launch.passOptional(
@@ -27,8 +27,8 @@ SoftmaxDestination::SoftmaxDestination(Launch &launch,
 void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
                                Expr firstColumn) {
   if (partial) {
-    if (partialFactor)
-      softmax.rebase(ScoreScale(*partialFactor));
+    if (hasFinalScores)
+      softmax.applyFactor();
     if (accumulates)
       softmax.merge(block.of(*partial), firstColumn, block.count);
     return softmax.store(block.of(*partial), firstColumn, block.count);
@@ -64,7 +64,7 @@ struct Merge {
   ImplicitLocOpBuilder &host;
   Value stack;
   Type valueType;
-  double scale;
+  Scale scale;
   const SoftmaxResults &results;
   std::optional<PackedHeads> packing;
   bool overlapsLoads;
@@ -96,6 +96,7 @@ void Merge::emit(Spread spread) const {
   Workgroup &workgroup = launch.getWorkgroup();
   DeviceTensor parts = launch.passTensor(stack, ATTN_RT_READ);
   SoftmaxDestination destination(launch, results);
+  ScoreScale scoreScale = ScaleOperand(launch, scale).pass(launch);
   Expr partCount =
       launch.passScalar(getSize(host, stack, 0)).to(host.getI32Type());
   // Strips would race for the reference and the sum that they add to.
@@ -121,7 +122,7 @@ void Merge::emit(Spread spread) const {
 
   int64_t runLength = overlapsLoads ? kPartsInFlight : 1;
   auto mergeStrip = [&](int64_t columns) {
-    PartialSoftmax softmax(workgroup, columns, ScoreScale(scale));
+    PartialSoftmax softmax(workgroup, columns, scoreScale);
     // A run's loads all start together, so the last one repeats a part where
     // it has too few.
     auto mergeFrom = [&](Expr index) {
@@ -153,11 +154,12 @@ void Merge::emit(Spread spread) const {
   Expr isWhole = rest == 0 || strips == 1 ? workgroup.getBoolean(rest == 0)
                                           : strip < strips - 1;
   branch(isWhole, [&] { mergeStrip(width); }, [&] { mergeStrip(rest); });
-  launch.finish("attention_merge");
+  launch.finish(spread == Spread::Parts ? "attention_merge_parts"
+                                        : "attention_merge");
 }
 
 void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
-                     Value stack, Type valueType, double scale,
+                     Value stack, Type valueType, Scale scale,
                      const SoftmaxResults &results,
                      std::optional<PackedHeads> packing) {
   bool overlapsLoads =
@@ -178,6 +180,6 @@ void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
 void attn::emitKernels(KernelModule &kernels, MergeOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
   emitMerge(kernels, host, op.getPartial(), op.getOut().getType(),
-            op.getScale().convertToDouble(),
+            {op.getScale().convertToDouble()},
             {.out = op.getOut(), .lse = op.getLse(), .sinks = op.getSinks()});
 }

@@ -12,9 +12,9 @@ namespace mlir::attn {
 struct SoftmaxResults {
   Value out = nullptr, lse = nullptr, partial = nullptr;
   bool accumulates = false;
-  /// The factor that the partial softmax leaves out of its scores, if that is
-  /// not the kernel's own.
-  std::optional<double> partialFactor = std::nullopt;
+  /// Whether the partial softmax leaves no factor out of its references, as
+  /// the kernel may have.
+  bool hasFinalScores = false;
   /// They join `out` and `lse`.
   Value sinks = nullptr;
 };
@@ -32,7 +32,7 @@ public:
 
 private:
   Workgroup &workgroup;
-  std::optional<double> partialFactor;
+  bool hasFinalScores;
   std::optional<DeviceTensor> out, lse, partial;
   std::optional<DeviceArray> sinks;
 };
@@ -46,7 +46,7 @@ struct PackedHeads {
 
 /// Merges a stack of partial softmaxes for values of `valueType`.
 void emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host, Value stack,
-               Type valueType, double scale, const SoftmaxResults &results,
+               Type valueType, Scale scale, const SoftmaxResults &results,
                std::optional<PackedHeads> packing = std::nullopt);
 
 } // namespace mlir::attn

@@ -51,7 +51,7 @@ void QueryGradientSteps::computeScoreGradients(const TilePairs &pairs) {
 
 void QueryGradientSteps::store() {
   RowBlock block = kernel.launch.getRowBlock();
-  multiplyBy(*sum, kernel.attention.scale);
+  multiplyBy(*sum, kernel.geometry.operands.scale);
   sum->store(block.of(kernel.dquery), block.count);
 }
 

@@ -169,6 +169,8 @@ void attn::emitQuerySumConversion(Backward &backward, Value querySum,
   Launch launch = backward.createLaunch(KernelKind::RowPass);
   DeviceTensor sum = launch.passTensor(querySum, ATTN_RT_READ);
   DeviceTensor dquery = launch.passTensor(destination, ATTN_RT_WRITE);
+  Expr scale =
+      ScaleOperand(launch, backward.attention.scale).pass(launch).whole;
   RowBlock block = coverQueries(launch, backward.attention);
   forEachStrip(launch.getWorkgroup(), dquery.columns,
                [&](Tile &tile, Strip strip) {
@@ -177,7 +179,7 @@ void attn::emitQuerySumConversion(Backward &backward, Value querySum,
                  else
                    tile.load(strip.of(block.of(sum)), block.count);
                  if (!backward.sumFormat.isOrdered)
-                   multiplyBy(tile, backward.attention.scale);
+                   multiplyBy(tile, scale);
                  tile.store(strip.of(block.of(dquery)), block.count);
                });
   launch.finish("attention_backward_convert");

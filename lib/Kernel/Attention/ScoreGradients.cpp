@@ -17,18 +17,18 @@ static Expr getDifference(const TilePairs &pairs, Expr gradient,
                                    gradient.like(factor), delta * -1);
 }
 
-static Expr toExponent(const LocalAttention &attention, Expr score,
-                       StatisticReader read, Element at) {
-  double factor = attention.getScoreFactor();
-  if (attention.shiftsScores())
-    score = score * std::exchange(factor, 1) - read(Statistic::Shift, at);
-  return getExponent(score, factor, read(Statistic::Offset, at));
+static Expr toExponent(const TilePairs &pairs, Expr score, StatisticReader read,
+                       Element at) {
+  // Scores that are shifted are free ones, and so have no factor.
+  if (pairs.getAttention().shiftsScores())
+    score = score - read(Statistic::Shift, at);
+  return getExponent(score, pairs.getScale().binaryWhole,
+                     read(Statistic::Offset, at));
 }
 
 void ScoreGradients::computeProbabilities(StatisticReader read) {
   scores.update([&](Expr product, Element at) {
-    return toExponent(pairs.getAttention(), pairs.getScore(product, at).value,
-                      read, at);
+    return toExponent(pairs, pairs.getScore(product, at).value, read, at);
   });
   allowed.mask(scores, pairs);
   scores.update([&](Expr exponent, Element at) {
@@ -54,7 +54,7 @@ void ScoreGradients::computeBoth(StatisticReader read, bool wantsSlope) {
     if (hasSlope)
       gradients->set(
           at, score.slope * getDifference(pairs, gradients->get(at), read, at));
-    return toExponent(attention, score.value, read, at);
+    return toExponent(pairs, score.value, read, at);
   });
   allowed.mask(scores, pairs);
   gradients->update([&](Expr gradient, Element at) {

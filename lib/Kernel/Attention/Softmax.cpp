@@ -4,6 +4,7 @@
 
 #include "Kernel/Core/Elementary.h"
 #include "attn/Analysis/Scalar/Softmax.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -13,15 +14,6 @@ static Expr larger(Expr a, Expr b) { return max(a, b); }
 
 static Expr getLowestLike(Expr model) {
   return model.like(getLowestFinite(getElementTypeOrSelf(model)));
-}
-
-ScoreScale::ScoreScale(double scale) : factor(scale), remainder(1) {
-  if (!keepsOrder(scale))
-    std::swap(factor, remainder);
-}
-
-void ScoreScale::prepare(Tile &products) const {
-  multiplyBy(products, remainder);
 }
 
 PartialSoftmax::PartialSoftmax(Workgroup &workgroup, int64_t valueSize,
@@ -42,18 +34,17 @@ void PartialSoftmax::addTo(Carried &carried) {
 }
 
 Expr PartialSoftmax::getWeight(Expr score, Expr top) {
-  return workgroup.exp2((score - top) * scale.getBinaryFactor());
+  return workgroup.exp2((score - top) * scale.binaryFactor);
 }
 
 PartialSoftmax::Correction PartialSoftmax::follow(Tile &scores) {
   // Any reference gives the same softmax, so it only follows the maximum once
   // weights would exceed 2^8. Most tiles then rescale nothing.
-  double slack = 8 / scale.getBinaryFactor();
   Rows tops = workgroup.foldAcrossThreads(
       scores.foldOwnColumns(reference, larger), larger);
   Rows isOutgrown, factors;
   for (auto [top, old, total] : llvm::zip_equal(tops, reference, sum)) {
-    isOutgrown.push_back(slack < top - old);
+    isOutgrown.push_back(scale.slack < top - old);
     Expr next = select(isOutgrown.back(), top, old);
     factors.push_back(getWeight(old, next));
     total = total * factors.back();
@@ -69,7 +60,7 @@ void PartialSoftmax::weigh(Tile &scores) {
   constexpr double kHuge = 1024;
   Rows isHuge, offsets;
   for (Expr top : reference) {
-    Expr offset = top * -scale.getBinaryFactor();
+    Expr offset = (top * scale.binaryFactor).apply<arith::NegFOp>();
     isHuge.push_back((offset < -kHuge) | (kHuge < offset));
     offsets.push_back(select(isHuge.back(), offset.like(0), offset));
   }
@@ -82,7 +73,7 @@ void PartialSoftmax::weigh(Tile &scores) {
   });
   scores.updateAndSum(sum, [&](Expr score, Element at) {
     return workgroup.exp2(
-        getExponent(score, scale.getFactor(), offsets[at.slot]));
+        getExponent(score, scale.binaryFactor, offsets[at.slot]));
   });
 }
 
@@ -162,17 +153,17 @@ void PartialSoftmax::addToScores(double offset) {
       top = top + offset;
 }
 
-void PartialSoftmax::rebase(ScoreScale other) {
-  if (double ratio = scale.getFactor() / other.getFactor(); ratio != 1)
-    for (Expr &top : reference)
-      top = max(top * ratio, getLowestLike(top));
-  scale = other;
+void PartialSoftmax::applyFactor() {
+  for (Expr &top : reference)
+    top = max(top * scale.factor, getLowestLike(top));
+  scale.binaryFactor = scale.factor.like(llvm::numbers::log2e);
+  scale.factor = scale.factor.like(1);
 }
 
 Rows PartialSoftmax::finish(std::optional<Expr> sink) {
   Rows inverse, logSumExp;
   for (auto [rowReference, rowSum] : llvm::zip_equal(reference, sum)) {
-    Expr top = rowReference * scale.getFactor(), total = rowSum,
+    Expr top = rowReference * scale.factor, total = rowSum,
          weight = top.like(1);
     if (sink) {
       // A merge in the scale of the final scores, which the sink is in.
@@ -203,9 +194,8 @@ Expr attn::getFiniteOffset(Expr logSumExp) {
   return minOrNaN(getOffset(logSumExp), 0 - getLowestLike(logSumExp));
 }
 
-Expr attn::getExponent(Expr product, double scale, Expr offset) {
-  return multiplyAdd(product, product.like(scale * llvm::numbers::log2e),
-                     offset);
+Expr attn::getExponent(Expr product, Expr binaryScale, Expr offset) {
+  return multiplyAdd(product, broadcastLike(binaryScale, product), offset);
 }
 
 Expr attn::getCoarseWeight(Workgroup &workgroup, Expr score, Expr logSumExp) {

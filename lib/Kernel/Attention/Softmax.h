@@ -3,25 +3,9 @@
 #ifndef ATTN_LIB_KERNEL_ATTENTION_SOFTMAX_H
 #define ATTN_LIB_KERNEL_ATTENTION_SOFTMAX_H
 
-#include "Kernel/Core/Workgroup.h"
+#include "Kernel/Pairs/Scale.h"
 
 namespace mlir::attn {
-
-/// The scale of the scores, as a positive factor that the exponent takes for
-/// free and a remainder that it cannot take.
-class ScoreScale {
-public:
-  explicit ScoreScale(double scale);
-
-  /// Applies the remainder. It must come before the mask.
-  void prepare(Tile &products) const;
-  double getFactor() const { return factor; }
-  /// The factor for an exponent of 2.
-  double getBinaryFactor() const { return factor * llvm::numbers::log2e; }
-
-private:
-  double factor, remainder;
-};
 
 /// The softmax-weighted sum of the value rows seen so far, as an accumulator,
 /// a reference score near the maximum, and a sum. A row without a key has a sum
@@ -64,8 +48,8 @@ public:
   void mergeRows();
   /// As if each score had been larger by `offset`, before the scale.
   void addToScores(double offset);
-  /// Expresses the reference in another scale.
-  void rebase(ScoreScale other);
+  /// Multiplies the reference by the scale's factor, which is 1 from then on.
+  void applyFactor();
 
   /// Normalises the accumulator and returns the log-sum-exp. A sink is the
   /// final score of one more key, whose value is zero.
@@ -90,7 +74,7 @@ Expr getOffset(Expr logSumExp);
 /// The same for a row whose scores may all be the lowest finite number.
 Expr getFiniteOffset(Expr logSumExp);
 /// The exponent is what gets masked.
-Expr getExponent(Expr product, double scale, Expr offset);
+Expr getExponent(Expr product, Expr binaryScale, Expr offset);
 Expr getProbability(Workgroup &workgroup, Expr exponent);
 /// A term of `attn.local_weight_sums`.
 Expr getCoarseWeight(Workgroup &workgroup, Expr score, Expr logSumExp);

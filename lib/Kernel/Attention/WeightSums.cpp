@@ -44,8 +44,7 @@ static void addWeights(Launch &launch, const Geometry &geometry,
     workgroup.multiplyTransposed(*scores, *queries, *keys);
     TilePairs pairs = range.getPairs(tile);
     scores->update([&](Expr product, Element at) {
-      return pairs.getScore(product, at).value *
-             geometry.attention.getScoreFactor();
+      return pairs.getScore(product, at).value * pairs.getScale().whole;
     });
     range.getAllowed().mask(*scores, pairs);
     scores->updateAndSum(sums, [&](Expr score, Element at) {

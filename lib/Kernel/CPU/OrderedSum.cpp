@@ -23,7 +23,7 @@ static void forEachVector(
   });
 }
 
-void OrderedSum::fetchRight(Matrix source, Expr rowCount, double newFactor) {
+void OrderedSum::fetchRight(Matrix source, Expr rowCount, Expr newFactor) {
   width = source.columns;
   factor = newFactor;
   VectorLayout layout = tiling.layout;
@@ -66,7 +66,7 @@ void OrderedSum::addProduct(Matrix sum, Expr rowCount, Panel &) {
   forEachVector(sum, rows, *product,
                 [&](Pointer outside, Pointer inside, int64_t count) {
                   Expr term = inside.loadVector(count);
-                  outside.store(multiplyAdd(term, term.like(factor),
+                  outside.store(multiplyAdd(term, broadcastLike(factor, term),
                                             outside.loadVector(count)));
                 });
   LLVM::StoreOp::create(builder, turn.number + 1, turn.counter.address,

@@ -18,7 +18,7 @@ public:
   OrderedSum(CpuTiling tiling, Allocator allocate)
       : tiling(tiling), allocate(std::move(allocate)) {}
 
-  void fetchRight(Matrix source, Expr rowCount, double factor) override;
+  void fetchRight(Matrix source, Expr rowCount, Expr factor) override;
   void setLeft(Tile &tile) override { left = static_cast<VectorTile *>(&tile); }
   void setTurn(Turn next) override { turn = next; }
   void addProduct(Matrix sum, Expr rowCount, Panel &) override;
@@ -30,7 +30,7 @@ private:
   std::optional<VectorTile> right, product;
   VectorTile *left = nullptr;
   int64_t width = 0;
-  double factor = 1;
+  Expr factor;
   Turn turn;
 };
 

@@ -138,6 +138,16 @@ Expr Launch::passScalar(Value index) {
   return workgroup->takeParameter();
 }
 
+Expr Launch::passReal(double number) {
+  Type real = workgroup->getScoreType();
+  Type bits = host.getIntegerType(real.getIntOrFloatBitWidth());
+  return passScalar(Expr::real(host, real, number)
+                        .bitcast(bits)
+                        .to(host.getIndexType()))
+      .to(bits)
+      .bitcast(real);
+}
+
 Positions<Expr> Launch::passSet(Value set) {
   if (auto subset = set.getDefiningOp<SubsetOp>()) {
     Positions<Expr> outer = passSet(subset.getSet());

@@ -87,6 +87,8 @@ public:
   /// Takes any strides, and never a copy.
   DeviceArray passView(Value buffer, int64_t access);
   Expr passScalar(Value index);
+  /// Rounds it to the score type.
+  Expr passReal(double number);
   /// Passes a buffer's extent, or returns a constant for a static one.
   Expr passExtent(Value buffer, int64_t dim);
   /// A set that is known to be consecutive costs no division in the kernel.

@@ -67,9 +67,9 @@ public:
   virtual void addTo(Carried &carried) = 0;
 };
 
-inline void multiplyBy(Tile &tile, double factor) {
-  if (factor != 1)
-    tile.update([&](Expr value, Element) { return value * factor; });
+/// `factor` is a number or a scalar.
+void multiplyBy(Tile &tile, auto factor) {
+  tile.update([&](Expr value, Element) { return value * factor; });
 }
 
 } // namespace mlir::attn

@@ -62,7 +62,7 @@ public:
   /// \name Only for an ordered sum
   /// @{
   /// Takes the source of `right` once, and a factor for all products.
-  virtual void fetchRight(Matrix source, Expr rowCount, double factor) {}
+  virtual void fetchRight(Matrix source, Expr rowCount, Expr factor) {}
   /// Comes before each `addProduct`.
   virtual void setTurn(Turn turn) {}
   /// @}
@@ -292,9 +292,9 @@ public:
   Expr tanh(Expr x);
   /// `tanh(product * scale / cap)`, as a sum with a constant. Times `cap`, it
   /// need only be more accurate than the elements of Q and K.
-  virtual std::pair<Expr, double> tanhOfScore(Expr product, double scale,
+  virtual std::pair<Expr, double> tanhOfScore(Expr product, Expr scale,
                                               double cap) {
-    return {tanh(product * (scale / cap)), 0};
+    return {tanh(product * (scale * (1 / cap))), 0};
   }
 
   /// An index that all threads agree on, as an i32. A GPU then keeps one copy

@@ -187,7 +187,7 @@ void ForwardSchedule::skip(Expr begin, Expr end, Expr turnless) {
 
 void ForwardSchedule::consume() {
   KeyRange range = kernel.getRange(KeyRange::Order::Downward);
-  ForwardSteps steps(block, kernel.attention, range);
+  ForwardSteps steps(kernel, range);
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
   when(range.hasSteps(), carried, [&] {

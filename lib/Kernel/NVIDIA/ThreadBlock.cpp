@@ -234,13 +234,13 @@ Expr ThreadBlock::exp2(Expr x) {
              : callIntrinsic("llvm.nvvm.ex2.approx.ftz", x);
 }
 
-std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, double scale,
+std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, Expr scale,
                                                  double cap) {
   // The instruction has 11 bits, and f16 as many. The quotient is off by 2^-22
   // also where it is small, and the cap multiplies that.
   constexpr double kLargestCap = 512;
   if (element.isF16() && cap <= kLargestCap) {
-    Expr power = exp2(product * (2 * llvm::numbers::log2e * scale / cap));
+    Expr power = exp2(product * (scale * (2 * llvm::numbers::log2e / cap)));
     Expr half = power.like(-0.5);
     return {callIntrinsic("llvm.nvvm.rcp.approx.ftz.f",
                           attn::multiplyAdd(power, half, half)),
@@ -248,7 +248,7 @@ std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, double scale,
   }
   if (!element.isBF16())
     return Workgroup::tanhOfScore(product, scale, cap);
-  Expr x = product * (scale / cap);
+  Expr x = product * (scale * (1 / cap));
   auto instruction = LLVM::InlineAsmOp::create(
       builder, x.getType(), Value(x), "tanh.approx.f32 $0, $1;", "=f,f",
       /*has_side_effects=*/false, /*is_align_stack=*/false,

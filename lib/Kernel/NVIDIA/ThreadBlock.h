@@ -57,7 +57,7 @@ public:
 
   Expr toUniform(Expr index) override;
   Expr exp2(Expr x) override;
-  std::pair<Expr, double> tanhOfScore(Expr product, double scale,
+  std::pair<Expr, double> tanhOfScore(Expr product, Expr scale,
                                       double cap) override;
 
   const Threads &getThreads() const { return threads; }

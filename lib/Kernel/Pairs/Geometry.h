@@ -19,7 +19,8 @@ struct LocalAttention {
         keys(op.getKeyRows()), queryLength(op.getQueryLength()),
         keyLength(op.getKeyLength()), keyType(op.getKey().getType()),
         valueType(op.getValue().getType()), groupSize(op.getGroupSize()),
-        scale(op.getScaleOrDefault()), mask(op.getMaskAttr()), variant(op) {}
+        scale{op.getScaleOrDefault(), op.getClauses().get(Clause::Scale)},
+        mask(op.getMaskAttr()), variant(op) {}
 
   /// Whether tiles can be empty for reasons that the mask does not know.
   bool isSparse() const {
@@ -40,8 +41,11 @@ struct LocalAttention {
   bool hasSlope() const { return variant.softcap || scoreWithSlope; }
   /// Whether the backward pass subtracts a shift from each row's scores.
   bool shiftsScores() const { return variant.has(Clause::WeightSums); }
-  double getScoreFactor() const {
-    return hasFreeScores() ? 1 : variant.softcap.value_or(scale);
+  /// What `TilePairs` leaves out of its scores.
+  Scale getScoreFactor() const {
+    if (!hasFreeScores() && !variant.softcap)
+      return scale;
+    return {hasFreeScores() ? 1 : *variant.softcap, nullptr, /*isFixed=*/true};
   }
   double getDropoutScale() const { return 1 / (1 - variant.dropout); }
 
@@ -71,7 +75,7 @@ struct LocalAttention {
   Value queryLength, keyLength;
   Type keyType, valueType;
   int64_t groupSize;
-  double scale;
+  Scale scale;
   MaskAttr mask;
   Variant variant;
   bool packsMask = false;

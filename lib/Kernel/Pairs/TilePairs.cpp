@@ -128,34 +128,34 @@ TilePairs::Score TilePairs::getScore(Expr product, Element at, bool wantsSlope,
                                      bool takesOffset) const {
   const LocalAttention &attention = geometry.attention;
   Expr value = product, slope = wantsSlope ? product.like(1) : Expr();
-  double factor = attention.scale;
+  Expr factor = operands.scale;
   if (variant.softcap) {
     auto [rest, constant] =
         workgroup.tanhOfScore(product, factor, *variant.softcap);
     if (takesOffset && !attention.hasFreeScores())
       return {rest, slope, constant};
     value = constant == 0 ? rest : rest + constant;
-    factor = *variant.softcap;
+    factor = factor.like(*variant.softcap);
     if (wantsSlope)
       slope = multiplyAdd(value * -1, value, slope);
   }
   if (variant.score) {
     bool hasSlope = wantsSlope && attention.scoreWithSlope;
     // The scale may fuse with an addition in the region.
-    Expr scaled = value.apply<arith::MulFOp>(Value(value.like(factor)),
-                                             arith::FastMathFlags::contract);
+    Expr scaled = value.apply<arith::MulFOp>(
+        Value(broadcastLike(factor, value)), arith::FastMathFlags::contract);
     SmallVector<Expr> results = callRegion(
         hasSlope ? attention.scoreWithSlope->front() : *variant.score, {scaled},
         at);
     // A region need not depend on the row.
     value = broadcastLike(results.front(), product);
-    factor = 1;
+    factor = factor.like(1);
     if (hasSlope)
       slope = slope * results.back();
   }
   if (variant.has(Clause::Bias)) {
     Expr term = bias ? bias(at) : read(*operands.bias, at);
-    value = multiplyAdd(value, value.like(factor),
+    value = multiplyAdd(value, broadcastLike(factor, value),
                         term.to(workgroup.getScoreType()));
   } else if (operands.allow) {
     value = value * factor;

@@ -31,12 +31,13 @@ public:
   TilePairs(Workgroup &workgroup, const Geometry &geometry, TilePlace place,
             ElementReader bias);
 
+  const ScoreScale &getScale() const { return operands.scoreScale; }
   Workgroup &getWorkgroup() const { return workgroup; }
   const TilePlace &getPlace() const { return place; }
   const LocalAttention &getAttention() const { return geometry.attention; }
 
   struct Score {
-    /// The score, divided by `Variant::getScoreFactor`.
+    /// The score, divided by `getScale`.
     Expr value;
     /// Its derivative by the scaled product, if that was asked for.
     Expr slope;

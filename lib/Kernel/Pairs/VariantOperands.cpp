@@ -65,6 +65,11 @@ VariantOperands::VariantOperands(Launch &launch,
                                {&seed, Clause::Seed}})
     if (Value buffer = clauses.get(clause))
       *array = launch.passArray(buffer, ATTN_RT_READ);
+  if (launch.getShape().hasProducts()) {
+    scales.emplace_back(launch, attention.scale);
+    if (Scale factor = attention.getScoreFactor(); factor.isFixed)
+      scales.emplace_back(launch, factor);
+  }
   if (querySegments) {
     queryRanges =
         launch.passArray(attention.wave->queries.ranges, ATTN_RT_READ);
@@ -84,6 +89,12 @@ void VariantOperands::passScalars(Launch &launch,
        llvm::zip_equal(captures, attention.variant.clauses.getCaptures()))
     for (int64_t dim : llvm::seq(cast<ShapedType>(buffer.getType()).getRank()))
       capture.extents.push_back(launch.passExtent(buffer, dim));
+  if (!scales.empty()) {
+    scoreScale = scales.front().pass(launch);
+    scale = scoreScale.whole;
+    if (scales.size() > 1)
+      scoreScale = scales.back().pass(launch);
+  }
   if (maskBits)
     maskBits->passScalars(launch);
   if (tiledBias) {

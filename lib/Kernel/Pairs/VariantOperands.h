@@ -5,6 +5,7 @@
 
 #include "Kernel/Core/Inliner.h"
 #include "MaskBits.h"
+#include "Scale.h"
 
 namespace mlir::attn {
 
@@ -25,7 +26,7 @@ private:
   std::optional<DeviceArray> table;
 };
 
-/// Plain attention passes nothing.
+/// Plain attention passes only its scale.
 struct VariantOperands {
   /// Passes the tensors.
   VariantOperands(Launch &launch, const LocalAttention &attention);
@@ -45,6 +46,13 @@ struct VariantOperands {
   /// The global positions. Only regions and dropout need them.
   std::optional<RowPositions> queries, keys;
   Positions<Expr> batches;
+  /// The op's scale, and `LocalAttention::getScoreFactor`. Only a kernel with
+  /// products has them.
+  Expr scale;
+  ScoreScale scoreScale;
+
+private:
+  SmallVector<ScaleOperand, 0> scales;
 };
 
 } // namespace mlir::attn

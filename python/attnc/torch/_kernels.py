@@ -12,6 +12,7 @@ from ._inputs import GRADIENTS, Inputs
 from ._launch import launch
 from ._peers import find_peers
 from ._prepared import PreparedCall, prepare_call
+from ._scale import hold_scale, is_default
 from ._signature import lse_dtype
 
 
@@ -65,9 +66,13 @@ def prepare(
     for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed"):
         if (tensor := getattr(inputs, name)) is not None:
             tensors[name] = tensor
+    scale = None if is_default(inputs.scale, q) else inputs.scale
+    # Ranks compare their programs, and so notice if their scales differ.
+    if scale is not None and not inputs.sharding:
+        tensors["scale"], scale = hold_scale(scale, q), None
     attributes = Attributes(
         causal=inputs.causal,
-        scale=inputs.scale,
+        scale=scale,
         bottom_right=inputs.bottom_right,
         window=tuple(inputs.window),
         dilation=tuple(inputs.dilation),

@@ -13,6 +13,7 @@ from ._inputs import Inputs
 from ._launch import launch_alone, list_strides
 from ._operands import Operands
 from ._ops import AttentionFunction
+from ._scale import hold_scale, is_default
 
 _internals: Any = torch._C
 # Function.apply only adds what transforms need.
@@ -36,6 +37,7 @@ class _Repeat:
         is_like_q = (out.shape, out.stride()) == (inputs.query.shape, inputs.query.stride())
         self.out = None if is_like_q and out.is_contiguous() else (out.shape, out.stride())
         self.new_lse = partial(torch.empty, *lse.shape, dtype=lse.dtype, device=lse.device)
+        self.has_scale = not is_default(inputs.scale, inputs.query)
         self.mask_shape: Any = None if inputs.mask is None else inputs.mask.shape
 
     def __call__(
@@ -43,8 +45,10 @@ class _Repeat:
     ) -> tuple[Tensor, Tensor]:
         out = torch.empty_like(q) if self.out is None else q.new_empty_strided(*self.out)
         results = out, self.new_lse()
-        tensors = (q, k, v, *results) if mask is None else (q, k, v, mask, *results)
-        launch_alone(self.prepared, tensors, self.strides)
+        tensors = [q, k, v] if mask is None else [q, k, v, mask]
+        if self.has_scale:
+            tensors.append(hold_scale(scale, q))
+        launch_alone(self.prepared, [*tensors, *results], self.strides)
         return results
 
 

@@ -46,12 +46,14 @@ class Signature(NamedTuple):
             "key_lengths": (batch,),
             "sinks": (self.heads,),
             "seed": (),
+            "scale": (),
         }[primal(name)]
 
     def dtype_of(self, name: str) -> torch.dtype:
         return {
             "lse": lse_dtype(self.dtype),
             "bias": lse_dtype(self.dtype) if self.has_wide_bias else self.dtype,
+            "scale": lse_dtype(self.dtype),
             "allow": torch.bool,
             "query_ids": torch.int32,
             "key_ids": torch.int32,

@@ -56,6 +56,7 @@ def draw_arguments(case, tensors, given):
         # Large enough to take a good share of a row.
         "sinks": lambda random, shape: random.normal(3, 2, shape),
         "seed": lambda *_: SEED,
+        "scale": lambda *_: case.scale,
     }
     arguments = {}
     for name in tensors:

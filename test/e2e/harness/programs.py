@@ -36,6 +36,7 @@ DIMENSIONS |= {
     "key_ids": ("batch", "keys"),
     "key_lengths": ("batch",),
     "seed": (),
+    "scale": (),
 }
 FIXED_ELEMENTS = {"allow": "i1", "sinks": "f32", "dsinks": "f32", "seed": "i64"}
 FIXED_ELEMENTS |= dict.fromkeys(["query_ids", "key_ids", "key_lengths"], "i32")
@@ -72,6 +73,8 @@ class Attention:
     head_size: int = 64
     value_size: int | None = None
     scale: float | None = None
+    # Whether the scale is an argument, and not an attribute.
+    passes_scale: bool = False
     mask: str = ""
     strategy: str = ""
     # Shapes such as "bhqk" or "1hq1", with a 1 for each dimension that is broadcast.
@@ -110,7 +113,7 @@ class Attention:
     def element_of(self, tensor):
         if tensor in self.captures:
             return ELEMENT_NAMES[self.captures[tensor].dtype.type]
-        wide = ("lse", "dlse", "bias", "dbias") if self.wide_bias else ("lse", "dlse")
+        wide = ("lse", "dlse", "scale", *("bias", "dbias") * self.wide_bias)
         usual = self.score_element if tensor in wide else self.element
         return FIXED_ELEMENTS.get(tensor, usual)
 
@@ -133,7 +136,8 @@ class Attention:
 
     @property
     def attributes(self):
-        numbers = {"scale": self.scale, "softcap": self.softcap, "dropout": self.dropout}
+        scale = None if self.passes_scale else self.scale
+        numbers = {"scale": scale, "softcap": self.softcap, "dropout": self.dropout}
         texts = {"mask": self.mask, "strategy": self.strategy}
         return [
             *(f"{name} = {number:.17e}" for name, number in numbers.items() if number is not None),
@@ -150,6 +154,7 @@ class Attention:
             "key_lengths": self.key_lengths and ["key_lengths"],
             "sinks": self.sinks and ["sinks"],
             "seed": self.dropout is not None and ["seed"],
+            "scale": self.passes_scale and ["scale"],
             "captures": list(self.captures),
         }
         return {clause: names for clause, names in values.items() if names}

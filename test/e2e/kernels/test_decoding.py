@@ -12,22 +12,24 @@ from harness.expectations import expect
 from harness.programs import LAYOUTS, MASKS, DynamicAttention, on_qkv, split
 from harness.tools import CPU, SM_80, SM_86, SM_90A, SM_120, VECTOR_WIDTHS
 
-# sm_90a decodes with the same kernels as other GPUs.
-pytestmark = pytest.mark.devices(CPU, SM_86)
+pytestmark = pytest.mark.devices(CPU, SM_86, SM_90A)
 
 Decoding = partial(DynamicAttention, heads=4, queries=3, keys=700)
-KERNELS = {"attention_decode", "attention_merge"}
 
 
-@pytest.mark.parametrize("chip", [SM_86, SM_90A], ids=lambda chip: chip.target)
-@pytest.mark.parametrize("dynamic", [(), ("queries", "keys")], ids=["static", "dynamic"])
 @pytest.mark.parametrize(
-    ("queries", "keys", "kernels"),
-    [(16, 129, KERNELS), (17, 129, {"attention_forward"}), (16, 128, {"attention_forward"})],
+    ("chip", "kernel"),
+    [(SM_86, "attention_decode"), (SM_90A, "attention_chunk")],
+    ids=["86", "90a"],
 )
-def test_which_lengths_decode(chip, dynamic, queries, keys, kernels):
+@pytest.mark.parametrize("dynamic", [(), ("queries", "keys")], ids=["static", "dynamic"])
+@pytest.mark.parametrize(("queries", "keys"), [(16, 129), (17, 129), (16, 128)])
+def test_which_lengths_decode(chip, kernel, dynamic, queries, keys):
     case = Decoding(queries=queries, keys=keys, dynamic=dynamic)
-    assert set(count_by_kernel(check_forward, chip, case)) == kernels
+    expected = (
+        {kernel, "attention_merge"} if (queries, keys) == (16, 129) else {"attention_forward"}
+    )
+    assert set(count_by_kernel(check_forward, chip, case)) == expected
 
 
 @pytest.mark.parametrize("queries", range(1, 18))
@@ -73,7 +75,6 @@ def test_rank_with_keys_but_no_query_head(device):
     check_forward(device, Decoding(heads=2, dynamic=(), mesh="x = 3", shardings=shardings))
 
 
-@pytest.mark.devices(CPU, SM_86, SM_90A)
 @pytest.mark.parametrize("layout", ["zigzag", "striped"])
 def test_split_sequence(device, layout):
     """Of two queries, some rank has none."""
@@ -120,7 +121,6 @@ def test_empty_tensors(device, extent):
     check_forward(device, Decoding(**{extent: 0}))
 
 
-@pytest.mark.devices(CPU, SM_86, SM_90A)
 def test_gradients_from_the_merged_statistics(device):
     check_both_passes(device, Decoding(mask="causal, bottom_right", dynamic=()))
 

@@ -33,8 +33,7 @@ each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANT
 )
 def test_keys_are_cut_only_for_an_idle_device(chip, multiprocessors, queries, kernels):
     device = chip.with_multiprocessors(multiprocessors)
-    counts = count_by_kernel(check_forward, device, Chunk(queries=queries))
-    assert {name.removesuffix("_0") for name in counts} == kernels
+    assert set(count_by_kernel(check_forward, device, Chunk(queries=queries))) == kernels
 
 
 @each_chip

@@ -120,6 +120,13 @@ def test_f32_mask_of_bf16_queries_is_not_rounded(torch_device):
     check_against_pytorch(*draw_qkv(dtype=torch.bfloat16, device=torch_device), mask)
 
 
+def test_f32_mask_leaves_the_queries_in_bf16(torch_device):
+    q, k, v = (x.detach() for x in draw_qkv(dtype=torch.bfloat16, device=torch_device))
+    with torch.profiler.profile() as profile:
+        attention(q, k, v, torch.zeros(19, 19, device=torch_device))
+    assert "aten::_to_copy" not in {event.name for event in profile.events()}
+
+
 def test_causal_bias(torch_device):
     q, k, v = draw_qkv(queries=5, keys=9, device=torch_device)
     mask = torch.ones(5, 9, dtype=torch.bool, device=torch_device).tril(4)
@@ -179,6 +186,14 @@ def test_new_sizes_compile_nothing(torch_device, monkeypatch):
     monkeypatch.setattr(attnc._compiler.Source, "compile", None)
     for sizes in [(1, 1, 1), (3, 1, 200), (1, 70, 5)]:
         run(*sizes)
+
+
+def test_a_new_scale_compiles_nothing(torch_device, monkeypatch):
+    inputs = draw_qkv(device=torch_device)
+    check_against_pytorch(*inputs, scale=0.7)
+    monkeypatch.setattr(attnc._compiler.Source, "compile", None)
+    for scale in (0.1, -0.4, 0.0, 0.7):
+        check_against_pytorch(*inputs, scale=scale)
 
 
 def test_dropout_follows_the_generator(torch_device):

@@ -18,8 +18,9 @@ inline double getLowestFinite(Type type) {
 
 /// Whether a factor keeps the order of the scores and -inf, even in f32. Only
 /// then are references stored without it.
-inline bool keepsOrder(double factor) {
-  return factor > 1e-30 && factor < 1e30;
+template <typename Real>
+auto keepsOrder(Real factor) {
+  return (1e-30 < factor) & (factor < 1e30);
 }
 
 inline Expr isFinite(Expr x) {

@@ -57,7 +57,7 @@ LogicalResult LocalRowBackwardOp::verify() {
   // `out` meets the rules of Q.
   if (failed(verifyClauseNames(*this, getClauseOperands(), getClauseNamesAttr(),
                                {Clause::Bias, Clause::Allow, Clause::KeyLengths,
-                                Clause::Seed, Clause::Capture,
+                                Clause::Seed, Clause::Scale, Clause::Capture,
                                 Clause::Variant})) ||
       failed(verifyAttention(
           *this, {getOut(), nullptr, nullptr, getOut(), getLse(), getDout()},

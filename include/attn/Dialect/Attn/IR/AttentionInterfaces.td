@@ -27,6 +27,8 @@ def Attn_AttentionOpInterface : OpInterface<"AttentionOpInterface"> {
     double getScaleOrDefault() {
       if (::mlir::FloatAttr scale = $_op.getScaleAttr())
         return scale.getValueAsDouble();
+      if ($_op.getClauses().get(::mlir::attn::Clause::Scale))
+        return 1;
       auto query = ::llvm::cast<::mlir::ShapedType>($_op.getQuery().getType());
       return 1 / std::sqrt(query.getDimSize(kFeatureDim));
     }

@@ -36,7 +36,7 @@ def Attn_MergeOp : Attn_LocalOp<"merge"> {
   let description = [{
     `scale` turns their references into scores. It is 1 if the ops that made
     them have `bias`, `allow` or a `score` region, and otherwise their softcap
-    or else their scale.
+    or else their scale. A clause `scale` makes that last one 1 too.
   }];
   let arguments = (ins
     Attn_Local:$partial, Attn_Local:$out, Attn_Local:$lse, F64Attr:$scale,

@@ -27,7 +27,8 @@ struct Variant {
   bool needsWeightSums() const { return has(Clause::Bias) || score; }
   /// The factor that kernels leave out of their scores; see `attn.merge`.
   double getScoreFactor(double scale) const {
-    return hasFreeScores() ? 1 : softcap.value_or(scale);
+    return hasFreeScores() ? 1
+                           : softcap.value_or(has(Clause::Scale) ? 1 : scale);
   }
 
   /// Emits an `attn.variant`, unless it would say nothing.

@@ -119,12 +119,13 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
 
     | Clause | Meaning |
     |---|---|
-    | `bias(%b : T)` | `[B, H, Sq, Sk]` of Q's elements, added to the scores |
+    | `bias(%b : T)` | `[B, H, Sq, Sk]` of Q's or `lse`'s elements, added to the scores |
     | `allow(%m : T)` | `[B, H, Sq, Sk]` of i1; false excludes a pair |
     | `segments(%qs, %ks : T, T)` | `[B, Sq]` and `[B, Sk]` of i32; a pair needs equal ids that are not negative |
     | `key_lengths(%n : T)` | `[B]` of i32; only the keys below `n[b]` exist. One above Sk fails the call |
     | `sinks(%s : T)` | `[H]` of f32; one more logit in each softmax |
     | `seed(%s : tensor<i64>)` | Decides which pairs `dropout` drops |
+    | `scale(%s : T)` | One element like those of `lse`. It multiplies the attribute `scale`, whose default is then 1 |
     | `captures(%t, ... : T, ...)` | Tensors for the regions to read |
 
     A score is `scale q.k`, then `softcap * tanh(s / softcap)`, then what the

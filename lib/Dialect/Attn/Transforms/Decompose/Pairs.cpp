@@ -240,11 +240,17 @@ Expr Pairs::isAllowed() {
   return variant.where ? holds & inlineBody(*variant.where, {}).front() : holds;
 }
 
+Expr Pairs::getScale() {
+  Expr constant = Expr::real(builder, type, scale);
+  return variant.has(Clause::Scale) ? read(Clause::Scale) * constant : constant;
+}
+
 std::pair<Expr, Expr> Pairs::applySoftcap(Expr product) {
+  Expr factor = getScale();
   if (!variant.softcap)
-    return {product * scale, product.like(scale)};
-  Expr unit = (product * (scale / *variant.softcap)).apply<math::TanhOp>();
-  return {unit * *variant.softcap, (1 - unit * unit) * scale};
+    return {product * factor, factor};
+  Expr unit = (product * (factor / *variant.softcap)).apply<math::TanhOp>();
+  return {unit * *variant.softcap, (1 - unit * unit) * factor};
 }
 
 Value Pairs::createScores(Value products) {

@@ -19,7 +19,8 @@ class Pairs {
 public:
   Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op);
 
-  double getScale() const { return scale; }
+  /// Inside a generic.
+  Expr getScale();
   const Variant &getVariant() const { return variant; }
 
   /// K or V with a head for each query head, and zeros past the key lengths and

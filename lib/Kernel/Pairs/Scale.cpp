@@ -1,0 +1,48 @@
+//===- Scale.cpp - The scale of the scores, as kernels get it -------------===//
+
+#include "Scale.h"
+
+#include "attn/Analysis/Scalar/Softmax.h"
+
+using namespace mlir;
+using namespace mlir::attn;
+using llvm::numbers::log2e;
+
+constexpr double kSlackBits = 8;
+
+void ScoreScale::prepare(Tile &products) const {
+  Carried carried;
+  products.addTo(carried);
+  when(hasRemainder, carried, [&] { multiplyBy(products, whole); });
+}
+
+ScaleOperand::ScaleOperand(Launch &launch, Scale scale) : scale(scale) {
+  if (scale.buffer)
+    array = launch.passArray(scale.buffer, ATTN_RT_READ);
+}
+
+ScoreScale ScaleOperand::pass(Launch &launch) const {
+  Workgroup &workgroup = launch.getWorkgroup();
+  if (array) {
+    Expr whole = array->read({}) * scale.constant;
+    Expr factor = select(keepsOrder(whole), whole, whole.like(1));
+    return {whole,
+            whole * log2e,
+            factor,
+            factor * log2e,
+            kSlackBits / log2e / factor,
+            keepsOrder(whole) ^ 1};
+  }
+  auto get = [&](double number) {
+    return scale.isFixed ? Expr::real(workgroup.getBuilder(),
+                                      workgroup.getScoreType(), number)
+                         : launch.passReal(number);
+  };
+  double whole = scale.constant, factor = keepsOrder(whole) ? whole : 1;
+  return {get(whole),
+          get(whole * log2e),
+          get(factor),
+          get(factor * log2e),
+          get(kSlackBits / log2e / factor),
+          workgroup.getBoolean(!keepsOrder(whole))};
+}
