@@ -19,6 +19,7 @@ if(ATTN_HOST_HAS_AVX2)
 endif()
 
 add_library(AttnSimSupport STATIC
+  Support/Activity.cpp
   Support/Chip.cpp
   Support/Journal.cpp
   Support/Settings.cpp)
@@ -31,6 +32,7 @@ add_library(AttnSimCuda SHARED
   Driver/Graphs.cpp
   Driver/Memory.cpp
   Driver/Modules.cpp
+  Driver/Profiler.cpp
   Driver/Scheduler.cpp
   Driver/Streams.cpp
   Driver/TensorMaps.cpp
@@ -67,6 +69,16 @@ add_library(AttnSimCuda SHARED
   Machine/SharedMemory.cpp
   Machine/Warp.cpp
   Machine/WgmmaQueue.cpp
+  Profile/Counting.cpp
+  Profile/CountingBlock.cpp
+  Profile/Dependences.cpp
+  Profile/Effects.cpp
+  Profile/FlatFunction.cpp
+  Profile/PlainBarriers.cpp
+  Profile/Probes.cpp
+  Profile/Simplification.cpp
+  Profile/Slicing.cpp
+  Profile/TimeModel.cpp
   PTX/Decoder.cpp
   PTX/KernelBuilder.cpp
   PTX/Lexer.cpp
@@ -95,6 +107,6 @@ set_target_properties(AttnSimCuda AttnSimCublas AttnSimNccl PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gpu-sim
   LINK_FLAGS "-Wl,-Bsymbolic -Wl,-z,nodelete")
 
-add_executable(attn-gpu-sim Tool/Main.cpp)
+add_executable(attn-gpu-sim Tool/Main.cpp Tool/Profile.cpp)
 target_link_libraries(attn-gpu-sim PRIVATE AttnSimSupport AttnToolSupport)
 add_dependencies(attn-gpu-sim AttnSimCuda AttnSimCublas AttnSimNccl)

@@ -8,6 +8,7 @@ add_library(AttnRun STATIC
   Loader.cpp
   Npy.cpp
   Options.cpp
+  Profiler.cpp
   ShardedCall.cpp
   Statistics.cpp
   Team.cpp)

@@ -10,7 +10,9 @@ namespace attn::run {
 
 struct Inputs {
   /// Also checks that the files given are as many as the function has tensors.
-  static Inputs read(const attn_function *function, const Options &options);
+  /// In a profile, an argument without a file has no data.
+  static Inputs read(const attn_function *function, const Options &options,
+                     bool isProfiled);
 
   /// Refuses processes that have read different tensors.
   void compare(Job &job, const Options &options) const;

@@ -17,6 +17,9 @@ outputs are whole tensors in .npy files.
   --target=T[,T...]  cpu, cuda (the GPUs present), sm_80, sm_86, ...
                      The default is a GPU if there is one, else the CPU.
   --input=A.npy      One for each argument, in order.
+  --shape=1x8x4096   Under attn-gpu-sim --profile, takes the place of an --input
+                     with zeros. `static` is the shape that FILE declares, and
+                     the default for the last arguments.
   --output=O.npy     One for each result, in order.
   --stats=S.json     Writes the time and each rank's traffic, memory and work.
   --repeat=N         Runs N times and reports the median time.
@@ -62,7 +65,9 @@ Options Options::parse(std::span<const char *const> words) {
     if (flag == "--target")
       options.targets += (options.targets.empty() ? "" : ",") + takeValue();
     else if (flag == "--input")
-      options.inputs.push_back(takeValue());
+      options.inputs.push_back({takeValue()});
+    else if (flag == "--shape")
+      options.inputs.push_back({takeValue(), /*isShape=*/true});
     else if (flag == "--output")
       options.outputs.push_back(takeValue());
     else if (flag == "--stats")

@@ -62,6 +62,9 @@ attn_part_info ShardedCall::getPart(int64_t tensor, int64_t rank) const {
 }
 
 void ShardedCall::upload(int64_t rank, int64_t argument, const Tensor &whole) {
+  // It is empty, or a profile's zeros.
+  if (whole.data.empty())
+    return;
   const attn_part_info &part = ranks[rank].parts[argument];
   std::string local(part.bytes, 0);
   copyPart(Held, whole, part, local);

@@ -3,6 +3,7 @@
 #include "Conversion.h"
 #include "Loader.h"
 #include "OutputFiles.h"
+#include "Profiler.h"
 #include "ShardedCall.h"
 #include "Signals.h"
 #include "Statistics.h"
@@ -53,6 +54,35 @@ execute(Job &job, const LoadedProgram &program, Inputs inputs, int repeat) {
   return writers;
 }
 
+static void profile(Job &job, const Options &options,
+                    const LoadedProgram &program, const Profiler &profiler) {
+  require(options.outputs.empty() && options.statistics.empty() &&
+              options.repeat == 1 && !options.usesMpi,
+          "a profile is of one call in one process and computes no results, so "
+          "it takes no --output, --stats, --repeat or --mpi");
+  int64_t ranks = program.getRankCount();
+  require(std::ssize(program.gpus) >= ranks, options.file,
+          ": a profile needs a GPU for each rank; give attn-gpu-sim --devices=",
+          ranks);
+  Inputs inputs = Inputs::read(program.main, options, /*isProfiled=*/true);
+  // Counting one rank may keep the others waiting. No limit at all would remove
+  // the launches that watch the waits.
+  Seconds timeout = options.timeout.value_or(std::chrono::hours(24));
+  check(attn_communicator_set_timeout(nullptr, timeout.count()));
+  blame(options.file, [&] {
+    profiler.stop();
+    Team team(ranks, {program.gpus.begin(), program.gpus.begin() + ranks});
+    ShardedCall call(job, team, program.main, std::move(inputs));
+    // Ranks meet in their first call, which later ones do not repeat.
+    if (ranks > 1)
+      call.execute();
+    profiler.start();
+    call.execute();
+    profiler.stop();
+    team.close();
+  });
+}
+
 static void run(Job &job, const Options &options) {
   Seconds timeout =
       options.timeout ? *options.timeout : getEnvironmentTimeout();
@@ -63,7 +93,10 @@ static void run(Job &job, const Options &options) {
     names.push_back(options.statistics);
   if (job.getProcess() != 0)
     names.clear();
-  std::vector<std::string> sources = options.inputs;
+  std::vector<std::string> sources;
+  for (const Options::Input &input : options.inputs)
+    if (!input.isShape)
+      sources.push_back(input.text);
   sources.push_back(options.file);
   OutputFiles outputs(sources, isGenerated);
   for (const std::string &name : names)
@@ -72,7 +105,9 @@ static void run(Job &job, const Options &options) {
   job.requireSame(concat(options.repeat), "--repeat");
   LoadedProgram program = loadProgram(job, options);
   blame(options.file, [&] { job.checkRankCount(program.getRankCount()); });
-  Inputs inputs = Inputs::read(program.main, options);
+  if (auto profiler = program.gpus.empty() ? std::nullopt : Profiler::find())
+    return profile(job, options, program, *profiler);
+  Inputs inputs = Inputs::read(program.main, options, /*isProfiled=*/false);
   inputs.compare(job, options);
 
   // Threads on the CPU cannot get lost, but one may compute for very long.

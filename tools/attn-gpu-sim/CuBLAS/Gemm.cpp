@@ -6,6 +6,7 @@
 
 #include "Device/Cuda/CublasApi.h"
 #include "Driver/Driver.h"
+#include "Profile/TimeModel.h"
 #include "Support/Float16.h"
 
 using namespace attn;
@@ -41,9 +42,16 @@ struct Matrix {
     }
   }
 
-  /// Visits the elements of one batch entry, with their row and column.
-  void forEach(Driver &driver, unsigned device, int64_t batch,
-               auto visit) const {
+  unsigned getElementBytes() const {
+    return withType([]<typename T>(T *) { return unsigned(sizeof(T)); });
+  }
+  uint64_t countBytes(int64_t batches) const {
+    return rows * columns * (batchStride ? batches : 1) * getElementBytes();
+  }
+
+  /// Visits the columns of one batch entry, with their number.
+  void forEachColumn(Driver &driver, unsigned device, int64_t batch,
+                     auto visit) const {
     if (rows == 0 || columns == 0)
       return;
     withType([&]<typename T>(T *) {
@@ -54,14 +62,24 @@ struct Matrix {
       driver.memory.checkOwner(first, bytes, device);
       auto *data = reinterpret_cast<T *>(driver.memory.translate(first, bytes));
       for (int64_t column = 0; column < columns; ++column)
-        for (int64_t row = 0; row < rows; ++row)
-          visit(data[column * leading + row], row, column);
+        visit(data + column * leading, column);
+    });
+  }
+
+  /// Visits the elements of one batch entry, with their row and column.
+  void forEach(Driver &driver, unsigned device, int64_t batch,
+               auto visit) const {
+    forEachColumn(driver, device, batch, [&](auto *elements, int64_t column) {
+      for (int64_t row = 0; row < rows; ++row)
+        visit(elements[row], row, column);
     });
   }
 };
 
 struct Product {
   void run(Driver &driver, unsigned device, int64_t batch) const;
+  /// Leaves zeros, as all arithmetic does in a profile.
+  void profile(Driver &driver, unsigned device, int64_t batches) const;
 
   Matrix a, b, c;
   bool transposesA, transposesB;
@@ -87,6 +105,20 @@ void Product::run(Driver &driver, unsigned device, int64_t batch) const {
           sum += left[row * depth + index] * right[column * depth + index];
         x = T(alpha * sum + (beta == 0 ? 0 : beta * +x));
       });
+}
+
+void Product::profile(Driver &driver, unsigned device, int64_t batches) const {
+  for (int64_t batch = 0; batch < batches; ++batch)
+    c.forEachColumn(driver, device, batch, [&](auto *elements, int64_t) {
+      clearSparingly(reinterpret_cast<std::byte *>(elements),
+                     c.rows * sizeof(*elements));
+    });
+  uint64_t written = c.countBytes(batches);
+  driver.record(modelProduct(
+      2 * batches * c.rows * c.columns * depth,
+      /*usesTensorCores=*/a.getElementBytes() == 2,
+      a.countBytes(batches) + b.countBytes(batches) + (beta == 0 ? 0 : written),
+      written));
 }
 
 /// Overwrites both ends, where an overlap with other data would be.
@@ -200,6 +232,8 @@ int cublasGemmStridedBatchedEx(cublasContext *handle, int transposeA,
       fail(CUDA_ERROR_NOT_SUPPORTED,
            "without a workspace, cuBLAS allocates one for each graph");
     driver.enqueue(stream, [=, &driver] {
+      if (driver.settings.isProfiling)
+        return product.profile(driver, owner.context->device, batches);
       spoilWorkspace(driver, owner);
       for (int batch = 0; batch < batches; ++batch)
         product.run(driver, owner.context->device, batch);

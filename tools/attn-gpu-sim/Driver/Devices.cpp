@@ -92,7 +92,7 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
   return callDriver(__func__, [&](Driver &driver) {
     driver.getDevice(device);
-    *bytes = GlobalMemory::bytesPerDevice;
+    *bytes = driver.memory.bytesPerDevice;
   });
 }
 

@@ -33,6 +33,7 @@ Driver::Driver(Settings chosen)
                   report(concat("device ", context->device), fault.message);
                   context->stickyError = fault.status;
                 }),
+      memory(/*isBlank=*/settings.isProfiling),
       contexts(settings.devices.size()) {
   for (unsigned device = 0; device < contexts.size(); ++device) {
     contexts[device] = {device,
@@ -109,6 +110,10 @@ TaskRef Driver::submit(CUstream stream, std::function<void()> work) {
                 work();
               return true;
             }};
+  if (settings.isProfiling && !isProfilerStopped &&
+      (settings.profiledDevice < 0 ||
+       settings.profiledDevice == int(context->device)))
+    task.profiledStream = stream->number;
   CUstream defaultStream = &context->defaultStream;
   task.dependencies.push_back(stream->last);
   if (stream == defaultStream) {
@@ -137,6 +142,17 @@ void Driver::drain(CUcontext context) {
     scheduler.require(task);
   for (const TaskRef &task : tasks)
     scheduler.wait(task);
+}
+
+void Driver::record(Activity activity) {
+  if (!isProfiled())
+    return;
+  Task &task = scheduler.getRunningTask();
+  activity.device = task.context->device;
+  activity.stream = *task.profiledStream;
+  activity.start = std::max(activity.start, task.getReadyTime());
+  task.endTime = activity.getEnd();
+  journal.addActivity(activity);
 }
 
 void Driver::report(std::string_view where, const std::string &message) const {

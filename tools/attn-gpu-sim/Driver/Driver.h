@@ -22,6 +22,8 @@ struct CUstream_st {
   bool isBlocking;
   attn::sim::TaskRef last = nullptr;
   attn::sim::CapturePoint captured = {};
+  /// Counts a device's streams as they are created, after the default one.
+  unsigned number = 0;
 };
 
 /// A device and its primary context, which is the only kind.
@@ -31,6 +33,7 @@ struct CUctx_st {
   std::vector<bool> reachableDevices;
   CUstream_st defaultStream;
   unsigned references = 0;
+  unsigned createdStreams = 0;
   CUresult stickyError = CUDA_SUCCESS;
 };
 
@@ -114,6 +117,14 @@ public:
   /// Runs all of a context's work, healthy or not.
   void drain(CUcontext context);
 
+  /// Whether the running task belongs in the profile.
+  bool isProfiled() const {
+    return scheduler.getRunningTask().profiledStream.has_value();
+  }
+  /// Lists what the running task does, if it belongs in the profile. It starts
+  /// once its dependencies have ended, and not before its own `start`.
+  void record(Activity activity);
+
   /// Fails the run, unless the message is empty.
   void report(std::string_view where, const std::string &message) const;
 
@@ -124,6 +135,7 @@ public:
   GlobalMemory memory;
   Handles<CUstream_st> streams;
   bool isInitialized = false;
+  bool isProfilerStopped = false;
 
 private:
   explicit Driver(Settings settings);

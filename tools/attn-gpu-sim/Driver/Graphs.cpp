@@ -102,6 +102,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
     std::vector<TaskRef> tasks;
     for (const CUgraph_st::Node &node : executable->graph.nodes) {
       CUstream_st own{node.context, /*isBlocking=*/false, start};
+      own.number = stream->number;
       TaskRef ready = driver.mark(&own);
       for (size_t earlier : node.dependencies)
         ready->dependencies.push_back(tasks[earlier]);

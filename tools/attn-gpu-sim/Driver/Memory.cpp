@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Driver/Driver.h"
+#include "Profile/TimeModel.h"
 
 #include <algorithm>
 #include <cstring>
@@ -56,9 +57,12 @@ static void copyOnDevice(Driver &driver, CUdeviceptr to, CUdeviceptr from,
   if (to != from && std::max(to, from) - std::min(to, from) < size)
     fail(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
   enqueueOnRange(driver, driver.getStream(stream), to, size,
-                 [&driver, from, size](std::byte *bytes) {
-                   std::memmove(bytes, driver.memory.translate(from, size),
-                                size);
+                 [=, &driver](std::byte *bytes) {
+                   const GlobalMemory &memory = driver.memory;
+                   copySparingly(bytes, memory.translate(from, size), size);
+                   driver.record(modelCopy(size, memory.find(from, size)->device,
+                       memory.find(to, size)->device,
+                       driver.scheduler.getRunningTask().context->device));
                  });
 }
 
@@ -68,8 +72,12 @@ static void fill(Driver &driver, CUdeviceptr to, T value, size_t count,
   if (to % sizeof(T))
     fail(CUDA_ERROR_INVALID_VALUE, toHex(to), " is misaligned");
   enqueueOnRange(driver, driver.getStream(stream), to, count * sizeof(T),
-                 [=](std::byte *bytes) {
-                   std::fill_n(reinterpret_cast<T *>(bytes), count, value);
+                 [=, &driver](std::byte *bytes) {
+                   if (value)
+                     std::fill_n(reinterpret_cast<T *>(bytes), count, value);
+                   else
+                     clearSparingly(bytes, count * sizeof(T));
+                   driver.record(modelMemset(count * sizeof(T)));
                  });
 }
 
@@ -129,7 +137,7 @@ CUresult cuMemFreeHost(void *host) {
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
   return callDriver(__func__, [&](Driver &driver) {
     *free = driver.memory.getFreeBytes(driver.getCurrentContext()->device);
-    *total = GlobalMemory::bytesPerDevice;
+    *total = driver.memory.bytesPerDevice;
   });
 }
 

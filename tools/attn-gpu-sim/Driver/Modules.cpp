@@ -3,6 +3,8 @@
 #include "Driver/Driver.h"
 #include "Machine/Launch.h"
 #include "PTX/KernelBuilder.h"
+#include "Profile/Counting.h"
+#include "Profile/TimeModel.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -16,6 +18,8 @@ struct CUfunc_st {
   unsigned dynamicSharedLimit;
   /// A graph may outlive the module of its kernels.
   bool isUnloaded = false;
+  /// What runs in place of the kernel, for a profile.
+  std::optional<SlicedKernel> slice = std::nullopt;
 };
 
 struct CUmod_st {
@@ -97,6 +101,8 @@ static CUmodule loadModule(Driver &driver, const char *image) {
     unsigned limit = defaultSharedLimit - kernel.staticSharedBytes;
     module.functions[function.name] =
         getFunctions().add({module.context, std::move(kernel), limit});
+    if (driver.settings.isProfiling)
+      module.functions[function.name]->slice = buildSlice(context, function);
   }
   return getModules().add(std::move(module));
 }
@@ -166,6 +172,17 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   });
 }
 
+static void profileLaunch(Driver &driver, const CUfunc_st &function,
+                          const Launch &launch) {
+  if (driver.isProfiled())
+    driver.record(modelLaunch(launch, countLaunch(launch, *function.slice),
+                              *function.context->chip,
+                              driver.settings.multiprocessors));
+  // The integers that it leaves may steer a kernel that is profiled.
+  else if (function.slice->isIntegerOnly)
+    countLaunch(launch, *function.slice);
+}
+
 CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
                         unsigned gridZ, unsigned blockX, unsigned blockY,
                         unsigned blockZ, unsigned sharedBytes,
@@ -197,6 +214,8 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
       if (function->isUnloaded)
         fail(CUDA_ERROR_ILLEGAL_ADDRESS, "kernel '", function->kernel.name,
              "' runs after its module was unloaded");
+      if (function->slice)
+        return profileLaunch(driver, *function, launch);
       KernelStatistics statistics = runLaunch(launch);
       if (launch.wantsStatistics)
         driver.journal.addLaunch(function->kernel.name, statistics);

@@ -15,6 +15,13 @@ bool Task::isReady() const {
   });
 }
 
+double Task::getReadyTime() const {
+  double time = 0;
+  for (const TaskRef &task : dependencies)
+    time = std::max(time, task ? task->endTime : 0);
+  return time;
+}
+
 void Scheduler::noteActivity() {
   ++activityCount;
   lastActivity = Clock::now();
@@ -49,8 +56,10 @@ void Scheduler::require(const TaskRef &root) {
 
 void Scheduler::retire(uint64_t number) {
   TaskRef task = std::move(pending.extract(number).mapped());
+  double endTime = std::max(task->endTime, task->getReadyTime());
   // Drops what the task holds, as streams and events keep it for long.
   *task = {task->context, nullptr};
+  task->endTime = endTime;
   task->isRequired = task->isDone = true;
   noteActivity();
 }
@@ -59,6 +68,7 @@ void Scheduler::runRequiredTasks() {
   for (auto entry = pending.begin(); entry != pending.end();) {
     uint64_t activityBefore = activityCount;
     Task &task = *entry->second;
+    running = &task;
     bool isFinished = false;
     try {
       isFinished = task.isRequired && task.isReady() && task.attempt();

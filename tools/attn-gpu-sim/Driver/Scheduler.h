@@ -35,7 +35,14 @@ struct Task {
   bool isRequired = false;
   bool isDone = false;
 
+  /// For a profile: the number of the stream, if the task is to be listed, and
+  /// the modelled time at which it ends.
+  std::optional<unsigned> profiledStream = std::nullopt;
+  double endTime = 0;
+
   bool isReady() const;
+  /// The modelled time at which a task that is ready became so.
+  double getReadyTime() const;
 };
 
 /// The caller holds the mutex throughout; waits release it.
@@ -49,6 +56,9 @@ public:
 
   TaskRef submit(Task task);
   std::vector<TaskRef> getPendingTasks(CUcontext context) const;
+
+  /// Only for the work that a task does.
+  Task &getRunningTask() const { return *running; }
 
   /// Allows the task and its dependencies to run.
   void require(const TaskRef &task);
@@ -75,6 +85,7 @@ private:
   std::chrono::seconds patience;
   FaultHandler handleFault;
   std::condition_variable_any activity;
+  Task *running = nullptr;
   uint64_t activityCount = 0;
   Clock::time_point lastActivity = Clock::now();
   /// Newest first.

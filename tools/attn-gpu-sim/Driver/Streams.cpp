@@ -27,6 +27,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   return callDriver(__func__, [&](Driver &driver) {
     *stream = driver.streams.add(
         {driver.getCurrentContext(), !(flags & CU_STREAM_NON_BLOCKING)});
+    (*stream)->number = ++(*stream)->context->createdStreams;
   });
 }
 

@@ -68,24 +68,8 @@ Box BulkCopy::findRange(Warp &warp, unsigned lane) const {
 }
 
 TensorMap BulkCopy::readMap(Warp &warp, unsigned lane) const {
-  Block &block = warp.getBlock();
   uint64_t address = computeAddress(warp, global, lane);
-  checkAlignment(lane, address, TensorMap::alignment);
-  uint64_t offset = address - getWindow(Space::Parameter);
-  bool isParameter = offset < windowBytes &&
-                     offset + sizeof(CUtensorMap) <= block.parameters.size();
-  if (!isParameter && !GlobalMemory::isDeviceAddress(address))
-    failInLane(
-        lane, CUDA_ERROR_ILLEGAL_ADDRESS, toHex(address),
-        " is not the generic address of a parameter or of global memory");
-  TensorMap map;
-  std::memcpy(&map,
-              isParameter
-                  ? &block.parameters[offset]
-                  : findGlobal(block.launch, lane, address, sizeof(CUtensorMap))
-                        .translate(address),
-              sizeof(map));
-
+  TensorMap map = findTensorMap(warp.getBlock(), lane, address);
   auto refuse = [&](auto... parts) {
     failInLane(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, parts...);
   };
@@ -102,15 +86,14 @@ TensorMap BulkCopy::readMap(Warp &warp, unsigned lane) const {
 
 Box BulkCopy::findBox(Warp &warp, unsigned lane) const {
   TensorMap map = readMap(warp, lane);
-  std::array<int64_t, TensorMap::maxRank> corner = {};
-  uint64_t rowCount = 1;
+  TensorMap::Corner corner = {};
+  uint64_t rowCount = map.countBoxRows();
   for (unsigned axis = 0; axis < map.rank; ++axis) {
     corner[axis] = warp.getLanes<int32_t>(coordinates[axis])[lane];
     if (corner[axis] < 0 && !isLoad)
       failInLane(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                  "a store cannot start at the negative coordinate ",
                  corner[axis]);
-    rowCount *= axis ? map.boxExtents[axis] : 1;
   }
   if (corner[0] * map.elementBytes % granuleBytes)
     failInLane(lane, CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned box: element ",
@@ -121,24 +104,10 @@ Box BulkCopy::findBox(Warp &warp, unsigned lane) const {
   // Before the rows take the host's memory.
   findShared(warp, shared, lane, rowCount * box.rowBytes, boxAlignment);
   box.rows.resize(rowCount);
-  int64_t begin = std::max<int64_t>(corner[0], 0),
-          end =
-              std::min<int64_t>(corner[0] + map.boxExtents[0], map.extents[0]);
-  for (uint32_t row = 0; row < rowCount && begin < end; ++row) {
-    uint64_t address = map.address + begin * map.elementBytes;
-    bool isInside = true;
-    for (uint32_t axis = 1, rest = row; axis < map.rank;
-         rest /= map.boxExtents[axis++]) {
-      uint64_t index =
-          corner[axis] + rest % map.boxExtents[axis] * map.steps[axis];
-      isInside &= index < map.extents[axis];
-      address += index * map.strides[axis];
-    }
-    if (isInside)
-      box.rows[row] = findRow(warp.getBlock(), lane, address,
-                              (begin - corner[0]) * map.elementBytes,
-                              (end - begin) * map.elementBytes);
-  }
+  map.forEachRow(corner, [&](uint32_t row, uint64_t address, uint32_t first,
+                             uint32_t size) {
+    box.rows[row] = findRow(warp.getBlock(), lane, address, first, size);
+  });
   return box;
 }
 

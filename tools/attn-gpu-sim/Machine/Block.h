@@ -17,8 +17,9 @@ class Block {
 public:
   explicit Block(const Launch &launch);
   Block(const Block &) = delete;
+  virtual ~Block() = default;
 
-  void run(uint64_t linearIndex);
+  virtual void run(uint64_t linearIndex);
   Dim3 getIndex() const { return index; }
 
   struct Arrival {
@@ -50,6 +51,8 @@ public:
   const Launch &launch;
   Ordering ordering;
   SharedMemory shared;
+  /// If there is any, loads and stores use it in place of `shared`, unchecked.
+  std::vector<std::byte> plainShared;
   MBarrierTable mbarriers;
   RegisterPool registerPool;
   std::vector<std::byte> parameters;

@@ -8,7 +8,6 @@ namespace attn::sim {
 
 static constexpr unsigned banks = 32;
 static constexpr unsigned bankBytes = 4;
-static constexpr unsigned sectorBytes = 32;
 
 /// Sorts the first `count` values, moves the distinct ones to the front and
 /// returns their number.

@@ -4,17 +4,52 @@
 
 #include "Support/Fault.h"
 
+#include <algorithm>
 #include <cstring>
+#include <sys/mman.h>
 
 namespace attn::sim {
+
+static constexpr uint64_t pageBytes = 4096;
+static constexpr std::byte zeroPage[pageBytes] = {};
+
+void copySparingly(std::byte *to, const std::byte *from, uint64_t size) {
+  for (uint64_t done = 0; done < size; done += pageBytes)
+    if (uint64_t count = std::min(pageBytes, size - done);
+        std::memcmp(to + done, from + done, count))
+      std::memmove(to + done, from + done, count);
+}
+
+void clearSparingly(std::byte *bytes, uint64_t size) {
+  for (uint64_t done = 0; done < size; done += pageBytes)
+    copySparingly(bytes + done, zeroPage, std::min(pageBytes, size - done));
+}
+
+static std::shared_ptr<std::byte[]> allocatePoison(uint64_t size) {
+  std::shared_ptr<std::byte[]> bytes(new (std::nothrow) std::byte[size]);
+  if (bytes)
+    std::memset(bytes.get(), poisonByte, size);
+  return bytes;
+}
+
+static std::shared_ptr<std::byte[]> allocateBlank(uint64_t size) {
+  void *pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED)
+    return nullptr;
+  // Reading then takes a fault for each huge page only.
+  madvise(pages, size, MADV_HUGEPAGE);
+  return {static_cast<std::byte *>(pages),
+          [size](std::byte *first) { munmap(first, size); }};
+}
 
 uint64_t GlobalMemory::allocate(unsigned device, uint64_t size) {
   if (size > getFreeBytes(device))
     return 0;
-  std::unique_ptr<std::byte[]> bytes(new (std::nothrow) std::byte[size]);
+  std::shared_ptr<std::byte[]> bytes =
+      isBlank ? allocateBlank(size) : allocatePoison(size);
   if (!bytes)
     return 0;
-  std::memset(bytes.get(), poisonByte, size);
   // No more than the 256-byte alignment that CUDA promises, and just below a
   // multiple of 2^32, which exposes address arithmetic that drops a carry.
   uint64_t address =

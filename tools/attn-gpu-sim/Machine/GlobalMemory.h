@@ -14,19 +14,30 @@ namespace attn::sim {
 /// Fills fresh memory. It is a NaN in every floating-point type.
 constexpr int poisonByte = 0xFF;
 
+/// Both leave alone what already has the value, so that a page of blank memory
+/// stays blank.
+void copySparingly(std::byte *to, const std::byte *from, uint64_t size);
+void clearSparingly(std::byte *bytes, uint64_t size);
+
 /// A device address is an allocation's number and an offset. It lies outside
 /// the host's address space, far from any other allocation, and is never
 /// reused.
 class GlobalMemory {
 public:
-  static constexpr uint64_t bytesPerDevice = uint64_t(16) << 30;
+  /// Blank memory starts as zeros in place of poison, and a page of it takes
+  /// the host's memory only once it holds something else.
+  explicit GlobalMemory(bool isBlank)
+      : isBlank(isBlank), bytesPerDevice(uint64_t(isBlank ? 80 : 16) << 30) {}
+
+  const bool isBlank;
+  const uint64_t bytesPerDevice;
 
   struct Allocation {
     uint64_t address = 0;
     uint64_t size = 0;
     unsigned device = 0;
     /// Null once freed.
-    std::unique_ptr<std::byte[]> bytes;
+    std::shared_ptr<std::byte[]> bytes;
 
     bool contains(uint64_t first, uint64_t count) const {
       return bytes && first - address <= size &&

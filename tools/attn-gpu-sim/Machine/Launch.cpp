@@ -6,6 +6,7 @@
 #include "Support/Fault.h"
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <sched.h>
 #include <thread>
@@ -65,15 +66,14 @@ static unsigned countProcessors() {
              : 1;
 }
 
-KernelStatistics runLaunch(const Launch &launch) {
+void runBlocks(const Launch &launch,
+               const std::function<Block &()> &addWorker) {
   uint64_t blocks = getVolume(launch.shape.grid);
   std::atomic<uint64_t> nextTurn = 0;
   std::mutex mutex;
-  KernelStatistics statistics;
   std::map<uint64_t, Fault> faults;
 
-  auto work = [&] {
-    Block block(launch);
+  auto work = [&](Block &block) {
     for (uint64_t turn; (turn = nextTurn++) < blocks;) {
       try {
         block.run(launch.seed % 2 ? blocks - 1 - turn : turn);
@@ -83,8 +83,6 @@ KernelStatistics runLaunch(const Launch &launch) {
         faults.emplace(turn, fault);
       }
     }
-    std::lock_guard lock(mutex);
-    statistics += block.getStatistics();
   };
 
   // Only the seed may decide the order of atomic operations.
@@ -93,12 +91,20 @@ KernelStatistics runLaunch(const Launch &launch) {
                          : std::min<uint64_t>(blocks, countProcessors());
   std::vector<std::jthread> others;
   while (others.size() + 1 < workers)
-    others.emplace_back(work);
-  work();
+    others.emplace_back(work, std::ref(addWorker()));
+  work(addWorker());
   others.clear();
 
   if (!faults.empty())
     throw faults.begin()->second;
+}
+
+KernelStatistics runLaunch(const Launch &launch) {
+  std::deque<Block> workers;
+  runBlocks(launch, [&]() -> Block & { return workers.emplace_back(launch); });
+  KernelStatistics statistics;
+  for (const Block &worker : workers)
+    statistics += worker.getStatistics();
   return statistics;
 }
 

@@ -9,6 +9,8 @@
 
 namespace attn::sim {
 
+class Block;
+
 struct Launch {
   const Kernel &kernel;
   LaunchShape shape;
@@ -25,7 +27,10 @@ struct Launch {
 void checkLaunchShape(const Kernel &kernel, const LaunchShape &shape,
                       unsigned dynamicSharedLimit);
 
+/// Runs the grid on the host's cores, each with a Block from `addWorker`.
 /// Throws the Fault of the first block that has one.
+void runBlocks(const Launch &launch, const std::function<Block &()> &addWorker);
+
 KernelStatistics runLaunch(const Launch &launch);
 
 } // namespace attn::sim

@@ -27,8 +27,9 @@ void MemoryAccess::locateGeneric(LaneMask lanes) {
     locatePrivate(inside, space);
     lanes &= ~inside;
   }
-  locateShared(leaveWindow(lanes, Space::Shared));
-  locateGlobal(lanes & ~sharedLanes, nullptr);
+  LaneMask inShared = leaveWindow(lanes, Space::Shared);
+  locateShared(inShared);
+  locateGlobal(lanes & ~inShared, nullptr);
 }
 
 MemoryAccess::MemoryAccess(Warp &warp, const Address &address, LaneMask lanes,
@@ -122,7 +123,37 @@ const GlobalMemory::Allocation &findGlobal(const Launch &launch, unsigned lane,
   return *allocation;
 }
 
+std::byte *findPlainShared(Block &block, unsigned lane, uint64_t address,
+                           uint64_t size) {
+  uint64_t offset = address - SharedMemory::firstAddress;
+  checkRange(lane, "shared", offset, size, block.plainShared.size());
+  return &block.plainShared[offset];
+}
+
+TensorMap findTensorMap(const Block &block, unsigned lane, uint64_t address) {
+  checkAlignment(lane, address, TensorMap::alignment);
+  uint64_t offset = address - getWindow(Space::Parameter);
+  bool isParameter = offset < windowBytes &&
+                     offset + sizeof(CUtensorMap) <= block.parameters.size();
+  if (!isParameter && !GlobalMemory::isDeviceAddress(address))
+    failInLane(
+        lane, CUDA_ERROR_ILLEGAL_ADDRESS, toHex(address),
+        " is not the generic address of a parameter or of global memory");
+  TensorMap map;
+  std::memcpy(&map,
+              isParameter
+                  ? &block.parameters[offset]
+                  : findGlobal(block.launch, lane, address, sizeof(CUtensorMap))
+                        .translate(address),
+              sizeof(map));
+  return map;
+}
+
 void MemoryAccess::locateShared(LaneMask lanes) {
+  if (Block &block = warp.getBlock(); !block.plainShared.empty())
+    return forEachBit(lanes, [&](unsigned lane) {
+      pointers[lane] = findPlainShared(block, lane, addresses[lane], size);
+    });
   sharedLanes = lanes;
   unsigned limit = shared.getSize();
   forEachBit(lanes, [&](unsigned lane) {
@@ -161,7 +192,7 @@ void MemoryAccess::write(unsigned lane, const std::byte *data) {
   if (isShared(lane))
     shared.write(getAgent(lane), sharedOffsets[lane], size, data);
   else
-    std::memcpy(pointers[lane], data, size);
+    copySparingly(pointers[lane], data, size);
 }
 
 void MemoryAccess::startCopy(const LaneBytes &data) {

@@ -4,6 +4,7 @@
 #define ATTN_SIM_MACHINE_MEMORYACCESS_H
 
 #include "Machine/Block.h"
+#include "Machine/TensorMap.h"
 #include "PTX/Syntax.h"
 
 namespace attn::sim {
@@ -34,6 +35,9 @@ uint32_t findShared(Warp &warp, const Address &address, unsigned lane,
                     uint64_t size, unsigned alignment);
 const GlobalMemory::Allocation &findGlobal(const Launch &launch, unsigned lane,
                                            uint64_t address, uint64_t size);
+std::byte *findPlainShared(Block &block, unsigned lane, uint64_t address,
+                           uint64_t size);
+TensorMap findTensorMap(const Block &block, unsigned lane, uint64_t address);
 
 constexpr unsigned maxAccessBytes = 32;
 using LaneBytes = PerLane<std::array<std::byte, maxAccessBytes>>;

@@ -17,6 +17,8 @@ void Clock::intersect(const Clock &other) {
 }
 
 void Ordering::startBlock() {
+  if (!isEnabled)
+    return;
   tick();
   for (WarpClocks &clocks : warps) {
     clocks.common.fill(now);
@@ -33,6 +35,8 @@ Clock Ordering::getClock(unsigned warp, LaneMask lanes) const {
 }
 
 void Ordering::synchronizeLanes(unsigned warp) {
+  if (!isEnabled)
+    return;
   WarpClocks &clocks = warps[warp];
   if (clocks.lanesAhead)
     clocks.common = getClock(warp, allLanes);
@@ -41,11 +45,15 @@ void Ordering::synchronizeLanes(unsigned warp) {
 }
 
 void Ordering::release(unsigned warp, LaneMask lanes, Clock &clock) {
+  if (!isEnabled)
+    return;
   warps[warp].common[warp] = tick();
   clock.unite(getClock(warp, lanes));
 }
 
 void Ordering::acquire(unsigned warp, LaneMask lanes, const Clock &clock) {
+  if (!isEnabled)
+    return;
   WarpClocks &clocks = warps[warp];
   if (lanes == allLanes)
     return clocks.common.unite(clock);

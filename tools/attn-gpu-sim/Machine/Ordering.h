@@ -50,6 +50,9 @@ class Ordering {
 public:
   explicit Ordering(unsigned warps) : warps(warps) {}
 
+  /// Makes barriers pass on nothing, for a block that looks for no races.
+  void disable() { isEnabled = false; }
+
   /// Cheaper than clearing every record: all of them are now in the past.
   void startBlock();
 
@@ -89,6 +92,7 @@ private:
 
   std::vector<WarpClocks> warps;
   uint32_t now = 0;
+  bool isEnabled = true;
 };
 
 } // namespace attn::sim

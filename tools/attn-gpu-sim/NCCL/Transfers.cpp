@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "NCCL/Communicator.h"
+#include "Profile/TimeModel.h"
 #include "Support/Float16.h"
 
 #include <algorithm>
@@ -25,6 +26,8 @@ struct Transfer {
   /// part of a rank that has not called yet has no communicator.
   std::vector<Part> parts;
   bool isDone = false;
+  /// The modelled time at which the last rank was ready.
+  double startTime = 0;
 };
 
 static size_t getElementBytes(ncclDataType_t type) {
@@ -158,14 +161,23 @@ static void moveData(const GlobalMemory &memory,
   if (first.count == 0)
     return;
 
+  auto locate = [&](const void *buffer, size_t size) {
+    return memory.translate(reinterpret_cast<uint64_t>(buffer), size);
+  };
+  // A profile's large messages are blank, and staging them would take memory.
+  if (!first.isCollective()) {
+    size_t size = getBytes(first);
+    return copySparingly(locate(parts.back().call.destination, size),
+                         locate(first.source, size), size);
+  }
+
   // All sources are read before any destination is written, for calls in place.
   std::vector<std::byte> result;
   for (const auto &[call, comm, task] : parts) {
     size_t size = getSourceBytes(call);
     if (size == 0)
       continue;
-    const std::byte *source =
-        memory.translate(reinterpret_cast<uint64_t>(call.source), size);
+    const std::byte *source = locate(call.source, size);
     if (result.empty() || call.kind == Call::AllGather)
       result.insert(result.end(), source, source + size);
     else
@@ -173,8 +185,8 @@ static void moveData(const GlobalMemory &memory,
   }
   for (const auto &[call, comm, task] : parts)
     if (size_t size = getDestinationBytes(call))
-      std::memcpy(
-          memory.translate(reinterpret_cast<uint64_t>(call.destination), size),
+      copySparingly(
+          locate(call.destination, size),
           &result[call.kind == Call::ReduceScatter ? comm->rank * size : 0],
           size);
 }
@@ -187,6 +199,9 @@ static void advance(Driver &driver, Transfer &transfer) {
   }
   if (!canMove)
     return;
+  for (const Transfer::Part &part : transfer.parts)
+    transfer.startTime =
+        std::max(transfer.startTime, part.task->getReadyTime());
   try {
     moveData(driver.memory, transfer.parts);
   } catch (const Fault &fault) {
@@ -220,6 +235,24 @@ static std::shared_ptr<Transfer> match(const Call &call, const TaskRef &task) {
   return transfer;
 }
 
+/// A collective counts as the ring that moves the fewest bytes.
+static std::vector<Message> listMessages(const std::vector<Call> &calls) {
+  std::vector<Message> messages;
+  for (const Call &call : calls) {
+    if (!call.isCollective()) {
+      messages.push_back({call.kind == Call::Send, call.peer, getBytes(call)});
+      continue;
+    }
+    int size = call.comm->getSize(), rank = call.comm->rank;
+    uint64_t bytes = (size - 1) * getBytes(call);
+    if (call.kind == Call::AllReduce)
+      bytes = 2 * bytes / size;
+    messages.push_back({/*isSent=*/true, (rank + 1) % size, bytes});
+    messages.push_back({/*isSent=*/false, (rank + size - 1) % size, bytes});
+  }
+  return messages;
+}
+
 static void enqueueOnStream(Driver &driver, CUstream stream,
                             const std::vector<Call> &calls) {
   TaskRef task = driver.mark(stream);
@@ -230,6 +263,7 @@ static void enqueueOnStream(Driver &driver, CUstream stream,
     std::function<bool()> advance;
   };
   auto work = std::make_shared<std::list<Item>>();
+  auto group = std::make_shared<Activity>(modelMessages(listMessages(calls)));
   for (const Call &call : calls) {
     Item &item = work->emplace_back(call, getCommunicators().get(call.comm));
     std::erase_if(item.comm->tasks, [&](const TaskRef &old) {
@@ -239,16 +273,19 @@ static void enqueueOnStream(Driver &driver, CUstream stream,
     if (item.comm->remote)
       item.advance = item.comm->remote->start(driver, call);
     else
-      item.advance = [&driver, transfer = match(call, task)] {
+      item.advance = [&driver, group, transfer = match(call, task)] {
         if (!transfer->isDone)
           advance(driver, *transfer);
+        group->start = std::max(group->start, transfer->startTime);
         return transfer->isDone;
       };
   }
 
-  task->attempt = [work] {
+  task->attempt = [&driver, work, group] {
     work->remove_if(
         [](Item &item) { return item.comm->isAborted || item.advance(); });
+    if (work->empty())
+      driver.record(*group);
     return work->empty();
   };
   task->describeWait = [work] {

@@ -186,7 +186,8 @@ void KernelBuilder::addOperation(const Operation &operation) {
   if (operation.opcode == "call" || operation.opcode == "call.uni")
     return addCall(operation);
   Decoder decoder(*this, operation);
-  decodeOperation(decoder);
+  if (!module.intercept || !module.intercept(decoder))
+    decodeOperation(decoder);
 
   for (auto [slot, bits] : std::exchange(temporaries, {}))
     freeSlots[bits].push_back(slot);

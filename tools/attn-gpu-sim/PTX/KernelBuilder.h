@@ -16,11 +16,15 @@
 
 namespace attn::sim {
 
+class Decoder;
+
 struct ModuleContext {
   const ModuleSyntax &syntax;
   /// Of `.target`, which decides what instructions exist.
   unsigned capability;
   std::map<std::string, uint64_t> globalAddresses;
+  /// If set, it is offered each operation before the families are.
+  bool (*intercept)(Decoder &) = nullptr;
 };
 
 class KernelBuilder {

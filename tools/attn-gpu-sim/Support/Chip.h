@@ -15,6 +15,8 @@ constexpr unsigned maxWarpsPerBlock = maxThreadsPerBlock / warpSize;
 constexpr unsigned warpsPerGroup = 4;
 constexpr unsigned registersPerBlock = 65536;
 constexpr unsigned barriersPerBlock = 16;
+/// The unit in which global memory is accessed.
+constexpr unsigned sectorBytes = 32;
 /// What a block may use unless the function's attribute was raised.
 constexpr unsigned defaultSharedLimit = 48 * 1024;
 

@@ -51,6 +51,10 @@ void Journal::addLaunch(const std::string &kernel,
   append(record + '\n');
 }
 
+void Journal::addActivity(const Activity &activity) const {
+  append(concat("activity ", activity, '\n'));
+}
+
 Journal::Summary Journal::summarize() const {
   Summary summary;
   std::ifstream file(path);
@@ -60,6 +64,10 @@ Journal::Summary Journal::summarize() const {
     fields >> kind;
     if (kind == "error") {
       summary.hasErrors = true;
+      continue;
+    }
+    if (kind == "activity") {
+      fields >> summary.activities.emplace_back();
       continue;
     }
     KernelStatistics launch;

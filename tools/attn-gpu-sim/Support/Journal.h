@@ -9,6 +9,8 @@
 #ifndef ATTN_SIM_SUPPORT_JOURNAL_H
 #define ATTN_SIM_SUPPORT_JOURNAL_H
 
+#include "Support/Activity.h"
+
 #include <cstdint>
 #include <iosfwd>
 #include <map>
@@ -47,10 +49,12 @@ public:
   void addError(const std::string &message) const;
   void addLaunch(const std::string &kernel,
                  const KernelStatistics &statistics) const;
+  void addActivity(const Activity &activity) const;
 
   struct Summary {
     bool hasErrors = false;
     std::map<std::string, KernelStatistics> kernels;
+    std::vector<Activity> activities;
 
     void printJson(std::ostream &out) const;
   };

@@ -12,7 +12,8 @@ static constexpr const char *variable = "ATTN_GPU_SIM";
 void Settings::exportToEnvironment() const {
   std::ostringstream text;
   text << multiprocessors << ' ' << seed << ' ' << deadlockSeconds << ' '
-       << wantsStatistics << ' ' << journalPath;
+       << wantsStatistics << ' ' << isProfiling << ' ' << profiledDevice << ' '
+       << journalPath;
   for (const Chip *chip : devices)
     text << ' ' << chip->name;
   setenv(variable, text.str().c_str(), /*replace=*/1);
@@ -26,6 +27,7 @@ std::optional<Settings> Settings::importFromEnvironment() {
   Settings settings;
   text >> settings.multiprocessors >> settings.seed >>
       settings.deadlockSeconds >> settings.wantsStatistics >>
+      settings.isProfiling >> settings.profiledDevice >>
       settings.journalPath;
   for (std::string name; text >> name;) {
     const Chip *chip = findChip(name);

@@ -24,6 +24,10 @@ struct Settings {
   /// How long a wait may see no activity before it counts as a deadlock.
   unsigned deadlockSeconds = 30;
   bool wantsStatistics = false;
+  /// Whether work is counted and its time modelled, in place of being done.
+  bool isProfiling = false;
+  /// The only device whose work is counted, or -1 for all.
+  int profiledDevice = -1;
   std::string journalPath;
 
   void exportToEnvironment() const;

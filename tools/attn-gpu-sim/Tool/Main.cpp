@@ -3,6 +3,7 @@
 #include "Support/Fault.h"
 #include "Support/Journal.h"
 #include "Support/Settings.h"
+#include "Tool/Profile.h"
 #include "Version.h"
 
 #include <charconv>
@@ -10,6 +11,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <iostream>
 #include <stdexcept>
 #include <sys/mman.h>
@@ -31,12 +33,19 @@ Runs COMMAND with stand-ins for the CUDA driver, cuBLAS and NCCL.
   --stats=FILE          writes counts for each kernel as JSON
   --deadlock-seconds=N  how long a wait may see no activity (default 30)
   --help, --version
+
+A profile counts the work without doing it, and models its time. Its defaults
+are those of an H100: sm_90 with 132 SMs.
+
+  --profile[=FILE]      prints a profile, or writes it as JSON
+  --profile-device=N    counts only this device's work, which is quicker
+  --trace=FILE          writes the modelled timeline, for Perfetto
 )";
 
 namespace {
 struct Options {
   Settings settings;
-  std::string statisticsPath;
+  std::string statisticsPath, profilePath, tracePath;
   /// Null if the tool is only to print `answer`.
   char **command = nullptr;
   std::string answer = usage;
@@ -74,10 +83,32 @@ static std::vector<const Chip *> parseChips(const std::string &list) {
   return chips;
 }
 
+/// Checks the options against each other, and fills in what was left out.
+static void completeSettings(Options &options, std::vector<const Chip *> chips,
+                             std::optional<unsigned> devices,
+                             std::optional<unsigned> multiprocessors) {
+  Settings &settings = options.settings;
+  if (chips.empty())
+    chips = parseChips(settings.isProfiling ? "sm_90" : "sm_80");
+  for (unsigned device = 0; device < devices.value_or(chips.size()); ++device)
+    settings.devices.push_back(chips[device % chips.size()]);
+  settings.multiprocessors = multiprocessors.value_or(
+      settings.isProfiling ? 132 : settings.multiprocessors);
+  settings.wantsStatistics = !options.statisticsPath.empty();
+  if (settings.isProfiling && settings.wantsStatistics)
+    stop("--stats needs kernels to run, which they do not under --profile");
+  if (!settings.isProfiling &&
+      (settings.profiledDevice >= 0 || !options.tracePath.empty()))
+    stop("--profile-device and --trace need --profile");
+  if (settings.profiledDevice >= std::ssize(settings.devices))
+    stop("there is no device ", settings.profiledDevice, " among ",
+         settings.devices.size(), "; see --devices");
+}
+
 static Options parseOptions(char **arguments) {
   Options options;
-  std::vector<const Chip *> chips = parseChips("sm_80");
-  std::optional<unsigned> devices;
+  std::vector<const Chip *> chips;
+  std::optional<unsigned> devices, multiprocessors;
   for (; *arguments && std::strcmp(*arguments, "--") != 0; ++arguments) {
     std::string argument = *arguments;
     std::string name = argument.substr(0, argument.find('='));
@@ -87,12 +118,13 @@ static Options parseOptions(char **arguments) {
       options.answer = attn::tools::describeVersion("attn-gpu-sim");
     if (name == "--help" || name == "--version")
       return options;
+    options.settings.isProfiling |= name == "--profile";
     if (name == "--arch")
       chips = parseChips(value);
     else if (name == "--devices")
       devices = parseNumber(name, value, /*limit=*/1024);
     else if (name == "--multiprocessors")
-      options.settings.multiprocessors =
+      multiprocessors =
           parseNumber(name, value, /*limit=*/1024, /*least=*/1);
     else if (name == "--seed")
       options.settings.seed = parseNumber(name, value);
@@ -100,15 +132,20 @@ static Options parseOptions(char **arguments) {
       options.settings.deadlockSeconds = parseNumber(name, value);
     else if (name == "--stats" && !value.empty())
       options.statisticsPath = value;
+    else if (name == "--profile")
+      options.profilePath = value;
+    else if (name == "--profile-device")
+      options.settings.profiledDevice =
+          int(parseNumber(name, value, /*limit=*/1023));
+    else if (name == "--trace" && !value.empty())
+      options.tracePath = value;
     else
       stop("unknown option '", argument, "'; see --help");
   }
   if (!arguments[0] || !arguments[1])
     stop("no command after '--'; see --help");
   options.command = arguments + 1;
-  options.settings.wantsStatistics = !options.statisticsPath.empty();
-  for (unsigned device = 0; device < devices.value_or(chips.size()); ++device)
-    options.settings.devices.push_back(chips[device % chips.size()]);
+  completeSettings(options, chips, devices, multiprocessors);
   return options;
 }
 
@@ -159,6 +196,28 @@ static int runCommand(char **command) {
   return 128 + WTERMSIG(status);
 }
 
+/// Does nothing for an empty path.
+static void writeFile(const std::string &path,
+                      const std::function<void(std::ostream &)> &print) {
+  if (path.empty())
+    return;
+  std::ofstream file(path);
+  print(file);
+  if (!file.flush())
+    stop("cannot write ", path);
+}
+
+static void reportProfile(const Options &options,
+                          const std::vector<Activity> &activities) {
+  if (activities.empty())
+    stop("there is nothing to profile: the command gave the GPU no work");
+  Profile profile(activities);
+  if (options.profilePath.empty())
+    profile.printTable(std::cout);
+  writeFile(options.profilePath, [&](auto &out) { profile.printJson(out); });
+  writeFile(options.tracePath, [&](auto &out) { profile.printTrace(out); });
+}
+
 static int simulate(Options &options) {
   putStandInsOnLibraryPath();
   options.settings.journalPath = createJournalFile();
@@ -169,12 +228,9 @@ static int simulate(Options &options) {
   Journal::Summary summary = Journal(options.settings.journalPath).summarize();
   if (summary.hasErrors)
     return 1;
-  if (options.settings.wantsStatistics) {
-    std::ofstream file(options.statisticsPath);
-    summary.printJson(file);
-    if (!file.flush())
-      stop("cannot write ", options.statisticsPath);
-  }
+  writeFile(options.statisticsPath, [&](auto &out) { summary.printJson(out); });
+  if (options.settings.isProfiling)
+    reportProfile(options, summary.activities);
   return 0;
 }
 
