@@ -40,6 +40,12 @@ def run_instructions(options: argparse.Namespace, folder: Path) -> None:
     instructions.run(compilers, options.head_size or HEAD_SIZES, options.only, options.mix)
 
 
+def run_profile(options: argparse.Namespace, folder: Path) -> None:
+    from . import profile
+
+    profile.run(Compiler(options.build, options.target, folder), options.only, options.output)
+
+
 def run_traffic(options: argparse.Namespace, folder: Path) -> None:
     from . import traffic
 
@@ -78,6 +84,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     speed = commands.add_parser("speed", help="time attnc beside its peers")
     counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
+    profile = commands.add_parser("profile", help="profile the calls of models, without a GPU")
     sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
     tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
     overhead = commands.add_parser("overhead", help="time a cached call from PyTorch, on the host")
@@ -89,6 +96,7 @@ def make_parser() -> argparse.ArgumentParser:
     runs = {
         speed: run_speed,
         counts: run_instructions,
+        profile: run_profile,
         sent: run_traffic,
         tune: run_tune,
         overhead: run_overhead,
@@ -99,7 +107,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--build", type=Path, default=build, help="default: ATTN_BUILD_DIR, or build"
         )
-    for command in (speed, counts):
+    for command in (speed, counts, profile):
         command.add_argument(
             "--only",
             action="append",
@@ -118,6 +126,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--output", type=Path, metavar="FOLDER", help="default: benchmarks/TARGET in the build")
     counts.add_argument("--target", nargs="+", help="default: sm_80 sm_90 sm_90a")
     counts.add_argument("--mix", action="store_true", help="also count each opcode")
+    profile.add_argument("--target", default="sm_90a", help="default: sm_90a")
+    profile.add_argument("--output", type=Path, metavar="FILE", help="writes every launch as JSON")
     tune.add_argument("--target", default="cuda", help="as for attn-compile; default: cuda")
     tune.add_argument("--kernel", nargs="+", choices=KERNELS)
     tune.add_argument("--variant", choices=GPU_VARIANTS, help="in place of the causal mask")

@@ -48,8 +48,10 @@ def simulate(
 ) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         stats = Path(folder, "stats.json")
+        if not any(option.startswith("--profile") for option in options):
+            options = [f"--stats={stats}", *options]
         done = subprocess.run(
-            [TOOL, f"--stats={stats}", *options, "--", sys.executable, __file__],
+            [TOOL, *options, "--", sys.executable, __file__],
             input=pickle.dumps((function, arguments, keywords)),
             capture_output=True,
             timeout=120,

@@ -4,13 +4,11 @@
 
 #include "Machine/MemoryAccess.h"
 
-#include <utility>
-
 namespace attn::sim {
 
 CountingBlock::CountingBlock(const Launch &launch, unsigned sharedBytes,
                              Ledger &ledger)
-    : Block(launch), ledger(ledger), ticketLock(ledger.mutex, std::defer_lock) {
+    : Block(launch), ledger(ledger), ticketLock(ledger.mutex, std::defer_lock), patterns(launch.kernel.code.size()) {
   ordering.disable();
   plainShared.resize(sharedBytes);
 }
@@ -68,49 +66,29 @@ void CountingBlock::followTicket(Warp &warp, uint64_t sharedAddress) {
     start(warp, found->second);
 }
 
-void CountingBlock::countLanes(Warp &warp, LaneMask lanes,
-                               const uint64_t *addresses, int64_t offset,
-                               Use use) {
-  // The sectors of the access, as the words of a bitmap. Lanes mostly ascend,
-  // and then a word that is new needs no search.
-  PerLane<uint64_t> words, bits;
-  unsigned count = 0;
-  uint64_t highest = 0, previous = 0;
-  forEachBit(lanes, [&](unsigned lane) {
-    uint64_t sector = (addresses[lane] + offset) / sectorBytes;
-    if (std::exchange(previous, sector) == sector)
-      return;
-    uint64_t word = sector / 64;
-    unsigned end = word > highest ? 0 : count;
-    while (end && words[end - 1] != word)
-      --end;
-    if (!end) {
-      words[count] = word;
-      bits[count] = 0;
-      end = ++count;
-      highest = std::max(highest, word);
-    }
-    bits[end - 1] |= uint64_t(1) << sector % 64;
-  });
-  Work &work = getWork(warp);
-  for (unsigned index = 0; index < count; ++index) {
-    work.sectors += std::popcount(bits[index]);
-    if (use.reads)
-      read.addWord(words[index], bits[index]);
-    if (use.writes)
-      written.addWord(words[index], bits[index]);
-  }
-}
-
-void CountingBlock::countRange(Warp &warp, uint64_t address, uint64_t bytes,
-                               Use use) {
-  uint64_t first = address / sectorBytes,
-           last = (address + bytes - 1) / sectorBytes;
+void CountingBlock::countSectors(Warp &warp, uint64_t first, uint64_t last,
+                                 Use use) {
   getWork(warp).sectors += last - first + 1;
   if (use.reads)
     read.addRange(first, last);
   if (use.writes)
     written.addRange(first, last);
+}
+
+void CountingBlock::countLanes(Warp &warp, LaneMask lanes,
+                               const uint64_t *addresses, int64_t offset,
+                               Use use) {
+  if (lanes)
+    patterns[warp.getPosition()].forEachRun(
+        lanes, addresses, offset, [&](uint64_t first, uint64_t last) {
+          countSectors(warp, first, last, use);
+        });
+}
+
+void CountingBlock::countRange(Warp &warp, uint64_t address, uint64_t bytes,
+                               Use use) {
+  countSectors(warp, address / sectorBytes, (address + bytes - 1) / sectorBytes,
+               use);
 }
 
 size_t CountingBlock::BoxHash::operator()(const Box &box) const {

@@ -14,6 +14,7 @@
 #include "Machine/TensorMap.h"
 #include "Profile/Counting.h"
 #include "Profile/Footprint.h"
+#include "Profile/SectorPattern.h"
 
 #include <mutex>
 
@@ -83,6 +84,7 @@ private:
     size_t operator()(const Box &box) const;
   };
 
+  void countSectors(Warp &warp, uint64_t first, uint64_t last, Use use);
   void start(Warp &warp, size_t item);
   void settle(uint64_t linearIndex);
 
@@ -93,6 +95,8 @@ private:
   /// All three hold indices of `items`: by warp, by warp, and by address.
   std::array<size_t, maxWarpsPerBlock> currentItems = {}, heldTickets = {};
   std::map<uint64_t, size_t> publishedTickets;
+  /// By instruction.
+  std::vector<SectorPattern> patterns;
   /// Many blocks copy the same box.
   std::unordered_map<Box, uint64_t, BoxHash> boxSectors;
 };

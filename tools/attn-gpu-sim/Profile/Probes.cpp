@@ -44,24 +44,33 @@ static void clear(Warp &warp, LaneMask lanes, const uint64_t *addresses,
   }
 }
 
+template <typename T, typename Test>
+static LaneMask findLanes(const T *values, Test test) {
+  LaneMask lanes = 0;
+  for (unsigned lane = 0; lane < warpSize; ++lane)
+    lanes |= LaneMask(test(values[lane])) << lane;
+  return lanes;
+}
+
 static void decodeLaneAccess(Decoder &decoder) {
   Use use = takeUse(decoder);
-  bool clears = decoder.take("clear");
+  bool clears = decoder.take("clear"), isGeneric = decoder.take("generic");
+  const Operand &bytes = decoder.getOperand(1);
+  bool hasVaryingSize = bytes.kind != Operand::Immediate || !bytes.literal.bits;
   Address address = decoder.bindAddress(0, Space::Global);
   Slot size = decoder.bindSource(1, types::b32);
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     const auto *addresses = warp.getLanes<uint64_t>(address.base);
     const auto *sizes = warp.getLanes<uint32_t>(size);
     // A generic address may be in another space, and a copy may read nothing.
-    LaneMask global = 0;
-    for (unsigned lane = 0; lane < warpSize; ++lane)
-      global |= LaneMask(GlobalMemory::isDeviceAddress(addresses[lane]) &
-                         (sizes[lane] != 0))
-                << lane;
-    CountingBlock::of(warp).countLanes(warp, lanes & global, addresses,
-                                       address.offset, use);
+    if (isGeneric)
+      lanes &= findLanes(addresses, GlobalMemory::isDeviceAddress);
+    if (hasVaryingSize)
+      lanes &= findLanes(sizes, [](uint32_t bytes) { return bytes != 0; });
+    CountingBlock::of(warp).countLanes(warp, lanes, addresses, address.offset,
+                                       use);
     if (clears)
-      clear(warp, lanes & global, addresses, address.offset, sizes[0]);
+      clear(warp, lanes, addresses, address.offset, sizes[0]);
   });
 }
 

@@ -3,7 +3,8 @@
 // USE is read, write or update.
 //
 //   probe.tally[.sync] n, flops     counts n instructions; .sync joins the lanes
-//   probe.lanes.USE[.clear] [a], n  counts an access of n bytes in each lane
+//   probe.lanes.USE [a], n          counts an access of n bytes in each lane;
+//                                   .clear stores zeros, .generic is a space
 //   probe.range.USE [a], n          counts a bulk copy
 //   probe.box.USE [map, {x, y}]     counts a copy through a tensor map
 //   probe.fetch [to], [a], n, used  copies to shared memory at once

@@ -111,10 +111,12 @@ void Slicer::closeTally() {
 }
 
 void Slicer::addAccessProbe(const Effects &effects, bool isExecuted) {
-  const char *opcode = effects.kind == Effects::Load     ? "probe.lanes.read"
-                       : effects.kind == Effects::Update ? "probe.lanes.update"
-                       : isExecuted                      ? "probe.lanes.write"
-                                    : "probe.lanes.write.clear";
+  std::string opcode = effects.space == Space::Generic ? "probe.lanes.generic"
+                                                       : "probe.lanes";
+  if (effects.kind == Effects::Store)
+    opcode += isExecuted ? ".write" : ".write.clear";
+  else
+    opcode += effects.kind == Effects::Load ? ".read" : ".update";
   emit(effects, opcode, {effects.getAddress(), makeNumber(effects.bytes)});
 }
 
