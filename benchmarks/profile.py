@@ -1,5 +1,6 @@
 """The `profile` command: what the calls of real models cost, by count and by model."""
 
+import functools
 import json
 import re
 import subprocess
@@ -67,20 +68,16 @@ def profile(compiler: Compiler, case: Case, library: Path) -> Profile:
         return Profile(case, json.loads(report.read_text())["devices"][0])
 
 
-def profile_all(compiler: Compiler, cases: Sequence[Case]) -> Iterator[Profile]:
+def profile_all(compiler: Compiler, cases: Sequence[Case]) -> list[Profile]:
     if not re.fullmatch(r"sm_\d+a?", compiler.target):
         raise BenchmarkError(f"'{compiler.target}' is no architecture such as sm_90a")
-    jobs = [Job(write_program(case)) for case in cases]
-    libraries = compiler.compile_all(jobs)
-    for case, job in zip(cases, jobs, strict=True):
-        if isinstance(library := libraries[job], BenchmarkError):
-            raise library
-        yield profile(compiler, case, library)
+    compile_once = functools.cache(compiler.compile)
+    return [profile(compiler, case, compile_once(Job(write_program(case)))) for case in cases]
 
 
 def run(compiler: Compiler, only: Sequence[str], output: Path | None) -> None:
     cases = select([case for case in list_model_cases("bf16") if not case.eager], only)
-    profiles = list(profile_all(compiler, cases))
+    profiles = profile_all(compiler, cases)
     print(format_table(HEADER, [each.cells for each in profiles]))
     print(f"\n* Modelled for {compiler.target} at the rates of an H100, and not measured.")
     if output:

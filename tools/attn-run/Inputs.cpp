@@ -30,7 +30,8 @@ static std::vector<int64_t> parseShape(const std::string &text) {
   std::istringstream list(text + 'x');
   for (std::string word; std::getline(list, word, 'x');) {
     const char *last = word.data() + word.size();
-    auto [end, error] = std::from_chars(word.data(), last, shape.emplace_back());
+    auto [end, error] =
+        std::from_chars(word.data(), last, shape.emplace_back());
     require(error == std::errc() && end == last && shape.back() >= 0,
             "expected extents such as 1x8x4096, or 'static'");
   }
@@ -59,7 +60,8 @@ static void readArgument(const std::string &file, const attn_tensor_info &info,
   inputs.arguments.push_back(toTensor(std::move(array), info.element_type));
 }
 
-Inputs Inputs::read(const attn_function *function, const Options &options, bool isProfiled) {
+Inputs Inputs::read(const attn_function *function, const Options &options,
+                    bool isProfiled) {
   auto info = ask<attn_function_info>(attn_function_describe, function);
   auto checkCount = [&](int64_t given, const char *flag, int64_t expected,
                         const char *noun) {

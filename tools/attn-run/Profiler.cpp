@@ -9,7 +9,8 @@ namespace attn::run {
 std::optional<Profiler> Profiler::find() {
   void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   auto lookup = [&]<typename Result>(Result, const char *name) {
-    return reinterpret_cast<Result (*)()>(driver ? dlsym(driver, name) : nullptr);
+    return reinterpret_cast<Result (*)()>(driver ? dlsym(driver, name)
+                                                 : nullptr);
   };
   if (auto isProfiling = lookup(bool(), "attn_sim_is_profiling");
       !isProfiling || !isProfiling())

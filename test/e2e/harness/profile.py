@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 from harness.tools import SM_90A, compile_library, save_inputs, succeed, tool
 
 

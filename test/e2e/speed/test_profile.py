@@ -8,6 +8,7 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
+
 from harness.ir import Program, tensor_type
 from harness.profile import profile, profile_ranks
 from harness.programs import Attention, DynamicAttention, on_qkv, split

@@ -114,11 +114,11 @@ void Product::profile(Driver &driver, unsigned device, int64_t batches) const {
                      c.rows * sizeof(*elements));
     });
   uint64_t written = c.countBytes(batches);
-  driver.record(modelProduct(
-      2 * batches * c.rows * c.columns * depth,
-      /*usesTensorCores=*/a.getElementBytes() == 2,
-      a.countBytes(batches) + b.countBytes(batches) + (beta == 0 ? 0 : written),
-      written));
+  driver.record(modelProduct(2 * batches * c.rows * c.columns * depth,
+                             /*usesTensorCores=*/a.getElementBytes() == 2,
+                             a.countBytes(batches) + b.countBytes(batches) +
+                                 (beta == 0 ? 0 : written),
+                             written));
 }
 
 /// Overwrites both ends, where an overlap with other data would be.

@@ -60,7 +60,8 @@ static void copyOnDevice(Driver &driver, CUdeviceptr to, CUdeviceptr from,
                  [=, &driver](std::byte *bytes) {
                    const GlobalMemory &memory = driver.memory;
                    copySparingly(bytes, memory.translate(from, size), size);
-                   driver.record(modelCopy(size, memory.find(from, size)->device,
+                   driver.record(modelCopy(
+                       size, memory.find(from, size)->device,
                        memory.find(to, size)->device,
                        driver.scheduler.getRunningTask().context->device));
                  });

@@ -9,11 +9,12 @@
 namespace attn::sim {
 
 struct Work {
-  uint64_t tensorFlops = 0, instructions = 0, sectors = 0;
+  uint64_t tensorFlops = 0, instructions = 0, sharedBytes = 0, sectors = 0;
 
   void operator+=(const Work &other) {
     tensorFlops += other.tensorFlops;
     instructions += other.instructions;
+    sharedBytes += other.sharedBytes;
     sectors += other.sectors;
   }
 };

@@ -8,7 +8,8 @@ namespace attn::sim {
 
 CountingBlock::CountingBlock(const Launch &launch, unsigned sharedBytes,
                              Ledger &ledger)
-    : Block(launch), ledger(ledger), ticketLock(ledger.mutex, std::defer_lock), patterns(launch.kernel.code.size()) {
+    : Block(launch), ledger(ledger), ticketLock(ledger.mutex, std::defer_lock),
+      patterns(launch.kernel.code.size()) {
   ordering.disable();
   plainShared.resize(sharedBytes);
 }

@@ -1,9 +1,9 @@
 //===- CountingBlock.h - A block that runs a slice --------------*- C++ -*-===//
 //
-// A block of a persistent kernel works through several items. One thread takes a
-// ticket from an atomic counter and publishes it in shared memory, and each warp
-// follows it there when it has finished the item before. Warps may thus be on
-// different items at a time, and each counts for its own.
+// A block of a persistent kernel works through several items. One thread takes
+// a ticket from an atomic counter and publishes it in shared memory, and each
+// warp follows it there when it has finished the item before. Warps may thus be
+// on different items at a time, and each counts for its own.
 //
 //===----------------------------------------------------------------------===//
 

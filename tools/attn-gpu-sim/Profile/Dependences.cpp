@@ -39,8 +39,9 @@ Dependences::Dependences(const FlatFunction &function,
   // Results pass through shared memory on their way out, and look like integers
   // when they are loaded from there.
   if (!isIntegerOnly())
-    staged = spreadFrom(
-        [](const Effects &effects) { return effects.mayAccess(Space::Shared); });
+    staged = spreadFrom([](const Effects &effects) {
+      return effects.mayAccess(Space::Shared);
+    });
   tickets = spreadFrom([](const Effects &effects) {
     return effects.kind == Effects::Update && !effects.isFloat;
   });
@@ -64,7 +65,8 @@ Names Dependences::spreadFrom(
 bool Dependences::givesZero(const Effects &effects) const {
   return effects.kind == Effects::Matrix ||
          (effects.kind == Effects::Update && effects.isFloat) ||
-         (effects.kind == Effects::Arithmetic && hasAny(loaded, effects.values));
+         (effects.kind == Effects::Arithmetic &&
+          hasAny(loaded, effects.values));
 }
 
 bool Dependences::isExecuted(const Effects &effects) const {

@@ -1,9 +1,10 @@
 //===- Dependences.h - Which operations steer a kernel ----------*- C++ -*-===//
 //
 // A profile follows every warp along its real path and to its real addresses,
-// but lets all floating-point arithmetic on data give zero. What then remains to
-// run is a backward slice from the branches, the global addresses, and the
-// stores of what needs no such arithmetic, since a later kernel may steer by it.
+// but lets all floating-point arithmetic on data give zero. What then remains
+// to run is a backward slice from the branches, the global addresses, and the
+// stores of what needs no such arithmetic, since a later kernel may steer by
+// it.
 //
 // The analysis ignores the order of operations. Compilers give each value a
 // register of its own, so that loses little.

@@ -41,12 +41,31 @@ static Effects::Kind classify(const Effects &effects,
              : Effects::Lanewise;
 }
 
-static uint64_t countTensorFlops(const Effects &effects) {
-  for (std::string_view word : effects.words)
-    if (unsigned m, n, k;
-        std::sscanf(std::string(word).c_str(), "m%un%uk%u", &m, &n, &k) == 3)
-      return 2 * m * n * k / (effects.has("wgmma") ? warpsPerGroup : 1);
-  return 0;
+static void countProduct(Effects &effects, unsigned m, unsigned n, unsigned k) {
+  effects.tensorFlops = uint64_t(2) * m * n * k;
+  if (effects.getName() != "wgmma")
+    return;
+  // Each step of k is 32 bytes deep, whatever the type.
+  constexpr uint64_t rowBytes = 32;
+  bool hasSharedA = effects.operation.operands[1].kind != Operand::List;
+  effects.sharedBytes = rowBytes * (n + (hasSharedA ? m : 0)) / warpsPerGroup;
+  effects.tensorFlops /= warpsPerGroup;
+}
+
+static void countWork(Effects &effects) {
+  if (isAnyOf(effects.getName(), {"ldmatrix", "stmatrix"})) {
+    const Operand &registers =
+        effects.operation.operands[effects.getName() == "stmatrix"];
+    effects.sharedBytes = std::max<size_t>(registers.elements.size(), 1) *
+                          sizeof(uint32_t) * warpSize;
+  } else if (effects.isMemoryAccess() && effects.space == Space::Shared) {
+    effects.sharedBytes = uint64_t(effects.bytes) * warpSize;
+  } else if (effects.kind == Effects::Matrix) {
+    for (std::string_view word : effects.words)
+      if (unsigned m, n, k;
+          std::sscanf(std::string(word).c_str(), "m%un%uk%u", &m, &n, &k) == 3)
+        countProduct(effects, m, n, k);
+  }
 }
 
 static bool meetsAllLanes(const Effects &effects) {
@@ -84,11 +103,11 @@ Effects::Effects(const Operation &operation) : operation(operation) {
   isFloat = std::ranges::any_of(types, &Type::isFloat);
   bytes = types.empty() ? 0 : vectorSize * types.front().getBytes();
   kind = classify(*this, types);
-  tensorFlops = kind == Matrix ? countTensorFlops(*this) : 0;
+  countWork(*this);
   converges = meetsAllLanes(*this);
 
-  bool hasResult = kind == Barrier ? getName() == "mbarrier" || has("red")
-                                   : kind != Control;
+  bool hasResult =
+      kind == Barrier ? getName() == "mbarrier" || has("red") : kind != Control;
   for (const Operand &operand : operation.operands) {
     addNames(operand, operand.kind == Operand::Memory || kind == Copy ? places
                       : hasResult                                     ? results

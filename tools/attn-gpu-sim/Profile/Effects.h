@@ -60,8 +60,8 @@ struct Effects {
   bool isFloat = false;
   /// Of each lane, for a load, a store or an update.
   unsigned bytes = 0;
-  /// One warp's share.
-  uint64_t tensorFlops = 0;
+  /// One warp's share, if all of its lanes take part.
+  uint64_t tensorFlops = 0, sharedBytes = 0;
   /// Whether all lanes of the warp meet here.
   bool converges = false;
 

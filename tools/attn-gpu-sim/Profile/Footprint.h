@@ -27,7 +27,8 @@ public:
     for (; first <= last; first = (first | 63) + 1)
       addWord(first / 64,
               ~uint64_t(0) << first % 64 &
-                  ~uint64_t(0) >> (first / 64 < last / 64 ? 0 : 63 - last % 64));
+                  ~uint64_t(0) >>
+                      (first / 64 < last / 64 ? 0 : 63 - last % 64));
   }
 
   void operator|=(const Footprint &other) {

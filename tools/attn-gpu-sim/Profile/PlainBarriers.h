@@ -1,8 +1,8 @@
 //===- PlainBarriers.h - The mbarriers of a slice ---------------*- C++ -*-===//
 //
 // A slice needs its barriers only to keep the warps in step, and the checks of
-// the ordinary ones would take most of its time. Its copies end at once, so these
-// count arrivals and no bytes.
+// the ordinary ones would take most of its time. Its copies end at once, so
+// these count arrivals and no bytes.
 //
 //===----------------------------------------------------------------------===//
 

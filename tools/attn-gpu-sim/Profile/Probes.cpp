@@ -11,7 +11,8 @@
 namespace attn::sim {
 
 static void decodeTally(Decoder &decoder) {
-  Work work{decoder.getImmediate(1), decoder.getImmediate(0)};
+  Work work{decoder.getImmediate(0), decoder.getImmediate(1),
+            decoder.getImmediate(2)};
   bool converges = decoder.take("sync");
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     if (!converges || warp.converge(lanes))
@@ -120,14 +121,15 @@ static void decodeFetch(Decoder &decoder) {
       decoder, Space::Shared,
       [=](CountingBlock &block, Warp &warp, unsigned lane, uint64_t address) {
         uint32_t bytes = warp.getLanes<uint32_t>(size)[lane],
-                 used = std::min(warp.getLanes<uint32_t>(usedSize)[lane], bytes);
+                 used =
+                     std::min(warp.getLanes<uint32_t>(usedSize)[lane], bytes);
         std::byte *to = findPlainShared(block, lane, address, bytes);
         std::memset(to + used, 0, bytes - used);
         if (used)
-          std::memcpy(
-              to,
-              locateGlobal(warp, lane, computeAddress(warp, source, lane), used),
-              used);
+          std::memcpy(to,
+                      locateGlobal(warp, lane,
+                                   computeAddress(warp, source, lane), used),
+                      used);
       });
 }
 
@@ -137,8 +139,8 @@ static void decodeHandOver(Decoder &decoder) {
                   : &CountingBlock::followTicket;
   Address address = decoder.bindAddress(0, Space::Shared);
   decoder.emit([=](Warp &warp, LaneMask lanes) {
-    (CountingBlock::of(warp).*step)(
-        warp, computeAddress(warp, address, std::countr_zero(lanes)));
+    (CountingBlock::of(warp).*
+     step)(warp, computeAddress(warp, address, std::countr_zero(lanes)));
   });
 }
 
@@ -150,8 +152,8 @@ static void decodeTicket(Decoder &decoder) {
   bool startsItem = decoder.take("start");
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     // Several lanes at a counter reserve places, as in a list.
-    CountingBlock::of(warp).beginTicket(
-        warp, startsItem && std::has_single_bit(lanes));
+    CountingBlock::of(warp).beginTicket(warp, startsItem &&
+                                                  std::has_single_bit(lanes));
   });
 }
 

@@ -1,17 +1,19 @@
 //===- Probes.h - The instructions that only a slice has --------*- C++ -*-===//
 //
-// USE is read, write or update.
+// USE is read, write or update. Each of the first four counts something.
 //
-//   probe.tally[.sync] n, flops     counts n instructions; .sync joins the lanes
-//   probe.lanes.USE [a], n          counts an access of n bytes in each lane;
-//                                   .clear stores zeros, .generic is a space
-//   probe.range.USE [a], n          counts a bulk copy
-//   probe.box.USE [map, {x, y}]     counts a copy through a tensor map
-//   probe.fetch [to], [a], n, used  copies to shared memory at once
-//   probe.take[.start], probe.taken surround the taking of a ticket
-//   probe.publish [a]               says that a ticket is stored at a
-//   probe.follow [a]                starts on the item of the ticket at a
-//   bra.rerun label                 branches in all of a worker's later blocks
+//   probe.tally[.sync] f, i, s       FLOPs, instructions and shared bytes
+//   probe.lanes.USE[.clear] [a], n   an access of n bytes in each lane
+//   probe.range.USE [a], n           a bulk copy
+//   probe.box.USE [map, {x, y}]      a copy through a tensor map
+//   probe.fetch [to], [a], n, used   copies to shared memory at once
+//   probe.take[.start], probe.taken  surround the taking of a ticket
+//   probe.publish [a]                says that a ticket is stored at a
+//   probe.follow [a]                 starts on the item of the ticket at a
+//   bra.rerun label                  branches in a worker's later blocks
+//
+// With .sync a tally waits for all lanes. With .clear an access stores zeros,
+// and with .generic its address may be in any space.
 //
 //===----------------------------------------------------------------------===//
 

@@ -50,11 +50,11 @@ void hoistInvariants(FlatFunction &flat, const Function &entry) {
                                  : !name.starts_with("%ctaid");
   };
   auto canHoist = [&](const Effects &effects) {
-    bool isPure = effects.kind == Effects::Load
-                      ? std::ranges::count(entry.parameters,
-                                           effects.getAddress().name,
-                                           &Variable::name)
-                      : effects.kind <= Effects::Arithmetic;
+    bool isPure =
+        effects.kind == Effects::Load
+            ? std::ranges::count(entry.parameters, effects.getAddress().name,
+                                 &Variable::name)
+            : effects.kind <= Effects::Arithmetic;
     return isPure && !effects.operation.guard && !effects.results.empty() &&
            std::ranges::all_of(effects.values, isInvariant) &&
            std::ranges::all_of(effects.results, [&](const std::string &name) {

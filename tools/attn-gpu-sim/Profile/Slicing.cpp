@@ -2,6 +2,7 @@
 
 #include "Profile/Slicing.h"
 
+#include "Profile/Counting.h"
 #include "Profile/Dependences.h"
 #include "Profile/Probes.h"
 #include "Profile/Simplification.h"
@@ -23,7 +24,7 @@ public:
 private:
   /// What a stretch of code without branches adds to the counts.
   struct Tally {
-    uint64_t instructions = 0, tensorFlops = 0;
+    Work work;
     /// The place in `code` at which its lanes first meet.
     std::optional<size_t> meeting;
   };
@@ -86,33 +87,35 @@ void Slicer::emit(const Effects &origin, std::string opcode,
                               std::move(operands), origin.operation.line});
 }
 
+static std::vector<Operand> makeCounts(const Work &work) {
+  return {makeNumber(work.tensorFlops), makeNumber(work.instructions),
+          makeNumber(work.sharedBytes)};
+}
+
 void Slicer::addToTally(const Effects &effects) {
   usesWgmma |= effects.getName() == "wgmma";
   // ptxas makes most of these vanish into the operands of other instructions.
   bool isFree = effects.getName() == "mov" || effects.has("param") ||
                 (effects.getName() == "cvt" && !effects.isFloat);
-  tally.instructions += !isFree;
+  Work work{effects.tensorFlops, !isFree, effects.sharedBytes};
+  if (effects.operation.guard && effects.tensorFlops)
+    return emit(effects, "probe.tally.sync", makeCounts(work));
+  tally.work += work;
   if (effects.converges && !tally.meeting)
     tally.meeting = code.size();
-  if (!effects.operation.guard)
-    tally.tensorFlops += effects.tensorFlops;
-  else if (effects.tensorFlops)
-    emit(effects, "probe.tally.sync",
-         {makeNumber(0), makeNumber(effects.tensorFlops)});
 }
 
 void Slicer::closeTally() {
-  auto [instructions, tensorFlops, meeting] = std::exchange(tally, {});
-  if (instructions)
+  auto [work, meeting] = std::exchange(tally, {});
+  if (work.instructions)
     code.emplace(code.begin() + ptrdiff_t(meeting.value_or(code.size())),
                  Operation{meeting ? "probe.tally.sync" : "probe.tally",
-                           std::nullopt,
-                           {makeNumber(instructions), makeNumber(tensorFlops)}});
+                           std::nullopt, makeCounts(work)});
 }
 
 void Slicer::addAccessProbe(const Effects &effects, bool isExecuted) {
-  std::string opcode = effects.space == Space::Generic ? "probe.lanes.generic"
-                                                       : "probe.lanes";
+  std::string opcode =
+      effects.space == Space::Generic ? "probe.lanes.generic" : "probe.lanes";
   if (effects.kind == Effects::Store)
     opcode += isExecuted ? ".write" : ".write.clear";
   else
@@ -133,7 +136,8 @@ void Slicer::addCopyProbes(const Effects &effects) {
   emit(effects, (isBulk ? "probe.range." : "probe.lanes.") + use,
        {effects.getAddress(), bytes});
   if (isLoad && needsSharedMemory)
-    emit(effects, "probe.fetch", {operands[0], operands[1], operands[2], bytes});
+    emit(effects, "probe.fetch",
+         {operands[0], operands[1], operands[2], bytes});
 }
 
 /// Arithmetic gives zero, and a wait that orders nothing succeeds.
@@ -192,11 +196,10 @@ SlicedKernel buildSlice(const ModuleContext &module, const Function &entry) {
       syntax.functions.push_back(Slicer(function).function);
 
   Slicer slicer(entry);
-  SlicedKernel slice{
-      KernelBuilder::build(
-          {syntax, module.capability, module.globalAddresses, decodeProbe},
-          slicer.function),
-      std::nullopt, slicer.isIntegerOnly, slicer.usesWgmma};
+  SlicedKernel slice{KernelBuilder::build({syntax, module.capability,
+                                           module.globalAddresses, decodeProbe},
+                                          slicer.function),
+                     std::nullopt, slicer.isIntegerOnly, slicer.usesWgmma};
   slice.kernel.hasAtomics = slicer.dependsOnOrder;
   // A Block would poison shared memory and keep records of it.
   unsigned sharedBytes = std::exchange(slice.kernel.staticSharedBytes, 0);

@@ -76,14 +76,16 @@ Activity modelLaunch(const Launch &launch, const LaunchCounts &counts,
   for (const Work &item : counts.items) {
     activity.tensorFlops += item.tensorFlops;
     activity.instructions += item.instructions;
+    activity.sharedBytes += item.sharedBytes;
     activity.sectors += item.sectors;
     unsigned index = queue.top().second;
     Share &share = activity.shares[index];
     ++share.workItems;
     share.seconds +=
-        latency + std::max(double(item.tensorFlops) / flopsPerSecond +
-                               double(item.instructions) * secondsPerInstruction,
-                           double(item.sectors) / sectorsPerSecond);
+        latency +
+        std::max(double(item.tensorFlops) / flopsPerSecond +
+                     double(item.instructions) * secondsPerInstruction,
+                 double(item.sectors) / sectorsPerSecond);
     span = std::max(span, share.seconds);
     queue.pop();
     queue.emplace(share.seconds, index);

@@ -22,9 +22,9 @@ static void visitFields(Activity &activity, Visit visit) {
   size_t messages = activity.messages.size(), shares = activity.shares.size();
   visit(activity.kind, activity.name, activity.device, activity.stream,
         activity.blocks, activity.workItems, activity.tensorFlops,
-        activity.instructions, activity.sectors, activity.bytesRead,
-        activity.bytesWritten, activity.start, activity.seconds, messages,
-        shares);
+        activity.instructions, activity.sharedBytes, activity.sectors,
+        activity.bytesRead, activity.bytesWritten, activity.start,
+        activity.seconds, messages, shares);
   activity.messages.resize(messages);
   activity.shares.resize(shares);
   for (Message &message : activity.messages)

@@ -36,7 +36,10 @@ struct Activity {
   uint64_t tensorFlops = 0;
   /// Of PTX, by warp.
   uint64_t instructions = 0;
-  /// As in the statistics: each access counts, whether a cache serves it or not.
+  /// What instructions other than copies move in shared memory.
+  uint64_t sharedBytes = 0;
+  /// As in the statistics: each access counts, whether a cache serves it or
+  /// not.
   uint64_t sectors = 0;
   /// The footprint in device memory, in which each sector counts once.
   uint64_t bytesRead = 0, bytesWritten = 0;

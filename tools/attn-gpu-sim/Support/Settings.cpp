@@ -27,8 +27,7 @@ std::optional<Settings> Settings::importFromEnvironment() {
   Settings settings;
   text >> settings.multiprocessors >> settings.seed >>
       settings.deadlockSeconds >> settings.wantsStatistics >>
-      settings.isProfiling >> settings.profiledDevice >>
-      settings.journalPath;
+      settings.isProfiling >> settings.profiledDevice >> settings.journalPath;
   for (std::string name; text >> name;) {
     const Chip *chip = findChip(name);
     if (!chip)

@@ -124,8 +124,7 @@ static Options parseOptions(char **arguments) {
     else if (name == "--devices")
       devices = parseNumber(name, value, /*limit=*/1024);
     else if (name == "--multiprocessors")
-      multiprocessors =
-          parseNumber(name, value, /*limit=*/1024, /*least=*/1);
+      multiprocessors = parseNumber(name, value, /*limit=*/1024, /*least=*/1);
     else if (name == "--seed")
       options.settings.seed = parseNumber(name, value);
     else if (name == "--deadlock-seconds")

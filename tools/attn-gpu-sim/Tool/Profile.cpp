@@ -34,7 +34,8 @@ static double getSpan(const Activity &activity) {
 }
 
 /// The share of the multiprocessors that have work while kernels run.
-static std::optional<double> getBusyShare(std::span<const Activity> activities) {
+static std::optional<double>
+getBusyShare(std::span<const Activity> activities) {
   double used = 0, offered = 0;
   for (const Activity &activity : activities) {
     offered += getSpan(activity) * double(activity.shares.size());
@@ -51,6 +52,7 @@ static Activity addUp(std::span<const Activity> activities) {
     total.workItems += activity.workItems;
     total.tensorFlops += activity.tensorFlops;
     total.instructions += activity.instructions;
+    total.sharedBytes += activity.sharedBytes;
     total.sectors += activity.sectors;
     total.bytesRead += activity.bytesRead;
     total.bytesWritten += activity.bytesWritten;
@@ -119,6 +121,7 @@ static void printCounts(std::ostream &out, const Activity &activity,
         {"work_items", activity.workItems},
         {"tensor_flops", activity.tensorFlops},
         {"instructions", activity.instructions},
+        {"shared_bytes", activity.sharedBytes},
         {"global_sectors", activity.sectors},
         {"bytes_read", activity.bytesRead},
         {"bytes_written", activity.bytesWritten},
