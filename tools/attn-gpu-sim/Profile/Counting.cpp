@@ -42,7 +42,6 @@ LaunchCounts countLaunch(const Launch &launch, const SlicedKernel &slice) {
   }
   counts.bytesRead = read.countSectors() * sectorBytes;
   counts.bytesWritten = written.countSectors() * sectorBytes;
-  counts.usesWgmma = slice.usesWgmma;
   return counts;
 }
 

@@ -26,7 +26,6 @@ struct LaunchCounts {
   /// The blocks that begin with nothing but a visit to the counter.
   uint64_t emptyItems = 0;
   uint64_t bytesRead = 0, bytesWritten = 0;
-  bool usesWgmma = false;
 };
 
 /// Runs the slice in place of the launch's kernel.

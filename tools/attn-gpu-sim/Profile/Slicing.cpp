@@ -17,7 +17,7 @@ public:
   explicit Slicer(const Function &source);
 
   Function function;
-  bool needsSharedMemory = false, isIntegerOnly = false, usesWgmma = false;
+  bool needsSharedMemory = false, isIntegerOnly = false;
   /// Whether it has atomic updates other than those that hand out work.
   bool dependsOnOrder = false;
 
@@ -93,7 +93,6 @@ static std::vector<Operand> makeCounts(const Work &work) {
 }
 
 void Slicer::addToTally(const Effects &effects) {
-  usesWgmma |= effects.getName() == "wgmma";
   // ptxas makes most of these vanish into the operands of other instructions.
   bool isFree = effects.getName() == "mov" || effects.has("param") ||
                 (effects.getName() == "cvt" && !effects.isFloat);
@@ -199,7 +198,7 @@ SlicedKernel buildSlice(const ModuleContext &module, const Function &entry) {
   SlicedKernel slice{KernelBuilder::build({syntax, module.capability,
                                            module.globalAddresses, decodeProbe},
                                           slicer.function),
-                     std::nullopt, slicer.isIntegerOnly, slicer.usesWgmma};
+                     std::nullopt, slicer.isIntegerOnly};
   slice.kernel.hasAtomics = slicer.dependsOnOrder;
   // A Block would poison shared memory and keep records of it.
   unsigned sharedBytes = std::exchange(slice.kernel.staticSharedBytes, 0);

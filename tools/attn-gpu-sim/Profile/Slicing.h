@@ -19,7 +19,6 @@ struct SlicedKernel {
   std::optional<unsigned> staticSharedBytes;
   /// Whether the slice leaves the same in memory as the kernel does.
   bool isIntegerOnly = false;
-  bool usesWgmma = false;
 };
 
 /// The kernel must be one that KernelBuilder accepts.

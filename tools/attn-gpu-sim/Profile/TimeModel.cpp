@@ -15,9 +15,10 @@
 namespace attn::sim {
 
 // Of one multiprocessor.
-static constexpr double wgmmaFlopsPerSecond = 8.2e12;
-static constexpr double mmaFlopsPerSecond = 4.7e12;
-static constexpr double secondsPerInstruction = 0.157e-9;
+static constexpr double secondsPerFlop = 0.042e-12;
+static constexpr double secondsPerInstruction = 0.185e-9;
+static constexpr double secondsPerSharedByte = 3.06e-12;
+static constexpr double peakFlopsPerSecond = 7.5e12;
 static constexpr double sectorsPerSecond = 2e9;
 static constexpr double secondsPerItem = 2e-6;
 
@@ -38,6 +39,16 @@ static double getLinkSeconds(const Activity &activity) {
   return double(std::max(activity.countLinkBytes(/*isSent=*/true),
                          activity.countLinkBytes(/*isSent=*/false))) /
          linkBytesPerSecond;
+}
+
+/// The costs overlap in part, which their fitted weights allow for.
+static double getSeconds(const Work &item) {
+  auto flops = double(item.tensorFlops);
+  return std::max({flops * secondsPerFlop +
+                       double(item.instructions) * secondsPerInstruction +
+                       double(item.sharedBytes) * secondsPerSharedByte,
+                   flops / peakFlopsPerSecond,
+                   double(item.sectors) / sectorsPerSecond});
 }
 
 /// The blocks on a multiprocessor at a time. PTX does not tell whether
@@ -66,8 +77,6 @@ Activity modelLaunch(const Launch &launch, const LaunchCounts &counts,
   // turn, and hide each other's latency.
   double latency = secondsPerItem /
                    double(countResidentBlocks(launch, chip, multiprocessors));
-  double flopsPerSecond =
-      counts.usesWgmma ? wgmmaFlopsPerSecond : mmaFlopsPerSecond;
   using FreeAt = std::pair<double, unsigned>;
   std::priority_queue<FreeAt, std::vector<FreeAt>, std::greater<>> queue;
   for (unsigned index = 0; index < multiprocessors; ++index)
@@ -81,11 +90,7 @@ Activity modelLaunch(const Launch &launch, const LaunchCounts &counts,
     unsigned index = queue.top().second;
     Share &share = activity.shares[index];
     ++share.workItems;
-    share.seconds +=
-        latency +
-        std::max(double(item.tensorFlops) / flopsPerSecond +
-                     double(item.instructions) * secondsPerInstruction,
-                 double(item.sectors) / sectorsPerSecond);
+    share.seconds += latency + getSeconds(item);
     span = std::max(span, share.seconds);
     queue.pop();
     queue.emplace(share.seconds, index);
