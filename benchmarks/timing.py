@@ -71,9 +71,9 @@ def get_flush(device: torch.device) -> Call:
 @dataclass(frozen=True)
 class Timer:
     device: torch.device
-    turn_seconds: float = 0.01
+    turn_seconds: float = 0.03
     min_rounds: int = 3
-    max_rounds: int = 5
+    max_rounds: int = 7
     # Rounds beyond the minimum start only within this time.
     patience_seconds: float = 2
 

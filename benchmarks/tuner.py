@@ -11,7 +11,7 @@ import torch
 
 from . import BenchmarkError, plans, setting
 from .binding import Program
-from .cases import GRADIENTS, Case
+from .cases import Case
 from .compiler import Compiler, Job, write_program
 from .contenders import prepare_attnc
 from .plans import Plan
@@ -22,8 +22,6 @@ from .variants import CAUSAL, FULL, Variant
 # Stands for whichever plan the compiler's table has now.
 CURRENT: Plan = ()
 FINALISTS = 4
-# Beyond this head size, Hopper leaves dQ to a kernel of its own.
-WIDEST_HOPPER_SUM = 128
 
 # Returns the seconds of libraries that take turns, or raises why not. A final takes longer.
 Race = Callable[[Mapping[Plan, Path], bool], Mapping[Plan, float]]
@@ -39,7 +37,7 @@ class Outcome:
     failures: dict[Plan, str] = field(default_factory=dict)
 
 
-def list_cases(kernel: str, head_size: int, hopper: bool, variant: Variant = CAUSAL) -> list[Case]:
+def list_cases(kernel: str, head_size: int, variant: Variant = CAUSAL) -> list[Case]:
     """A short and a long case, which share their program."""
     if kernel == "decoding":
         return [Case("bf16", batch, 32, 8, 32768, head_size, suite="decoding") for batch in (1, 8)]
@@ -49,8 +47,7 @@ def list_cases(kernel: str, head_size: int, hopper: bool, variant: Variant = CAU
     if kernel == "queryGradient":
         case = replace(case, direction="backward", gradients=("dq",))
     elif kernel == "keyGradients":
-        sums_dq = not hopper or head_size <= WIDEST_HOPPER_SUM
-        case = replace(case, direction="backward", gradients=GRADIENTS if sums_dq else ("dk", "dv"))
+        case = replace(case, direction="backward")
     return [case, replace(case, batch=2, keys=8192)]
 
 
@@ -127,7 +124,7 @@ def tune(
         for kernel in kernels:
             # First, so that a hang shows where it is.
             print(f"D={size} {kernel}: ", end="", flush=True)
-            cases = list_cases(kernel, size, hopper, variant)
+            cases = list_cases(kernel, size, variant)
             program = write_program(cases[0])
             jobs = {CURRENT: Job(program)}
             for plan in plans.list_candidates(kernel, hopper):

@@ -14,10 +14,18 @@ from benchmarks import BenchmarkError, contenders, reporting, setting, speed, ti
 from benchmarks.__main__ import main
 from benchmarks.cases import Case, list_cpu_cases, list_gpu_cases, select
 from benchmarks.compiler import Compiler, write_program
+from benchmarks.models import Model
 from benchmarks.problem import Problem, WrongResult
 from benchmarks.results import Measurement, Report
 from benchmarks.targets import judge, list_means
-from benchmarks.variants import CAUSAL, FULL, make_variants
+from benchmarks.variants import (
+    CAUSAL,
+    FULL,
+    CausalTensor,
+    PaddingAndDropout,
+    WindowAndSinks,
+    make_variants,
+)
 from harness.tools import BUILD
 
 CPU = torch.device("cpu")
@@ -75,6 +83,31 @@ def test_a_variant_runs_beside_compiled_flex_attention(run_speed, tmp_path, caps
     assert counters["aot_autograd"]["autograd_cache_hit"] == counters["aot_autograd"]["total"] == 1
 
 
+def test_calls_of_models_run_through_both_interfaces(run_speed, monkeypatch):
+    monkeypatch.setattr(speed, "needs_flex", lambda _: False)
+    model = Model("tiny", heads=4, kv_heads=2, head_size=32)
+    calls = [
+        *model.infer(2, 3, 150, CausalTensor()),
+        *model.train(1, 8, 128, PaddingAndDropout()),
+        *model.infer(1, 1, 200, WindowAndSinks(50)),
+        *model.extend(1, 1, 300, queries=40),
+    ]
+    status, data = run_speed(*(replace(c, eager=eager) for c in calls for eager in (False, True)))
+    assert status == 0
+    peers = [{"PyTorch"}, set(), set(), set(), {"PyTorch"}]
+    assert [set(each["rates"]) - {"attnc"} for each in data["measurements"]] == [
+        names for names in peers for _ in range(2)
+    ]
+    assert "bf16 models, tensor masks forward, eager" in {mean["subject"] for mean in data["means"]}
+
+
+@pytest.mark.parametrize("factor", [1, 0.5])
+def test_the_check_wants_the_noise_of_dropout(factor):
+    problem = Problem(Model("tiny", 2, 2, 32).infer(1, 2, 128, PaddingAndDropout())[0], CPU)
+    with pytest.raises(WrongResult, match=r"where dropout gives 0\.333"):
+        problem.check({"out": factor * problem.answers["out"]})
+
+
 def test_a_wrong_result_is_not_timed(run_speed, monkeypatch, capsys):
     def forget_the_mask(case):
         return write_program(replace(case, variant=FULL))
@@ -99,7 +132,7 @@ def test_each_gpu_peer_runs_or_shows_why_not(run_speed, monkeypatch, tmp_path):
     module = SimpleNamespace(flash_attn_func=flash_attn_func)
     monkeypatch.setitem(sys.modules, "flash_attn_interface", module)
     peers = contenders.find_peers(torch.device("cuda"))
-    peers["PyTorch"] = lambda case, q, k, v: q + k.mean() + v.mean()
+    peers["PyTorch"] = lambda *_: lambda q, k, v: q + k.mean() + v.mean()
     monkeypatch.setattr(speed, "find_peers", lambda _: peers)
     status, data = run_speed(SMALL, BACKWARD)
     assert status == 0
@@ -147,10 +180,11 @@ def test_gpu_turns_alternate_and_flush_outside_the_events(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "Event", Event)
     monkeypatch.setattr(timing, "get_flush", lambda _: spend("-", 100))
+    monkeypatch.setattr(timing, "hold_gpu", lambda _: log.append(":"))
     timer = timing.Timer(torch.device("cuda"), turn_seconds=0, max_rounds=3)
     timings = timer({"a": spend("a", 2), "b": spend("b", 5)}, cold=True)
     assert {name: each.median for name, each in timings.items()} == {"a": 0.002, "b": 0.005}
-    assert "".join(log) == "".join(f"{name}-{name}" for name in "abbaab")
+    assert "".join(log) == "".join(f"{name}:-{name}" for name in "abbaab")
 
 
 def judge_rates(on_cpu, grid, *rates):
@@ -186,13 +220,16 @@ def test_a_gpu_report_has_its_card_units_and_targets(monkeypatch, tmp_path):
         report.measurements.append(Measurement(case, rates={"attnc": 1.9e12, rival: 2e12}))
     table = " ".join(reporting.format_markdown(report).split())
     assert table.startswith("# attnc 0123abc on a mock")
-    assert "| 40 of 40 | 0.95 | at least 1.00 | missed |" in table
-    assert "| 40 of 40 | 0.95 | at least 0.90 | met |" in table
-    assert "| bf16 decoding | copy | 17 of 17 | 0.95 | at least 0.80 | met |" in table
+    assert "| 40 of 40 | 0.95 | 0.95 | at least 1.00 | missed |" in table
+    assert "| 40 of 40 | 0.95 | 0.95 | at least 0.90 | met |" in table
+    assert "| bf16 decoding | copy | 17 of 17 | 0.95 | 0.95 | at least 0.80 | met |" in table
     assert "| bf16 B=1 H=32/32 S=16384 D=64 full forward | 1.9 | 2.0 | 0.95 |" in table
     assert "| bf16 B=1 H=8/8 S=32768 D=128 decoding | 1900.0 | 2000.0 | 0.95 |" in table
-    assert "| bf16 variants backward | Flex | 20 of 20 | 0.95 | at least 1.30 | missed |" in table
-    assert "| bf16 dilated forward | Flex | 4 of 4 | 0.95 | | |" in table
+    assert (
+        "| bf16 variants backward | Flex | 20 of 20 | 0.95 | 0.95 | at least 1.30 | missed |"
+        in table
+    )
+    assert "| bf16 dilated forward | Flex | 4 of 4 | 0.95 | 0.95 | | |" in table
     assert "| bf16 B=4 H=16/16 S=4096 D=128 alibi forward | 1.9 | 2.0 | 0.95 |" in table
 
 

@@ -14,7 +14,6 @@
 #include "Support/Journal.h"
 #include "Support/Settings.h"
 
-#include <atomic>
 #include <unordered_map>
 
 struct CUstream_st {
@@ -23,10 +22,8 @@ struct CUstream_st {
   bool isBlocking;
   attn::sim::TaskRef last = nullptr;
   attn::sim::CapturePoint captured = {};
-  /// Unlike the handle, it is never used again.
-  unsigned long long id = ++lastId;
-
-  static inline std::atomic<unsigned long long> lastId;
+  /// Counts a device's streams as they are created, after the default one.
+  unsigned number = 0;
 };
 
 /// A device and its primary context, which is the only kind.
@@ -36,6 +33,7 @@ struct CUctx_st {
   std::vector<bool> reachableDevices;
   CUstream_st defaultStream;
   unsigned references = 0;
+  unsigned createdStreams = 0;
   CUresult stickyError = CUDA_SUCCESS;
 };
 
@@ -119,6 +117,14 @@ public:
   /// Runs all of a context's work, healthy or not.
   void drain(CUcontext context);
 
+  /// Whether the running task belongs in the profile.
+  bool isProfiled() const {
+    return scheduler.getRunningTask().profiledStream.has_value();
+  }
+  /// Lists what the running task does, if it belongs in the profile. It starts
+  /// once its dependencies have ended, and not before its own `start`.
+  void record(Activity activity);
+
   /// Fails the run, unless the message is empty.
   void report(std::string_view where, const std::string &message) const;
 
@@ -129,6 +135,7 @@ public:
   GlobalMemory memory;
   Handles<CUstream_st> streams;
   bool isInitialized = false;
+  bool isProfilerStopped = false;
 
 private:
   explicit Driver(Settings settings);

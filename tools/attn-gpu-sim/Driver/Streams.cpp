@@ -27,6 +27,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   return callDriver(__func__, [&](Driver &driver) {
     *stream = driver.streams.add(
         {driver.getCurrentContext(), !(flags & CU_STREAM_NON_BLOCKING)});
+    (*stream)->number = ++(*stream)->context->createdStreams;
   });
 }
 
@@ -35,8 +36,9 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int) {
 }
 
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
-  return callDriver(
-      __func__, [&](Driver &driver) { *id = driver.getStream(stream)->id; });
+  return callDriver(__func__, [&](Driver &driver) {
+    *id = driver.getStream(stream)->number;
+  });
 }
 
 CUresult cuStreamDestroy(CUstream stream) {

@@ -1,0 +1,148 @@
+"""What decides a GPU's speed on real calls, by count and at full size."""
+
+import functools
+import re
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import sass
+from harness.profile import profile
+from harness.programs import GRADIENTS, DynamicAttention
+from harness.tools import SM_80, SM_90A, assemble
+from harness.variants import regions
+
+pytestmark = pytest.mark.quick
+
+Llama = partial(DynamicAttention, heads=32, kv_heads=8, head_size=128, gradients=GRADIENTS)
+each_chip = pytest.mark.parametrize(
+    ("chip", "multiprocessors"), [(SM_90A, 132), (SM_80, 108)], ids=["H100", "A100"]
+)
+
+
+@each_chip
+def test_one_kv_head_fills_the_gpu_backward(chip, multiprocessors):
+    """Llama 3 70B on one of eight ranks."""
+    case = Llama(heads=8, kv_heads=1, queries=8192, keys=8192, mask="causal")
+    (kernel,) = profile(case, case.backward(), chip, multiprocessors).named(
+        "attention_backward_keys"
+    )
+    assert kernel.modelled_busy >= 0.9
+
+
+@each_chip
+@pytest.mark.parametrize("queries", [17, 40, 64, 100, 129, 200, 256])
+def test_few_queries_fill_the_gpu(chip, multiprocessors, queries):
+    case = Llama(queries=queries, keys=32768, mask="causal, bottom_right")
+    (kernel,) = profile(case, None, chip, multiprocessors).named("attention_chunk")
+    assert kernel.modelled_busy >= 0.9
+
+
+@each_chip
+@pytest.mark.parametrize(("direction", "products"), [("forward", 2), ("backward", 5)])
+@pytest.mark.parametrize("as_tensor", [False, True], ids=["causal", "tensor"])
+@pytest.mark.parametrize("head_size", [64, 128])
+def test_products_stay_near_the_half_square(
+    chip, multiprocessors, head_size, as_tensor, direction, products
+):
+    mask = {"allow": "11qk"} if as_tensor else {"mask": "causal"}
+    case = Llama(batch=4, queries=1024, keys=1024, head_size=head_size, **mask)
+    program = getattr(case, direction)()
+    counts = profile(
+        case, program, chip, multiprocessors, allow=np.tri(1024, dtype=bool)[None, None]
+    )
+    half_square = products * case.batch * case.heads * 1024**2 * head_size
+    assert 1 < counts.tensor_flops / half_square <= 1.15
+
+
+@pytest.mark.parametrize(("sizes", "products"), [((192, 128), (3, 2)), ((256, 256), (4, 2))])
+def test_products_of_wide_heads_backward(sizes, products):
+    case = Llama(queries=512, keys=512, head_size=sizes[0], value_size=sizes[1])
+    pairs = case.heads * case.queries * case.keys
+    assert profile(case, case.backward()).tensor_flops == 2 * pairs * np.dot(sizes, products)
+
+
+def test_a_mask_is_read_once_for_all_heads():
+    case = Llama(queries=2048, keys=2048, allow="11qk")
+    allowed = np.random.default_rng(0).random((1, 1, 2048, 2048)) < 0.5
+    (packing,) = profile(case, allow=allowed).named("attention_pack_mask")
+    assert packing.bytes_read == allowed.size
+
+
+def test_hopper_takes_one_launch_for_plain_attention():
+    case = Llama(queries=4096, keys=4096, mask="causal")
+    assert [each.name for each in profile(case).activities] == ["attention_forward"]
+
+
+def alibi(s, h, i, j, slopes):
+    return s + slopes[h] * (j - i).to(s.type)
+
+
+# Each variant's fields, and the most instructions that it may take for one of plain attention.
+VARIANTS = {
+    "plain": ({}, 1),
+    "allow": ({"allow": "b1qk"}, 1.25),
+    "bias": ({"bias": "1hqk"}, 1.35),
+    "dropout": ({"dropout": 0.1}, 1.7),
+    "softcap": ({"element": "f16", "softcap": 30.0}, 1.7),
+    "alibi": (regions(alibi), 1.25),
+    "documents": ({"segments": True}, 1.25),
+}
+
+
+@functools.cache
+def read_main_loops(variant, sizes, direction):
+    """Returns what ptxas says, and the main loop of each kernel for sm_90a."""
+    case = Llama(mask="causal", head_size=sizes[0], value_size=sizes[1])
+    program = getattr(replace(case, **VARIANTS[variant][0]), direction)()
+    with tempfile.TemporaryDirectory() as folder:
+        report = assemble(Path(folder), program.ir, "sm_90a")
+        kernels = sass.read_cubin(Path(folder, "a.cubin").read_bytes())
+    loops = {name: kernel.find_main_loop() for name, kernel in kernels.items()}
+    return report, {name: loop for name, loop in loops.items() if loop and "HGMMA" in loop.mix}
+
+
+@pytest.mark.parametrize("variant", list(VARIANTS)[1:])
+def test_instructions_of_a_variant(variant):
+    def count(name):
+        _, loops = read_main_loops(name, (128, 128), "forward")
+        return loops["attention_forward"].instructions_per_megaflop
+
+    assert count(variant) <= VARIANTS[variant][1] * count("plain")
+
+
+def list_kernels():
+    """The quick ones have all variants at one head size, and plain attention at all."""
+    for size in (64, 80, 96, 128, (192, 128), 192, 256):
+        for variant in VARIANTS:
+            marks = () if variant == "plain" or size == 128 else pytest.mark.slow
+            sizes = size if isinstance(size, tuple) else (size, size)
+            yield pytest.param(variant, sizes, id=f"{variant}-{sizes[0]}-{sizes[1]}", marks=marks)
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize(("variant", "sizes"), list(list_kernels()))
+def test_no_loop_is_serialised_or_spills(variant, sizes, direction):
+    report, loops = read_main_loops(variant, sizes, direction)
+    assert not re.findall("Potential Performance Loss.*", report)
+    assert loops
+    assert {
+        name: loop.mix["LDL"] + loop.mix["STL"] for name, loop in loops.items()
+    } == dict.fromkeys(loops, 0)
+
+
+@pytest.mark.parametrize("target", ["sm_90", "sm_90a"])
+def test_no_kernel_touches_memory_before_the_one_ahead_has_ended(target, tmp_path):
+    """ptxas takes most loads to be of constant data, and so is free to move them."""
+    case = Llama(allow="b1qk", segments=True, key_lengths=True, scale=0.5, passes_scale=True)
+    assemble(tmp_path, replace(case, head_size=16, sinks=True).both_passes().ir, target)
+    for name, kernel in sass.read_cubin((tmp_path / "a.cubin").read_bytes()).items():
+        families = [each.family for each in kernel.instructions]
+        before = set(families[: families.index("ACQBULK")])
+        assert not before & {"LDG", "LDGSTS", "STG", "ATOMG", "REDG", "UTMALDG", "BRA", "EXIT"}, (
+            name
+        )
