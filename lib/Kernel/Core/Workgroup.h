@@ -118,6 +118,8 @@ struct KernelShape {
   bool causal;
   /// Of an element of a bias that differs from key to key, or else 0.
   int64_t biasBytes = 0;
+  /// Whether it walks lists of tiles.
+  bool isSparse = false;
 
   /// \name Only for `KeyGradients`
   /// @{

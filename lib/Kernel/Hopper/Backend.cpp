@@ -25,6 +25,11 @@ static constexpr TilingRow kTilings[] = {
     {256, {128, 64, 8, 2}, {128, 64, 8, 2}, {128, 64, 8, 2}, {128, 32, 8, 2}},
 };
 
+static Tiling withTwoConsumers(Tiling tiling) {
+  return {2 * hopper::kWarpgroupRows, tiling.columns,
+          2 * hopper::kWarpgroupWarps, tiling.stages};
+}
+
 /// The table is for plain attention. Others need registers and shared memory
 /// that narrower tiles make room for.
 static Tiling fitTiling(const KernelShape &shape) {
@@ -36,9 +41,13 @@ static Tiling fitTiling(const KernelShape &shape) {
   bool hasBias = shape.biasBytes != 0;
   switch (shape.kind) {
   case KernelKind::Chunk:
-    return {2 * hopper::kWarpgroupRows, tiling.columns,
-            2 * hopper::kWarpgroupWarps, hopper::kMaxStages};
+    tiling.stages = hopper::kMaxStages;
+    return withTwoConsumers(tiling);
   case KernelKind::Forward:
+    // All consumers visit each tile of a list, so three waste more on its
+    // edges.
+    if (shape.isSparse)
+      tiling = withTwoConsumers(tiling);
     if (shape.biasBytes == 4 || (hasBias && width > 128))
       narrowTo(shape.biasBytes == 4 && width > 192 ? 32 : 64);
     break;

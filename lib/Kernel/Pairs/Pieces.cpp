@@ -23,7 +23,8 @@ Workload::Workload(KernelModule &kernels, ImplicitLocOpBuilder &host,
   tileSize = tiling.columns;
   blocks = matrices * divideUp(rows, tiling.rows);
   blockRows = min(rows, tiling.rows);
-  units = countUnits(host) * workgroup->countPerUnit();
+  units = countUnits(host);
+  perUnit = workgroup->countPerUnit();
 
   // The first, the middle and the last row stand for all.
   Positions<Expr> queries = getPositions(host, attention.queries),
@@ -56,7 +57,7 @@ Expr Workload::estimate(Expr pieces, Expr overhead) const {
     return divideUp(columns, pieces * tileSize) * tileSize + overhead;
   };
   Expr count = blocks * pieces;
-  return max(max(getTime(longest), count * getTime(mean) / units),
+  return max(max(perUnit * getTime(longest), count * getTime(mean) / units),
              divideUp(count, units) * getTime(shortest));
 }
 
@@ -69,10 +70,11 @@ Workload::Choice Workload::cut() const {
   Expr overhead = kBlockOverhead + kRowOverhead * blockRows;
   Expr most = max(longest / tileSize, 1);
   SmallVector<Expr> best{blocks.like(1), blocks.like(INT64_MAX)};
-  loop(blocks.like(1), blocks.like(kMaxWaves + 1), {&best}, [&](Expr waves) {
-    Expr pieces = min(max(waves * units / max(blocks, 1), 1), most);
-    Expr time = estimate(pieces, overhead) + kLaunchOverhead;
-    best = {select(time < best[1], pieces, best[0]), min(time, best[1])};
-  });
+  loop(blocks.like(perUnit), blocks.like(perUnit + kMaxWaves), {&best},
+       [&](Expr waves) {
+         Expr pieces = min(max(waves * units / max(blocks, 1), 1), most);
+         Expr time = estimate(pieces, overhead) + kLaunchOverhead;
+         best = {select(time < best[1], pieces, best[0]), min(time, best[1])};
+       });
   return {best[0], best[1]};
 }

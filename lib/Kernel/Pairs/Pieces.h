@@ -36,7 +36,8 @@ public:
 private:
   Expr estimate(Expr pieces, Expr overhead) const;
 
-  int64_t tileSize;
+  /// A unit is only at its full speed with `perUnit` blocks.
+  int64_t tileSize, perUnit;
   Expr blocks, units, blockRows;
   /// The columns that blocks walk over.
   Expr shortest, mean, longest;

@@ -11,12 +11,12 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
       pairs(geometry.getMask(block.batch)),
       blockSize(workgroup.getTiling().rows),
       tileSize(workgroup.getTiling().columns) {
-  Type i32 = block.count.getType(), i64 = block.first.getType();
+  Type i32 = block.count.getType();
   blockIndex = block.first.to(i32) / blockSize;
   queryCount = geometry.queries.count.to(i32);
 
-  for (Expr row : workgroup.getRowIndices()) {
-    Expr key = keys.emplace_back(block.first + row.to(i64));
+  keys = findKeys();
+  for (Expr key : keys) {
     allowed.begin.push_back(pairs.getQueryBegin(key).to(i32));
     if (pairs.hasKeyBegin() || geometry.attention.hasFreeScores())
       allowed.end.push_back(pairs.getQueryEnd(key).to(i32));
@@ -39,6 +39,12 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
   endHead = workgroup.toUniform(heads.second);
   firstStep = order == Order::HeadByHead ? tiles.begin : tiles.end - 1;
   count = (endHead - firstHead) * (tiles.end - tiles.begin);
+}
+
+Rows QueryRange::findKeys() const {
+  return llvm::map_to_vector(workgroup.getRowIndices(), [&](Expr row) {
+    return block.first + row.to(block.first.getType());
+  });
 }
 
 void QueryRange::narrowTo(Expr piece, Expr pieces) {
@@ -108,9 +114,11 @@ Expr QueryRange::countEarlierVisits(QueryTile tile) const {
 
 TilePairs QueryRange::getPairs(QueryTile tile, ElementReader bias) const {
   Rows heads(keys.size(), tile.head.to(block.batch.getType()));
+  // Found afresh, the addresses of a mask take no registers between its tiles.
   return {workgroup,
           geometry,
-          {block.batch, heads, keys, getFirstQuery(tile), /*rowsAreKeys=*/true,
+          {block.batch, heads, list ? findKeys() : keys, getFirstQuery(tile),
+           /*rowsAreKeys=*/true,
            /*hasPlainRows=*/true, needsMask(tile)},
           std::move(bias)};
 }

@@ -71,6 +71,7 @@ private:
   QueryTile getTile(Expr head, Expr step, Expr left) const {
     return {head, list ? list->get(step) : step, step, left};
   }
+  Rows findKeys() const;
   Expr needsMask(QueryTile tile) const;
   QueryTile getNext(QueryTile tile) const;
 

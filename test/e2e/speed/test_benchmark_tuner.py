@@ -87,7 +87,7 @@ def test_a_wrong_plan_never_wins_and_fails_the_tuner(capsys):
 
 @pytest.mark.parametrize("kernel", ["causalForward", "keyGradients", "queryGradient"])
 def test_a_race_checks_before_it_times(kernel, tmp_path):
-    real = tuner.list_cases(kernel, 256, hopper=True)
+    real = tuner.list_cases(kernel, 256)
     cases = [replace(case, batch=1, keys=case.keys // 64) for case in real]
     compiler, program = Compiler(BUILD, "cpu", tmp_path), write_program(cases[0])
     unmasked = write_program(replace(cases[0], variant=FULL))
