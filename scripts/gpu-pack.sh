@@ -5,8 +5,9 @@
 source "$(dirname "$0")/common.sh"
 
 pack_dir=build-gpu
-max_mib=60
-compilers=(attn-opt attn-compile)
+max_mib=45
+standalone=$ATTN_BUILD_DIR/standalone
+upstream=$standalone/lib/compiler/libAttnUpstream.so
 programs=(attn-run attn-runtime-cuda-tests)
 
 stage=$(mktemp -d)
@@ -14,57 +15,60 @@ trap 'rm -rf "$stage"' EXIT
 
 # compress FOLDER ARCHIVE. An interrupted run leaves no archive to be reused.
 compress() {
+  # Higher presets take several times as long, for a few percent.
   tar -C "$1" --owner=0 --group=0 --sort=name -c . |
-    xz --threads=1 --x86 --lzma2=preset=9e >"$2.partial"
+    xz --threads=0 --x86 --lzma2=preset=5 >"$2.partial"
   mv "$2.partial" "$2"
 }
 
-# Prints the libraries that the compilers load, but for ours and glibc's.
+# Prints the library of MLIR and LLVM and those that it loads, but for what the runtime needs too.
 list_dependencies() {
-  (cd "$ATTN_BUILD_DIR/bin" && ldd "${compilers[@]}") |
-    awk '$2 == "=>" && $1 !~ /^lib(attn_runtime|c|m|dl|rt|pthread)\.so/ { print $3 }' |
-    sort -u
+  echo "$upstream"
+  ldd "$upstream" |
+    awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so/ { print $3 }'
 }
 
-# This takes minutes and changes only with LLVM, so it is kept by content.
+# This is the slow part, and most changes to attnc leave it alone, so it is kept by content.
 pack_dependencies() {
-  local folder=$stage/dependencies cached
-  mkdir -p "$folder/lib/compiler" "$ATTN_CACHE_DIR"
+  local folder=$stage/dependencies cache=$ATTN_CACHE_DIR/gpu-pack cached
+  mkdir -p "$folder/lib/compiler" "$cache"
   list_dependencies | xargs -d '\n' cp --target-directory="$folder/lib/compiler"
-  cached=$ATTN_CACHE_DIR/$(cd "$folder" && b2sum lib/compiler/* | b2sum -l 128 | cut -c -32).tar.xz
+  cached=$cache/$(cd "$folder" && b2sum lib/compiler/* | b2sum -l 128 | cut -c -32).tar.xz
   if [[ ! -e $cached ]]; then
-    echo "Compressing MLIR and LLVM, which takes some minutes the first time"
+    echo "Compressing MLIR and LLVM, which takes about a minute"
+    # Each newly used function of MLIR leaves another archive.
+    find "$cache" -type f -mtime +0 -delete
     compress "$folder" "$cached"
   fi
   cp "$cached" $pack_dir/dependencies.tar.xz
 }
 
 pack_project() {
-  local folder=$stage/project name
+  local folder=$stage/project
   local install=(install -D --strip --strip-program="$(llvm_tool llvm-strip)")
   "${install[@]}" -t "$folder/lib" "$ATTN_BUILD_DIR/lib/libattn_runtime.so"
-  "${install[@]}" -t "$folder/bin" "${programs[@]/#/$ATTN_BUILD_DIR/bin/}"
-  "${install[@]}" -t "$folder/libexec" "${compilers[@]/#/$ATTN_BUILD_DIR/bin/}"
-  # Only the compilers see the packed libraries, which may be too old for PyTorch.
-  for name in "${compilers[@]}"; do
-    install /dev/stdin "$folder/bin/$name" <<'WRAPPER'
-#!/bin/sh
-root=$(dirname "$0")/..
-export LD_LIBRARY_PATH="$root/lib/compiler${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-exec "$root/libexec/${0##*/}" "$@"
-WRAPPER
-  done
-  # The Python package keys its cache on this, since bin/attn-compile never changes.
-  (cd "$folder" && sha256sum libexec/attn-compile >lib/compiler.sha256)
+  "${install[@]}" -t "$folder/bin" "$standalone"/bin/* "${programs[@]/#/$ATTN_BUILD_DIR/bin/}"
   git describe --always --dirty >"$folder/commit"
   compress "$folder" $pack_dir/project.tar.xz
 }
 
-scripts/build.sh "${compilers[@]}" "${programs[@]}"
+# The checkout travels with the pack.
+check_size() {
+  local mib
+  # du rounds up. It fails on a tracked file that was deleted, and still gives the total.
+  mib=$({ git ls-files -z && printf '%s\0' $pack_dir; } |
+    du --files0-from=- --apparent-size --block-size=1M --total 2>/dev/null |
+    tail -n 1 | cut -f 1) || true
+  ((mib <= max_mib)) ||
+    fail "$pack_dir and the tracked files take $mib MiB, above the limit of $max_mib"
+  echo "Packed into $pack_dir. With the tracked files, that is $mib MiB"
+}
+
+scripts/build.sh attn-standalone "${programs[@]}"
+if ldd -r "$upstream" | grep 'undefined symbol' | grep -v getPollyPluginInfo; then
+  fail "$upstream lacks these; see cmake/AttnStandalone.cmake"
+fi
 mkdir -p $pack_dir
 pack_dependencies
 pack_project
-
-mib=$(du --apparent-size --summarize --block-size=1M $pack_dir | cut -f 1)
-((mib <= max_mib)) || fail "$pack_dir holds $mib MiB, above the limit of $max_mib"
-echo "Packed $mib MiB into $pack_dir"
+check_size

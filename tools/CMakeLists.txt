@@ -16,3 +16,6 @@ attn_use_mlir(AttnPlugin)
 target_link_libraries(AttnPlugin PRIVATE AttnPipeline)
 set_source_files_properties(attn-plugin/Plugin.cpp PROPERTIES
   COMPILE_DEFINITIONS ATTN_VERSION="${PROJECT_VERSION}")
+
+include(AttnStandalone)
+attn_add_standalone(attn-opt attn-compile)
