@@ -19,7 +19,8 @@ USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
 QUICK_CASES_ON_A_DEVICE, QUICK_CASES = 1, 3
 
 
-def pytest_addoption(parser):
+def pytest_addoption(parser, pluginmanager):
+    pluginmanager.import_plugin("budget")
     add = parser.getgroup("attnc").addoption
     add(
         "--gpu",
