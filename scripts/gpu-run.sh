@@ -4,14 +4,20 @@
 # docs/gpu-testing.md.
 
 source "$(dirname "$0")/common.sh"
+source scripts/gpu-tour.sh
 
 all_steps=(runtime tests memcheck racecheck nccl pytorch overhead benchmark tune)
 usage="usage: $0 [--target=TARGET]... [--results=FOLDER] [STEP]... [-- ARGUMENT...]
-The steps are: ${all_steps[*]}"
+       $0 [--target=TARGET]... [--results=FOLDER] [--seconds=N] tour [PIECE [-- ARGUMENT...]]
+The steps are: ${all_steps[*]}
+The pieces are: ${tour_pieces[*]}"
 pack_dir=build-gpu
 ATTN_BUILD_DIR=$PWD/build-gpu-unpacked
 results=$ATTN_BUILD_DIR/results
 python=${PYTHON:-python3}
+# The words that go before each step's program.
+launcher=()
+ordinary='not processes and not model and not pytorch'
 
 unpack() {
   local name archive
@@ -46,48 +52,78 @@ choose_targets() {
   if [[ $capability == 9.0 ]]; then targets=(sm_90a sm_90); else targets=(cuda); fi
 }
 
-run_pytest() { "$python" -m pytest test/e2e --gpu="$target" "$@" "${arguments[@]}"; }
-run_benchmarks() { "$python" -m benchmarks "$@" --target="$target" "${arguments[@]}"; }
+describe_machine() {
+  echo -n "attnc $(<"$ATTN_BUILD_DIR/commit")"
+  ! has_command nvidia-smi ||
+    echo -n " on $(nvidia-smi --query-gpu=name,driver_version --format=csv,noheader)"
+  echo
+}
+
+run() { "${launcher[@]}" "$@" "${arguments[@]}"; }
+run_pytest() { run "$python" -m pytest --gpu="$target" "$@"; }
+run_benchmarks() { run "$python" -m benchmarks "$@" --target="$target"; }
 
 sanitize() {
   local sanitizer
   sanitizer=$(command -v compute-sanitizer || cuda_file bin/compute-sanitizer) ||
     { skipped+=("$1 for $target") && return; }
-  run_pytest -m sanitized --launcher="$sanitizer --tool=$1 --error-exitcode=9"
+  run_pytest test/e2e -m sanitized --launcher="$sanitizer --tool=$1 --error-exitcode=9"
 }
 
-step_runtime() { "$ATTN_BUILD_DIR/bin/attn-runtime-cuda-tests" --gtest_brief=1 "${arguments[@]}"; }
-step_tests() { run_pytest -m 'not processes and not model and not pytorch'; }
+step_runtime() { run "$ATTN_BUILD_DIR/bin/attn-runtime-cuda-tests" --gtest_brief=1; }
+step_tests() { run_pytest test/e2e -m "$ordinary" "$@"; }
 step_memcheck() { sanitize memcheck; }
 step_racecheck() { sanitize racecheck; }
-step_nccl() { run_pytest -m 'processes and not pytorch'; }
-step_pytorch() { run_pytest -m 'pytorch and not model'; }
-step_overhead() { "$python" -m benchmarks overhead "${arguments[@]}"; }
+step_nccl() { run_pytest test/e2e -m 'processes and not pytorch'; }
+step_pytorch() { run_pytest test/e2e -m 'pytorch and not model'; }
+step_overhead() { run "$python" -m benchmarks overhead; }
 step_benchmark() { run_benchmarks speed --output="$results/$target"; }
 step_tune() { mkdir -p "$results/$target" && run_benchmarks tune | tee "$results/$target/plans.txt"; }
 
 steps=()
 targets=()
+is_tour=false
+pieces=()
+seconds=
 while (($#)) && [[ $1 != -- ]]; do
   case $1 in
   --target=?*) targets+=("${1#*=}") ;;
   --results=?*) results=${1#*=} ;;
+  --seconds=*) seconds=${1#*=} ;;
+  tour) is_tour=true ;;
   *)
-    declare -F "step_$1" >/dev/null || fail "$usage"
-    steps+=("$1")
+    if $is_tour; then
+      [[ $1 && ${stages[$1]:-} ]] || fail "$usage"
+      pieces+=("$1")
+    else
+      declare -F "step_$1" >/dev/null || fail "$usage"
+      steps+=("$1")
+    fi
     ;;
   esac
   shift
 done
 arguments=("${@:2}")
+if $is_tour; then
+  piece_seconds=${seconds:-$piece_seconds}
+  ((${#pieces[@]})) || pieces=("${tour_pieces[@]}")
+  [[ $piece_seconds =~ ^[1-9][0-9]*$ && ${#steps[@]} == 0 ]] || fail "$usage"
+  # pytest and the benchmark have no arguments in common.
+  ((${#arguments[@]} == 0 || ${#pieces[@]} == 1)) || fail "$usage"
+elif [[ $seconds ]]; then
+  fail "$usage"
+fi
 ((${#steps[@]})) || steps=("${all_steps[@]}")
 ((${#targets[@]})) || choose_targets
 
 export PYTHONUNBUFFERED=1
 unpack
 find_nvidia_software
-echo "attnc $(<"$ATTN_BUILD_DIR/commit")"
-! has_command nvidia-smi || nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
+describe_machine
+if $is_tour; then
+  run_tour "${pieces[@]}"
+  exit
+fi
 
 # A failure does not stop the later steps.
 failed=()
