@@ -28,10 +28,7 @@ class PackedForward {
 public:
   explicit PackedForward(Forward &forward);
 
-  bool has(KernelKind kind) const {
-    return forward.kernels.getBackend().hasPackedKernel(
-        attention.getShape(kind));
-  }
+  Expr hasFewQueries() const;
   Expr isDecoding() const;
   Expr mayBeChunk() const;
   Workload weigh(KernelKind kind) const;
@@ -54,6 +51,13 @@ PackedForward::PackedForward(Forward &forward)
       packedRows(packedHeads * count(attention.queries)) {}
 
 Expr PackedForward::isDecoding() const {
+  int64_t mostRows = forward.kernels.getBackend().getMaxDecodingRows(
+      attention.getShape(KernelKind::Decoding));
+  return mostRows == INT64_MAX ? hasFewQueries()
+                               : hasFewQueries() & (packedRows <= mostRows);
+}
+
+Expr PackedForward::hasFewQueries() const {
   // The global length is more often static, which saves compiling both ways.
   Expr queries(forward.host, attention.queryLength);
   return (queries <= kMaxDecodingQueries) & (kMinKeys <= count(attention.keys));
@@ -127,23 +131,21 @@ void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
     return emitWhole();
   PackedForward packed(forward);
   auto emitChunkOrWhole = [&] {
-    if (!packed.has(KernelKind::Chunk))
+    if (!forward.kernels.getBackend().isManyThreaded())
       return emitWhole();
+    Expr isCertain = packed.hasFewQueries();
     SmallVector<Expr> pieces{
         Expr::constant(forward.host, forward.host.getIndexType(), 0)};
-    when(packed.isDecoding() | packed.mayBeChunk(), {&pieces}, [&] {
+    when(isCertain | packed.mayBeChunk(), {&pieces}, [&] {
       Workload::Choice cut = packed.weigh(KernelKind::Chunk).cut();
       Expr isFaster =
           cut.time < packed.weigh(KernelKind::Forward).keepWhole().time;
-      pieces = {
-          select(isFaster | packed.isDecoding(), cut.pieces, pieces.front())};
+      pieces = {select(isCertain | isFaster, cut.pieces, pieces.front())};
     });
     branch(
-        packed.isDecoding() | (0 < pieces.front()),
+        isCertain | (0 < pieces.front()),
         [&] { packed.emit(KernelKind::Chunk, pieces.front()); }, emitWhole);
   };
-  if (!packed.has(KernelKind::Decoding))
-    return emitChunkOrWhole();
   branch(
       packed.isDecoding(),
       [&] { packed.emit(KernelKind::Decoding, packed.countDecodingPieces()); },

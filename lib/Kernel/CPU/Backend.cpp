@@ -21,9 +21,6 @@ public:
     return SumFormat{.isOrdered = true};
   }
   bool fitsBothKeyGradients(const KernelShape &) const override { return true; }
-  bool hasPackedKernel(const KernelShape &shape) const override {
-    return shape.kind == KernelKind::Decoding;
-  }
   bool isManyThreaded() const override { return false; }
   /// Tiles are sized for a core's own caches.
   int64_t getSharedCacheBytes() const override { return 0; }

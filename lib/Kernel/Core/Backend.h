@@ -26,8 +26,10 @@ public:
   virtual std::unique_ptr<Workgroup>
   createWorkgroup(Location loc, const KernelShape &shape) const = 0;
 
-  /// Whether it has this one of the kernels that pack heads.
-  virtual bool hasPackedKernel(const KernelShape &shape) const = 0;
+  /// With more packed rows, a `Chunk` kernel decodes faster.
+  virtual int64_t getMaxDecodingRows(const KernelShape &shape) const {
+    return INT64_MAX;
+  }
 
   /// Returns nothing if a kernel of this shape has no `SharedSum`.
   virtual std::optional<SumFormat>

@@ -120,6 +120,7 @@ struct KernelShape {
   int64_t biasBytes = 0;
   /// Whether it walks lists of tiles.
   bool isSparse = false;
+  bool hasSoftcap = false;
 
   /// \name Only for `KeyGradients`
   /// @{

@@ -52,7 +52,7 @@ static Tiling fitTiling(const KernelShape &shape) {
       narrowTo(shape.biasBytes == 4 && width > 192 ? 32 : 64);
     break;
   case KernelKind::KeyGradients:
-    if (hasBias)
+    if (hasBias || shape.hasSoftcap)
       narrowTo(64);
     if (width > 128 &&
         (hasBias || (shape.hasScoreGradients &&
@@ -86,10 +86,11 @@ public:
     return hopper::BulkSum::getFormat(getTiling(shape), shape);
   }
 
-  /// Decoding is bound by memory also in a wide tile, and TMA reads fastest.
-  bool hasPackedKernel(const KernelShape &shape) const override {
-    return shape.kind == KernelKind::Chunk || forcedDecoding ||
-           !usesTensorCores(shape.element);
+  /// A wide tile is still bound by memory, and reads K and V only once.
+  int64_t getMaxDecodingRows(const KernelShape &shape) const override {
+    return forcedDecoding || !usesTensorCores(shape.element)
+               ? GpuBackend::getMaxDecodingRows(shape)
+               : chooseTiling(target, shape).rows;
   }
 
 private:

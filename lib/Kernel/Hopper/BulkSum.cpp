@@ -73,7 +73,7 @@ BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize)
 void BulkSum::allocateStaging() {
   int64_t bytes =
       block.getTiling().rows * shares.front().columns * sizeof(float);
-  if (bytes <= block.countFreeBytes(/*stages=*/2) && !getenv("X_RED"))
+  if (bytes <= block.countFreeBytes(/*stages=*/2))
     staging = block.allocateShared(bytes, SharedPanel::kAlignment)
                   .as(block.getScoreType());
 }

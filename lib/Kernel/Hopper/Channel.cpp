@@ -79,6 +79,12 @@ void Channel::clear(const std::optional<RowChoice> &choice) {
   });
 }
 
+void Channel::clearRowsFrom(Expr count) {
+  // Past a branch that may diverge, ptxas keeps less in uniform registers.
+  clear(RowChoice{block.inAnyRow({count < rows}),
+                  [=](Expr row) { return count <= row; }});
+}
+
 SharedPanel Channel::getPanel(unsigned payload) const {
   return {block.getThreads(), getStage(payloads[payload]), rows,
           payloads[payload].columns};

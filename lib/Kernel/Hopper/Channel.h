@@ -31,9 +31,7 @@ public:
   /// here, and not during a turn.
   void clear(const std::optional<RowChoice> &choice);
   /// Zeroes the stage's rows from `count` on, as if the tensor ended there.
-  void clearRowsFrom(Expr count) {
-    clear(RowChoice{count < rows, [=](Expr row) { return count <= row; }});
-  }
+  void clearRowsFrom(Expr count);
   nvidia::SharedPanel getPanel(unsigned payload = 0) const;
   Matrix getPlainRows(unsigned payload) const;
   /// Keeps the computation of `tile` ahead of what follows. ptxas moves a wait

@@ -24,7 +24,6 @@ public:
   std::optional<SumFormat>
   getSumFormat(const KernelShape &shape) const override;
   bool fitsBothKeyGradients(const KernelShape &shape) const override;
-  bool hasPackedKernel(const KernelShape &) const override { return true; }
   bool isManyThreaded() const override { return true; }
   /// Most of the L2 cache of an A100 or an H100.
   int64_t getSharedCacheBytes() const override { return 32 << 20; }

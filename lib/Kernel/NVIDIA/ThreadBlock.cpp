@@ -175,13 +175,15 @@ ElementReader ThreadBlock::shareColumns(Expr isNeeded,
   // LLVM merges no shuffles, so the slots after the first reuse its value.
   auto fetched =
       std::make_shared<DenseMap<std::pair<Block *, int64_t>, Expr>>();
-  return [this, own, fetched](Element at) {
+  return [this, own, fetched, inRow = origin.column / 2](Element at) {
     auto [entry, isNew] =
         fetched->try_emplace({builder.getInsertionBlock(), at.columnOffset});
     int64_t offset = at.columnOffset % kWarpSize;
+    int64_t owner = offset / kSquare * 2 + offset % 2;
     if (isNew)
-      entry->second = threads.readRow(own[at.columnOffset / kWarpSize],
-                                      offset / kSquare * 2 + offset % 2);
+      entry->second =
+          threads.readLane(own[at.columnOffset / kWarpSize],
+                           inRow + owner * FragmentLayout::kLanesPerRow);
     return entry->second;
   };
 }

@@ -40,9 +40,7 @@ void Threads::synchronize() const {
   NVVM::Barrier0Op::create(builder);
 }
 
-/// The `keptBits` of the source's lane number are this lane's own.
-static Expr shuffle(NVVM::ShflKind kind, Expr value, Expr selector,
-                    int64_t keptBits = 0) {
+static Expr shuffle(NVVM::ShflKind kind, Expr value, Expr selector) {
   ImplicitLocOpBuilder &builder = value.getBuilder();
   if (value.getType().isF64()) {
     Type word = builder.getI32Type(), wide = builder.getI64Type();
@@ -52,7 +50,7 @@ static Expr shuffle(NVVM::ShflKind kind, Expr value, Expr selector,
     return (high << 32 | low).bitcast(value.getType());
   }
   Value allLanes = selector.like(-1),
-        highestLane = selector.like(keptBits << 8 | (kWarpSize - 1));
+        highestLane = selector.like(kWarpSize - 1);
   return {builder,
           NVVM::ShflOp::create(builder, value.getType(), allLanes, value,
                                selector, highestLane, kind, UnitAttr())};
@@ -65,11 +63,4 @@ Expr Threads::shuffleXor(Expr value, int64_t laneMask) const {
 
 Expr Threads::readLane(Expr value, Expr source) const {
   return shuffle(NVVM::ShflKind::idx, value, source);
-}
-
-Expr Threads::readRow(Expr value, int64_t row) const {
-  assert(!value.getType().isF64() && "it is one word");
-  return shuffle(NVVM::ShflKind::idx, value,
-                 Expr::constant(builder, builder.getI32Type(), row * 4),
-                 /*keptBits=*/3);
 }

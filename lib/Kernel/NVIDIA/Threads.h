@@ -35,8 +35,6 @@ struct Threads {
   /// `value` of the lane whose number is this one's XOR `laneMask`.
   Expr shuffleXor(Expr value, int64_t laneMask) const;
   Expr readLane(Expr value, Expr source) const;
-  /// With the lanes in eight rows of four: `value` of this lane's column.
-  Expr readRow(Expr value, int64_t row) const;
 
   ImplicitLocOpBuilder &builder;
   int64_t warpCount;

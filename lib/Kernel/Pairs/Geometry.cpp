@@ -20,6 +20,7 @@ KernelShape LocalAttention::getShape(KernelKind kind) const {
     if (auto type = cast<ShapedType>(bias.getType());
         type.getDimSize(kPairKey) != 1)
       shape.biasBytes = getByteWidth(type.getElementType());
+  shape.hasSoftcap = variant.softcap.has_value();
   shape.isSparse = isSparse();
   shape.hasPlainGradients = !hasSlope() && variant.dropout == 0;
   return shape;

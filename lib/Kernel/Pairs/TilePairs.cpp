@@ -56,9 +56,12 @@ void TilePairs::prepareCondition() {
   }
   if (!operands.querySegments)
     return;
-  for (Expr row : place.rows)
-    rowSegments.push_back(
-        getSegment(geometry, place.batch, row.to(i32), place.rowsAreKeys));
+  rowSegments.assign(place.rows.size(),
+                     getUndefined(place.rows.front().to(i32)));
+  when(place.needsMask, {&rowSegments}, [&] {
+    for (auto [id, row] : llvm::zip_equal(rowSegments, place.rows))
+      id = getSegment(geometry, place.batch, row.to(i32), place.rowsAreKeys);
+  });
   columnSegment = workgroup.shareColumns(
       place.needsMask, [&geometry = geometry, place = place](Expr column) {
         return getSegment(geometry, place.batch, place.firstColumn + column,

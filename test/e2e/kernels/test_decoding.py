@@ -15,21 +15,23 @@ from harness.tools import CPU, SM_80, SM_86, SM_90A, SM_120, VECTOR_WIDTHS
 pytestmark = pytest.mark.devices(CPU, SM_86, SM_90A)
 
 Decoding = partial(DynamicAttention, heads=4, queries=3, keys=700)
+KERNELS = {"attention_decode", "attention_merge"}
 
 
-@pytest.mark.parametrize(
-    ("chip", "kernel"),
-    [(SM_86, "attention_decode"), (SM_90A, "attention_chunk")],
-    ids=["86", "90a"],
-)
+@pytest.mark.parametrize("chip", [SM_86, SM_90A], ids=lambda chip: chip.target)
 @pytest.mark.parametrize("dynamic", [(), ("queries", "keys")], ids=["static", "dynamic"])
-@pytest.mark.parametrize(("queries", "keys"), [(16, 129), (17, 129), (16, 128)])
-def test_which_lengths_decode(chip, kernel, dynamic, queries, keys):
-    case = Decoding(queries=queries, keys=keys, dynamic=dynamic)
-    expected = (
-        {kernel, "attention_merge"} if (queries, keys) == (16, 129) else {"attention_forward"}
-    )
-    assert set(count_by_kernel(check_forward, chip, case)) == expected
+@pytest.mark.parametrize(
+    ("queries", "keys", "kernels"),
+    [(16, 129, KERNELS), (17, 129, {"attention_forward"}), (16, 128, {"attention_forward"})],
+)
+def test_which_lengths_decode(chip, dynamic, queries, keys, kernels):
+    case = Decoding(heads=1, queries=queries, keys=keys, dynamic=dynamic)
+    assert set(count_by_kernel(check_forward, chip, case)) == kernels
+
+
+@pytest.mark.parametrize(("queries", "kernel"), [(4, "attention_decode"), (5, "attention_chunk")])
+def test_hopper_takes_a_wide_tile_for_more_than_16_packed_rows(queries, kernel):
+    assert kernel in count_by_kernel(check_forward, SM_90A, Decoding(queries=queries))
 
 
 @pytest.mark.parametrize("queries", range(1, 18))

@@ -160,8 +160,8 @@ def test_one_op_compiles_in_under_three_seconds(chip, tmp_path):
 
 # PTX statements that the kernels take without any code for variants.
 PLAIN_SIZES = {
-    "sm_86": {"decode": 2343, "merge": 802, "forward": 2215, "backward_keys": 1891},
-    "sm_90a": {"forward": 2476, "backward_prepare": 755, "backward_keys": 2026},
+    "sm_86": {"decode": 2419, "merge": 527, "forward": 2219, "backward_keys": 2262},
+    "sm_90a": {"forward": 2699, "backward_prepare": 758, "backward_keys": 2694},
 }
 
 

@@ -27,13 +27,12 @@ each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANT
 
 
 @each_chip
-@pytest.mark.parametrize(
-    ("multiprocessors", "queries", "kernels"),
-    [(132, 50, {"attention_chunk", "attention_merge"}), (1, 128, {"attention_forward"})],
-)
-def test_keys_are_cut_only_for_an_idle_device(chip, multiprocessors, queries, kernels):
-    device = chip.with_multiprocessors(multiprocessors)
-    assert set(count_by_kernel(check_forward, device, Chunk(queries=queries))) == kernels
+@pytest.mark.parametrize(("multiprocessors", "is_cut"), [(132, True), (1, False)])
+def test_keys_are_cut_only_for_an_idle_device(chip, multiprocessors, is_cut):
+    kernels = count_by_kernel(
+        check_forward, chip.with_multiprocessors(multiprocessors), Chunk(queries=128)
+    )
+    assert ("attention_chunk" in kernels, "attention_forward" in kernels) == (is_cut, not is_cut)
 
 
 @each_chip

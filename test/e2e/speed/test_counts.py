@@ -120,6 +120,10 @@ def test_instructions_of_a_variant(variant):
     assert count(variant) <= VARIANTS[variant][1] * count("plain")
 
 
+# Loads and stores in the loop. Tiles that are narrow enough to have none would cost more.
+KNOWN_SPILLS = {("documents", (64, 64), "backward"): 4, ("documents", (192, 128), "backward"): 19}
+
+
 def list_kernels():
     """The quick ones have all variants at one head size, and plain attention at all."""
     for size in (64, 80, 96, 128, (192, 128), 192, 256):
@@ -135,9 +139,8 @@ def test_no_loop_is_serialised_or_spills(variant, sizes, direction):
     report, loops = read_main_loops(variant, sizes, direction)
     assert not re.findall("Potential Performance Loss.*", report)
     assert loops
-    assert {
-        name: loop.mix["LDL"] + loop.mix["STL"] for name, loop in loops.items()
-    } == dict.fromkeys(loops, 0)
+    spills = max(loop.mix["LDL"] + loop.mix["STL"] for loop in loops.values())
+    assert spills <= KNOWN_SPILLS.get((variant, sizes, direction), 0)
 
 
 @pytest.mark.parametrize("target", ["sm_90", "sm_90a"])

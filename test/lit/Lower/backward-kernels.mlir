@@ -10,6 +10,7 @@
 // CHECK-LABEL: func.func @all
 // CHECK: attn_rt.launch {{.*}}@attention_backward_prepare
 // CHECK: attn_rt.launch {{.*}}@attention_backward_keys
+// GPU: attn_rt.launch {{.*}}@attention_backward_sum
 // CHECK: attn_rt.launch {{.*}}@attention_backward_convert
 func.func @all(%x: !t, %lse: !lse) -> (!t, !t, !t) {
   %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x
@@ -21,6 +22,7 @@ func.func @all(%x: !t, %lse: !lse) -> (!t, !t, !t) {
 // CHECK-LABEL: func.func @deterministic
 // CHECK: attn_rt.launch {{.*}}@attention_backward_prepare
 // CHECK: attn_rt.launch {{.*}}@attention_backward_keys
+// GPU: attn_rt.launch {{.*}}@attention_backward_sum
 // GPU: attn_rt.launch {{.*}}@attention_backward_queries
 // CPU: attn_rt.launch {{.*}}@attention_backward_convert
 func.func @deterministic(%x: !t, %lse: !lse) -> (!t, !t, !t) {
@@ -33,6 +35,7 @@ func.func @deterministic(%x: !t, %lse: !lse) -> (!t, !t, !t) {
 // CHECK-LABEL: func.func @wide
 // CHECK: attn_rt.launch {{.*}}@attention_backward_prepare
 // CHECK: attn_rt.launch {{.*}}@attention_backward_keys
+// GPU: attn_rt.launch {{.*}}@attention_backward_sum
 // GPU: attn_rt.launch {{.*}}@attention_backward_queries
 func.func @wide(%x: !wide, %lse: !lse) -> (!wide, !wide, !wide) {
   %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x
@@ -52,6 +55,7 @@ func.func @only_dq(%x: !t, %lse: !lse) -> !t {
 // CHECK-LABEL: func.func @only_dk_and_dv
 // CHECK: attn_rt.launch {{.*}}@attention_backward_prepare
 // CHECK: attn_rt.launch {{.*}}@attention_backward_keys
+// GPU: attn_rt.launch {{.*}}@attention_backward_sum
 func.func @only_dk_and_dv(%x: !t, %lse: !lse) -> (!t, !t) {
   %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)

@@ -4,7 +4,7 @@
 
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
-!longer = tensor<?x4x500x16xf16>
+!longer = tensor<?x4x100x16xf16>
 
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[FULL:[^ ]*]] blocks
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[CAUSAL:[^ ]*]] blocks
@@ -12,14 +12,14 @@
 func.func @three_ops(%x: !t, %y: !t) -> (!t, !t, !t) {
   %0:2 = attn.sdpa %x, %x, %x : (!t, !t, !t) -> (!t, !lse)
   %1:2 = attn.sdpa %x, %x, %x {mask = #attn.mask<causal>} : (!t, !t, !t) -> (!t, !lse)
-  %2:2 = attn.sdpa %y, %x, %x : (!t, !t, !t) -> (!t, !lse)
+  %2:2 = attn.sdpa %y, %x, %x {scale = 0.3} : (!t, !t, !t) -> (!t, !lse)
   return %0#0, %1#0, %2#0 : !t, !t, !t
 }
 
 // Extents are parameters of a kernel.
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[FULL]] blocks
 func.func @other_extents(%x: !longer) -> !longer {
-  %out, %lse = attn.sdpa %x, %x, %x : (!longer, !longer, !longer) -> (!longer, tensor<?x4x500xf32>)
+  %out, %lse = attn.sdpa %x, %x, %x : (!longer, !longer, !longer) -> (!longer, tensor<?x4x100xf32>)
   return %out : !longer
 }
 

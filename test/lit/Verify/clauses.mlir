@@ -13,9 +13,9 @@ func.func @f(%x: !t, %c: tensor<8x8xf16>) {
 
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
-func.func @f(%x: !t, %c: tensor<1x1x8x8xf32>) {
-  // expected-error @below {{expects 'f16' elements in bias, but got 'f32'}}
-  %0:2 = attn.sdpa %x, %x, %x bias(%c : tensor<1x1x8x8xf32>) : (!t, !t, !t) -> (!t, !lse)
+func.func @f(%x: !t, %c: tensor<1x1x8x8xbf16>) {
+  // expected-error @below {{expects 'f16' or 'f32' elements in bias, but got 'bf16'}}
+  %0:2 = attn.sdpa %x, %x, %x bias(%c : tensor<1x1x8x8xbf16>) : (!t, !t, !t) -> (!t, !lse)
   return
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 #include <vector>
 
 namespace attn::runtime {
@@ -129,8 +130,8 @@ void CudaDevice::launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
   // Earlier drivers cannot capture that in a graph.
   constexpr int firstVersion = 12030;
   bool overlaps = kernel.image->overlaps_launches &&
-                  CudaDriver::get().version >= firstVersion &&
-                  !getenv("X_NOPDL");
+                  !std::exchange(yieldsToTransfer, false) &&
+                  CudaDriver::get().version >= firstVersion;
   CUlaunchConfig config{unsigned(blocks),
                         1,
                         1,
@@ -160,7 +161,7 @@ int64_t CudaDevice::launch(const attn_rt_kernel &kernel, int64_t blocks,
 Address CudaDevice::prepareCounter(Address spareWord) {
   constexpr size_t maxStreams = 64;
   Address counter = spareWord;
-  if (!isCapturing()) {
+  if (!yieldsToTransfer && !isCapturing()) {
     unsigned long long id = 0;
     ATTN_CUDA(cuStreamGetId, getComputeStream(), &id);
     if (!counters)
@@ -245,6 +246,7 @@ Fence CudaDevice::signal(Queue queue) {
 }
 
 void CudaDevice::await(Queue queue, const Fence &fence) {
+  yieldsToTransfer |= queue != Queue::Compute;
   Gpu::Scope scope(*gpu);
   ATTN_CUDA(cuStreamWaitEvent, getStream(queue),
             static_cast<CUevent>(fence.get()), CU_EVENT_WAIT_DEFAULT);

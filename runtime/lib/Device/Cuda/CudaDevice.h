@@ -87,6 +87,9 @@ private:
   std::shared_ptr<Gpu> gpu;
   Stream compute, communication;
   std::optional<Cublas> cublas;
+  /// Whether a transfer becomes ready together with the next kernel. That one
+  /// then takes no shortcut, or it would leave the transfer no multiprocessor.
+  bool yieldsToTransfer = false;
   /// A counter for each of the first few streams, by their ids.
   std::shared_ptr<void> counters;
   std::vector<unsigned long long> countedStreams;
