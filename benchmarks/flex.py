@@ -35,7 +35,7 @@ def attend_with_sinks(
     block_mask: BlockMask | None,
     sinks: torch.Tensor | None,
 ) -> Any:
-    attend = partial(flex_attention, q, k, v, score_mod, block_mask, enable_gqa=True)
+    attend: Any = partial(flex_attention, q, k, v, score_mod, block_mask, enable_gqa=True)
     if sinks is None:
         return attend()
     out, statistics = attend(return_aux=AuxRequest(lse=True))

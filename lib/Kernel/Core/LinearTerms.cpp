@@ -54,10 +54,31 @@ LinearTerms::derive(Operation *op, ArrayRef<Expr> operands) const {
               term.step ? *term.step * factor : factor};
 }
 
+/// A stepped float is off by a rounding, also where it should be exactly 0.
+/// That is harmless in a term of the score, but not under a root or a
+/// comparison.
+static bool isOnlyAddedUp(Value term) {
+  SetVector<Operation *> users(term.user_begin(), term.user_end());
+  for (size_t index = 0; index < users.size(); ++index) {
+    Operation *user = users[index];
+    if (!user->hasTrait<OpTrait::IsTerminator>() &&
+        !isa<arith::AddFOp, arith::SubFOp>(user))
+      return false;
+    users.insert_range(user->getUsers());
+  }
+  return true;
+}
+
 Expr LinearTerms::follow(Operation *op, ArrayRef<Expr> operands) {
   if (llvm::any_of(op->getOperands(),
                    [&](Value operand) { return varying.contains(operand); }))
     varying.insert_range(op->getResults());
   std::optional<Term> term = derive(op, operands);
-  return term ? (terms[op->getResult(0)] = *term).evaluate() : Expr();
+  if (!term)
+    return {};
+  Value result = op->getResult(0);
+  terms[result] = *term;
+  return isa<FloatType>(result.getType()) && !isOnlyAddedUp(result)
+             ? Expr()
+             : term->evaluate();
 }

@@ -124,8 +124,11 @@ Value TileLists::emitLists(Launch &user,
                    ? batches.like(1)
                    : count(sharing == Heads::Each ? attention.heads
                                                   : attention.keyHeads);
-  if (sharing != Heads::All && !whereReadsHead(attention))
-    heads = select(wave.mask->isSharedByHeads(), min(heads, 1), heads);
+  // Only the host sees whether a mask has the stride 0 along the heads.
+  bool mayShare = sharing != Heads::All && !whereReadsHead(attention);
+  Expr isShared = mayShare ? wave.mask->isSharedByHeads()
+                           : Expr::constant(host, host.getI1Type(), 0);
+  heads = select(isShared, min(heads, 1), heads);
   Expr blocks = divideUp(wave.rowCount, blockRows);
   Value buffer = user.allocateWords(
       {batches, heads, blocks, kHeaderWords + wave.tileCount});
@@ -146,6 +149,12 @@ Value TileLists::emitLists(Launch &user,
   auto [firstHead, endHead] = sharing == Heads::Group
                                   ? geometry.getQueryHeads(head)
                                   : std::pair(head, head + 1);
+  if (mayShare) {
+    // The first K/V head may have no query head on this rank.
+    Expr zero = heads.like(0);
+    Expr servesAll = 0 < launch.passScalar(select(isShared, zero + 1, zero));
+    endHead = select(servesAll, firstHead + 1, endHead);
+  }
   Mask<Expr> mask = geometry.getMask(own.batch);
   Expr first = firstRow + block * blockRows, last = first + (blockRows - 1);
   TileRange<Expr> tiles =

@@ -283,3 +283,10 @@ def test_refusal_points_at_the_op(tmp_path, op, score):
     assert done.returncode == 1
     line = re.search(r"model\.mlir:(\d+):\d+: error", done.stderr)[1]
     assert op in ir.splitlines()[int(line) - 1]
+
+
+def test_a_linear_term_under_a_root_is_exactly_zero_on_the_diagonal(device):
+    def score(s, i, j):
+        return s - apply("math.sqrt", (i - j).to(s.type) * 0.3)
+
+    check_forward(device, Attention("f16", head_size=16, mask="causal", score=score))

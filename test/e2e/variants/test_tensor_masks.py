@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import pytest
 
+from harness.caller import call
 from harness.checks import check_all_results, check_program, decompose
 from harness.expectations import expect_both_passes
-from harness.programs import DynamicAttention
+from harness.programs import GRADIENTS, DynamicAttention, split
 from harness.tools import CPU, SM_86, SM_90A
 
 pytestmark = pytest.mark.devices(SM_86, SM_90A)
@@ -50,6 +51,37 @@ def test_one_pair_decides_a_tile(device, usual, query, key):
 def test_tiles_that_are_not_whole_words(device, element, head_size):
     case = Masked(element, batch=1, queries=140, keys=150, head_size=head_size, allow="11qk")
     check_all_results(device, replace(case, dynamic=(), deterministic=True))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("shape", ["b1qk", "b11k", "1hq1"])
+@pytest.mark.parametrize("clause", ["allow", "bias"])
+def test_broadcast_by_strides_of_zero(device, clause, shape):
+    """PyTorch's masks arrive this way, so that one program serves all their shapes."""
+    case = Masked(gradients=GRADIENTS, **{clause: "bhqk"})
+    arguments = case.draw_for_backward()
+    small = replace(case, **{clause: shape})
+    values = draw_blocks(small.shape_of(clause)) if clause == "allow" else small.draw()[clause]
+    arguments[clause] = np.broadcast_to(values, case.shape_of(clause))
+    expectations = expect_both_passes(case, arguments, device)
+    results, _ = call(device, case, case.both_passes(), arguments)
+    for name, actual in results.items():
+        expectations[name].check(name, actual)
+
+
+@pytest.mark.parametrize("clause", ["allow", "bias"])
+def test_padding_by_strides_of_zero_is_not_expanded(device, clause):
+    case = Masked(batch=1, heads=1, queries=2048, keys=2047, **{clause: "bhqk"})
+    arguments = case.draw()
+    arguments[clause] = np.broadcast_to(arguments[clause][:, :, :1].copy(), case.shape_of(clause))
+    _, workspace = call(device.with_multiprocessors(2), case, case.forward(), arguments)
+    assert workspace < case.queries * case.keys / 100
+
+
+def test_a_shared_mask_on_ranks_that_hold_unread_kv_heads(device):
+    shardings = {"q": split(heads="{x}"), "k": split(), "v": split()}
+    case = Masked(heads=4, kv_heads=2, allow="11qk", mesh="x = 2", shardings=shardings)
+    check_all_results(device, replace(case, dynamic=()))
 
 
 def test_a_mask_with_documents_and_a_window(device):
