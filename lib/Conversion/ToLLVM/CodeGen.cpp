@@ -16,6 +16,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
@@ -57,8 +58,17 @@ static void lowerLoopsBackwards(func::FuncOp function) {
     std::ignore = applicator.matchAndRewrite(op, rewriter);
 }
 
+/// This op's folder creates constants by itself, which the conversion would not
+/// notice and so leave behind.
+static void foldStaticMetadata(memref::ExtractStridedMetadataOp op) {
+  SmallVector<OpFoldResult> none;
+  while (succeeded(op->fold(none)))
+    ;
+}
+
 LogicalResult attn::convertToLLVM(Operation *module) {
   module->walk(lowerLoopsBackwards);
+  module->walk(foldStaticMetadata);
   MLIRContext *context = module->getContext();
   HostTypeConverter converter(context);
   RewritePatternSet patterns(context);

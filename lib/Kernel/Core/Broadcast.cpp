@@ -9,12 +9,16 @@
 using namespace mlir;
 using namespace mlir::attn;
 
+static Expr toExpr(ImplicitLocOpBuilder &host, OpFoldResult number) {
+  return {host, getValueOrCreateConstantIndexOp(host, host.getLoc(), number)};
+}
+
 Expr attn::countDistinct(ImplicitLocOpBuilder &host, Value buffer,
                          int64_t dim) {
+  Expr stride =
+      toExpr(host, memref::ExtractStridedMetadataOp::create(host, buffer)
+                       .getConstifiedMixedStrides()[dim]);
   Expr size = getSize(host, buffer, dim);
-  Expr stride(
-      host,
-      memref::ExtractStridedMetadataOp::create(host, buffer).getStrides()[dim]);
   return select(equal(stride, 0), min(size, 1), size);
 }
 
@@ -42,10 +46,8 @@ Value attn::keepDistinct(ImplicitLocOpBuilder &host, Value buffer,
 Value attn::broadcastSingles(ImplicitLocOpBuilder &host, Value buffer) {
   return createView(host, buffer, [&](auto, auto strides) {
     for (auto [dim, known] : llvm::enumerate(strides)) {
-      Expr stride(host,
-                  getValueOrCreateConstantIndexOp(host, host.getLoc(), known));
-      known = Value(
-          select(equal(getSize(host, buffer, dim), 1), stride.like(0), stride));
+      Expr size = getSize(host, buffer, dim);
+      known = Value(select(equal(size, 1), size.like(0), toExpr(host, known)));
     }
   });
 }

@@ -9,7 +9,7 @@ import pytest
 from harness.caller import call
 from harness.checks import check_all_results, check_program, decompose
 from harness.expectations import expect_both_passes
-from harness.programs import GRADIENTS, DynamicAttention, split
+from harness.programs import GRADIENTS, DynamicAttention, on_qkv, split
 from harness.tools import CPU, SM_86, SM_90A
 
 pytestmark = pytest.mark.devices(SM_86, SM_90A)
@@ -82,6 +82,15 @@ def test_a_shared_mask_on_ranks_that_hold_unread_kv_heads(device):
     shardings = {"q": split(heads="{x}"), "k": split(), "v": split()}
     case = Masked(heads=4, kv_heads=2, allow="11qk", mesh="x = 2", shardings=shardings)
     check_all_results(device, replace(case, dynamic=()))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("clause", ["allow", "bias"])
+def test_static_shapes_around_a_ring(device, clause):
+    """Each step's part is then a temporary with static strides."""
+    sharded = {"mesh": "x = 2", "shardings": on_qkv(split(rows="{x}")), "strategy": "ring"}
+    case = Masked(queries=256, keys=256, dynamic=(), **sharded, **{clause: "b1qk"})
+    check_all_results(device, case)
 
 
 def test_a_mask_with_documents_and_a_window(device):
