@@ -191,8 +191,9 @@ void MemoryAccess::locatePrivate(LaneMask lanes, Space space) {
 void MemoryAccess::write(unsigned lane, const std::byte *data) {
   if (isShared(lane))
     shared.write(getAgent(lane), sharedOffsets[lane], size, data);
-  else
-    copySparingly(pointers[lane], data, size);
+  // A page that a profile leaves blank takes no memory.
+  else if (std::memcmp(pointers[lane], data, size) != 0)
+    std::memcpy(pointers[lane], data, size);
 }
 
 void MemoryAccess::startCopy(const LaneBytes &data) {
