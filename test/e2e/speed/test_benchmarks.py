@@ -139,7 +139,7 @@ def test_each_gpu_peer_runs_or_shows_why_not(run_speed, monkeypatch, tmp_path):
     for each in data["measurements"]:
         assert set(each["timings"]) == {"attnc", "flash", "FA3", "FMA peak"}
         kinds = {name: absence["kind"] for name, absence in each["absences"].items()}
-        assert kinds == {"cuDNN": "refused", "PyTorch": "wrong"}
+        assert kinds == {"cuDNN": "refused", "efficient": "refused", "PyTorch": "wrong"}
     assert f"- cuDNN, {SMALL}: refused: " in (tmp_path / "speed.md").read_text()
 
 
