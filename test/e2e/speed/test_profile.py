@@ -157,7 +157,7 @@ def test_one_rank_counts_as_it_does_among_all():
 def test_a_ring_sends_while_it_computes():
     rank = profile(replace(RING, queries=12288, keys=12288), rank=2)
     messages = [each for each in rank.named("nccl") if each.bytes_sent > 1000]
-    kernels = rank.named("attention_forward")
+    kernels = rank.named(("attention_forward", "attention_chunk"))
 
     def overlap(*both):
         return max(each.modelled_start for each in both) < min(
