@@ -60,7 +60,9 @@ void TilePairs::prepareCondition() {
                      getUndefined(place.rows.front().to(i32)));
   when(place.needsMask, {&rowSegments}, [&] {
     for (auto [id, row] : llvm::zip_equal(rowSegments, place.rows))
-      id = getSegment(geometry, place.batch, row.to(i32), place.rowsAreKeys);
+      id = broadcastLike(
+          getSegment(geometry, place.batch, row.to(i32), place.rowsAreKeys),
+          id);
   });
   columnSegment = workgroup.shareColumns(
       place.needsMask, [&geometry = geometry, place = place](Expr column) {
