@@ -18,7 +18,7 @@ class Count:
     case: Case
     kernel: str
     ours: sass.Iteration
-    # There is no Triton kernel for decoding, or for unusual head sizes.
+    # There is no Triton kernel that packs heads, or for unusual head sizes.
     theirs: sass.Iteration | None
 
     @property
@@ -50,7 +50,8 @@ def count(compiler: Compiler, cases: Sequence[Case]) -> Iterator[Count]:
             raise BenchmarkError(f"no loop uses tensor cores in {case} for {compiler.target}")
         for name, loop in sorted(loops.items()):
             if loop:
-                theirs = None if "decode" in name else count_triton(case, int(chip[1]))
+                packs_heads = name in ("attention_decode", "attention_chunk")
+                theirs = None if packs_heads else count_triton(case, int(chip[1]))
                 yield Count(compiler.target, case, name, loop, theirs)
 
 
