@@ -111,8 +111,8 @@ static LogicalResult replaceEach(ModuleOp module, KernelModule &kernels) {
 
 void GenerateKernelsPass::runOnOperation() {
   std::unique_ptr<Backend> backend = createBackend();
-  if (!backend || failed(checkEach<LocalSdpaBackwardOp>(getOperation(),
-                                                        checkDifferentiable)))
+  if (!backend || failed(checkEach<LocalAttentionOpInterface>(
+                      getOperation(), checkDifferentiable)))
     return signalPassFailure();
   if (!backend->hasNarrowProducts())
     getOperation().walk(widenOperands);
@@ -120,6 +120,7 @@ void GenerateKernelsPass::runOnOperation() {
   replaceNests(kernels, getOperation());
   if (failed(
           replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
+                      LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp,
                       LocalWeightSumsOp, LocalBiasBackwardOp,
                       LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
                       PickOp, PlaceOp, LocalUpdateCacheOp, linalg::GenericOp>(

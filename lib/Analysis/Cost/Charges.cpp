@@ -151,7 +151,7 @@ auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
   // The backward kernels keep a few statistics and a sum for each query.
   int64_t bytesPerQuery =
       isa<LocalSdpaBackwardOp>(*op)
-          ? (4 + headSize) *
+          ? (kStatisticColumns + headSize) *
                 getByteWidth(getScoreType(getElementTypeOrSelf(op.getKey())))
           : 0;
   return [=, this, mask = op.getMaskAttr(), batches = getSlot(op.getBatches()),
@@ -236,7 +236,7 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
           [&](auto forward) { return chargeAttention(forward, 1, 1); })
       .Case(
           [&](LocalBiasBackwardOp bias) { return chargeAttention(bias, 1, 1); })
-      .Case([&](LocalSdpaBackwardOp backward) {
+      .Case<LocalSdpaBackwardOp, LocalSdpaTermsOp>([&](auto backward) {
         // The scores, then dP if dS is needed, and one product for each
         // gradient.
         int64_t fromScores =

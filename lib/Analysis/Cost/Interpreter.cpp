@@ -116,6 +116,11 @@ auto CostModel::Interpreter::translate(Operation *op) -> Action {
     return action;
   if (auto empty = dyn_cast<tensor::EmptyOp>(op))
     return translate(empty);
+  // A view takes no memory, and keeps its source's.
+  if (auto view = dyn_cast<tensor::ExtractSliceOp>(op))
+    return [source = getSlot(view.getSource()), result = getSlot(view)] {
+      result->tensor = source->tensor;
+    };
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return translate(loop);
   if (auto choice = dyn_cast<scf::IfOp>(op))
@@ -177,6 +182,9 @@ auto CostModel::Interpreter::translateArithmetic(Operation *op) -> Action {
         return [this, result] { *result = microBatch; };
       })
       .Case([&](CountOp) { return [=] { *result = in[0]->set.count; }; })
+      .Case([&](PositionOp) {
+        return [=] { *result = in[0]->set.getPosition(in[1]->number); };
+      })
       .Case([&](NeighborOp neighbor) {
         return binary([this, axes = llvm::to_vector(
                                  neighbor.getAxes().getAsRange<StringAttr>())](

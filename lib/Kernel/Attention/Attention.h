@@ -13,12 +13,15 @@ void emitKernels(KernelModule &kernels, LocalSdpaOp op);
 void emitKernels(KernelModule &kernels, LocalSdpaPartialOp op);
 void emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op);
 void emitKernels(KernelModule &kernels, MergeOp op);
+void emitKernels(KernelModule &kernels, LocalStatisticsOp op);
+void emitKernels(KernelModule &kernels, LocalSdpaTermsOp op);
+void emitKernels(KernelModule &kernels, FinishGradientOp op);
 void emitKernels(KernelModule &kernels, LocalWeightSumsOp op);
 void emitKernels(KernelModule &kernels, LocalBiasBackwardOp op);
 void emitKernels(KernelModule &kernels, LocalRowBackwardOp op);
 
-/// Reports why the kernels of such an op cannot be written, if they cannot.
-LogicalResult checkDifferentiable(LocalSdpaBackwardOp op);
+/// Reports why the kernels of a backward op cannot be written, if they cannot.
+LogicalResult checkDifferentiable(LocalAttentionOpInterface op);
 
 } // namespace mlir::attn
 

@@ -4,7 +4,9 @@
 
 #include "Attention.h"
 #include "attn/Analysis/Scalar/Derivative.h"
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -15,7 +17,7 @@ BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
       v(launch.passTensor(backward.v, ATTN_RT_READ)),
       dout(launch.passTensor(backward.dout, ATTN_RT_READ)),
       statistics{launch.passTensor(backward.statistics,
-                                   backward.sumFormat.isOrdered
+                                   backward.sums.format.isOrdered()
                                        ? ATTN_RT_READ | ATTN_RT_WRITE
                                        : ATTN_RT_READ)} {}
 
@@ -51,64 +53,119 @@ static Value allocatePerQuery(ImplicitLocOpBuilder &host,
       columns);
 }
 
-Value Backward::allocateStatistics() {
-  attention.checkLengths(host);
-  return allocatePerQuery(host, attention, QueryStatistics::kColumns);
+void Backward::allocateStatistics() {
+  statistics = allocatePerQuery(host, attention, kStatisticColumns);
 }
 
-static FailureOr<std::unique_ptr<Region>>
-getScoreWithSlope(LocalSdpaBackwardOp op) {
+template <typename LocalOp>
+static FailureOr<std::unique_ptr<Region>> getScoreWithSlope(LocalOp op) {
   Block *score = Variant(op.getClauses()).score;
   if (!score || (!op.getDquery() && !op.getDkey()))
     return std::unique_ptr<Region>();
   return differentiate(*score);
 }
 
-LogicalResult attn::checkDifferentiable(LocalSdpaBackwardOp op) {
-  return getScoreWithSlope(op);
+LogicalResult attn::checkDifferentiable(LocalAttentionOpInterface op) {
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<LocalSdpaBackwardOp, LocalSdpaTermsOp>(
+          [](auto backward) { return getScoreWithSlope(backward); })
+      .Default(success());
+}
+
+namespace {
+/// The kernels with products, for either op.
+class Products {
+public:
+  template <typename LocalOp>
+  Products(Backward &backward, LocalOp op)
+      : backward(backward), dquery(op.getDquery()), dkey(op.getDkey()),
+        dvalue(op.getDvalue()) {
+    LocalAttention &attention = backward.attention;
+    const Backend &backend = backward.kernels.getBackend();
+    attention.scoreWithSlope = *getScoreWithSlope(op);
+    attention.packMaskFor(backend);
+    shape = attention.getShape(KernelKind::KeyGradients);
+    shape.sumsQueries = true;
+    // Only the kernel for dK has dS already, and so saves work by also adding
+    // dQ. To take turns, a block must know which others visit a tile.
+    shape.sumsQueries =
+        dquery && dkey && backend.hasSharedSum(shape) &&
+        (backward.sums.format.isOrdered() ? !attention.isSparse()
+                                          : !op.getDeterministic());
+  }
+
+  /// Whether the kernel for dK adds to a sum of dQ.
+  bool sumsQueries() const { return shape.sumsQueries; }
+  void emit(Value querySum);
+
+private:
+  Backward &backward;
+  Value dquery, dkey, dvalue;
+  KernelShape shape;
+};
+} // namespace
+
+void Products::emit(Value querySum) {
+  if (dkey && dvalue &&
+      !backward.kernels.getBackend().fitsBothKeyGradients(shape))
+    emitKeyGradients(backward, /*dkey=*/nullptr, std::exchange(dvalue, nullptr),
+                     /*querySum=*/nullptr);
+  if (dkey || dvalue)
+    emitKeyGradients(backward, dkey, dvalue,
+                     sumsQueries() ? querySum : nullptr);
+  if (dquery && !sumsQueries())
+    emitQueryGradient(backward, dquery);
 }
 
 void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  Backward backward(kernels, host, op);
-  LocalAttention &attention = backward.attention;
-  attention.scoreWithSlope = *getScoreWithSlope(op);
-  attention.packMaskFor(kernels.getBackend());
+  Type element = getElementTypeOrSelf(op.getQuery());
+  const SumFormat &format =
+      kernels.getBackend().getSumFormat(isNarrowReal(element));
+  Backward backward(kernels, host, op, {format});
+  backward.allocateStatistics();
+  Products products(backward, op);
 
-  // Only the kernel for dK has dS already, and so saves work by also adding dQ.
-  // To take turns, a block must know which others visit a tile.
-  KernelShape shape = attention.getShape(KernelKind::KeyGradients);
-  Value dquery = op.getDquery(), dkey = op.getDkey(), dvalue = op.getDvalue();
-  Value querySum;
-  shape.sumsQueries = true;
-  std::optional<SumFormat> format = kernels.getBackend().getSumFormat(shape);
-  bool isTemporary = false;
-  if (dquery && dkey && format &&
-      (format->isOrdered ? !attention.isSparse() : !op.getDeterministic())) {
-    backward.sumFormat = *format;
-    isTemporary =
-        !format->isOrdered || shape.element != getScoreType(shape.element);
-    int64_t columnStep = format->isOrdered ? 1 : SharedSum::kColumnStep;
-    querySum = isTemporary
-                   ? allocatePerQuery(host, attention,
-                                      llvm::alignTo(shape.headSize, columnStep),
-                                      format->rowStep)
-                   : dquery;
+  // An ordered sum is scaled as it grows, so in a wide type it is dQ itself.
+  Value querySum = products.sumsQueries() ? op.getDquery() : nullptr;
+  bool isTemporary = querySum && (!format.isOrdered() || isNarrowReal(element));
+  int64_t rowStep = format.isTiled() ? kSumRowStep : 1;
+  if (isTemporary) {
+    int64_t headSize = cast<MemRefType>(querySum.getType()).getShape().back();
+    querySum = allocatePerQuery(
+        host, backward.attention,
+        llvm::alignTo(headSize, format.isOrdered() ? 1 : kSumColumnStep),
+        rowStep);
   }
-
-  emitPreparation(backward, querySum);
-  shape.sumsQueries = querySum != nullptr;
-  if (dkey && dvalue && !kernels.getBackend().fitsBothKeyGradients(shape))
-    emitKeyGradients(backward, /*dkey=*/nullptr, std::exchange(dvalue, nullptr),
-                     /*querySum=*/nullptr);
-  if (dkey || dvalue)
-    emitKeyGradients(backward, dkey, dvalue, querySum);
-  if (isTemporary)
-    emitQuerySumConversion(backward, querySum, dquery);
-  else if (dquery && !querySum)
-    emitQueryGradient(backward, dquery);
-
-  if (isTemporary)
+  emitPreparation(kernels, host, Outputs(op), backward.statistics, querySum,
+                  rowStep);
+  products.emit(querySum);
+  if (isTemporary) {
+    emitConversion(kernels, host, querySum, format,
+                   format.isOrdered() ? Scale{1, nullptr, /*isFixed=*/true}
+                                      : backward.attention.scale,
+                   op.getDquery());
     memref::DeallocOp::create(host, querySum);
+  }
   memref::DeallocOp::create(host, backward.statistics);
+}
+
+void attn::emitKernels(KernelModule &kernels, LocalSdpaTermsOp op) {
+  ImplicitLocOpBuilder host(op.getLoc(), op);
+  const SumFormat &format = kernels.getBackend().getSumFormat(op.getTiled());
+  Backward backward(kernels, host, op,
+                    {format, /*areTerms=*/true, op.getAccumulate()});
+  backward.statistics = op.getStatistics();
+  Products products(backward, op);
+  // The turns are counted in the statistics, and start at 0 in each step.
+  bool takesTurns = products.sumsQueries() && format.isOrdered();
+  if (takesTurns) {
+    backward.allocateStatistics();
+    Value heads = op.getQueryHeads(), rows = op.getQueryRows();
+    TakeOp::create(host, TypeRange(), op.getStatistics(), backward.statistics,
+                   heads, rows, heads, rows);
+  }
+  products.emit(op.getDquery());
+  if (takesTurns)
+    memref::DeallocOp::create(host, backward.statistics);
 }

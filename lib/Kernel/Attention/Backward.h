@@ -18,15 +18,43 @@
 
 namespace mlir::attn {
 
+/// How the kernels leave the gradients.
+struct GradientForm {
+  int64_t getKeyAccess() const {
+    return ATTN_RT_WRITE | (accumulatesKeys ? ATTN_RT_READ : 0);
+  }
+
+  /// Of the sum of dQ.
+  const SumFormat &format;
+  /// Whether they are the destinations of an `attn.local_sdpa_terms`.
+  bool areTerms = false;
+  /// Whether dK and dV are added to.
+  bool accumulatesKeys = false;
+};
+
+/// The operands of an op that takes `out`, `lse` and `dout`.
+struct Outputs {
+  template <typename LocalOp>
+  explicit Outputs(LocalOp op)
+      : out(op.getOut()), lse(op.getLse()), dout(op.getDout()),
+        clauses(op.getClauses()) {}
+
+  Value out, lse, dout;
+  Clauses clauses;
+};
+
 /// One backward op while its kernels are written.
 struct Backward {
-  /// Also allocates the statistics, which the caller frees.
   template <typename LocalOp>
-  Backward(KernelModule &kernels, ImplicitLocOpBuilder &host, LocalOp op)
+  Backward(KernelModule &kernels, ImplicitLocOpBuilder &host, LocalOp op,
+           GradientForm sums)
       : kernels(kernels), host(host), attention(op), q(op.getQuery()),
-        k(op.getKey()), v(op.getValue()), out(op.getOut()), lse(op.getLse()),
-        dout(op.getDout()), statistics(allocateStatistics()) {}
+        k(op.getKey()), v(op.getValue()), dout(op.getDout()), sums(sums) {
+    attention.checkLengths(host);
+  }
 
+  /// The caller frees them.
+  void allocateStatistics();
   Launch createLaunch(KernelKind kind) {
     return {kernels, host, attention.getShape(kind)};
   }
@@ -38,26 +66,20 @@ struct Backward {
   KernelModule &kernels;
   ImplicitLocOpBuilder &host;
   LocalAttention attention;
-  Value q, k, v, out, lse, dout;
+  Value q, k, v, dout;
+  GradientForm sums;
   /// The buffer of the `QueryStatistics`.
   Value statistics;
-  SumFormat sumFormat = {};
-
-private:
-  Value allocateStatistics();
 };
 
 /// The `Statistic`s of each query. They and the turns are columns of one
 /// buffer, so that a kernel keeps one address.
 struct QueryStatistics {
-  /// Enough for the row alignment of every target.
-  static constexpr int64_t kColumns = 4;
-
   DeviceTensor get(Statistic statistic) const {
     return getColumn(llvm::to_underlying(statistic));
   }
   /// Only for an ordered sum of dQ: the first query of a tile has its counter.
-  DeviceTensor getTurns() const { return getColumn(kColumns - 1); }
+  DeviceTensor getTurns() const { return getColumn(kStatisticColumns - 1); }
 
   DeviceTensor whole;
 
@@ -89,8 +111,7 @@ private:
 /// query that is padding as one without keys, whatever its rows hold.
 class OutputGradients {
 public:
-  OutputGradients(Launch &launch, Value out, Value lse, Value dout,
-                  const Clauses &clauses);
+  OutputGradients(Launch &launch, const Outputs &outputs);
 
   /// Comes before all else.
   void setRows(RowBlock rows) { block = rows; }
@@ -122,10 +143,13 @@ struct BackwardInputs {
   QueryStatistics statistics;
 };
 
-/// Fills the statistics, and clears `querySum` unless that is null.
-void emitPreparation(Backward &backward, Value querySum);
+/// Fills the statistics, and clears `querySum` unless that is null. That has
+/// room for a multiple of `rowStep` rows.
+void emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                     const Outputs &outputs, Value statistics,
+                     Value querySum = nullptr, int64_t rowStep = 1);
 
-/// Any destination may be null. `querySum` gathers dS K, as `sumFormat` says.
+/// Any destination may be null. `querySum` gathers dS K, as `sums` says.
 void emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
                       Value querySum);
 
@@ -136,8 +160,10 @@ struct StackedTerms {
 /// Adds up and rounds each, in one launch.
 void emitTermSums(Backward &backward, ArrayRef<StackedTerms> all);
 
-/// Scales and rounds `querySum` into dQ.
-void emitQuerySumConversion(Backward &backward, Value querySum, Value dquery);
+/// Scales and rounds `sum` into `gradient`.
+void emitConversion(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                    Value sum, const SumFormat &format, Scale scale,
+                    Value gradient);
 
 void emitQueryGradient(Backward &backward, Value dquery);
 

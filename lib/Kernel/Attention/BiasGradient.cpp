@@ -172,8 +172,10 @@ void BiasGradientKernel::emit() {
 
 void attn::emitKernels(KernelModule &kernels, LocalBiasBackwardOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  Backward backward(kernels, host, op);
-  emitPreparation(backward, /*querySum=*/nullptr);
+  Backward backward(kernels, host, op,
+                    {kernels.getBackend().getSumFormat(/*mayTile=*/false)});
+  backward.allocateStatistics();
+  emitPreparation(kernels, host, Outputs(op), backward.statistics);
   backward.forEachWave(KernelKind::BiasGradient, [&] {
     BiasGradientKernel(backward, op.getDbias()).emit();
   });

@@ -12,13 +12,14 @@ using namespace mlir::attn;
 KeyGradientKernel::KeyGradientKernel(
     Backward &backward, const KernelShape &shape, StackedTerms keyBuffers,
     StackedTerms valueBuffers, Value querySumBuffer, std::optional<Expr> pieces)
-    : attention(backward.attention),
+    : attention(backward.attention), sums(backward.sums),
       launch(backward.kernels, backward.host, shape), in(launch, backward),
-      dkey(launch, keyBuffers), dvalue(launch, valueBuffers),
+      dkey(launch, keyBuffers, sums.getKeyAccess()),
+      dvalue(launch, valueBuffers, sums.getKeyAccess()),
       querySum(
           launch.passOptional(querySumBuffer, ATTN_RT_READ | ATTN_RT_WRITE)),
       geometry(launch, attention),
-      takesTurns(querySum && backward.sumFormat.isOrdered) {
+      takesTurns(querySum && sums.format.isOrdered()) {
   attention.coverKeys(launch);
   if (pieces)
     launch.cutIntoPieces(*pieces);
@@ -50,18 +51,36 @@ Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
 KeyGradientSteps::KeyGradientSteps(KeyGradientKernel &kernel,
                                    const QueryRange &range)
     : kernel(kernel), workgroup(kernel.launch.getWorkgroup()), range(range) {
-  auto createSum = [&](const DeviceTensor &destination) {
-    std::unique_ptr<Tile> sum = workgroup.createTile(destination.columns);
-    sum->fill(0);
-    return sum;
-  };
   probabilities = workgroup.createScores();
   if (kernel.dvalue)
-    valueSum = createSum(*kernel.dvalue.gradient);
+    valueSum = createSum(*kernel.dvalue.gradient,
+                         1 / kernel.attention.getDropoutScale());
   if (kernel.dkey) {
     gradients = workgroup.createScores();
-    keySum = createSum(*kernel.dkey.gradient);
+    keySum = createSum(*kernel.dkey.gradient, /*factor=*/1);
   }
+}
+
+Expr KeyGradientSteps::isPiece() {
+  return kernel.launch.getRowBlock().piece ? 1 < kernel.launch.getPieceCount()
+                                           : workgroup.getBoolean(false);
+}
+
+std::unique_ptr<Tile>
+KeyGradientSteps::createSum(const DeviceTensor &destination, double factor) {
+  std::unique_ptr<Tile> sum = workgroup.createTile(destination.columns);
+  sum->fill(0);
+  if (!kernel.sums.accumulatesKeys)
+    return sum;
+  // At the end, there would be no registers to load it into.
+  Carried carried;
+  sum->addTo(carried);
+  when(isPiece() ^ 1, carried, [&] {
+    RowBlock block = kernel.launch.getRowBlock();
+    sum->load(block.of(destination), block.count);
+    multiplyBy(*sum, factor);
+  });
+  return sum;
 }
 
 ScoreGradients KeyGradientSteps::getSteps(const TilePairs &pairs) {
@@ -103,9 +122,7 @@ void KeyGradientSteps::store(Tile &sum, Expr factor,
     sum.store(rows, block.count);
   };
   branch(
-      block.piece ? 1 < kernel.launch.getPieceCount()
-                  : workgroup.getBoolean(false),
-      [&] { storeIn(*destination.stack); },
+      isPiece(), [&] { storeIn(*destination.stack); },
       [&] { storeIn(*destination.gradient); });
 }
 
@@ -116,7 +133,7 @@ void KeyGradientSteps::store() {
         kernel.geometry.operands.scale.like(kernel.attention.getDropoutScale()),
         kernel.dvalue);
   if (keySum)
-    store(*keySum, kernel.geometry.operands.scale, kernel.dkey);
+    store(*keySum, kernel.getScale(), kernel.dkey);
 }
 
 namespace {
@@ -213,8 +230,7 @@ void SequentialSchedule::emit() {
   if (values)
     values->fetch(block.of(in.v), keyCount, padding);
   if (kernel.takesTurns)
-    queryTerms->fetchRight(block.of(in.k), keyCount,
-                           kernel.geometry.operands.scale);
+    queryTerms->fetchRight(block.of(in.k), keyCount, kernel.getScale());
   fetchQueries(range.getFirst());
   Carried carried;
   steps.addTo(carried);
@@ -259,9 +275,9 @@ void attn::emitKeyGradients(Backward &backward, Value dkey, Value dvalue,
     Expr layers = select(1 < *pieces, *pieces, pieces->like(0));
     int64_t columns = cast<MemRefType>(gradient.getType()).getShape().back();
     return stacked.emplace_back(StackedTerms{
-        gradient, attention.allocateScores(
-                      host, {layers, batches, heads, keys},
-                      llvm::alignTo(columns, QueryStatistics::kColumns))});
+        gradient,
+        attention.allocateScores(host, {layers, batches, heads, keys},
+                                 llvm::alignTo(columns, kStatisticColumns))});
   };
   StackedTerms keyBuffers = addStack(dkey), valueBuffers = addStack(dvalue);
 

@@ -17,8 +17,8 @@ namespace mlir::attn {
 
 /// Where dK or dV goes. It is empty if that is not wanted.
 struct GradientDestination {
-  GradientDestination(Launch &launch, StackedTerms buffers)
-      : gradient(launch.passOptional(buffers.gradient, ATTN_RT_WRITE)),
+  GradientDestination(Launch &launch, StackedTerms buffers, int64_t access)
+      : gradient(launch.passOptional(buffers.gradient, access)),
         stack(launch.passOptional(buffers.stack, ATTN_RT_WRITE)) {}
 
   explicit operator bool() const { return gradient.has_value(); }
@@ -38,8 +38,14 @@ struct KeyGradientKernel {
   QueryRange getRange();
   /// The top of the tile's rows in a tensor that has one for each query.
   Matrix getQueryRows(const DeviceTensor &tensor, QueryTile tile);
+  /// What the terms of dQ and dK are multiplied by.
+  Expr getScale() const {
+    return sums.areTerms ? geometry.operands.scale.like(1)
+                         : geometry.operands.scale;
+  }
 
   const LocalAttention &attention;
+  GradientForm sums;
   Launch launch;
   BackwardInputs in;
   GradientDestination dkey, dvalue;
@@ -69,6 +75,11 @@ public:
 
 private:
   ScoreGradients getSteps(const TilePairs &pairs);
+  /// Where the sum accumulates, it starts as the destination times `factor`.
+  std::unique_ptr<Tile> createSum(const DeviceTensor &destination,
+                                  double factor);
+  /// Whether the block is one of several pieces.
+  Expr isPiece();
   void store(Tile &sum, Expr factor, const GradientDestination &destination);
   bool needsSlope() const { return gradients && kernel.attention.hasSlope(); }
 

@@ -9,10 +9,11 @@ using namespace mlir;
 using namespace mlir::attn;
 
 QueryGradientKernel::QueryGradientKernel(Backward &backward, Value destination)
-    : attention(backward.attention),
+    : attention(backward.attention), sums(backward.sums),
       launch(backward.createLaunch(KernelKind::QueryGradient)),
       in(launch, backward),
-      dquery(launch.passTensor(destination, ATTN_RT_WRITE)),
+      dquery(launch.passTensor(
+          destination, ATTN_RT_WRITE | (sums.areTerms ? ATTN_RT_READ : 0))),
       geometry(launch, attention) {
   attention.coverQueries(launch);
 }
@@ -22,9 +23,14 @@ QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
     : kernel(kernel), workgroup(kernel.launch.getWorkgroup()), range(range) {
   scores = workgroup.createScores();
   gradients = workgroup.createScores();
-  sum = workgroup.createTile(kernel.dquery.columns);
-  sum->fill(0);
+  int64_t headSize = kernel.in.q.columns;
+  sum = workgroup.createTile(headSize);
   RowBlock block = kernel.launch.getRowBlock();
+  if (kernel.sums.areTerms)
+    kernel.sums.format.load(*sum, block.of(kernel.dquery), /*firstColumn=*/0,
+                            headSize, block.count);
+  else
+    sum->fill(0);
   auto load = [&](Statistic statistic) {
     statistics.push_back(workgroup.loadRows(
         block.of(kernel.in.statistics.get(statistic)), block.count));
@@ -51,6 +57,9 @@ void QueryGradientSteps::computeScoreGradients(const TilePairs &pairs) {
 
 void QueryGradientSteps::store() {
   RowBlock block = kernel.launch.getRowBlock();
+  if (kernel.sums.areTerms)
+    return kernel.sums.format.store(*sum, block.of(kernel.dquery),
+                                    kernel.in.q.columns, block.count);
   multiplyBy(*sum, kernel.geometry.operands.scale);
   sum->store(block.of(kernel.dquery), block.count);
 }

@@ -12,6 +12,7 @@ struct QueryGradientKernel {
   QueryGradientKernel(Backward &backward, Value destination);
 
   const LocalAttention &attention;
+  GradientForm sums;
   Launch launch;
   BackwardInputs in;
   DeviceTensor dquery;

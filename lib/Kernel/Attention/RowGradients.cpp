@@ -21,8 +21,7 @@ constexpr int64_t kRunLength = 512;
 
 static void emitTerms(Launch &launch, LocalRowBackwardOp op, Value termBuffer,
                       bool isForSinks) {
-  OutputGradients in(launch, op.getOut(), op.getLse(), op.getDout(),
-                     op.getClauses());
+  OutputGradients in(launch, Outputs(op));
   DeviceTensor terms = launch.passTensor(termBuffer, ATTN_RT_WRITE);
   auto [batches, heads, rows] = countRows(launch.getHost(), op.getLse());
   launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);

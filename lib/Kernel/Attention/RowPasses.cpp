@@ -2,6 +2,7 @@
 
 #include "Backward.h"
 
+#include "Attention.h"
 #include "Kernel/Core/Elementary.h"
 #include "Softmax.h"
 #include "attn/Analysis/Scalar/Softmax.h"
@@ -9,10 +10,16 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-static RowBlock coverQueries(Launch &launch, const LocalAttention &attention) {
-  auto count = [&](Value set) { return getCount(launch.getHost(), set); };
-  launch.coverRows(count(attention.batches), count(attention.heads),
-                   count(attention.queries), Launch::Order::FirstRowsFirst);
+static Launch createRowPass(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                            Value model) {
+  return {kernels, host,
+          KernelShape::withoutProducts(KernelKind::RowPass,
+                                       getElementTypeOrSelf(model))};
+}
+
+static RowBlock coverRowsOf(Launch &launch, Value buffer) {
+  auto [batches, heads, rows] = countRows(launch.getHost(), buffer);
+  launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
   return launch.getRowBlock();
 }
 
@@ -38,18 +45,18 @@ static void forEachStrip(Workgroup &workgroup, int64_t columns,
   }
 }
 
-OutputGradients::OutputGradients(Launch &launch, Value out, Value lse,
-                                 Value dout, const Clauses &clauses)
+OutputGradients::OutputGradients(Launch &launch, const Outputs &outputs)
     : workgroup(launch.getWorkgroup()),
-      out(launch.passTensor(out, ATTN_RT_READ)),
-      dout(launch.passTensor(dout, ATTN_RT_READ)),
-      lse(launch.passTensor(lse, ATTN_RT_READ)),
-      dlse(launch.passOptional(clauses.get(Clause::DLse), ATTN_RT_READ)),
-      weightSums(
-          launch.passOptional(clauses.get(Clause::WeightSums), ATTN_RT_READ)) {
+      out(launch.passTensor(outputs.out, ATTN_RT_READ)),
+      dout(launch.passTensor(outputs.dout, ATTN_RT_READ)),
+      lse(launch.passTensor(outputs.lse, ATTN_RT_READ)),
+      dlse(
+          launch.passOptional(outputs.clauses.get(Clause::DLse), ATTN_RT_READ)),
+      weightSums(launch.passOptional(outputs.clauses.get(Clause::WeightSums),
+                                     ATTN_RT_READ)) {
   for (auto [array, clause] : {std::pair(&sinks, Clause::Sinks),
                                std::pair(&segments, Clause::QuerySegments)})
-    if (Value buffer = clauses.get(clause))
+    if (Value buffer = outputs.clauses.get(clause))
       *array = launch.passArray(buffer, ATTN_RT_READ);
 }
 
@@ -121,16 +128,16 @@ Rows OutputGradients::computeDeltas() const {
   return delta;
 }
 
-void attn::emitPreparation(Backward &backward, Value querySum) {
-  const LocalAttention &attention = backward.attention;
-  Launch launch = backward.createLaunch(KernelKind::RowPass);
-  OutputGradients in(launch, backward.out, backward.lse, backward.dout,
-                     attention.variant.clauses);
+void attn::emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                           const Outputs &outputs, Value statisticsBuffer,
+                           Value querySum, int64_t rowStep) {
+  Launch launch = createRowPass(kernels, host, outputs.out);
+  OutputGradients in(launch, outputs);
   QueryStatistics statistics{
-      launch.passTensor(backward.statistics, ATTN_RT_WRITE)};
+      launch.passTensor(statisticsBuffer, ATTN_RT_WRITE)};
   std::optional<DeviceTensor> sum =
       launch.passOptional(querySum, ATTN_RT_WRITE);
-  RowBlock block = coverQueries(launch, attention);
+  RowBlock block = coverRowsOf(launch, outputs.lse);
   Workgroup &workgroup = launch.getWorkgroup();
   in.setRows(block);
   auto store = [&](Rows rows, const DeviceTensor &column) {
@@ -139,7 +146,7 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
 
   // The part of `lse` that the offset stands for.
   Rows logSumExp = in.readLse();
-  if (attention.shiftsScores()) {
+  if (outputs.clauses.get(Clause::WeightSums)) {
     Rows shifts, allLost = in.computeLostLogarithms(logSumExp);
     for (auto [rest, lost] : llvm::zip_equal(logSumExp, allLost)) {
       Expr isShifted = isCoarse(rest);
@@ -148,41 +155,49 @@ void attn::emitPreparation(Backward &backward, Value querySum) {
     }
     store(shifts, statistics.get(Statistic::Shift));
   }
-  store(llvm::map_to_vector(
-            logSumExp, attention.hasFreeScores() ? getFiniteOffset : getOffset),
+  store(llvm::map_to_vector(logSumExp, getOffset),
         statistics.get(Statistic::Offset));
   store(in.computeDeltas(), statistics.get(Statistic::Delta));
 
-  if (backward.sumFormat.isOrdered)
+  if (kernels.getBackend().getSumFormat(/*mayTile=*/false).isOrdered())
     store(getZeros(workgroup), statistics.getTurns());
   if (sum)
     forEachStrip(workgroup, sum->columns, [&](Tile &zeros, Strip strip) {
       zeros.fill(0);
-      int64_t step = backward.sumFormat.rowStep;
-      zeros.store(strip.of(block.of(*sum)), divideUp(block.count, step) * step);
+      zeros.store(strip.of(block.of(*sum)),
+                  divideUp(block.count, rowStep) * rowStep);
     });
   launch.finish("attention_backward_prepare");
 }
 
-void attn::emitQuerySumConversion(Backward &backward, Value querySum,
-                                  Value destination) {
-  Launch launch = backward.createLaunch(KernelKind::RowPass);
-  DeviceTensor sum = launch.passTensor(querySum, ATTN_RT_READ);
-  DeviceTensor dquery = launch.passTensor(destination, ATTN_RT_WRITE);
-  Expr scale =
-      ScaleOperand(launch, backward.attention.scale).pass(launch).whole;
-  RowBlock block = coverQueries(launch, backward.attention);
-  forEachStrip(launch.getWorkgroup(), dquery.columns,
-               [&](Tile &tile, Strip strip) {
-                 if (auto *load = backward.sumFormat.load)
-                   load(tile, block.of(sum), strip.first, block.count);
-                 else
-                   tile.load(strip.of(block.of(sum)), block.count);
-                 if (!backward.sumFormat.isOrdered)
-                   multiplyBy(tile, scale);
-                 tile.store(strip.of(block.of(dquery)), block.count);
-               });
+void attn::emitKernels(KernelModule &kernels, LocalStatisticsOp op) {
+  ImplicitLocOpBuilder host(op.getLoc(), op);
+  emitPreparation(kernels, host, Outputs(op), op.getStatistics());
+}
+
+void attn::emitConversion(KernelModule &kernels, ImplicitLocOpBuilder &host,
+                          Value sumBuffer, const SumFormat &format, Scale scale,
+                          Value destination) {
+  Launch launch = createRowPass(kernels, host, destination);
+  DeviceTensor sum = launch.passTensor(sumBuffer, ATTN_RT_READ);
+  DeviceTensor gradient = launch.passTensor(destination, ATTN_RT_WRITE);
+  Expr factor = ScaleOperand(launch, scale).pass(launch).whole;
+  RowBlock block = coverRowsOf(launch, destination);
+  forEachStrip(
+      launch.getWorkgroup(), gradient.columns, [&](Tile &tile, Strip strip) {
+        format.load(tile, block.of(sum), strip.first, strip.count, block.count);
+        multiplyBy(tile, factor);
+        tile.store(strip.of(block.of(gradient)), block.count);
+      });
   launch.finish("attention_backward_convert");
+}
+
+void attn::emitKernels(KernelModule &kernels, FinishGradientOp op) {
+  ImplicitLocOpBuilder host(op.getLoc(), op);
+  emitConversion(kernels, host, op.getSum(),
+                 kernels.getBackend().getSumFormat(op.getTiled()),
+                 {op.getScale().convertToDouble(), op.getFactor()},
+                 op.getGradient());
 }
 
 void attn::emitTermSums(Backward &backward, ArrayRef<StackedTerms> all) {
@@ -192,7 +207,8 @@ void attn::emitTermSums(Backward &backward, ArrayRef<StackedTerms> all) {
   int64_t strips = 0;
   for (auto [gradient, stack] : all) {
     DeviceTensor terms = launch.passTensor(stack, ATTN_RT_READ);
-    tensors.emplace_back(terms, launch.passTensor(gradient, ATTN_RT_WRITE));
+    tensors.emplace_back(
+        terms, launch.passTensor(gradient, backward.sums.getKeyAccess()));
     strips += divideUp(tensors.back().second.columns, kStripColumns);
   }
   Expr layers = launch.passScalar(getSize(host, all.front().stack, 0))
@@ -209,7 +225,10 @@ void attn::emitTermSums(Backward &backward, ArrayRef<StackedTerms> all) {
     forEachStrip(workgroup, gradient.columns, [&](Tile &sum, Strip strip) {
       when(equal(*block.piece, index++), [&] {
         std::unique_ptr<Tile> term = workgroup.createTile(strip.count);
-        sum.fill(0);
+        if (backward.sums.accumulatesKeys)
+          sum.load(strip.of(block.of(gradient)), block.count);
+        else
+          sum.fill(0);
         Carried carried;
         sum.addTo(carried);
         loop(layers.like(0), layers, carried, [&](Expr layer) {

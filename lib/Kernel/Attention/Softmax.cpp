@@ -186,12 +186,10 @@ Rows PartialSoftmax::finish(std::optional<Expr> sink) {
 }
 
 Expr attn::getOffset(Expr logSumExp) {
+  // A row's scores may all be the lowest finite number.
   return select(equal(logSumExp, kMinusInfinity), logSumExp.like(0),
-                logSumExp * -llvm::numbers::log2e);
-}
-
-Expr attn::getFiniteOffset(Expr logSumExp) {
-  return minOrNaN(getOffset(logSumExp), 0 - getLowestLike(logSumExp));
+                minOrNaN(logSumExp * -llvm::numbers::log2e,
+                         0 - getLowestLike(logSumExp)));
 }
 
 Expr attn::getExponent(Expr product, Expr binaryScale, Expr offset) {

@@ -71,8 +71,6 @@ private:
 /// The backward pass's steps. They recompute the softmax from a row's offset,
 /// which is its log-sum-exp in the form that the exponent takes.
 Expr getOffset(Expr logSumExp);
-/// The same for a row whose scores may all be the lowest finite number.
-Expr getFiniteOffset(Expr logSumExp);
 /// The exponent is what gets masked.
 Expr getExponent(Expr product, Expr binaryScale, Expr offset);
 Expr getProbability(Workgroup &workgroup, Expr exponent);

@@ -8,6 +8,10 @@ using namespace mlir;
 using namespace mlir::attn;
 
 namespace {
+class OrderedFormat final : public SumFormat {
+  bool isOrdered() const override { return true; }
+};
+
 class CpuBackend final : public Backend {
 public:
   explicit CpuBackend(const Target &target) : target(target) {}
@@ -17,9 +21,8 @@ public:
   createWorkgroup(Location loc, const KernelShape &shape) const override {
     return cpu::createTask(loc, target, shape);
   }
-  std::optional<SumFormat> getSumFormat(const KernelShape &) const override {
-    return SumFormat{.isOrdered = true};
-  }
+  bool hasSharedSum(const KernelShape &) const override { return true; }
+  const SumFormat &getSumFormat(bool) const override { return format; }
   bool fitsBothKeyGradients(const KernelShape &) const override { return true; }
   bool isManyThreaded() const override { return false; }
   /// Tiles are sized for a core's own caches.
@@ -29,6 +32,7 @@ public:
 
 private:
   Target target;
+  OrderedFormat format;
 };
 } // namespace
 

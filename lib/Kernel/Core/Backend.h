@@ -31,9 +31,10 @@ public:
     return INT64_MAX;
   }
 
-  /// Returns nothing if a kernel of this shape has no `SharedSum`.
-  virtual std::optional<SumFormat>
-  getSumFormat(const KernelShape &shape) const = 0;
+  /// Whether a kernel of this shape can have a `SharedSum`.
+  virtual bool hasSharedSum(const KernelShape &shape) const = 0;
+  /// See `attn.local_sdpa_terms` for what `mayTile` allows.
+  virtual const SumFormat &getSumFormat(bool mayTile) const = 0;
 
   /// Whether one kernel has the room to accumulate both dK and dV.
   virtual bool fitsBothKeyGradients(const KernelShape &shape) const = 0;

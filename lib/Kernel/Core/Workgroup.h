@@ -43,12 +43,9 @@ public:
 };
 
 /// Adds products to a matrix of the score type that other workgroups add to at
-/// the same time.
+/// the same time. It is padded like `dq` of `attn.local_sdpa_terms`.
 class SharedSum {
 public:
-  /// The matrix has room for a multiple of this many columns.
-  static constexpr int64_t kColumnStep = 32;
-
   /// A place in the order of the workgroups that add to the same rows.
   struct Turn {
     /// An i32 that starts at 0 and belongs to those rows.
@@ -74,16 +71,26 @@ public:
   virtual void addProduct(Matrix sum, Expr rowCount, Panel &right) = 0;
 };
 
-/// How a kernel's `SharedSum` keeps its matrix.
-struct SumFormat {
-  /// The matrix has room for a multiple of this many rows.
-  int64_t rowStep = 1;
-  /// Reads the columns of a tile from `firstColumn`, if it is not row-major.
-  void (*load)(Tile &tile, Matrix sum, int64_t firstColumn,
-               Expr rowCount) = nullptr;
+/// How a sum of dQ keeps its matrix. Unless a target overrides that, it is
+/// row-major.
+class SumFormat {
+public:
+  virtual ~SumFormat() = default;
+
+  virtual bool isTiled() const { return false; }
   /// Whether workgroups add in turn, which gives the same bits on every run.
-  /// The matrix is then scaled already, and needs no spare columns.
-  bool isOrdered = false;
+  /// The matrix then needs no spare columns.
+  virtual bool isOrdered() const { return false; }
+
+  /// Reads `columns` of them, from `firstColumn` on.
+  virtual void load(Tile &tile, Matrix sum, int64_t firstColumn,
+                    int64_t columns, Expr rowCount) const {
+    tile.load(sum.sliceColumns(firstColumn, columns), rowCount);
+  }
+  virtual void store(Tile &tile, Matrix sum, int64_t columns,
+                     Expr rowCount) const {
+    tile.store(sum.sliceColumns(0, columns), rowCount);
+  }
 };
 
 enum class KernelKind {
@@ -304,7 +311,7 @@ public:
   /// for each warp.
   virtual Expr toUniform(Expr index) { return index.to(builder.getI32Type()); }
 
-  /// May be called only if `Backend::getSumFormat` gives a format.
+  /// May be called only if `Backend::hasSharedSum` holds.
   virtual std::unique_ptr<SharedSum> createSharedSum() {
     llvm_unreachable("the target has no shared sums");
   }

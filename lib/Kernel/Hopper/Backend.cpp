@@ -79,11 +79,12 @@ public:
         loc, target, getTiling(shape), shape.element);
   }
 
-  std::optional<SumFormat>
-  getSumFormat(const KernelShape &shape) const override {
-    if (!isSpecialized(shape))
-      return GpuBackend::getSumFormat(shape);
-    return hopper::BulkSum::getFormat(getTiling(shape), shape);
+  bool hasSharedSum(const KernelShape &shape) const override {
+    return isSpecialized(shape) ? hopper::BulkSum::fits(getTiling(shape), shape)
+                                : GpuBackend::hasSharedSum(shape);
+  }
+  const SumFormat &getSumFormat(bool mayTile) const override {
+    return mayTile ? tiled : rowMajor;
   }
 
   /// A wide tile is still bound by memory, and reads K and V only once.
@@ -103,6 +104,8 @@ private:
   }
   FailureOr<Tiling> readMainTiling(Location loc,
                                    ArrayRef<int64_t> numbers) const override;
+
+  hopper::TiledFormat tiled;
 };
 } // namespace
 

@@ -20,34 +20,65 @@ constexpr int64_t kMaxShareColumns = 64, kMaxShares = 2;
 /// The registers that a lane moves at once.
 constexpr int64_t kChunk = kChunkBytes / sizeof(float);
 
-static void loadSum(Tile &tile, Matrix sum, int64_t firstColumn,
-                    Expr rowCount) {
-  auto &fragments = static_cast<Fragments &>(tile);
-  nvidia::FragmentLayout::Origin origin = fragments.getLayout().getOrigin();
+static_assert(kSumRowStep == kWarpRows);
+
+static Expr toChunk(ArrayRef<Expr> registers) {
+  ImplicitLocOpBuilder &builder = registers.front().getBuilder();
+  return {builder,
+          vector::FromElementsOp::create(
+              builder, VectorType::get(kChunk, registers.front().getType()),
+              llvm::to_vector_of<Value>(registers.take_front(kChunk)))};
+}
+
+/// Visits the chunks of the thread's first `columns`, and their places in the
+/// sum. A warp without rows gets those of the last one that has some.
+static void
+forEachChunk(Fragments &tile, Matrix sum, int64_t firstColumn, int64_t columns,
+             Expr rowCount,
+             function_ref<void(MutableArrayRef<Expr>, Pointer)> visit) {
+  nvidia::FragmentLayout::Origin origin = tile.getLayout().getOrigin();
   Expr warpRow = min(origin.warpRow, (rowCount - 1) / kWarpRows * kWarpRows);
   Pointer own =
       sum.getRow(warpRow) + origin.lane * kChunk + firstColumn * kWarpRows;
-  MutableArrayRef<Expr> registers = fragments.getRegisters();
-  for (int64_t first = 0; first < std::ssize(registers); first += kChunk) {
-    Expr chunk = (own + first * kWarpSize).loadVector(kChunk, kChunkBytes);
-    for (int64_t index : llvm::seq(kChunk))
-      registers[first + index] = chunk.getLane(index);
-  }
+  for (int64_t square : llvm::seq(divideUp(columns, nvidia::kSquare)))
+    visit(tile.getRegisters().slice(square * kChunk, kChunk),
+          own + square * kChunk * kWarpSize);
 }
 
-std::optional<SumFormat> BulkSum::getFormat(const Tiling &tiling,
-                                            const KernelShape &shape) {
+void TiledFormat::load(Tile &tile, Matrix sum, int64_t firstColumn,
+                       int64_t columns, Expr rowCount) const {
+  tile.fill(0);
+  forEachChunk(static_cast<Fragments &>(tile), sum, firstColumn, columns,
+               rowCount, [](MutableArrayRef<Expr> registers, Pointer place) {
+                 Expr chunk = place.loadVector(kChunk, kChunkBytes);
+                 for (auto [index, value] : llvm::enumerate(registers))
+                   value = chunk.getLane(index);
+               });
+}
+
+void TiledFormat::store(Tile &tile, Matrix sum, int64_t columns,
+                        Expr rowCount) const {
+  auto &fragments = static_cast<Fragments &>(tile);
+  when(fragments.getLayout().getOrigin().warpRow < rowCount, [&] {
+    forEachChunk(fragments, sum, /*firstColumn=*/0, columns, rowCount,
+                 [](ArrayRef<Expr> registers, Pointer place) {
+                   place.store(toChunk(registers), kChunkBytes);
+                 });
+  });
+}
+
+bool BulkSum::fits(const Tiling &tiling, const KernelShape &shape) {
   bool isSquare = tiling.columns == kHalves * kWarpgroupRows;
-  if (tiling.rows != kHalves * kWarpgroupRows ||
-      (tiling.columns != kWarpgroupRows && !isSquare) ||
-      std::max(shape.headSize, shape.valueSize) >
-          kMaxShareColumns * (isSquare ? 1 : kHalves * kMaxShares))
-    return std::nullopt;
-  return SumFormat{kWarpRows, loadSum};
+  return tiling.rows == kHalves * kWarpgroupRows &&
+         (tiling.columns == kWarpgroupRows || isSquare) &&
+         std::max(shape.headSize, shape.valueSize) <=
+             kMaxShareColumns * (isSquare ? 1 : kHalves * kMaxShares);
 }
 
-BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize)
-    : block(block), splitsRows(block.getTiling().columns > kWarpgroupRows),
+BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize,
+                 bool isTiled)
+    : block(block), isTiled(isTiled),
+      splitsRows(block.getTiling().columns > kWarpgroupRows),
       keyColumns(splitsRows ? SharedPanel::padColumns(element, headSize)
                             : llvm::alignTo(headSize, kMaxShareColumns)),
       leftIndex{block.getInteger(0)} {
@@ -73,7 +104,7 @@ BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize)
 void BulkSum::allocateStaging() {
   int64_t bytes =
       block.getTiling().rows * shares.front().columns * sizeof(float);
-  if (bytes <= block.countFreeBytes(/*stages=*/2))
+  if (isTiled && bytes <= block.countFreeBytes(/*stages=*/2))
     staging = block.allocateShared(bytes, SharedPanel::kAlignment)
                   .as(block.getScoreType());
 }
@@ -119,13 +150,9 @@ void BulkSum::addInBulk(ArrayRef<Expr> registers, Pointer target, Expr columns,
   drain();
   Pointer own =
       *staging + block.getWarp() * (kWarpRows * shares.front().columns);
-  for (int64_t first = 0; first < std::ssize(registers); first += kChunk) {
-    Value chunk = vector::FromElementsOp::create(
-        builder, VectorType::get(kChunk, own.element),
-        llvm::to_vector_of<Value>(registers.slice(first, kChunk)));
+  for (int64_t first = 0; first < std::ssize(registers); first += kChunk)
     (own + block.getLane() * kChunk + first * kWarpSize)
-        .store({builder, chunk}, kChunkBytes);
-  }
+        .store(toChunk(registers.drop_front(first)), kChunkBytes);
   publishSharedStores(builder);
   nvidia::synchronizeWarp(builder);
   when(isAny, [&] {
@@ -140,6 +167,33 @@ void BulkSum::addInBulk(ArrayRef<Expr> registers, Pointer target, Expr columns,
   });
 }
 
+void BulkSum::whenInside(int64_t column, Matrix sum, Expr columns,
+                         function_ref<void()> add) {
+  when(sum.columns == keyColumns || column < kSumColumnStep
+           ? block.getBoolean(true)
+           : kSumColumnStep < columns,
+       add);
+}
+
+void BulkSum::addByRows(const Share &share, Matrix sum, Expr firstRow,
+                        Expr rowCount, Expr columns) {
+  constexpr int64_t kLanesPerRow = nvidia::FragmentLayout::kLanesPerRow;
+  auto &product = static_cast<Fragments &>(*share.product);
+  Expr lane = block.getLane();
+  for (int64_t slot : llvm::seq(product.getLayout().slots)) {
+    // The zeros of the rows that overhang go to the last row.
+    Expr row = firstRow + lane / kLanesPerRow + slot * nvidia::kSquare;
+    Pointer target = sum.getRow(min(row, rowCount - 1)) +
+                     (getFirstColumn(share) + lane % kLanesPerRow * 2);
+    for (int64_t column = 0; column < share.columns; column += nvidia::kSquare)
+      whenInside(column, sum, columns, [&] {
+        emitPtx(block.getBuilder(), "red.global.add.v2.f32 [$0], {$1, $2};",
+                {(target + column).address, product.at(slot, column),
+                 product.at(slot, column + 1)});
+      });
+  }
+}
+
 void BulkSum::addTo(size_t index, Matrix sum, Expr rowCount) {
   const Share &share = shares[index];
   ArrayRef<Expr> registers =
@@ -147,24 +201,21 @@ void BulkSum::addTo(size_t index, Matrix sum, Expr rowCount) {
   Expr row = getFirstRow() + block.getWarp() % kWarpgroupWarps * kWarpRows;
   Expr columns = min(sum.columns - getFirstColumn(share), share.columns);
   Expr isAny = (row < rowCount) & (0 < columns);
+  if (!isTiled)
+    return when(isAny, [&] { addByRows(share, sum, row, rowCount, columns); });
   Pointer target = sum.getRow(row) + getFirstColumn(share) * kWarpRows;
   if (staging)
     return addInBulk(registers, target, columns, isAny);
 
-  // Of a step of the sum's columns, a thread has this many.
-  constexpr int64_t kStep = SharedSum::kColumnStep * kWarpRows / kWarpSize;
-  bool isWhole = sum.columns == keyColumns;
   when(isAny, [&] {
     for (int64_t first = 0; first < std::ssize(registers); first += kChunk) {
       SmallVector<Expr> operands{
           (target + block.getLane() * kChunk + first * kWarpSize).address};
       llvm::append_range(operands, registers.slice(first, kChunk));
-      when(isWhole || first < kStep ? block.getBoolean(true)
-                                    : SharedSum::kColumnStep < columns,
-           [&] {
-             emitPtx(block.getBuilder(),
-                     "red.global.add.v4.f32 [$0], {$1, $2, $3, $4};", operands);
-           });
+      whenInside(first / kChunk * nvidia::kSquare, sum, columns, [&] {
+        emitPtx(block.getBuilder(),
+                "red.global.add.v4.f32 [$0], {$1, $2, $3, $4};", operands);
+      });
     }
   });
 }

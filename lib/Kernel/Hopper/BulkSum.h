@@ -5,7 +5,8 @@
 // result, in one or two *shares* of up to 64 columns. Every warp then adds its
 // registers to the sum in the order in which it holds them: for each 16 rows
 // and each 8 columns, four numbers of each lane. It takes one bulk reduction
-// for a share where there is the shared memory to stage it.
+// for a share where there is the shared memory to stage it. Only a sum of which
+// a step takes some of the rows is row-major, and takes pairs of elements.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,13 +17,21 @@
 
 namespace mlir::attn::hopper {
 
+class TiledFormat final : public SumFormat {
+  bool isTiled() const override { return true; }
+  void load(Tile &tile, Matrix sum, int64_t firstColumn, int64_t columns,
+            Expr rowCount) const override;
+  void store(Tile &tile, Matrix sum, int64_t columns,
+             Expr rowCount) const override;
+};
+
 class BulkSum {
 public:
-  /// Returns nothing if the tile cannot be halved, or registers are too few.
-  static std::optional<SumFormat> getFormat(const Tiling &tiling,
-                                            const KernelShape &shape);
+  /// False if the tile cannot be halved, or registers are too few.
+  static bool fits(const Tiling &tiling, const KernelShape &shape);
 
-  BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize);
+  BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize,
+          bool isTiled);
   /// Takes what the block's channels leave, once they all exist.
   void allocateStaging();
 
@@ -55,8 +64,14 @@ private:
   Expr getFirstColumn(const Share &share) const;
   void addInBulk(ArrayRef<Expr> registers, Pointer target, Expr columns,
                  Expr isAny);
+  void addByRows(const Share &share, Matrix sum, Expr firstRow, Expr rowCount,
+                 Expr columns);
+  /// Emits `add` if a share's step of columns from `column` is within the sum.
+  void whenInside(int64_t column, Matrix sum, Expr columns,
+                  function_ref<void()> add);
 
   WarpSpecializedBlock &block;
+  bool isTiled;
   /// Whether the halves are upper and lower, not left and right.
   bool splitsRows;
   int64_t keyColumns;

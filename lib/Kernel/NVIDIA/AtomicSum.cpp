@@ -32,7 +32,7 @@ void AtomicSum::addPiece(Fragments &piece, int64_t slots, Matrix sum,
       return sum.getRow(min(row, rowCount - 1)) + column;
     };
     Pointer upper = getRow(0), lower = getRow(1);
-    for (int64_t square = 0; square < kColumnStep; square += kSquare) {
+    for (int64_t square = 0; square < kSumColumnStep; square += kSquare) {
       Expr first = piece.at(slot, square), second = piece.at(slot, square + 1);
       Expr other =
           threads.shuffleXor(select(isEven, second, first), kLanesPerRow);
@@ -46,10 +46,10 @@ void AtomicSum::addProduct(Matrix sum, Expr rowCount, Panel &rightPanel) {
   auto &right = static_cast<SharedPanel &>(rightPanel);
   // Square pieces read shared memory least, if there are enough for all warps.
   int64_t rows = left->getColumns();
-  int64_t piecesAcross = divideUp(right.getColumns(), kColumnStep);
-  bool canBeSquare = rows % kColumnStep == 0 &&
-                     rows / kColumnStep * piecesAcross >= threads.warpCount;
-  int64_t pieceRows = canBeSquare ? kColumnStep : MmaSync::kStep;
+  int64_t piecesAcross = divideUp(right.getColumns(), kSumColumnStep);
+  bool canBeSquare = rows % kSumColumnStep == 0 &&
+                     rows / kSumColumnStep * piecesAcross >= threads.warpCount;
+  int64_t pieceRows = canBeSquare ? kSumColumnStep : MmaSync::kStep;
   int64_t pieces = rows / pieceRows * piecesAcross;
 
   FragmentLayout layout(threads, pieceRows * threads.warpCount);
@@ -57,13 +57,15 @@ void AtomicSum::addProduct(Matrix sum, Expr rowCount, Panel &rightPanel) {
     Expr index = threads.getPlace().warp + first;
     when(index < pieces, [&] {
       Expr row = index / piecesAcross * pieceRows;
-      Expr column = index % piecesAcross * kColumnStep;
-      Fragments piece(layout, sum.start.element, kColumnStep, MmaSync::kStep);
+      Expr column = index % piecesAcross * kSumColumnStep;
+      Fragments piece(layout, sum.start.element, kSumColumnStep,
+                      MmaSync::kStep);
       piece.fill(0);
-      MmaSync(layout).multiplyAddPiece(piece, kColumnStep, *left, row, right,
+      MmaSync(layout).multiplyAddPiece(piece, kSumColumnStep, *left, row, right,
                                        column);
       addPiece(piece, layout.slots,
-               {sum.start + column, sum.rowStride, kColumnStep}, row, rowCount);
+               {sum.start + column, sum.rowStride, kSumColumnStep}, row,
+               rowCount);
     });
   }
 }

@@ -38,11 +38,8 @@ GpuBackend::createWorkgroup(Location loc, const KernelShape &shape) const {
   return std::make_unique<ThreadBlock>(loc, target, tiling, shape.element);
 }
 
-std::optional<SumFormat>
-GpuBackend::getSumFormat(const KernelShape &shape) const {
-  if (!usesTensorCores(shape.element))
-    return std::nullopt;
-  return SumFormat();
+bool GpuBackend::hasSharedSum(const KernelShape &shape) const {
+  return usesTensorCores(shape.element);
 }
 
 bool GpuBackend::fitsBothKeyGradients(const KernelShape &shape) const {

@@ -21,8 +21,8 @@ public:
   Operation *createContainer(ModuleOp module) const override;
   std::unique_ptr<Workgroup>
   createWorkgroup(Location loc, const KernelShape &shape) const override;
-  std::optional<SumFormat>
-  getSumFormat(const KernelShape &shape) const override;
+  bool hasSharedSum(const KernelShape &shape) const override;
+  const SumFormat &getSumFormat(bool) const override { return rowMajor; }
   bool fitsBothKeyGradients(const KernelShape &shape) const override;
   bool isManyThreaded() const override { return true; }
   /// Most of the L2 cache of an A100 or an H100.
@@ -39,6 +39,7 @@ protected:
 
   Target target;
   std::optional<Tiling> forcedMain, forcedDecoding;
+  SumFormat rowMajor;
 };
 
 } // namespace mlir::attn::nvidia

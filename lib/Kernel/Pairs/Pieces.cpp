@@ -39,8 +39,11 @@ Workload::Workload(KernelModule &kernels, ImplicitLocOpBuilder &host,
     return max(mask.getQueryEnd(row) - mask.getQueryBegin(row), 0) *
            attention.countHeadsPerGroup(host);
   };
-  Expr atFirst = countColumns(last.like(0)), atLast = countColumns(last),
-       inMiddle = attention.mask ? countColumns(last / 2) : atFirst;
+  Expr atFirst = countColumns(last.like(0)), atLast = countColumns(last);
+  // Under dilation, the middle row may be anywhere in its segment.
+  Expr inMiddle = attention.mask && !attention.mask.isDilated()
+                      ? countColumns(last / 2)
+                      : (atFirst + atLast) / 2;
   shortest = min(atFirst, atLast);
   mean = (atFirst + 2 * inMiddle + atLast) / 4;
   longest = max(max(atFirst, atLast), inMiddle);

@@ -83,6 +83,17 @@ def test_hopper_clears_its_counter_once_for_a_stream():
     assert names == ["memset", *(f"attention_{name}" for name in kernels)]
 
 
+@each_chip
+@pytest.mark.parametrize("kv_heads", [32, 8])
+@pytest.mark.parametrize(("direction", "most"), [("forward", 8), ("backward", 16)])
+def test_dilated_branches_pack_nothing(chip, multiprocessors, kv_heads, direction, most):
+    mask = "causal, dilated = [[1024, 1], [2048, 2], [4096, 4]]"
+    case = Llama(kv_heads=kv_heads, queries=16384, keys=16384, mask=mask)
+    counts = profile(case, getattr(case, direction)(), chip, multiprocessors)
+    # Only a stream's first call has a memset.
+    assert len(counts.activities) - len(counts.named("memset")) <= most
+
+
 def alibi(s, h, i, j, slopes):
     return s + slopes[h] * (j - i).to(s.type)
 

@@ -11,14 +11,14 @@ attn.mesh @mesh <cp = 4, u = 2>
 
 // Each transfer starts before a block is computed, and is waited for after.
 // CHECK-LABEL: @ring(
-// CHECK: %[[ZEROS:.*]] = attn.zeros
+// CHECK-NOT: attn.zeros
 // CHECK: %[[FIRST:.*]] = scf.if
 // CHECK: attn.start %arg1, %arg2 to
 // CHECK: else
 // CHECK: %[[K:.*]] = attn.take {{.*}} ins(%arg1 :
 // CHECK: %[[V:.*]] = attn.take {{.*}} ins(%arg2 :
 // CHECK: attn.start %[[K]], %[[V]] to
-// CHECK: %[[OWN:.*]] = attn.local_sdpa_partial accumulate {{.*}} ins(%arg0, %arg1, %arg2 : {{.*}} outs(%[[ZEROS]] :
+// CHECK: %[[OWN:.*]] = attn.local_sdpa_partial queries {{.*}} ins(%arg0, %arg1, %arg2 :
 // CHECK: %[[LOOP:.*]]:2 = scf.for {{.*}} to %c4{{.*}} iter_args(%[[SO_FAR:.*]] = %[[OWN]], %[[ARRIVING:.*]] = %[[FIRST]])
 // CHECK-NEXT: %[[BLOCK:.*]]:2 = attn.wait %[[ARRIVING]]
 // CHECK: %[[NEXT:.*]] = scf.if
@@ -52,19 +52,20 @@ func.func @halo(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
 
 // Gradients go home in f32, and are rounded once.
 // CHECK-LABEL: @ring_backward(
+// CHECK: %[[STATISTICS:.*]] = attn.local_statistics ins(%arg3, %arg4, %arg5 :
 // CHECK-COUNT-2: attn.start
-// CHECK: attn.local_sdpa_backward
+// CHECK: attn.local_sdpa_terms {{.*}} ins(%arg0, %arg1, %arg2, %[[STATISTICS]], %arg5 :
 // CHECK: attn.start {{.*}} : tensor<1x8x?x16xf32>
 // CHECK: scf.for
 // CHECK: attn.wait
 // CHECK-COUNT-2: attn.start
-// CHECK: %[[DK:.*]] = attn.local_sdpa_backward
+// CHECK: %[[DK:.*]] = attn.local_sdpa_terms {{.*}} %[[STATISTICS]], %arg5 :
 // CHECK: %[[RETURNED:.*]] = attn.wait %{{.*}} : tensor<1x8x?x16xf32>
 // CHECK: attn.put add {{.*}} ins(%[[RETURNED]] :
 // CHECK: attn.start %[[DK]] to
 // CHECK-COUNT-2: attn.wait
 // CHECK: %[[SUM:.*]] = attn.put add
-// CHECK: attn.take {{.*}} ins(%[[SUM]] : tensor<1x8x64x16xf32>) {{.*}} -> tensor<1x8x64x16xf16>
+// CHECK: attn.finish_gradient ins(%[[SUM]] : tensor<1x8x64x16xf32>) {{.*}} -> tensor<1x8x64x16xf16>
 func.func @ring_backward(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %out: !t, %lse: !lse, %dout: !t) -> !t {
   %dq, %dk, %dv = attn.sdpa_backward %q, %k, %v, %out, %lse, %dout {strategy = #attn.strategy<ring>}
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
@@ -107,20 +108,32 @@ func.func @hybrid(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {cp, u}
   return %out : !t
 }
 
-// The second branch runs on packed rows, once for each offset.
+// The dense branch stores. The other runs on views, once for each offset.
 // CHECK-LABEL: @dilated(
-// CHECK: attn.local_sdpa_partial accumulate {{.*}} ins(%arg0, %arg1, %arg2 :
+// CHECK: attn.local_sdpa_partial queries {{.*}} ins(%arg0, %arg1, %arg2 :
 // CHECK-SAME{LITERAL}: mask = #attn.mask<dilated = [[32, 1]]>
 // CHECK: %[[ALL:.*]] = scf.for %[[CLASS:.*]] = %c0 to %c4
 // CHECK: %[[HEADS:.*]] = attn.dilate %{{.*}} by [4, 4] at %[[CLASS]]
 // CHECK: %[[ROWS:.*]] = attn.dilate %{{.*}} by [128, 4]
-// CHECK: %[[Q:.*]] = attn.take [%[[HEADS]], %[[ROWS]]] {{.*}} ins(%arg0 :
+// CHECK: %[[Q:.*]] = tensor.extract_slice %arg0
 // CHECK: %[[MORE:.*]] = attn.local_sdpa_partial accumulate queries [%{{.*}}, %[[HEADS]], %[[ROWS]]] {{.*}} ins(%[[Q]],
 // CHECK-SAME{LITERAL}: mask = #attn.mask<dilated = [[128, 1]]>
-// CHECK: attn.put [%[[HEADS]], %[[ROWS]]] {{.*}} ins(%[[MORE]] :
+// CHECK: tensor.insert_slice %[[MORE]] into
 // CHECK: attn.merge ins(%[[ALL]] :
 func.func @dilated(%q: !t, %k: !t, %v: !t) -> !t {
-  %out, %lse = attn.sdpa %q, %k, %v {mask = #attn.mask<dilated = [[32, 1], [128, 4]]>}
+  %out, %lse = attn.sdpa %q, %k, %v {mask = #attn.mask<dilated = [[128, 4], [32, 1]]>}
+      : (!t, !t, !t) -> (!t, !lse)
+  return %out : !t
+}
+
+// Where the rate does not divide the segment, the rows are packed.
+// CHECK-LABEL: @unevenly_dilated(
+// CHECK: attn.zeros
+// CHECK: %[[Q:.*]] = attn.take {{.*}} ins(%arg0 :
+// CHECK: %[[MORE:.*]] = attn.local_sdpa_partial accumulate {{.*}} ins(%[[Q]],
+// CHECK: attn.put {{.*}} ins(%[[MORE]] :
+func.func @unevenly_dilated(%q: !t, %k: !t, %v: !t) -> !t {
+  %out, %lse = attn.sdpa %q, %k, %v {mask = #attn.mask<dilated = [[128, 3]]>}
       : (!t, !t, !t) -> (!t, !lse)
   return %out : !t
 }

@@ -71,8 +71,9 @@ func.func @unused_gradients_cost_nothing(%x: !t {attn.sharding = #heads}, %lse: 
 // CHECK: attn.local_weight_sums
 // CHECK: %[[SUMS:[0-9]+]]:2 = scf.for
 // CHECK: attn.local_weight_sums
+// CHECK: attn.local_statistics {{.*}} sinks({{.*}} weight_sums(%[[SUMS]]#0 :
 // CHECK: attn.start %arg1, %arg2 to
-// CHECK: attn.local_sdpa_backward {{.*}} sinks({{.*}} weight_sums(%[[SUMS]]#0 :
+// CHECK: attn.local_sdpa_terms {{.*}} weight_sums(%[[SUMS]]#0 :
 func.func @weights_are_summed_before_a_ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %lse: !lse, %bias: !bias, %sinks: !sinks) -> !t {
   %0:5 = attn.sdpa_backward %q, %k, %v, %q, %lse, %q bias(%bias : !bias) sinks(%sinks : !sinks) {strategy = #attn.strategy<ring>}
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t, !bias, !sinks)

@@ -162,3 +162,66 @@ func.func @f(%n: index) {
   %0 = attn.neighbor @mesh over ["b"] of %n by %n
   return
 }
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+func.func @f(%x: !t, %lse: memref<1x2x8xf32>, %rows: memref<1x2x8x3xf32>) {
+  // expected-error @below {{expects statistics like 'tensor<1x2x8x4xf32>', but got}}
+  attn.local_statistics ins(%x, %lse, %x : !t, memref<1x2x8xf32>, !t) outs(%rows : memref<1x2x8x3xf32>)
+  return
+}
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+func.func @f(%s: !attn.index_set, %n: index, %x: !t, %rows: memref<1x2x8x4xf32>, %sum: memref<1x2x8x16xf32>) {
+  // expected-error @below {{expects a sum like 'tensor<1x2x8x32xf32>', but got}}
+  attn.local_sdpa_terms queries [%s, %s, %s] keys [%s, %s] lengths [%n, %n]
+      ins(%x, %x, %x, %rows, %x : !t, !t, !t, memref<1x2x8x4xf32>, !t) dq(%sum : memref<1x2x8x16xf32>)
+      {group_size = 1, scale = 1.0}
+  return
+}
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+func.func @f(%s: !attn.index_set, %n: index, %x: !t, %rows: memref<1x2x8x4xf32>, %sum: memref<1x2x8x32xf32>) {
+  // expected-error @below {{expects a sum like 'tensor<1x2x16x32xf32>', but got}}
+  attn.local_sdpa_terms queries [%s, %s, %s] keys [%s, %s] lengths [%n, %n]
+      ins(%x, %x, %x, %rows, %x : !t, !t, !t, memref<1x2x8x4xf32>, !t) dq(%sum : memref<1x2x8x32xf32>)
+      {group_size = 1, scale = 1.0, tiled}
+  return
+}
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+func.func @f(%s: !attn.index_set, %n: index, %x: !t, %rows: memref<1x2x8x4xf32>) {
+  // expected-error @below {{expects a sum like 'tensor<1x2x8x16xf32>', but got}}
+  attn.local_sdpa_terms queries [%s, %s, %s] keys [%s, %s] lengths [%n, %n]
+      ins(%x, %x, %x, %rows, %x : !t, !t, !t, memref<1x2x8x4xf32>, !t) dk(%x : !t)
+      {group_size = 1, scale = 1.0}
+  return
+}
+
+// -----
+
+!t = memref<1x2x8x16xf32>
+func.func @f(%s: !attn.index_set, %n: index, %x: !t, %rows: memref<1x2x8x4xf32>) {
+  // expected-error @below {{cannot be tiled with elements of 'f32'}}
+  attn.local_sdpa_terms queries [%s, %s, %s] keys [%s, %s] lengths [%n, %n]
+      ins(%x, %x, %x, %rows, %x : !t, !t, !t, memref<1x2x8x4xf32>, !t) dk(%x : !t)
+      {group_size = 1, scale = 1.0, tiled}
+  return
+}
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+func.func @f(%x: !t, %sum: memref<1x2x16x32xf32, strided<[2048, 1024, 64, 1]>>) {
+  // expected-error @below {{expects a dense tiled sum}}
+  attn.finish_gradient ins(%sum : memref<1x2x16x32xf32, strided<[2048, 1024, 64, 1]>>)
+      outs(%x : !t) {scale = 1.0, tiled}
+  return
+}

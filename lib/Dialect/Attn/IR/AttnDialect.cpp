@@ -23,7 +23,7 @@ static void getDestinationStyleEffects(
       continue;
     if (op.isDpsInit(&operand))
       effects.emplace_back(MemoryEffects::Write::get(), &operand);
-    if (!op.isDpsInit(&operand) || readsDestination(op))
+    if (!op.isDpsInit(&operand) || readsDestination(operand))
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
   }
 }

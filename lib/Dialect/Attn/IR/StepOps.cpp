@@ -8,30 +8,43 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-bool attn::readsDestination(Operation *op) {
+bool attn::readsDestination(OpOperand &destination) {
+  Operation *op = destination.getOwner();
+  if (auto terms = dyn_cast<LocalSdpaTermsOp>(op))
+    return terms.getAccumulate() ||
+           (terms.getDquery() && &destination == terms.getDpsInitOperand(0));
   auto partial = dyn_cast<LocalSdpaPartialOp>(op);
   return isa<PutOp, PlaceOp, LocalUpdateCacheOp>(op) ||
          (partial && partial.getAccumulate());
+}
+
+/// `tensor` must have `shape`, with a static last extent, and the elements of
+/// the scores of `model`.
+static LogicalResult verifyWide(Operation *op, StringRef subject, Value tensor,
+                                ArrayRef<int64_t> shape, Value model) {
+  auto type = cast<ShapedType>(tensor.getType());
+  auto expected =
+      RankedTensorType::get(shape, getScoreType(getElementTypeOrSelf(model)));
+  if (failed(verifyCompatibleShape(type, expected)) ||
+      type.getShape().back() != shape.back() ||
+      type.getElementType() != expected.getElementType())
+    return op->emitOpError("expects ")
+           << subject << " like " << expected << ", but got " << type;
+  return success();
+}
+
+static SmallVector<int64_t> getShape(Value tensor) {
+  return llvm::to_vector(cast<ShapedType>(tensor.getType()).getShape());
 }
 
 /// `model` has the batch size, the heads and the rows, and `values` the head
 /// size and the elements.
 static LogicalResult verifyPartial(Operation *op, Value partial, Value model,
                                    Value values, int64_t stack) {
-  auto type = cast<ShapedType>(partial.getType());
-  auto valueType = cast<ShapedType>(values.getType());
-  SmallVector<int64_t> shape{stack};
-  llvm::append_range(shape,
-                     cast<ShapedType>(model.getType()).getShape().drop_back());
-  shape.push_back(getPartialColumns(valueType.getDimSize(kFeatureDim)));
-  auto expected =
-      RankedTensorType::get(shape, getScoreType(valueType.getElementType()));
-  if (failed(verifyCompatibleShape(type, expected)) ||
-      type.getShape().back() != shape.back() ||
-      type.getElementType() != expected.getElementType())
-    return op->emitOpError("expects a partial softmax like ")
-           << expected << ", but got " << type;
-  return success();
+  SmallVector<int64_t> shape = getShape(model);
+  shape.back() = getPartialColumns(getShape(values).back());
+  shape.insert(shape.begin(), stack);
+  return verifyWide(op, "a partial softmax", partial, shape, values);
 }
 
 LogicalResult LocalSdpaPartialOp::verify() {
@@ -52,6 +65,59 @@ LogicalResult MergeOp::verify() {
                            ShapedType::kDynamic)) ||
       (getSinks() && failed(verifyClause(*this, Clause::Sinks, getSinks(),
                                          getOut(), /*key=*/nullptr))));
+}
+
+static LogicalResult verifyStatistics(Operation *op, Value statistics,
+                                      Value model) {
+  SmallVector<int64_t> shape = getShape(model);
+  shape.back() = kStatisticColumns;
+  return verifyWide(op, "statistics", statistics, shape, model);
+}
+
+LogicalResult LocalStatisticsOp::verify() {
+  return failure(failed(verifyOutputs(*this)) ||
+                 failed(verifyStatistics(*this, getStatistics(), getOut())));
+}
+
+/// `sum` may be null.
+static LogicalResult verifySum(Operation *op, Value sum, Value model,
+                               bool isPadded = false, bool isTiled = false) {
+  if (!sum)
+    return success();
+  SmallVector<int64_t> shape = getShape(model);
+  if (isPadded)
+    shape.back() = llvm::alignTo(shape.back(), kSumColumnStep);
+  if (isTiled && ShapedType::isStatic(shape[kRowDim]))
+    shape[kRowDim] = llvm::alignTo(shape[kRowDim], kSumRowStep);
+  auto buffer = dyn_cast<MemRefType>(sum.getType());
+  if (isTiled && buffer && !buffer.getLayout().isIdentity())
+    return op->emitOpError("expects a dense tiled sum, but got ") << buffer;
+  return verifyWide(op, "a sum", sum, shape, model);
+}
+
+LogicalResult LocalSdpaTermsOp::verify() {
+  if (failed(verifyLocalAttention(
+          *this, {/*out=*/nullptr, /*lse=*/nullptr, getDout()}, Clause::DLse)))
+    return failure();
+  Type element = getElementTypeOrSelf(getQuery());
+  if (getTiled() && !isNarrowReal(element))
+    return emitOpError("cannot be tiled with elements of ") << element;
+  return failure(failed(verifyStatistics(*this, getStatistics(), getQuery())) ||
+                 failed(verifySum(*this, getDquery(), getQuery(),
+                                  /*isPadded=*/true, getTiled())) ||
+                 failed(verifySum(*this, getDkey(), getKey())) ||
+                 failed(verifySum(*this, getDvalue(), getValue())));
+}
+
+LogicalResult FinishGradientOp::verify() {
+  // The gradient meets the rules of Q.
+  if (failed(verifyAttention(*this, getGradient(), getScaleAttr())) ||
+      (getFactor() && failed(verifyClause(*this, Clause::Scale, getFactor(),
+                                          getGradient(), /*key=*/nullptr))))
+    return failure();
+  bool isPadded = getTiled() || getShape(getSum()).empty() ||
+                  getShape(getSum()).back() != getShape(getGradient()).back();
+  return verifySum(*this, getSum(), getGradient(), isPadded, getTiled());
 }
 
 /// Rule R1. The gradient of a bias has a column for each key.
@@ -79,7 +145,7 @@ static LogicalResult verifySubsetMove(RowsOp op) {
       failed(verifyRows(op, op.getDestination())))
     return failure();
   auto getKeptShape = [](Value rows) {
-    auto shape = llvm::to_vector(cast<ShapedType>(rows.getType()).getShape());
+    SmallVector<int64_t> shape = getShape(rows);
     size_t stack = shape.size() == kPartialRank;
     shape[stack + kHeadDim] = shape[stack + kRowDim] = ShapedType::kDynamic;
     return shape;

@@ -58,13 +58,18 @@ bool attn::needsNoKeys(Clause clause, Type type) {
   return clause == Clause::Sinks || !getPairDim(clause, type, kPairKey);
 }
 
-Value attn::createRowGradient(ImplicitLocOpBuilder &builder, Value out,
-                              Value lse, Value dout, const Clauses &clauses,
-                              Value destination) {
+Clauses attn::getRowClauses(const Clauses &clauses) {
   Clauses taken;
   for (Clause clause : {Clause::DLse, Clause::QuerySegments,
                         Clause::KeySegments, Clause::Sinks, Clause::WeightSums})
     taken.add(clause, clauses.get(clause));
+  return taken;
+}
+
+Value attn::createRowGradient(ImplicitLocOpBuilder &builder, Value out,
+                              Value lse, Value dout, const Clauses &clauses,
+                              Value destination) {
+  Clauses taken = getRowClauses(clauses);
   return LocalRowBackwardOp::create(builder, destination.getType(), out, lse,
                                     dout, destination, taken.getValues(),
                                     taken.getNames())

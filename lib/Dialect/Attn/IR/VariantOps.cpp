@@ -54,16 +54,7 @@ LogicalResult LocalBiasBackwardOp::verify() {
 }
 
 LogicalResult LocalRowBackwardOp::verify() {
-  // `out` meets the rules of Q.
-  if (failed(verifyClauseNames(*this, getClauseOperands(), getClauseNamesAttr(),
-                               {Clause::Bias, Clause::Allow, Clause::KeyLengths,
-                                Clause::Seed, Clause::Scale, Clause::Capture,
-                                Clause::Variant})) ||
-      failed(verifyAttention(
-          *this, {getOut(), nullptr, nullptr, getOut(), getLse(), getDout()},
-          /*scale=*/nullptr)) ||
-      failed(verifyClauses(*this, Variant(getClauses()), getOut(),
-                           /*key=*/nullptr)))
+  if (failed(verifyOutputs(*this)))
     return failure();
   if (cast<ShapedType>(getGradient().getType()).getRank() != 1)
     return verifyGradient(*this, getGradient(), getOut(),

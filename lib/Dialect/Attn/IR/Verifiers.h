@@ -68,6 +68,23 @@ LogicalResult verifyLocalAttention(LocalAttentionOpInterface op,
                                    ArrayRef<Value> later,
                                    ArrayRef<Clause> refused);
 
+/// For an op that takes `out`, `lse` and `dout`, but no keys.
+template <typename Op>
+LogicalResult verifyOutputs(Op op) {
+  // `out` meets the rules of Q.
+  Value out = op.getOut();
+  return failure(
+      failed(verifyClauseNames(
+          op, op.getClauseOperands(), op.getClauseNamesAttr(),
+          {Clause::Bias, Clause::Allow, Clause::KeyLengths, Clause::Seed,
+           Clause::Scale, Clause::Capture, Clause::Variant})) ||
+      failed(verifyAttention(
+          op, {out, nullptr, nullptr, out, op.getLse(), op.getDout()},
+          /*scale=*/nullptr)) ||
+      failed(
+          verifyClauses(op, Variant(op.getClauses()), out, /*key=*/nullptr)));
+}
+
 } // namespace mlir::attn
 
 #endif // ATTN_LIB_DIALECT_ATTN_IR_VERIFIERS_H

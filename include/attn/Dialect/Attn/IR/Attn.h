@@ -114,8 +114,12 @@ inline int64_t getPartialColumns(int64_t valueSize) {
   return llvm::alignTo(kAccumulatorColumn + valueSize, kAccumulatorColumn);
 }
 
-/// Whether a local op keeps what its destination holds, in part or as a term.
-bool readsDestination(Operation *op);
+/// See `attn.local_statistics` and `attn.local_sdpa_terms`.
+constexpr int64_t kStatisticColumns = 4;
+constexpr int64_t kSumRowStep = 16, kSumColumnStep = 32;
+
+/// Whether a local op keeps what a destination holds, in part or as a term.
+bool readsDestination(OpOperand &destination);
 
 /// The result that may have the buffer of a function's argument.
 std::optional<unsigned> getAliasedResult(Operation *function,

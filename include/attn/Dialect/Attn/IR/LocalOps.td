@@ -163,6 +163,10 @@ defvar Attn_LocalForwardInputsFormat = [{
   `ins` `(` $query `,` $key `,` $value `:`
             type($query) `,` type($key) `,` type($value) `)`
 }];
+defvar Attn_LocalOutputsFormat = [{
+  `ins` `(` $out `,` $lse `,` $dout `:`
+            type($out) `,` type($lse) `,` type($dout) `)`
+}];
 defvar Attn_LocalBackwardInputsFormat = [{
   `ins` `(` $query `,` $key `,` $value `,` $out `,` $lse `,` $dout `:`
             type($query) `,` type($key) `,` type($value) `,`
@@ -212,18 +216,29 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
   }];
 }
 
+defvar Attn_LocalGradientArguments = !con(Attn_ClauseOperands,
+    (ins Optional<Attn_Local>:$dquery, Optional<Attn_Local>:$dkey,
+         Optional<Attn_Local>:$dvalue),
+    Attn_LocalAttentionAttributes, (ins UnitAttr:$deterministic),
+    Attn_ClauseNames);
+defvar Attn_LocalGradientsFormat = [{
+  (`dq` `(` $dquery^ `:` type($dquery) `)`)?
+  (`dk` `(` $dkey^ `:` type($dkey) `)`)?
+  (`dv` `(` $dvalue^ `:` type($dvalue) `)`)?
+}];
+defvar Attn_LocalGradientsDeclaration = Attn_ClausesDeclaration # [{
+  MutableOperandRange getDpsInitsMutable() {
+    unsigned first =
+        getDoutMutable().getOperandNumber() + 1 + getClauseOperands().size();
+    return MutableOperandRange(*this, first, getNumOperands() - first);
+  }
+}];
+
 def Attn_LocalSdpaBackwardOp : Attn_LocalAttentionOp<"local_sdpa_backward",
     !con((ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout),
-         Attn_ClauseOperands,
-         (ins Optional<Attn_Local>:$dquery, Optional<Attn_Local>:$dkey,
-              Optional<Attn_Local>:$dvalue),
-         Attn_LocalAttentionAttributes, (ins UnitAttr:$deterministic),
-         Attn_ClauseNames),
-    !strconcat(Attn_LocalBackwardInputsFormat, Attn_ClausesFormat, [{
-      (`dq` `(` $dquery^ `:` type($dquery) `)`)?
-      (`dk` `(` $dkey^ `:` type($dkey) `)`)?
-      (`dv` `(` $dvalue^ `:` type($dvalue) `)`)?
-    }]),
+         Attn_LocalGradientArguments),
+    !strconcat(Attn_LocalBackwardInputsFormat, Attn_ClausesFormat,
+               Attn_LocalGradientsFormat),
     [AttrSizedOperandSegments]> {
   let summary = "What some queries and keys add to the gradients";
   let description = [{
@@ -233,13 +248,7 @@ def Attn_LocalSdpaBackwardOp : Attn_LocalAttentionOp<"local_sdpa_backward",
     elements, so that ranks can add their terms before any rounding. K/V heads
     that none of Q's heads reads get zeros.
   }];
-  let extraClassDeclaration = Attn_ClausesDeclaration # [{
-    MutableOperandRange getDpsInitsMutable() {
-      unsigned first =
-          getDoutMutable().getOperandNumber() + 1 + getClauseOperands().size();
-      return MutableOperandRange(*this, first, getNumOperands() - first);
-    }
-  }];
+  let extraClassDeclaration = Attn_LocalGradientsDeclaration;
 }
 
 #endif // ATTN_DIALECT_ATTN_IR_LOCALOPS_TD

@@ -54,6 +54,71 @@ def Attn_MergeOp : Attn_LocalOp<"merge"> {
   }];
 }
 
+def Attn_LocalStatisticsOp : Attn_LocalOp<"local_statistics"> {
+  let summary = "What all steps of a backward pass need of `out` and `lse`";
+  let description = [{
+    Gives four numbers of `lse`'s type for each query, which stand for its
+    normaliser and for `dout . out - dlse`. Only `attn.local_sdpa_terms` reads
+    them, so their form is left to the lowering. The clauses are those of
+    `attn.local_row_backward`.
+  }];
+  let arguments = !con(
+    (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout,
+         Attn_Local:$statistics), Attn_ClauseOperands, Attn_ClauseNames);
+  let assemblyFormat = !strconcat(Attn_LocalOutputsFormat, Attn_ClausesFormat, [{
+    `outs` `(` $statistics `:` type($statistics) `)`
+    attr-dict (`->` type($results)^)?
+  }]);
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
+    MutableOperandRange getDpsInitsMutable() { return getStatisticsMutable(); }
+  }];
+}
+
+def Attn_LocalSdpaTermsOp : Attn_LocalAttentionOp<"local_sdpa_terms",
+    !con((ins Attn_Local:$statistics, Attn_Local:$dout),
+         Attn_LocalGradientArguments,
+         (ins UnitAttr:$accumulate, UnitAttr:$tiled)),
+    !strconcat([{
+      `ins` `(` $query `,` $key `,` $value `,` $statistics `,` $dout `:`
+                type($query) `,` type($key) `,` type($value) `,`
+                type($statistics) `,` type($dout) `)`
+    }], Attn_ClausesFormat, Attn_LocalGradientsFormat),
+    [AttrSizedOperandSegments], "(`accumulate` $accumulate^)?"> {
+  let summary = "One step's terms of the gradients";
+  let description = [{
+    Like `attn.local_sdpa_backward`, without `dlse`. The destinations have the
+    type of `lse` for their elements, and the terms of dQ and dK lack the scale.
+
+    The op always adds to `dq`, whose columns are padded to a multiple of 32.
+    With `accumulate`, it also adds to `dk` and `dv`.
+
+    With `tiled`, the rows of `dq` are dense and padded to a multiple of 16, and
+    a target may keep the elements of each 16 rows in any order. Q then has
+    16-bit elements.
+  }];
+  let extraClassDeclaration = Attn_LocalGradientsDeclaration;
+}
+
+def Attn_FinishGradientOp : Attn_LocalOp<"finish_gradient"> {
+  let summary = "Scales and rounds a sum of terms of dQ or dK";
+  let description = [{
+    Multiplies by `scale` and by the element of `factor`, and drops the padding.
+    `tiled` is that of the `attn.local_sdpa_terms` that made the sum.
+  }];
+  let arguments = (ins
+    Attn_Local:$sum, Attn_Local:$gradient, F64Attr:$scale, UnitAttr:$tiled,
+    Optional<Attn_Local>:$factor);
+  let assemblyFormat = [{
+    `ins` `(` $sum `:` type($sum) `)`
+    (`scale` `(` $factor^ `:` type($factor) `)`)?
+    `outs` `(` $gradient `:` type($gradient) `)`
+    attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getGradientMutable(); }
+  }];
+}
+
 def Attn_ZerosOp : Attn_LocalOp<"zeros"> {
   let summary = "Clears a gradient or a partial softmax";
   let arguments = (ins Attn_Local:$destination);

@@ -47,7 +47,10 @@ SmallVector<Clause, 2> getDifferentiated(const Clauses &clauses);
 /// from `attn.local_row_backward`.
 bool needsNoKeys(Clause clause, Type type);
 
-/// Emits that op, with those of the local `clauses` that it takes.
+/// Those of the local `clauses` that that op takes.
+Clauses getRowClauses(const Clauses &clauses);
+
+/// Emits the op, with those clauses.
 Value createRowGradient(ImplicitLocOpBuilder &builder, Value out, Value lse,
                         Value dout, const Clauses &clauses, Value destination);
 

@@ -90,10 +90,7 @@ def Attn_LocalRowBackwardOp : Attn_LocalOp<"local_row_backward"> {
   let arguments = !con(
     (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout,
          Attn_Local:$gradient), Attn_ClauseOperands, Attn_ClauseNames);
-  let assemblyFormat = !strconcat([{
-    `ins` `(` $out `,` $lse `,` $dout `:`
-              type($out) `,` type($lse) `,` type($dout) `)`
-  }], Attn_ClausesFormat, [{
+  let assemblyFormat = !strconcat(Attn_LocalOutputsFormat, Attn_ClausesFormat, [{
     `outs` `(` $gradient `:` type($gradient) `)`
     attr-dict (`->` type($results)^)?
   }]);

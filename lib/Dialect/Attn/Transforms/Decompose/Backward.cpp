@@ -65,6 +65,7 @@ struct Normalizers {
   /// `sums` may be null.
   Normalizers(ImplicitLocOpBuilder &builder, Value given, Value sums,
               const Clauses &clauses);
+  Normalizers(Value lse, Value lost) : lse(lse), lost(lost) {}
 
   /// Rounding must not take it above 1.
   static Expr getProbability(Expr score, Expr lse, Expr lost) {
@@ -160,6 +161,52 @@ static Value computeSinkGradient(ImplicitLocOpBuilder &builder, Value sinks,
 }
 
 namespace {
+struct Statistics {
+  /// In what `attn.local_statistics` gives.
+  enum Column { kLse, kLost, kDelta };
+
+  Normalizers rows;
+  Value deltas;
+};
+} // namespace
+
+template <typename Op>
+static Statistics getStatistics(ImplicitLocOpBuilder &builder, Op op,
+                                Value scores) {
+  Value sums = op.getClauses().get(Clause::WeightSums);
+  if constexpr (std::is_same_v<Op, SdpaBackwardOp>)
+    if (Variant(op).needsWeightSums())
+      sums = sumWeights(builder, scores, op.getLse());
+  return {{builder, op.getLse(), sums, op.getClauses()},
+          computeDeltas(builder, op)};
+}
+
+/// Inside a generic whose first loops run along the rows of `tensor`.
+static Expr readColumn(ImplicitLocOpBuilder &builder, Value tensor,
+                       Value column) {
+  SmallVector<Value> indices;
+  for (int64_t loop : llvm::seq<int64_t>(kFeatureDim))
+    indices.push_back(linalg::IndexOp::create(builder, loop));
+  indices.push_back(column);
+  return {builder, tensor::ExtractOp::create(builder, tensor, indices)};
+}
+
+static Statistics getStatistics(ImplicitLocOpBuilder &builder,
+                                LocalSdpaTermsOp op, Value) {
+  Value all = op.getStatistics();
+  auto get = [&](Statistics::Column column) {
+    Value init =
+        createLike(builder, all, kFeatureDim, getElementTypeOrSelf(all), 0);
+    return createGeneric(builder, {}, inOrder(init), [&](ArrayRef<Expr>) {
+      return readColumn(builder, all,
+                        arith::ConstantIndexOp::create(builder, column));
+    });
+  };
+  return {{get(Statistics::kLse), get(Statistics::kLost)},
+          get(Statistics::kDelta)};
+}
+
+namespace {
 class Gradients {
 public:
   template <typename Op>
@@ -170,13 +217,8 @@ public:
         dout(clearPadding(builder, op.getDout(), op.getClauses())),
         products(pairs.multiplyRows(q, keys)),
         scores(pairs.createScores(products)),
-        deltas(computeDeltas(builder, op)),
-        rows(builder, op.getLse(),
-             std::is_same_v<Op, SdpaBackwardOp> &&
-                     pairs.getVariant().needsWeightSums()
-                 ? sumWeights(builder, scores, op.getLse())
-                 : op.getClauses().get(Clause::WeightSums),
-             op.getClauses()) {
+        statistics(getStatistics(builder, op, scores)) {
+    auto [rows, deltas] = statistics;
     probabilities =
         pairs.map({inOrder(scores), inOrder(rows.lse), inOrder(rows.lost)},
                   [](ArrayRef<Expr> x) {
@@ -190,7 +232,8 @@ public:
   }
 
   Value getSinks(Value sinks) {
-    return computeSinkGradient(builder, sinks, rows, deltas);
+    return computeSinkGradient(builder, sinks, statistics.rows,
+                               statistics.deltas);
   }
   Value getBias(Value model) {
     return roundLike(builder,
@@ -199,18 +242,20 @@ public:
                      model);
   }
   /// Those of dQ, dK and dV whose `models` are not null.
-  FailureOr<SmallVector<Value>> get(ArrayRef<Value> models);
+  FailureOr<SmallVector<Value>> get(ArrayRef<Value> models,
+                                    bool isScaled = true);
 
 private:
   ImplicitLocOpBuilder &builder;
   Pairs pairs;
-  Value q, keys, dout, products, scores, deltas;
-  Normalizers rows;
+  Value q, keys, dout, products, scores;
+  Statistics statistics;
   Value probabilities, ofScores;
 };
 } // namespace
 
-FailureOr<SmallVector<Value>> Gradients::get(ArrayRef<Value> models) {
+FailureOr<SmallVector<Value>> Gradients::get(ArrayRef<Value> models,
+                                             bool isScaled) {
   FailureOr<Value> slopes =
       models[0] || models[1] ? pairs.createSlopes(products) : Value();
   if (failed(slopes))
@@ -220,8 +265,8 @@ FailureOr<SmallVector<Value>> Gradients::get(ArrayRef<Value> models) {
     inputs.push_back(inOrder(*slopes));
   // A region's slope may be anything where the pair is masked.
   Value ofProducts = pairs.map(inputs, [&](ArrayRef<Expr> x) {
-    return *slopes ? select(equal(x[0], 0), x[0], x[0] * x[1])
-                   : x[0] * pairs.getScale();
+    Expr term = *slopes ? select(equal(x[0], 0), x[0], x[0] * x[1]) : x[0];
+    return isScaled ? term * pairs.getScale() : term;
   });
   auto gather = [&](Value weights, Value ofQueries, Value model) {
     Value zeros = createLike(builder, model, kFeatureDim + 1,
@@ -263,6 +308,65 @@ FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
   if (succeeded(results))
     llvm::erase(*results, Value());
   return results;
+}
+
+SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
+                                   LocalStatisticsOp op) {
+  auto [rows, deltas] = getStatistics(builder, op, /*scores=*/nullptr);
+  return {createGeneric(
+      builder, {inOrder(rows.lse), inOrder(rows.lost), inOrder(deltas)},
+      inOrder(op.getStatistics()), [&](ArrayRef<Expr> x) {
+        Expr column(builder, linalg::IndexOp::create(builder, kFeatureDim));
+        return select(
+            equal(column, int64_t{Statistics::kLse}), x[0],
+            select(equal(column, int64_t{Statistics::kLost}), x[1], x[2]));
+      })};
+}
+
+/// The part of `padded` that has the extents of `model`.
+static tensor::ExtractSliceOp dropPadding(ImplicitLocOpBuilder &builder,
+                                          Value padded, Value model) {
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(builder, builder.getLoc(), model);
+  SmallVector<OpFoldResult> offsets(sizes.size(), builder.getIndexAttr(0)),
+      strides(sizes.size(), builder.getIndexAttr(1));
+  return tensor::ExtractSliceOp::create(builder, padded, offsets, sizes,
+                                        strides);
+}
+
+FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
+                                              LocalSdpaTermsOp op) {
+  FailureOr<SmallVector<Value>> results =
+      Gradients(builder, op)
+          .get({op.getDquery(), op.getDkey(), op.getDvalue()},
+               /*isScaled=*/false);
+  if (failed(results))
+    return failure();
+  llvm::erase(*results, Value());
+  for (auto [terms, sum] : llvm::zip_equal(*results, op.getDpsInitsMutable())) {
+    if (!readsDestination(sum))
+      continue;
+    tensor::ExtractSliceOp part = dropPadding(builder, sum.get(), terms);
+    Value added = createGeneric(builder, inOrder(terms), inOrder(part),
+                                [](ArrayRef<Expr> x) { return x[0] + x[1]; });
+    terms = tensor::InsertSliceOp::create(
+        builder, added, sum.get(), part.getMixedOffsets(), part.getMixedSizes(),
+        part.getMixedStrides());
+  }
+  return results;
+}
+
+SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
+                                   FinishGradientOp op) {
+  SmallVector<Indexed> inputs{
+      inOrder(dropPadding(builder, op.getSum(), op.getGradient()))};
+  if (op.getFactor())
+    inputs.push_back(inOrder(op.getFactor()));
+  return {createGeneric(
+      builder, inputs, inOrder(op.getGradient()), [&](ArrayRef<Expr> x) {
+        Expr scaled = x[0] * op.getScale().convertToDouble();
+        return (op.getFactor() ? scaled * x[1] : scaled).to(x.back().getType());
+      })};
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,

@@ -41,7 +41,8 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       return TypeSwitch<Operation *, LogicalResult>(op)
           .Case<SdpaOp, SdpaBackwardOp, LocalSdpaOp, LocalSdpaPartialOp,
-                MergeOp, LocalSdpaBackwardOp, LocalWeightSumsOp,
+                MergeOp, LocalSdpaBackwardOp, LocalStatisticsOp,
+                LocalSdpaTermsOp, FinishGradientOp, LocalWeightSumsOp,
                 LocalBiasBackwardOp, LocalRowBackwardOp, UpdateCacheOp,
                 LocalUpdateCacheOp>([](auto typed) { return replace(typed); })
           .Default(success());

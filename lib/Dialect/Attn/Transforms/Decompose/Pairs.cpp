@@ -248,9 +248,9 @@ Expr Pairs::getScale() {
 std::pair<Expr, Expr> Pairs::applySoftcap(Expr product) {
   Expr factor = getScale();
   if (!variant.softcap)
-    return {product * factor, factor};
+    return {product * factor, factor.like(1)};
   Expr unit = (product * (factor / *variant.softcap)).apply<math::TanhOp>();
-  return {unit * *variant.softcap, (1 - unit * unit) * factor};
+  return {unit * *variant.softcap, 1 - unit * unit};
 }
 
 Value Pairs::createScores(Value products) {

@@ -35,7 +35,7 @@ public:
 
   /// Turns q.k into scores, which are -inf where a pair is not allowed.
   Value createScores(Value products);
-  /// Their derivatives by q.k, or null if those are the scale.
+  /// Their derivatives by the scaled q.k, or null if those are 1.
   FailureOr<Value> createSlopes(Value products);
   Value drop(Value pairs);
 
@@ -54,7 +54,7 @@ private:
   Expr countBranches();
   Expr isAllowed();
   SmallVector<Expr> inlineBody(Block &body, SmallVector<Expr> arguments);
-  /// The score before the region, and its slope.
+  /// The score before the region, and its slope by the scaled product.
   std::pair<Expr, Expr> applySoftcap(Expr product);
 
   ImplicitLocOpBuilder &builder;

@@ -19,6 +19,12 @@ FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
 FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
                                         LocalSdpaBackwardOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
+                             LocalStatisticsOp op);
+FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
+                                        LocalSdpaTermsOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
+                             FinishGradientOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalWeightSumsOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalBiasBackwardOp op);

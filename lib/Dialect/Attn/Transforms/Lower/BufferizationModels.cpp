@@ -32,7 +32,7 @@ struct LocalOpModel
 
   bool bufferizesToMemoryRead(Operation *op, OpOperand &operand,
                               const AnalysisState &) const {
-    return !cast<LocalOp>(op).isDpsInit(&operand) || readsDestination(op);
+    return !cast<LocalOp>(op).isDpsInit(&operand) || readsDestination(operand);
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
@@ -114,7 +114,8 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, AttnDialect *) {
     attachModels<LocalSliceOp, AllGatherOp, AllToAllOp, ReduceScatterOp,
                  AllReduceOp, ExchangeOp, LocalSdpaOp, LocalSdpaBackwardOp,
-                 LocalSdpaPartialOp, MergeOp, ZerosOp, TakeOp, PutOp,
+                 LocalSdpaPartialOp, MergeOp, LocalStatisticsOp,
+                 LocalSdpaTermsOp, FinishGradientOp, ZerosOp, TakeOp, PutOp,
                  LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
                  PickOp, PlaceOp, LocalUpdateCacheOp>(context);
     StartOp::attachInterface<StartModel>(*context);

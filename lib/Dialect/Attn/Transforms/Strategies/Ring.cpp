@@ -70,7 +70,7 @@ RowSets Ring::getNeeded(Value keyPart, Value rank) {
   Value queries =
       isOwn ? selection.queries.rows : selection.selectRows(part, split);
   std::optional<Gaps> gaps = getGaps();
-  return {selection.keyHeads,
+  return {selection.keys.heads,
           NeededKeysOp::create(
               builder, selection.selectRows(keyPart, problem.splits.keys),
               queries, problem.queryLength, problem.keyLength,
@@ -96,7 +96,7 @@ Ring::Step Ring::getStep(Expr index) {
   return {owner, user, incoming, getNeeded(getKeys(self), user)};
 }
 
-SmallVector<Value> Ring::takeRows(RowSets sets) const {
+SmallVector<Value> Ring::takeRows(const RowSets &sets) const {
   SmallVector<Value> rows{problem.take(problem.k, sets, problem.keys)};
   if (problem.v)
     rows.push_back(problem.take(problem.v, sets, problem.keys));
@@ -105,7 +105,7 @@ SmallVector<Value> Ring::takeRows(RowSets sets) const {
 
 Expr Ring::send(const Step &step) {
   SmallVector<Expr> transfer{{builder, nullptr}};
-  auto sendRows = [&](RowSets sets) {
+  auto sendRows = [&](const RowSets &sets) {
     SmallVector<Value> rows = takeRows(sets);
     transfer = {
         {builder, StartOp::create(builder, rows, step.user,
@@ -164,14 +164,19 @@ void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
     arriving = {send(getStep(zero + 1))};
   }
 
-  RowSets own = selection.isEverything()
-                    ? problem.keys
+  // Only a copy is worth narrowing.
+  RowSets own = selection.isEverything() || selection.keys.isStrided()
+                    ? selection.keys
                     : getNeeded(problem.keys.rows, builder.getRank());
-  auto visitRows = [&](RowSets sets, ArrayRef<Value> rows) {
-    return visit({sets, rows.front(), problem.v ? rows.back() : nullptr});
+  auto getBlock = [&](const RowSets &sets, ArrayRef<Value> rows) {
+    return KeyBlock{sets, rows.front(), problem.v ? rows.back() : nullptr};
   };
-  for (auto [sum, terms] : llvm::zip_equal(sums, visitRows(own, takeRows(own))))
-    problem.accumulate(sum, terms, own, problem.keys);
+  KeyBlock ownBlock = getBlock(own, takeRows(own));
+  for (Value sum : sums)
+    if (sum)
+      ownBlock.sums.push_back(problem.take(sum, own, problem.keys));
+  for (auto [sum, terms] : llvm::zip_equal(sums, visit(ownBlock)))
+    sum = {builder, problem.put(terms, own, sum, problem.keys, /*add=*/false)};
   if (size == 1)
     return;
 
@@ -188,7 +193,7 @@ void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
     SmallVector<Value> block = wait(arriving.front(), models);
     arriving = {send(getStep(index + 1))};
     Step step = getStep(index);
-    SmallVector<Value> terms = visitRows(step.incoming, block);
+    SmallVector<Value> terms = visit(getBlock(step.incoming, block));
     if (sums.empty())
       return;
     collect(getStep(index - 1), returning.front(), sums);

@@ -18,6 +18,8 @@ namespace mlir::attn {
 struct KeyBlock {
   RowSets sets;
   Value k, v;
+  /// What its terms are to be added to. If empty, they are new tensors.
+  SmallVector<Value> sums = {};
 };
 
 class Ring {
@@ -29,7 +31,7 @@ public:
       : problem(problem), builder(problem.builder), selection(selection) {}
 
   /// Visits the rank's own block, and then the others. `sums` are gradients of
-  /// the rank's keys; see `LocalProblem::accumulate`.
+  /// the rank's keys. They may be null if the selection is everything.
   void run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit);
 
 private:
@@ -47,7 +49,7 @@ private:
   RowSets getNeeded(Value keyPart, Value rank);
 
   /// K, and V if the problem has one.
-  SmallVector<Value> takeRows(RowSets sets) const;
+  SmallVector<Value> takeRows(const RowSets &sets) const;
   Expr send(const Step &step);
   Expr sendBack(const Step &step, ValueRange terms);
   void collect(const Step &step, Expr transfer, SmallVectorImpl<Expr> &sums);

@@ -3,14 +3,15 @@
 #include "Selection.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <numeric>
 
 using namespace mlir;
 using namespace mlir::attn;
 
-Value LocalProblem::createRows(Value model, RowSets subset, RowSets all,
-                               Type element) const {
+Value LocalProblem::createRows(Value model, const RowSets &subset,
+                               const RowSets &all, Type element) const {
   auto type = cast<RankedTensorType>(model.getType());
   size_t stack = type.getRank() == kPartialRank;
   SmallVector<int64_t> shape(type.getShape());
@@ -27,20 +28,60 @@ Value LocalProblem::createRows(Value model, RowSets subset, RowSets all,
       builder, shape, element ? element : type.getElementType(), sizes);
 }
 
-Value LocalProblem::take(Value source, RowSets subset, RowSets all,
-                         Type element) const {
+/// The offsets, sizes and strides of a strided subset of `tensor`.
+static std::array<SmallVector<OpFoldResult>, 3>
+getSliceOperands(Builder &builder, Value tensor, const RowSets &subset) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  SmallVector<OpFoldResult> offsets(type.getRank(), builder.getIndexAttr(0)),
+      sizes = getAsIndexOpFoldResult(builder.getContext(), type.getShape()),
+      strides(type.getRank(), builder.getIndexAttr(1));
+  size_t dim = type.getRank() == kPartialRank;
+  for (const Slice &slice : subset.slices) {
+    offsets[dim] = getAsOpFoldResult(slice.offset);
+    sizes[dim] = getAsOpFoldResult(slice.size);
+    strides[dim++] = getAsOpFoldResult(slice.stride);
+  }
+  return {offsets, sizes, strides};
+}
+
+static bool isDense(Branch branch) { return branch.rate == 1; }
+
+bool LocalProblem::startsWithEverything() const {
+  return hasOnlyEverything() || llvm::any_of(mask.getBranches(), isDense);
+}
+
+bool LocalProblem::hasOnlyEverything() const {
+  return !mask || llvm::all_of(mask.getBranches(), isDense);
+}
+
+Value LocalProblem::take(Value source, const RowSets &subset,
+                         const RowSets &all, Type element) const {
   if (subset == all && (!element || element == getElementTypeOrSelf(source)))
     return source;
+  if (subset.isStrided()) {
+    assert(!element && "a view cannot round");
+    auto [offsets, sizes, strides] = getSliceOperands(builder, source, subset);
+    return tensor::ExtractSliceOp::create(builder, source, offsets, sizes,
+                                          strides);
+  }
   Value empty = createRows(source, subset, all, element);
   return TakeOp::create(builder, empty.getType(), source, empty, subset.heads,
                         subset.rows, all.heads, all.rows)
       ->getResult(0);
 }
 
-Value LocalProblem::put(Value source, RowSets subset, Value destination,
-                        RowSets all, bool add) const {
+Value LocalProblem::put(Value source, const RowSets &subset, Value destination,
+                        const RowSets &all, bool add) const {
   if (subset == all && !add)
     return source;
+  // Bufferization finds that this is the view that was taken, and copies
+  // nothing.
+  if (subset.isStrided() && !add) {
+    auto [offsets, sizes, strides] =
+        getSliceOperands(builder, destination, subset);
+    return tensor::InsertSliceOp::create(builder, source, destination, offsets,
+                                         sizes, strides);
+  }
   return PutOp::create(builder, destination.getType(), source, destination,
                        subset.heads, subset.rows, all.heads, all.rows, add)
       ->getResult(0);
@@ -51,10 +92,9 @@ Value LocalProblem::clear(Value destination) const {
       ->getResult(0);
 }
 
-void LocalProblem::accumulate(Expr &sum, Value terms, RowSets subset,
-                              RowSets all) const {
-  sum = {builder,
-         Value(sum) ? put(terms, subset, sum, all, /*add=*/true) : terms};
+void LocalProblem::accumulate(Expr &sum, Value terms, const RowSets &subset,
+                              const RowSets &all) const {
+  sum = {builder, put(terms, subset, sum, all, /*add=*/true)};
 }
 
 Value Selection::selectRows(Value part, SplitAttr split) const {
@@ -73,6 +113,49 @@ MaskAttr Selection::getReach() const {
                        mask.getBranches(), mask.getTorchscaleOffsets());
 }
 
+static bool isConsecutive(SplitAttr split) {
+  return !split.isSplit() ||
+         !llvm::is_contained({Layout::Zigzag, Layout::Striped},
+                             split.getLayout());
+}
+
+/// Whether the selected rows of each part are evenly spaced among its own.
+bool Selection::selectsEvenly(SplitAttr split) const {
+  if (branch.segment % branch.rate != 0)
+    return false;
+  // The gaps between a part's blocks must be multiples of the rate. Other
+  // stripes have been resharded.
+  if (isConsecutive(split) || split.getLayout() == Layout::Striped)
+    return true;
+  std::optional<int64_t> length = getConstantIntValue(problem.queryLength);
+  int64_t chunks = 2 * problem.mesh.countParts(split.getAxes());
+  return length && divideUp(*length, chunks) % branch.rate == 0;
+}
+
+void Selection::selectOwnRows(RowSets &sets, const RowSets &all,
+                              SplitAttr split, int64_t headStep) const {
+  sets.rows = selectRows(sets.rows, split);
+  if (!isConsecutive(problem.splits.heads) || !selectsEvenly(split))
+    return;
+  LocalBuilder &builder = problem.builder;
+  Expr zero(builder, builder.getConstant(0)), one = zero.like(1);
+  auto count = [&](Value set) {
+    return Expr(builder, CountOp::create(builder, set));
+  };
+  auto locate = [&](Value set, Value whole, int64_t step) -> Slice {
+    auto getFirst = [&](Value of) {
+      return Expr(builder, PositionOp::create(builder, of, zero));
+    };
+    // Neither offset nor stride may reach past the tensor, at any rate.
+    Expr size = count(set);
+    return {select(0 < size, getFirst(set) - getFirst(whole), zero), size,
+            select(1 < size, zero.like(step), one)};
+  };
+  sets.slices = {{zero, count(problem.batches), one},
+                 locate(sets.heads, all.heads, headStep),
+                 locate(sets.rows, all.rows, branch.rate)};
+}
+
 /// Heads of one class are `period` apart, or with torchscale's offsets, are
 /// that many in a row.
 void Selection::selectClass(Branch selected, Expr index, int64_t period) {
@@ -83,6 +166,7 @@ void Selection::selectClass(Branch selected, Expr index, int64_t period) {
   };
   int64_t groupSize = problem.groupSize;
   branch = selected;
+  int64_t headStep = 1, keyHeadStep = 1;
   if (problem.mask.getTorchscaleOffsets()) {
     offset = index;
     Expr one = index.like(1);
@@ -92,12 +176,16 @@ void Selection::selectClass(Branch selected, Expr index, int64_t period) {
   } else {
     offset = index % branch.rate;
     queries.heads = keepEvery(queries.heads, period, index);
-    if (period > groupSize)
-      keyHeads = keepEvery(keyHeads, period / groupSize, index / groupSize);
+    headStep = period;
+    if (period > groupSize) {
+      keyHeadStep = period / groupSize;
+      keys.heads = keepEvery(keys.heads, keyHeadStep, index / groupSize);
+    }
   }
-  keyHeads = ClipOp::create(
-      builder, keyHeads, GroupsOp::create(builder, queries.heads, groupSize));
-  queries.rows = selectRows(queries.rows, problem.splits.queries);
+  keys.heads = ClipOp::create(
+      builder, keys.heads, GroupsOp::create(builder, queries.heads, groupSize));
+  selectOwnRows(queries, problem.queries, problem.splits.queries, headStep);
+  selectOwnRows(keys, problem.keys, problem.splits.keys, keyHeadStep);
 }
 
 void Selection::forEach(const LocalProblem &problem, const Carried &carried,
@@ -110,9 +198,13 @@ void Selection::forEach(const LocalProblem &problem, const Carried &carried,
     return visit({problem, mask});
 
   int64_t headCount = problem.headCount;
-  for (Branch branch : mask.getBranches()) {
+  // A dense branch goes first and stores the sums, which then need no clearing.
+  auto branches = llvm::filter_to_vector(mask.getBranches(), isDense);
+  llvm::copy_if(mask.getBranches(), std::back_inserter(branches),
+                std::not_fn(isDense));
+  for (Branch branch : branches) {
     Selection selection(problem, mask.withinBranch(branch));
-    if (branch.rate == 1) {
+    if (isDense(branch)) {
       visit(selection);
       continue;
     }

@@ -14,32 +14,45 @@
 
 namespace mlir::attn {
 
+/// Evenly spaced indices along a dimension.
+struct Slice {
+  Value offset, size, stride;
+};
+
 /// The index sets of a local tensor of attention, besides its batch entries.
 struct RowSets {
-  Value heads, rows;
+  bool operator==(const RowSets &other) const {
+    return heads == other.heads && rows == other.rows;
+  }
+  /// Whether a view can stand for a copy of these.
+  bool isStrided() const { return !slices.empty(); }
 
-  bool operator==(const RowSets &) const = default;
+  Value heads, rows;
+  /// Where the batch entries, heads and rows lie among the rank's.
+  SmallVector<Slice, 0> slices = {};
 };
 
 /// One rank's attention, under the splits that it computes with.
 struct LocalProblem {
-  bool isDilated() const { return mask && mask.isDilated(); }
+  /// Whether the first selection is everything, and whether all are.
+  bool startsWithEverything() const;
+  bool hasOnlyEverything() const;
 
   /// These mirror `attn.take`, `attn.put` and `attn.zeros`. A tensor that is
-  /// not to change is returned as it is.
+  /// not to change is returned as it is, and a strided subset is a slice.
   /// @{
-  Value take(Value source, RowSets subset, RowSets all,
+  Value take(Value source, const RowSets &subset, const RowSets &all,
              Type element = nullptr) const;
-  Value put(Value source, RowSets subset, Value destination, RowSets all,
-            bool add) const;
+  Value put(Value source, const RowSets &subset, Value destination,
+            const RowSets &all, bool add) const;
   Value clear(Value destination) const;
   /// @}
 
-  /// Adds `terms` to `sum`, which may be null if they cover it.
-  void accumulate(Expr &sum, Value terms, RowSets subset, RowSets all) const;
+  void accumulate(Expr &sum, Value terms, const RowSets &subset,
+                  const RowSets &all) const;
 
   /// An uninitialised tensor like `model`, which holds `all`, for `subset`.
-  Value createRows(Value model, RowSets subset, RowSets all,
+  Value createRows(Value model, const RowSets &subset, const RowSets &all,
                    Type element = nullptr) const;
 
   LocalBuilder &builder;
@@ -63,7 +76,7 @@ public:
 
   bool isEverything() const { return !offset; }
 
-  /// Packs the selected rows of a tensor that has one for each local query.
+  /// The selected rows of a tensor that has one for each local query.
   Value takeQueries(Value tensor) const {
     return problem.take(tensor, queries, problem.queries);
   }
@@ -76,15 +89,19 @@ public:
 
   /// Has no dilation, and is never null.
   MaskAttr mask;
-  RowSets queries;
-  Value keyHeads;
+  /// Of the rank's own.
+  RowSets queries, keys;
 
 private:
   Selection(const LocalProblem &problem, MaskAttr mask)
-      : mask(mask), queries(problem.queries), keyHeads(problem.keys.heads),
+      : mask(mask), queries(problem.queries), keys(problem.keys),
         problem(problem) {}
 
   void selectClass(Branch selected, Expr index, int64_t period);
+  bool selectsEvenly(SplitAttr split) const;
+  /// Narrows `sets`, whose heads are `headStep` apart among those of `all`.
+  void selectOwnRows(RowSets &sets, const RowSets &all, SplitAttr split,
+                     int64_t headStep) const;
 
   const LocalProblem &problem;
   Branch branch = {};

@@ -2,6 +2,9 @@
 
 #include "Stepwise.h"
 
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -17,21 +20,33 @@ public:
   void includeBias(Shard layout);
   void addAll();
   Value getBias() const { return biasSum.front(); }
-  /// The sum, rounded to `element`.
+  /// The finished gradient, with these elements.
   Value get(size_t gradient, Type element);
 
 private:
+  /// What the steps of one selection have of each query.
+  struct Queries {
+    Value q, dout, statistics;
+    /// Only for the gradient of the bias.
+    Value out, lse;
+    SmallVector<Expr> sum;
+  };
+
   RowSets getSets(size_t gradient) const {
     return gradient == kQuery ? problem.queries : problem.keys;
   }
-  Value createTerms(size_t gradient, RowSets subset) const {
+  Value createTerms(size_t gradient, const RowSets &subset) const {
     Value model = operands[gradient].value;
     return problem.createRows(model, subset, getSets(gradient),
                               getScoreType(getElementTypeOrSelf(model)));
   }
-  /// Adds a block's terms of dQ, and returns those of dK and dV. `selected` has
-  /// the op's operands with the selected queries.
-  SmallVector<Value> visit(const Selection &selection, ArrayRef<Value> selected,
+  /// A wide tensor with a row for each query, and room for a multiple of
+  /// `rowStep` rows.
+  Value createPerQuery(int64_t columns, int64_t rowStep = 1) const;
+  void addBiasTerms(const Step &step, const Queries &queries,
+                    const Clauses &local);
+  /// Adds a block's terms of dQ, and returns those of dK and dV.
+  SmallVector<Value> visit(const Selection &selection, Queries &queries,
                            const KeyBlock &block);
 
   const LocalProblem &problem;
@@ -39,6 +54,8 @@ private:
   ArrayRef<Shard> operands;
   const LocalClauses &clauses;
   ArrayRef<size_t> wanted;
+  /// Whether no step takes only some rows of the sum of dQ.
+  bool isTiled;
   /// Of the gradients that are wanted.
   SmallVector<Expr> querySum, keySums, biasSum;
 };
@@ -48,14 +65,43 @@ GradientSums::GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
                            ArrayRef<Shard> operands,
                            const LocalClauses &clauses, ArrayRef<size_t> wanted)
     : problem(problem), op(op), operands(operands), clauses(clauses),
-      wanted(wanted) {
-  // Without dilation, the terms of the rank's own block start each sum.
-  for (size_t gradient : wanted)
-    (gradient == kQuery ? querySum : keySums)
-        .emplace_back(problem.builder, problem.isDilated()
-                                           ? problem.clear(createTerms(
-                                                 gradient, getSets(gradient)))
-                                           : nullptr);
+      wanted(wanted),
+      isTiled(problem.hasOnlyEverything() &&
+              isNarrowReal(getElementTypeOrSelf(op.getQuery()))) {
+  LocalBuilder &builder = problem.builder;
+  for (size_t gradient : wanted) {
+    if (gradient == kQuery) {
+      int64_t headSize = operands[kQuery].wholeType.getShape().back();
+      querySum.emplace_back(
+          builder,
+          problem.clear(createPerQuery(llvm::alignTo(headSize, kSumColumnStep),
+                                       isTiled ? kSumRowStep : 1)));
+    } else if (problem.startsWithEverything()) {
+      keySums.emplace_back(builder, nullptr);
+    } else {
+      keySums.emplace_back(builder,
+                           problem.clear(createTerms(gradient, problem.keys)));
+    }
+  }
+}
+
+Value GradientSums::createPerQuery(int64_t columns, int64_t rowStep) const {
+  LocalBuilder &builder = problem.builder;
+  auto type = cast<RankedTensorType>(operands[kLse].value.getType());
+  SmallVector<OpFoldResult> sizes;
+  for (auto [extent, set, step] :
+       llvm::zip_equal(type.getShape(),
+                       std::array{problem.batches, problem.queries.heads,
+                                  problem.queries.rows},
+                       std::array<int64_t, 3>{1, 1, rowStep})) {
+    if (ShapedType::isStatic(extent))
+      sizes.push_back(builder.getIndexAttr(llvm::alignTo(extent, step)));
+    else
+      sizes.push_back(Value(
+          divideUp(Expr(builder, CountOp::create(builder, set)), step) * step));
+  }
+  sizes.push_back(builder.getIndexAttr(columns));
+  return tensor::EmptyOp::create(builder, sizes, type.getElementType());
 }
 
 void GradientSums::includeBias(Shard layout) {
@@ -66,65 +112,101 @@ void GradientSums::includeBias(Shard layout) {
       problem.clear(problem.builder.createEmpty(layout).value));
 }
 
-SmallVector<Value> GradientSums::visit(const Selection &selection,
-                                       ArrayRef<Value> selected,
-                                       const KeyBlock &block) {
-  Step step{problem, selection, selected[kQuery], block};
-  Clauses local = clauses.select(selection, block);
-  APFloat scale(problem.scale);
-  for (Expr &sum : biasSum) {
-    Value empty = clauses.createBiasTerms(selection, block);
-    auto terms = step.create<LocalBiasBackwardOp>(
-        empty.getType(), selected[kOut], selected[kLse], selected[kOutGradient],
-        empty, local.getValues(), problem.groupSize, scale, step.getMask(),
-        local.getNames());
-    sum = {problem.builder,
-           clauses.addBiasTerms(sum, terms->getResult(0), selection, block)};
-  }
+void GradientSums::addBiasTerms(const Step &step, const Queries &queries,
+                                const Clauses &local) {
+  Value empty = clauses.createBiasTerms(step.selection, step.block);
+  auto terms = step.create<LocalBiasBackwardOp>(
+      empty.getType(), queries.out, queries.lse, queries.dout, empty,
+      local.getValues(), problem.groupSize, APFloat(problem.scale),
+      step.getMask(), local.getNames());
+  biasSum = {{problem.builder,
+              clauses.addBiasTerms(biasSum.front(), terms->getResult(0),
+                                   step.selection, step.block)}};
+}
 
-  Value terms[kOut];
+SmallVector<Value> GradientSums::visit(const Selection &selection,
+                                       Queries &queries,
+                                       const KeyBlock &block) {
+  Step step{problem, selection, queries.q, block};
+  Clauses local = clauses.select(selection, block);
+  if (!biasSum.empty())
+    addBiasTerms(step, queries, local);
+  if (wanted.empty())
+    return {};
+
+  Value sums[kOut];
   SmallVector<Type> types;
+  const Value *keySum = block.sums.begin();
   for (size_t gradient : wanted) {
-    terms[gradient] = createTerms(
-        gradient, gradient == kQuery ? selection.queries : block.sets);
-    types.push_back(terms[gradient].getType());
+    if (gradient == kQuery)
+      sums[gradient] = queries.sum.front();
+    else
+      sums[gradient] =
+          block.sums.empty() ? createTerms(gradient, block.sets) : *keySum++;
+    types.push_back(sums[gradient].getType());
   }
-  auto gradients = step.create<LocalSdpaBackwardOp>(
-      types, selected[kOut], selected[kLse], selected[kOutGradient],
-      local.getValues(), terms[kQuery], terms[kKey], terms[kValue],
-      problem.groupSize, scale, step.getMask(), op.getDeterministic(),
-      local.getNames());
-  for (Expr &sum : querySum)
-    problem.accumulate(sum, gradients->getResult(0), selection.queries,
-                       problem.queries);
-  return gradients->getResults().drop_front(querySum.size());
+  local = local.without(Clause::DLse);
+  auto terms = step.create<LocalSdpaTermsOp>(
+      types, queries.statistics, queries.dout, local.getValues(), sums[kQuery],
+      sums[kKey], sums[kValue], problem.groupSize, APFloat(problem.scale),
+      step.getMask(), op.getDeterministic(), local.getNames(),
+      /*accumulate=*/!block.sums.empty(), isTiled);
+  for (Expr &sum : queries.sum)
+    sum = {problem.builder, terms->getResult(0)};
+  return terms->getResults().drop_front(queries.sum.size());
 }
 
 void GradientSums::addAll() {
   if (wanted.empty() && biasSum.empty())
     return;
+  LocalBuilder &builder = problem.builder;
+  Value out = operands[kOut].value, lse = operands[kLse].value,
+        dout = operands[kOutGradient].value, statistics;
+  if (!wanted.empty()) {
+    Clauses taken = getRowClauses(clauses.getAll());
+    Value empty = createPerQuery(kStatisticColumns);
+    statistics =
+        LocalStatisticsOp::create(builder, empty.getType(), out, lse, dout,
+                                  empty, taken.getValues(), taken.getNames())
+            ->getResult(0);
+  }
   Selection::forEach(
       problem, {&querySum, &keySums, &biasSum},
       [&](const Selection &selection) {
-        SmallVector<Value> selected;
-        for (auto [tensor, operand] :
-             llvm::enumerate(operands.take_front(kOutGradient + 1)))
-          selected.push_back(tensor == kKey || tensor == kValue
-                                 ? nullptr
-                                 : selection.takeQueries(operand.value));
+        auto takeIf = [&](bool isNeeded, Value tensor) {
+          return isNeeded ? selection.takeQueries(tensor) : nullptr;
+        };
+        Queries queries{selection.takeQueries(operands[kQuery].value),
+                        selection.takeQueries(dout),
+                        takeIf(!wanted.empty(), statistics),
+                        takeIf(!biasSum.empty(), out),
+                        takeIf(!biasSum.empty(), lse),
+                        /*sum=*/{}};
+        for (Value sum : querySum)
+          queries.sum.emplace_back(builder, selection.takeQueries(sum));
         auto visitBlock = [&](const KeyBlock &block) {
-          return visit(selection, selected, block);
+          return visit(selection, queries, block);
         };
         Ring(problem, selection)
-            .run({&querySum, &biasSum}, keySums, visitBlock);
+            .run({&queries.sum, &biasSum}, keySums, visitBlock);
+        for (auto [sum, part] : llvm::zip_equal(querySum, queries.sum))
+          sum = {builder, problem.put(part, selection.queries, sum,
+                                      problem.queries, /*add=*/false)};
       });
 }
 
 Value GradientSums::get(size_t gradient, Type element) {
-  Value sum = gradient == kQuery ? querySum.front()
-              : gradient == kKey ? keySums.front()
-                                 : keySums.back();
-  return problem.take(sum, getSets(gradient), getSets(gradient), element);
+  RowSets sets = getSets(gradient);
+  if (gradient == kValue)
+    return problem.take(keySums.back(), sets, sets, element);
+  Value empty =
+      problem.createRows(operands[gradient].value, sets, sets, element);
+  return FinishGradientOp::create(
+             problem.builder, empty.getType(),
+             (gradient == kQuery ? querySum : keySums).front(), empty,
+             APFloat(problem.scale), isTiled && gradient == kQuery,
+             clauses.getAll().get(Clause::Scale))
+      ->getResult(0);
 }
 
 /// No step can weigh its keys before these sums are complete, so K alone goes

@@ -27,7 +27,8 @@ static Shard getPartialLayout(const LocalProblem &problem, const Shard &out,
 static Value computePartial(const LocalProblem &problem,
                             const LocalClauses &clauses, Value q,
                             Value destination) {
-  bool accumulates = !problem.splits.ringAxes.empty() || problem.isDilated();
+  // A first step with all queries stores, and the others accumulate.
+  bool accumulates = !problem.startsWithEverything();
   SmallVector<Expr> all{{problem.builder, accumulates
                                               ? problem.clear(destination)
                                               : destination}};
@@ -41,8 +42,8 @@ static Value computePartial(const LocalProblem &problem,
       Clauses selected = clauses.select(selection, block);
       auto op = step.create<LocalSdpaPartialOp>(
           before.getType(), before, problem.groupSize, APFloat(problem.scale),
-          step.getMask(), accumulates, selected.getValues(),
-          selected.getNames());
+          step.getMask(), std::exchange(accumulates, true),
+          selected.getValues(), selected.getNames());
       partial = {{problem.builder, op->getResult(0)}};
       return SmallVector<Value>();
     };
