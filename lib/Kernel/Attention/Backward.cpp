@@ -83,7 +83,7 @@ public:
     LocalAttention &attention = backward.attention;
     const Backend &backend = backward.kernels.getBackend();
     attention.scoreWithSlope = *getScoreWithSlope(op);
-    attention.packMaskFor(backend);
+    attention.scanMaskFor(backend);
     shape = attention.getShape(KernelKind::KeyGradients);
     shape.sumsQueries = true;
     // Only the kernel for dK has dS already, and so saves work by also adding

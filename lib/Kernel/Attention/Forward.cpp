@@ -110,7 +110,7 @@ static void emitEitherWay(KernelModule &kernels, LocalAttentionOpInterface op,
   attention.checkLengths(host);
   forward.results.hasFinalScores =
       attention.variant.getScoreFactor(attention.scale.constant) == 1;
-  attention.packMaskFor(kernels.getBackend());
+  attention.scanMaskFor(kernels.getBackend());
   emitPackedOrWhole(forward, [&] {
     forward.forEachWave(KernelKind::Forward, [&] {
       ForwardKernel kernel(forward, KernelKind::Forward, forward.results);

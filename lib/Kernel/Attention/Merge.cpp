@@ -77,7 +77,7 @@ Matrix Merge::locate(Launch &launch, const DeviceTensor &parts,
     return block.of(parts);
   LocalAttention plain = packing->attention;
   plain.variant = {};
-  plain.packsMask = false;
+  plain.scannedMask.reset();
   Geometry geometry(launch, plain);
   Expr packedHeads = launch.passScalar(packing->count);
   Expr keyHead = geometry.getKeyHead(block.head);

@@ -26,6 +26,21 @@ KernelShape LocalAttention::getShape(KernelKind kind) const {
   return shape;
 }
 
+void LocalAttention::scanMaskFor(const Backend &backend) {
+  if (!backend.isManyThreaded())
+    return;
+  if (variant.has(Clause::Allow)) {
+    scannedMask = Clause::Allow;
+    return;
+  }
+  // A bias that all heads share is most often a mask, and is cheap to read
+  // once more.
+  Value bias = variant.clauses.get(Clause::Bias);
+  if (bias && !getPairDim(Clause::Bias, bias.getType(), kPairHead) &&
+      getPairDim(Clause::Bias, bias.getType(), kPairKey))
+    scannedMask = Clause::Bias;
+}
+
 /// How many heads with `rows` rows of `rowBytes` fit the device's shared cache.
 static Expr countCachedHeads(Launch &launch, Expr rows, int64_t rowBytes) {
   return max(

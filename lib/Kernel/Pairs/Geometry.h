@@ -24,15 +24,14 @@ struct LocalAttention {
 
   /// Whether tiles can be empty for reasons that the mask does not know.
   bool isSparse() const {
-    return variant.has(Clause::QuerySegments) || variant.where || packsMask;
+    return variant.has(Clause::QuerySegments) || variant.where || scannedMask;
   }
-  /// Makes the kernels take `allow` as `MaskBits`, where that pays.
-  void packMaskFor(const Backend &backend) {
-    packsMask = variant.has(Clause::Allow) && backend.isManyThreaded();
-  }
+  /// Makes the kernels take a mask's `MaskBits`, where that pays.
+  void scanMaskFor(const Backend &backend);
+  bool packsMask() const { return scannedMask == Clause::Allow; }
   /// As in `Variant`, but a packed mask is a mask, and changes no score.
   bool hasFreeScores() const {
-    return packsMask ? variant.needsWeightSums() : variant.hasFreeScores();
+    return packsMask() ? variant.needsWeightSums() : variant.hasFreeScores();
   }
   bool needsPositions() const {
     return variant.score || variant.where || variant.dropout != 0;
@@ -78,7 +77,7 @@ struct LocalAttention {
   Scale scale;
   MaskAttr mask;
   Variant variant;
-  bool packsMask = false;
+  std::optional<Clause> scannedMask;
   /// See `differentiate`. Only the kernels for dQ and dK have it.
   std::shared_ptr<Region> scoreWithSlope;
   /// See `forEachWave`.

@@ -1,4 +1,4 @@
-//===- MaskBits.cpp - A boolean mask as bits, and what it leaves ----------===//
+//===- MaskBits.cpp - A tensor mask as bits, and what it leaves -----------===//
 
 #include "MaskBits.h"
 
@@ -33,7 +33,8 @@ PackedMask::PackedMask(KernelModule &kernels, ImplicitLocOpBuilder &host,
       tileWords(wave.getColumns().tileSize / wordColumns),
       bandRows(std::gcd(wave.getRows().tileSize, kWordBits)),
       tileBands(wave.getRows().tileSize / bandRows) {
-  Value mask = attention.variant.clauses.get(Clause::Allow);
+  Value mask = attention.variant.clauses.get(*attention.scannedMask);
+  bool hasWords = attention.packsMask();
   auto count = [&](PairDim dim) { return countDistinct(host, mask, dim); };
   Expr batches = count(kPairBatch), rowCount = count(kPairQuery),
        columnCount = count(kPairKey);
@@ -43,20 +44,23 @@ PackedMask::PackedMask(KernelModule &kernels, ImplicitLocOpBuilder &host,
   bandCount = divideUp(rowCount, bandRows);
   Expr tiles = divideUp(columnCount, wave.getColumns().tileSize);
   Expr wordCount = select(equal(columnCount, 1), tiles, tiles * tileWords);
-  allocations = {
-      allocate(host, {batches, headCount, wordCount, rowCount},
-               host.getI32Type()),
-      allocate(host, {batches, headCount, tiles, bandCount}, host.getI8Type())};
-  words = broadcastSingles(host, allocations[0]);
-  verdicts = broadcastSingles(host, allocations[1]);
+  auto allocateFor = [&](Expr columns, Expr rows, Type element) {
+    return broadcastSingles(
+        host, allocations.emplace_back(allocate(
+                  host, {batches, headCount, columns, rows}, element)));
+  };
+  if (hasWords)
+    words = allocateFor(wordCount, rowCount, host.getI32Type());
+  verdicts = allocateFor(tiles, bandCount, host.getI8Type());
 
   // A warp takes one band of one tile.
   Launch launch(
       kernels, host,
       KernelShape::withoutProducts(KernelKind::Scan, host.getF32Type()));
-  DeviceArray flags = launch.passView(mask, ATTN_RT_READ),
-              packed = launch.passView(words, ATTN_RT_WRITE),
-              found = launch.passView(verdicts, ATTN_RT_WRITE);
+  DeviceArray given = launch.passView(mask, ATTN_RT_READ),
+              found = launch.passView(verdicts, ATTN_RT_WRITE), packed;
+  if (hasWords)
+    packed = launch.passView(words, ATTN_RT_WRITE);
   Type i32 = host.getI32Type();
   Expr lastRow = launch.passScalar(rowCount - 1).to(i32),
        lastColumn = launch.passScalar(columnCount - 1).to(i32);
@@ -85,7 +89,8 @@ PackedMask::PackedMask(KernelModule &kernels, ImplicitLocOpBuilder &host,
     for (int64_t index : llvm::seq(wave.rowsAreKeys ? wordColumns : bandRows)) {
       Expr query = wave.rowsAreKeys ? getColumn(thread.like(index))
                                     : getRow(thread.like(index));
-      loaded.push_back(flags.read({block.batch, head, query, key}));
+      Expr element = given.read({block.batch, head, query, key});
+      loaded.push_back(hasWords ? element : equal(element, kMinusInfinity) ^ 1);
     }
   }
 
@@ -95,10 +100,13 @@ PackedMask::PackedMask(KernelModule &kernels, ImplicitLocOpBuilder &host,
   Expr verdict = thread.like(0);
   for (auto [index, loaded] : llvm::enumerate(byWord)) {
     Expr word = packWord(workgroup, loaded, wave.rowsAreKeys) & full;
+    verdict =
+        verdict | select(equal(word, 0), word.like(0), word.like(kAllowsSome));
+    if (!hasWords)
+      continue;
     packed.write({block.batch, head, tile * tileWords + index, getRow(thread)},
                  word, ownsRow);
     verdict = verdict |
-              select(equal(word, 0), word.like(0), word.like(kAllowsSome)) |
               select(equal(word, full), word.like(0), word.like(kExcludesSome));
   }
   verdict = workgroup.foldAllThreads(select(ownsRow, verdict, verdict.like(0)),

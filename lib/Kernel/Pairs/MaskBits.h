@@ -1,9 +1,10 @@
-//===- MaskBits.h - A boolean mask as bits, and what it leaves ------------===//
+//===- MaskBits.h - A tensor mask as bits, and what it leaves -------------===//
 //
 // One kernel reads `allow` once, however many heads share it. It packs the
 // columns of each row into words, and notes for each tile whether any and all
 // of its pairs are allowed. Attention then skips the empty tiles, and reads
-// words only in the mixed ones.
+// words only in the mixed ones. A bias has no words, since it masks by itself:
+// its tiles are only empty, if all is -inf, or full.
 //
 // Where the mask is broadcast, by its type or by a stride of 0, so are both
 // results. A mask of padding therefore stays linear in the length.

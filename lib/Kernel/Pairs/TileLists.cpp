@@ -178,14 +178,14 @@ Value TileLists::emitLists(Launch &user,
 TileLists::TileLists(Launch &launch, const LocalAttention &attention)
     : blockRows(attention.wave->getRows().tileSize) {
   // A block that has several heads of a group walks one list for them all.
-  if (!whereReadsHead(attention) && !attention.packsMask)
+  if (!whereReadsHead(attention) && !attention.scannedMask)
     sharing = Heads::All;
   else if (attention.wave->rowsAreKeys || launch.getShape().packsHeads())
     sharing = Heads::Group;
   else
     sharing = Heads::Each;
   Value buffer = emitLists(launch, attention);
-  if (attention.packsMask) {
+  if (attention.scannedMask) {
     lists = launch.passView(broadcastSingles(launch.getHost(), buffer),
                             ATTN_RT_READ);
   } else {

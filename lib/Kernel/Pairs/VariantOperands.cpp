@@ -47,10 +47,11 @@ Expr RowPositions::get(const Positions<Expr> &set, Expr index) const {
 VariantOperands::VariantOperands(Launch &launch,
                                  const LocalAttention &attention) {
   Clauses clauses = attention.variant.clauses;
-  if (attention.packsMask) {
+  if (launch.getShape().hasProducts() ? attention.packsMask()
+                                      : attention.scannedMask.has_value())
     maskBits.emplace(launch, *attention.wave->mask);
+  if (attention.packsMask())
     clauses = clauses.without(Clause::Allow);
-  }
   if (launch.getWorkgroup().fetchesBias() && launch.getShape().biasBytes != 0 &&
       !launch.getShape().packsHeads()) {
     tiledBias = launch.passBroadcastTensor(

@@ -50,7 +50,7 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
       side->ranges = findSegmentRanges(
           kernels, host, segments, side->tileSize,
           side == &wave.getColumns() ? wave.levels : rows.like(1));
-  if (attention.packsMask)
+  if (attention.scannedMask)
     wave.mask.emplace(kernels, host, attention, wave);
 
   auto emitWave = [&](Expr firstRow, Expr rowCount) {

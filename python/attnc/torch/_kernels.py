@@ -58,8 +58,11 @@ def prepare(
     tensors = {"q": q, "k": k, "v": inputs.value, **saved}
     if (mask := inputs.mask) is not None:
         if not inputs.sharding and "dbias" not in results:
-            # With strides of 0, one program serves masks of all shapes.
+            # With strides of 0, one program serves masks of all shapes. But a GPU only looks for
+            # -inf in a bias if its type says that all heads share it.
             mask = mask.expand(*q.shape[:3], k.shape[2])
+            if q.is_cuda and mask.dtype != torch.bool and mask.stride(1) == 0:
+                mask = mask[:, :1]
         tensors["allow" if mask.dtype == torch.bool else "bias"] = mask
     if (inputs.query_ids is None) != (inputs.key_ids is None):
         raise ValueError("query_ids and key_ids must both be given if one is")

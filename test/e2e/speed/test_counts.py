@@ -47,17 +47,17 @@ def test_few_queries_fill_the_gpu(chip, multiprocessors, queries):
 
 @each_chip
 @pytest.mark.parametrize(("direction", "products"), [("forward", 2), ("backward", 5)])
-@pytest.mark.parametrize("as_tensor", [False, True], ids=["causal", "tensor"])
+@pytest.mark.parametrize("given", ["mask", "allow", "bias"])
 @pytest.mark.parametrize("head_size", [64, 128])
 def test_products_stay_near_the_half_square(
-    chip, multiprocessors, head_size, as_tensor, direction, products
+    chip, multiprocessors, head_size, given, direction, products
 ):
-    mask = {"allow": "11qk"} if as_tensor else {"mask": "causal"}
+    mask = {given: "causal" if given == "mask" else "11qk"}
     case = Llama(batch=4, queries=1024, keys=1024, head_size=head_size, **mask)
+    allowed = np.tri(1024, dtype=bool)[None, None]
+    bias = np.where(allowed, np.float32(0), -np.inf)
     program = getattr(case, direction)()
-    counts = profile(
-        case, program, chip, multiprocessors, allow=np.tri(1024, dtype=bool)[None, None]
-    )
+    counts = profile(case, program, chip, multiprocessors, allow=allowed, bias=bias)
     half_square = products * case.batch * case.heads * 1024**2 * head_size
     assert 1 < counts.tensor_flops / half_square <= 1.15
 
@@ -103,6 +103,7 @@ VARIANTS = {
     "plain": ({}, 1),
     "allow": ({"allow": "b1qk"}, 1.25),
     "bias": ({"bias": "1hqk"}, 1.35),
+    "shared-bias": ({"bias": "b1qk"}, 1.35),
     "dropout": ({"dropout": 0.1}, 1.7),
     "softcap": ({"element": "f16", "softcap": 30.0}, 1.7),
     "alibi": (regions(alibi), 1.25),

@@ -37,6 +37,17 @@ def test_empty_full_and_mixed_tiles(device, shape, mask):
     check_all_results(device, case, arguments)
 
 
+@pytest.mark.parametrize("wide_bias", [False, True], ids=["narrow", "f32"])
+@pytest.mark.parametrize("shape", ["b1qk", "b11k"])
+@pytest.mark.parametrize("queries", [391, 3])
+def test_a_shared_bias_that_empties_tiles(device, queries, shape, wide_bias):
+    case = Masked(queries=queries, keys=700, bias=shape, wide_bias=wide_bias)
+    bias = case.draw()["bias"].copy()
+    bias[0, :, :, 130:] = bias[1, :, :260, :520] = -np.inf
+    bias[0, :, -1, 699] = 0
+    check_all_results(device, case, case.draw_for_backward(bias=bias))
+
+
 @pytest.mark.parametrize("usual", [False, True])
 @pytest.mark.parametrize(("query", "key"), [(0, 0), (191, 128), (390, 299), (128, 31)])
 def test_one_pair_decides_a_tile(device, usual, query, key):
