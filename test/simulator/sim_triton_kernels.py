@@ -9,7 +9,7 @@ from triton.language.extra import libdevice
 
 
 @triton.jit
-def matmul(a, b, c, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):
+def matmul(a, b, c, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr, PRECISION: tl.constexpr):
     """C = A B for row-major matrices, with ragged edges in all three extents."""
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
     columns = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
@@ -18,7 +18,7 @@ def matmul(a, b, c, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):
         inner = start + tl.arange(0, DEPTH)
         left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), 0.0)
         right = tl.load(b + inner[:, None] * n + columns, (inner[:, None] < k) & (columns < n), 0.0)
-        total = tl.dot(left, right, total, input_precision="ieee")
+        total = tl.dot(left, right, total, input_precision=PRECISION)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 
 

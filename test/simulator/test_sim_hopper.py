@@ -121,7 +121,7 @@ def test_transposed_staging() -> None:
 
 def test_matmul_fed_by_cp_async() -> None:
     types = ["*fp16", "*fp16", "*fp32", "i32", "i32", "i32"]
-    compiled = build(sim_triton_kernels.matmul, types, 90, TILE=128, DEPTH=32)
+    compiled = build(sim_triton_kernels.matmul, types, 90, TILE=128, DEPTH=32, PRECISION="ieee")
     compiled.assert_uses(WGMMA.format(128, "f16"), "cp.async.cg.shared.global")
     assert "wgmma.wait_group.sync.aligned 1;" in compiled.ptx
     a, b = draw("fp16", 96, 208, seed=1), draw("fp16", 208, 80, seed=2)

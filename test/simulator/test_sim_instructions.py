@@ -144,6 +144,30 @@ def test_transposed_stmatrix() -> None:
     expect(body, lambda t: (16 * (t % 4) + t // 4) * 0x10001 + 0x80000)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "c", "d"),
+    [
+        # The lowest 13 bits of A and B count for nothing, and the next one does.
+        (0x3F801FFF, 0x3F801FFF, 0, 0x41000000),
+        (0x3F802000, 0x3F800000, 0, 0x41002000),
+        (0x7F800001, 0x3F800000, 0, 0x7F800000),
+        # 8 + 1.75 ulp, of either sign, is rounded towards zero.
+        (0x3F800000, 0x3F800000, 0x35E00000, 0x41000001),
+        (0xBF800000, 0x3F800000, 0xB5E00000, 0xC1000001),
+        # Eight quarters of C's last place are each cut off, but not eight halves.
+        (0x33000000, 0x3F800000, 0x3F800000, 0x3F800000),
+        (0x33800000, 0x3F800000, 0x3F800000, 0x3F800004),
+    ],
+)
+def test_tf32_products_truncate(a: int, b: int, c: int, d: int) -> None:
+    body = f"""
+    mov.b32 %r1, {a}; mov.b32 %r2, {b}; mov.b32 %r3, {c};
+    mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32
+        {{%r0, %r4, %r5, %r6}}, {{%r1, %r1, %r1, %r1}}, {{%r2, %r2}}, {{%r3, %r3, %r3, %r3}};
+    """
+    expect(body, lambda t: d)
+
+
 def test_seed_decides_the_order_of_warps() -> None:
     body = "atom.global.add.u32 %r0, [%data+2048], 1;"
     first, again, other = (run_body(body, 256, options=[f"--seed={s}"]).result for s in (2, 2, 4))

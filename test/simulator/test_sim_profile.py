@@ -107,6 +107,13 @@ def test_a_counter_of_finishers_hands_out_no_work(tmp_path: Path, blocks: int) -
     assert left[1] == 0
 
 
+def test_tf32_has_half_the_rate(tmp_path: Path) -> None:
+    tf32 = MMA.replace("k16", "k8").replace("f16", "tf32")
+    narrow, wide = (run_profile(tmp_path, each * 100)[0] for each in (MMA, tf32))
+    assert narrow["tensor_flops"] == 2 * wide["tensor_flops"] > 0
+    assert narrow["modelled_seconds"] == wide["modelled_seconds"]
+
+
 def test_bytes_count_once_and_sectors_each_time(tmp_path: Path) -> None:
     body = "mad.wide.s32 %rd0, %t, -64, %data; ld.global.u32 %r0, [%rd0 + 2048];"
     activity, _ = run_profile(tmp_path, body, grid=(5,))

@@ -15,9 +15,9 @@ MMA = "mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32"
 LDMATRIX = "ldmatrix.sync.aligned.m8n8.{}.shared.b16"
 
 
-def build_matmul(name: str, tile: int = 64, depth: int = 32) -> Compiled:
+def build_matmul(name: str, tile: int = 64, depth: int = 32, precision: str = "ieee") -> Compiled:
     types = [f"*{name}", f"*{name}", "*fp32", "i32", "i32", "i32"]
-    return build(kernels.matmul, types, unaligned="m", TILE=tile, DEPTH=depth)
+    return build(kernels.matmul, types, unaligned="m", TILE=tile, DEPTH=depth, PRECISION=precision)
 
 
 def run_matmul(compiled: Compiled, name: str, tile: int = 64) -> tuple[Run, np.ndarray]:
@@ -61,6 +61,13 @@ def test_matmul_without_tensor_cores() -> None:
     compiled.assert_uses("fma.rn.f32", "ld.shared.v4.b32", "shfl.sync.idx.b32")
     run, expected = run_matmul(compiled, "fp32", tile=32)
     np.testing.assert_allclose(run.result[2], expected, atol=1e-4)
+
+
+def test_matmul_in_tf32() -> None:
+    compiled = build_matmul("fp32", precision="tf32")
+    compiled.assert_uses("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")
+    run, expected = run_matmul(compiled, "fp32")
+    assert 1e-3 < np.abs(run.result[2] - expected).max() < 0.1
 
 
 @pytest.mark.parametrize(
@@ -120,7 +127,9 @@ def test_flash_attention(name: str, arch: int, width: int, tile: int, opcodes: l
 
 def test_matmul_that_stores_through_stmatrix() -> None:
     # On sm_90, where stmatrix begins, Triton would multiply with wgmma.
-    compiled = build(kernels.matmul, ["*fp16"] * 3 + ["i32"] * 3, arch=120, TILE=64, DEPTH=32)
+    compiled = build(
+        kernels.matmul, ["*fp16"] * 3 + ["i32"] * 3, arch=120, TILE=64, DEPTH=32, PRECISION="ieee"
+    )
     compiled.assert_uses("stmatrix.sync.aligned.m8n8.x4.shared.b16")
     a, b = draw("fp16", 64, 64, seed=1), draw("fp16", 64, 64, seed=2)
     c = compiled.run((1,), a, b, np.zeros_like(a), *[np.int32(64)] * 3).result[2]

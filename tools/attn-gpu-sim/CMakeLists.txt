@@ -52,6 +52,7 @@ add_library(AttnSimCuda SHARED
   Instructions/MatrixMove.cpp
   Instructions/MBarrier.cpp
   Instructions/Mma.cpp
+  Instructions/MmaTf32.cpp
   Instructions/Move.cpp
   Instructions/RegisterLimit.cpp
   Instructions/WarpExchange.cpp

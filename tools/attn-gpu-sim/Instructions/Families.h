@@ -27,6 +27,7 @@ bool decodeLoadStore(Decoder &decoder);
 bool decodeMatrixMove(Decoder &decoder);
 bool decodeMBarrier(Decoder &decoder);
 bool decodeMma(Decoder &decoder);
+bool decodeMmaTf32(Decoder &decoder);
 bool decodeMove(Decoder &decoder);
 bool decodeRegisterLimit(Decoder &decoder);
 bool decodeWarpExchange(Decoder &decoder);

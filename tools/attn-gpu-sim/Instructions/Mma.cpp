@@ -1,4 +1,4 @@
-//===- Mma.cpp - mma.sync -------------------------------------------------===//
+//===- Mma.cpp - mma.sync of 16-bit elements ------------------------------===//
 //
 // D (16x8) = A (16x16) B (16x8) + C. With g = lane / 4 and q = lane % 4, and
 // for i, j in {0, 1}:
@@ -94,7 +94,7 @@ struct Mma {
 } // namespace
 
 bool decodeMma(Decoder &decoder) {
-  if (decoder.getName() != "mma")
+  if (decoder.getName() != "mma" || decoder.has("tf32"))
     return false;
   decoder.requireTarget(80);
   decoder.require({"sync", "aligned", "m16n8k16", "row", "col", "f32", "f32"});

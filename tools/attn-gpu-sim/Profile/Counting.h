@@ -10,12 +10,15 @@ namespace attn::sim {
 
 struct Work {
   uint64_t tensorFlops = 0, instructions = 0, sharedBytes = 0, sectors = 0;
+  /// The part of `tensorFlops` that is in TF32.
+  uint64_t tf32Flops = 0;
 
   void operator+=(const Work &other) {
     tensorFlops += other.tensorFlops;
     instructions += other.instructions;
     sharedBytes += other.sharedBytes;
     sectors += other.sectors;
+    tf32Flops += other.tf32Flops;
   }
 };
 

@@ -12,7 +12,7 @@ namespace attn::sim {
 
 static void decodeTally(Decoder &decoder) {
   Work work{decoder.getImmediate(0), decoder.getImmediate(1),
-            decoder.getImmediate(2)};
+            decoder.getImmediate(2), /*sectors=*/0, decoder.getImmediate(3)};
   bool converges = decoder.take("sync");
   decoder.emit([=](Warp &warp, LaneMask lanes) {
     if (!converges || warp.converge(lanes))

@@ -2,7 +2,8 @@
 //
 // USE is read, write or update. Each of the first four counts something.
 //
-//   probe.tally[.sync] f, i, s       FLOPs, instructions and shared bytes
+//   probe.tally[.sync] f, i, s, t    FLOPs, instructions, shared bytes, and the
+//                                    FLOPs that are in TF32
 //   probe.lanes.USE[.clear] [a], n   an access of n bytes in each lane
 //   probe.range.USE [a], n           a bulk copy
 //   probe.box.USE [map, {x, y}]      a copy through a tensor map

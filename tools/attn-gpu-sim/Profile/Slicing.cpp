@@ -89,7 +89,7 @@ void Slicer::emit(const Effects &origin, std::string opcode,
 
 static std::vector<Operand> makeCounts(const Work &work) {
   return {makeNumber(work.tensorFlops), makeNumber(work.instructions),
-          makeNumber(work.sharedBytes)};
+          makeNumber(work.sharedBytes), makeNumber(work.tf32Flops)};
 }
 
 void Slicer::addToTally(const Effects &effects) {
@@ -97,6 +97,8 @@ void Slicer::addToTally(const Effects &effects) {
   bool isFree = effects.getName() == "mov" || effects.has("param") ||
                 (effects.getName() == "cvt" && !effects.isFloat);
   Work work{effects.tensorFlops, !isFree, effects.sharedBytes};
+  if (effects.has("tf32"))
+    work.tf32Flops = effects.tensorFlops;
   if (effects.operation.guard && effects.tensorFlops)
     return emit(effects, "probe.tally.sync", makeCounts(work));
   tally.work += work;

@@ -43,7 +43,8 @@ static double getLinkSeconds(const Activity &activity) {
 
 /// The costs overlap in part, which their fitted weights allow for.
 static double getSeconds(const Work &item) {
-  auto flops = double(item.tensorFlops);
+  // TF32 runs at half the rate of 16 bits, and so counts twice.
+  auto flops = double(item.tensorFlops + item.tf32Flops);
   return std::max({flops * secondsPerFlop +
                        double(item.instructions) * secondsPerInstruction +
                        double(item.sharedBytes) * secondsPerSharedByte,
