@@ -48,6 +48,8 @@ attn_add_library(AttnKernel
   NVIDIA/InlinePtx.cpp
   NVIDIA/MmaSync.cpp
   NVIDIA/SharedPanel.cpp
+  NVIDIA/SplitTf32.cpp
+  NVIDIA/Squares.cpp
   NVIDIA/ThreadBlock.cpp
   NVIDIA/Threads.cpp
   NVIDIA/Tilings.cpp

@@ -35,7 +35,8 @@ GpuBackend::createWorkgroup(Location loc, const KernelShape &shape) const {
     tiling = forcedDecoding.value_or(tiling);
   else if (shape.isMain() && forcedMain && forcedMain->stages == 0)
     tiling = *forcedMain;
-  return std::make_unique<ThreadBlock>(loc, target, tiling, shape.element);
+  return std::make_unique<ThreadBlock>(loc, target, tiling, shape.element,
+                                       splitsF32(target, shape));
 }
 
 bool GpuBackend::hasSharedSum(const KernelShape &shape) const {
@@ -46,6 +47,9 @@ bool GpuBackend::fitsBothKeyGradients(const KernelShape &shape) const {
   // In registers of one thread, for the fewest rows that a warp can have.
   constexpr int64_t kBudget = 160;
   int64_t columns = shape.headSize + shape.valueSize;
+  // The parts of the operands take 32 more than those of 16 bits.
+  if (splitsF32(target, shape))
+    return columns / 2 <= kBudget - 32;
   return (shape.element.isF32() ? columns / 4 : columns / 2) <= kBudget;
 }
 

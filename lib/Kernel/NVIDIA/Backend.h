@@ -8,7 +8,8 @@
 
 namespace mlir::attn::nvidia {
 
-/// Its products are `mma.sync` for 16-bit elements, and FMA for the others.
+/// Its products are `mma.sync` for 16-bit elements and on some chips for f32,
+/// and FMA for the others.
 class GpuBackend : public Backend {
 public:
   explicit GpuBackend(const Target &target) : target(target) {}

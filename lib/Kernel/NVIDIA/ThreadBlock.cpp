@@ -7,6 +7,7 @@
 #include "InlinePtx.h"
 #include "Kernel/Core/Elementary.h"
 #include "MmaSync.h"
+#include "SplitTf32.h"
 #include "Tilings.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -22,18 +23,20 @@ static Type getPointerType(MLIRContext *context, NVVM::NVVMMemorySpace space) {
 }
 
 static std::unique_ptr<Matmul> createMatmul(const FragmentLayout &layout,
-                                            Type element) {
+                                            Type element, bool splitsF32) {
+  if (splitsF32)
+    return std::make_unique<SplitTf32>(layout);
   if (usesTensorCores(element))
     return std::make_unique<MmaSync>(layout);
   return std::make_unique<Fma>(layout);
 }
 
 ThreadBlock::ThreadBlock(Location loc, const Target &target, Tiling tiling,
-                         Type element)
+                         Type element, bool splitsF32)
     : Workgroup(loc, tiling, element, LLVM::LLVMVoidType::get(loc.getContext()),
                 /*parameters=*/{}),
       threads{builder, tiling.warps}, layout(threads, tiling.rows),
-      matmul(createMatmul(layout, element)),
+      matmul(createMatmul(layout, element, splitsF32)),
       shared{{builder, LLVM::AddressOfOp::create(
                            builder,
                            getPointerType(loc.getContext(),

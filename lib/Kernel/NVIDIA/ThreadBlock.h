@@ -16,7 +16,9 @@ gpu::GPUModuleOp createKernelModule(ImplicitLocOpBuilder &builder,
 /// All its warps copy and compute, in step.
 class ThreadBlock : public Workgroup {
 public:
-  ThreadBlock(Location loc, const Target &target, Tiling tiling, Type element);
+  /// With `splitsF32`, the products of f32 run on tensor cores.
+  ThreadBlock(Location loc, const Target &target, Tiling tiling, Type element,
+              bool splitsF32 = false);
 
   Expr takeParameter() override;
   Expr getBlockIndex() override { return readAfresh(builder, "%ctaid.x"); }

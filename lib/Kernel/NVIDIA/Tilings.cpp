@@ -39,6 +39,22 @@ static constexpr TilingRow kLargeTilings[] = {
     {256, {64, 64, 4}, {64, 64, 4}, {128, 32, 8}, {128, 32, 8}},
 };
 
+/// For f32 on tensor cores. The backward pass's four panels fill up to 160 KiB.
+static constexpr TilingRow kSplitTilings[] = {
+    {64, {128, 32, 4}, {128, 32, 4}, {128, 32, 8}, {128, 64, 8}},
+    {128, {128, 64, 8}, {128, 64, 8}, {128, 32, 8}, {128, 32, 8}},
+    {192, {128, 32, 8}, {128, 32, 8}, {64, 32, 4}, {64, 32, 4}},
+    {256, {64, 32, 4}, {64, 32, 4}, {64, 16, 4}, {64, 16, 4}},
+};
+
+bool nvidia::splitsF32(const Target &target, const KernelShape &shape) {
+  // On the other chips, a third of the peak in TF32 is no more than that of
+  // FMA. Decoding waits for memory, and has too few rows.
+  return shape.element.isF32() && shape.hasProducts() &&
+         shape.kind != KernelKind::Decoding &&
+         llvm::is_contained({80, 90, 100}, target.level);
+}
+
 static ArrayRef<TilingRow> getTable(const Target &target) {
   if (target.sharedBytes >= 227 * 1024)
     return kLargeTilings;
@@ -47,7 +63,8 @@ static ArrayRef<TilingRow> getTable(const Target &target) {
   return kSmallTilings;
 }
 
-/// For f32 and f64 on every chip: the backward pass's four panels fill 96 KiB.
+/// For scalar products on every chip: the backward pass's four panels fill 96
+/// KiB.
 static Tiling chooseFmaTiling(int64_t rowBytes) {
   if (rowBytes <= 256)
     return {64, 32, 4};
@@ -79,13 +96,21 @@ Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
   int64_t rowBytes = headSize * getByteWidth(shape.element);
   if (shape.kind == KernelKind::Decoding)
     return chooseDecodingTiling(shape.element, rowBytes);
-  if (!usesTensorCores(shape.element))
+  bool isSplit = splitsF32(target, shape);
+  if (!isSplit && !usesTensorCores(shape.element))
     return chooseFmaTiling(rowBytes);
-  // The four panels of the first fill up to 96 KiB.
+  // The four panels of the first fill up to 96 KiB, or 160 in f32.
   if (shape.kind == KernelKind::BiasGradient ||
       shape.kind == KernelKind::WeightSums)
-    return {64, headSize <= 128 ? 64 : 32, 4};
-  return lookUpTiling(getTable(target), shape);
+    return {64, rowBytes <= 256 ? 64 : rowBytes <= 512 ? 32 : 16, 4};
+  if (isSplit)
+    return lookUpTiling(kSplitTilings, shape);
+  Tiling tiling = lookUpTiling(getTable(target), shape);
+  // From sm_90 on, the addresses of packed rows leave no room for a wider tile.
+  if (shape.kind == KernelKind::Chunk && target.level >= 90 && headSize > 96 &&
+      tiling.rows > tiling.warps * MmaSync::kStep)
+    tiling.columns = 32;
+  return tiling;
 }
 
 Tiling nvidia::lookUpTiling(ArrayRef<TilingRow> table,

@@ -10,6 +10,9 @@ namespace mlir::attn::nvidia {
 
 inline bool usesTensorCores(Type element) { return getByteWidth(element) == 2; }
 
+/// Whether a kernel makes each of its f32 products out of three in TF32.
+bool splitsF32(const Target &target, const KernelShape &shape);
+
 /// The tilings of the main kernels, up to a head size.
 struct TilingRow {
   /// The larger of D and Dv.

@@ -100,7 +100,7 @@ def test_rows_beyond_the_key_lengths_may_hold_anything(device, deterministic):
     check_missing_keys(device, Tiny(key_lengths=True, deterministic=deterministic))
 
 
-@pytest.mark.devices(SM_86)
+@pytest.mark.devices(SM_86, SM_90A)
 def test_rows_beyond_the_key_lengths_in_f32(device):
     check_missing_keys(device, Tiny("f32", key_lengths=True))
 

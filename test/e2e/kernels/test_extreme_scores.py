@@ -12,7 +12,7 @@ from harness.checks import check_all_results
 from harness.expectations import expect
 from harness.ir import DTYPES
 from harness.programs import DynamicAttention, on_qkv, split
-from harness.tools import CPU, SM_86, SM_90A, execute
+from harness.tools import CPU, SM_80, SM_86, SM_90A, execute
 
 pytestmark = pytest.mark.devices(CPU, SM_86, SM_90A)
 
@@ -61,7 +61,7 @@ def test_lowest_finite_bias(device):
     check_lowest_bias(device, Biased())
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_80, SM_86)
 @pytest.mark.parametrize("element", ["f32", "f64"])
 def test_lowest_finite_bias_in_wide_elements(device, element):
     check_lowest_bias(device, Biased(element))

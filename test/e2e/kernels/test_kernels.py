@@ -8,7 +8,7 @@ import pytest
 from harness.checks import check_forward
 from harness.ir import DTYPES
 from harness.programs import ALL_DYNAMIC, MASKS, TILE_EDGE_LENGTHS, Attention, DynamicAttention
-from harness.tools import CPU, SM_86, SM_89, SM_90, SM_90A, SM_120, VECTOR_WIDTHS
+from harness.tools import CPU, SM_80, SM_86, SM_89, SM_90, SM_90A, SM_120, VECTOR_WIDTHS
 
 
 @pytest.mark.sanitized
@@ -56,7 +56,7 @@ def test_head_groups(device, heads, kv_heads):
     check_forward(device, Attention(batch=2, heads=heads, kv_heads=kv_heads, queries=40, keys=50))
 
 
-@pytest.mark.devices(CPU, SM_86)
+@pytest.mark.devices(CPU, SM_80, SM_86)
 @pytest.mark.parametrize("mask", MASKS)
 @pytest.mark.parametrize(("head_size", "value_size"), [(64, 64), (59, 130)])
 @pytest.mark.parametrize("element", ["f32", "f64"])

@@ -8,8 +8,14 @@
 // ATOMIC: .entry attention_backward_keys
 // ATOMIC: {{[[:space:]](atom|red)\..*add.*f32}}
 
-// Tensor cores would round f32 to TF32.
-// RUN: sed 's/xbf16/xf32/' %s | %{ptx} | FileCheck %s --check-prefix=FMA -DTYPE=f32 --implicit-check-not=mma.
+// f32 takes tensor cores only on the chips where three products are faster.
+// RUN: sed 's/xbf16/xf32/' %s | %{ptx} | FileCheck %s --check-prefix=SPLIT
+// SPLIT: .entry attention_forward
+// SPLIT: mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32
+// SPLIT: .entry attention_backward_keys
+// SPLIT: mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32
+
+// RUN: sed 's/xbf16/xf32/' %s | attn-compile - --target=sm_86 --emit=ptx -o - | FileCheck %s --check-prefix=FMA -DTYPE=f32 --implicit-check-not=mma.
 // RUN: sed -E 's/x(bf16|f32)/xf64/' %s | %{ptx} | FileCheck %s --check-prefix=FMA -DTYPE=f64 --implicit-check-not=mma.
 // FMA: .entry attention_forward
 // FMA: fma.rn.[[TYPE]]
