@@ -75,18 +75,22 @@ bool BulkSum::fits(const Tiling &tiling, const KernelShape &shape) {
              kMaxShareColumns * (isSquare ? 1 : kHalves * kMaxShares);
 }
 
-BulkSum::BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize,
+BulkSum::BulkSum(WarpSpecializedBlock &block, const KernelShape &shape,
                  bool isTiled)
     : block(block), isTiled(isTiled),
       splitsRows(block.getTiling().columns > kWarpgroupRows),
-      keyColumns(splitsRows ? SharedPanel::padColumns(element, headSize)
-                            : llvm::alignTo(headSize, kMaxShareColumns)),
+      addressLifetime(shape.isSparse ? nvidia::Threads::Lifetime::Brief
+                                     : nvidia::Threads::Lifetime::Lasting),
+      keyColumns(splitsRows
+                     ? SharedPanel::padColumns(shape.element, shape.headSize)
+                     : llvm::alignTo(shape.headSize, kMaxShareColumns)),
       leftIndex{block.getInteger(0)} {
   int64_t ways = splitsRows ? 1 : kHalves;
   for (int64_t first = 0; first < keyColumns; first += ways * kMaxShareColumns)
     shares.push_back(
         {first, std::min((keyColumns - first) / ways, kMaxShareColumns)});
   const Tiling &tiling = block.getTiling();
+  Type element = shape.element;
   leftPanels =
       block
           .allocateShared(
@@ -126,7 +130,8 @@ Expr BulkSum::getFirstColumn(const Share &share) const {
 }
 
 void BulkSum::setLeft(const PackedTile &gradients) {
-  gradients.copyTo(getLeft(), block.getWarp());
+  gradients.copyTo(getLeft(), block.getWarp(),
+                   block.getThreads().getPlace(addressLifetime).lane);
 }
 
 Tile &BulkSum::issue(size_t index, const SharedPanel &keys) {

@@ -30,8 +30,7 @@ public:
   /// False if the tile cannot be halved, or registers are too few.
   static bool fits(const Tiling &tiling, const KernelShape &shape);
 
-  BulkSum(WarpSpecializedBlock &block, Type element, int64_t headSize,
-          bool isTiled);
+  BulkSum(WarpSpecializedBlock &block, const KernelShape &shape, bool isTiled);
   /// Takes what the block's channels leave, once they all exist.
   void allocateStaging();
 
@@ -74,6 +73,8 @@ private:
   bool isTiled;
   /// Whether the halves are upper and lower, not left and right.
   bool splitsRows;
+  /// Of the places of dS. A kernel with a list has no registers to keep them.
+  nvidia::Threads::Lifetime addressLifetime;
   int64_t keyColumns;
   SmallVector<Share, 2> shares;
   /// One warpgroup may write dS while the other reads the one before.

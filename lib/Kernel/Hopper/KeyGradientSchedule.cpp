@@ -79,7 +79,7 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
       needsLeanSteps(kernel.launch.getShape()))
     block.starveProducer();
   if (kernel.querySum)
-    queryTerms.emplace(block, element, in.k.columns,
+    queryTerms.emplace(block, kernel.launch.getShape(),
                        kernel.sums.format.isTiled());
   keys = resident.addPanel(in.k, queryTerms ? queryTerms->getKeyColumns() : 0);
   if (kernel.dkey)

@@ -94,9 +94,7 @@ void PackedTile::unpackTo(Tile &tile, Type element) {
   });
 }
 
-void PackedTile::copyTo(const SharedPanel &panel, Expr warp) const {
-  Expr lane =
-      panel.getThreads().getPlace(nvidia::Threads::Lifetime::Lasting).lane;
+void PackedTile::copyTo(const SharedPanel &panel, Expr warp, Expr lane) const {
   for (int64_t step : llvm::seq<int64_t>(words.size() / kStepWords)) {
     // Lane 8 j + r points at row r of square j.
     SmallVector<Expr> operands{panel

@@ -40,7 +40,7 @@ struct PackedTile {
   /// Widens it again, into the tile that it was made of.
   void unpackTo(Tile &tile, Type element);
   /// Stores it for a product that contracts its rows.
-  void copyTo(const nvidia::SharedPanel &panel, Expr warp) const;
+  void copyTo(const nvidia::SharedPanel &panel, Expr warp, Expr lane) const;
 
   SmallVector<Expr> words;
 };

@@ -47,6 +47,9 @@ Workload::Workload(KernelModule &kernels, ImplicitLocOpBuilder &host,
   shortest = min(atFirst, atLast);
   mean = (atFirst + 2 * inMiddle + atLast) / 4;
   longest = max(max(atFirst, atLast), inMiddle);
+  // A taller block than usual takes longer for each column.
+  constexpr int64_t kUsualRows = 128;
+  longest = longest * max(blockRows, kUsualRows) / kUsualRows;
   // The host does not know these lengths, and takes them to be spread evenly.
   if (attention.isSparse() || attention.variant.has(Clause::KeyLengths)) {
     shortest = shortest.like(0);

@@ -19,9 +19,11 @@ static Expr getPosition(const Geometry &geometry, Expr index, bool isKey) {
 }
 
 /// The ids of padding differ between queries and keys, so that none are equal.
-static Expr getSegment(const Geometry &geometry, Expr batch, Expr index,
-                       bool isKey) {
+static Expr getSegment(Workgroup &workgroup, const Geometry &geometry,
+                       Expr batch, Expr index, bool isKey) {
   const VariantOperands &operands = geometry.operands;
+  // The address is then found here, and takes no register between masked tiles.
+  batch = workgroup.toUniform(batch);
   Expr id = (isKey ? operands.keySegments : operands.querySegments)
                 ->read({batch, clamp(geometry, index, isKey)});
   return select(id < 0, id.like(isKey ? -1 : -2), id);
@@ -60,14 +62,15 @@ void TilePairs::prepareCondition() {
                      getUndefined(place.rows.front().to(i32)));
   when(place.needsMask, {&rowSegments}, [&] {
     for (auto [id, row] : llvm::zip_equal(rowSegments, place.rows))
-      id = broadcastLike(
-          getSegment(geometry, place.batch, row.to(i32), place.rowsAreKeys),
-          id);
+      id = broadcastLike(getSegment(workgroup, geometry, place.batch,
+                                    row.to(i32), place.rowsAreKeys),
+                         id);
   });
   columnSegment = workgroup.shareColumns(
-      place.needsMask, [&geometry = geometry, place = place](Expr column) {
-        return getSegment(geometry, place.batch, place.firstColumn + column,
-                          !place.rowsAreKeys);
+      place.needsMask, [&workgroup = workgroup, &geometry = geometry,
+                        place = place](Expr column) {
+        return getSegment(workgroup, geometry, place.batch,
+                          place.firstColumn + column, !place.rowsAreKeys);
       });
 }
 

@@ -45,6 +45,12 @@ def test_few_queries_fill_the_gpu(chip, multiprocessors, queries):
     assert kernel.modelled_busy >= (0.8 if has_light_blocks else 0.9)
 
 
+def test_uneven_tall_blocks_give_way_to_chunks():
+    """gpt-oss. Whole blocks would have 192 rows and 64 in turn."""
+    case = Llama(heads=64, head_size=64, queries=256, keys=32768, mask="causal, bottom_right")
+    assert profile(case).modelled_busy >= 0.9
+
+
 @each_chip
 @pytest.mark.parametrize(("direction", "products"), [("forward", 2), ("backward", 5)])
 @pytest.mark.parametrize("given", ["mask", "allow", "bias"])
@@ -132,10 +138,6 @@ def test_instructions_of_a_variant(variant):
     assert count(variant) <= VARIANTS[variant][1] * count("plain")
 
 
-# Loads and stores in the loop. Tiles that are narrow enough to have none would cost more.
-KNOWN_SPILLS = {("documents", (64, 64), "backward"): 4, ("documents", (192, 128), "backward"): 19}
-
-
 def list_kernels():
     """The quick ones have all variants at one head size, and plain attention at all."""
     for size in (64, 80, 96, 128, (192, 128), 192, 256):
@@ -151,8 +153,7 @@ def test_no_loop_is_serialised_or_spills(variant, sizes, direction):
     report, loops = read_main_loops(variant, sizes, direction)
     assert not re.findall("Potential Performance Loss.*", report)
     assert loops
-    spills = max(loop.mix["LDL"] + loop.mix["STL"] for loop in loops.values())
-    assert spills <= KNOWN_SPILLS.get((variant, sizes, direction), 0)
+    assert not any(loop.mix["LDL"] + loop.mix["STL"] for loop in loops.values())
 
 
 @pytest.mark.parametrize("target", ["sm_90", "sm_90a"])
