@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from .cases import DIRECTIONS, Case
 from .variants import (
@@ -42,15 +43,9 @@ class Model:
         case = Case("bf16", *sizes, variant or self.variant, suite="models", model=self.name)
         return [replace(case, query_count=queries, value_width=self.value_size)]
 
-    def train(
-        self,
-        tp: int,
-        batch: int,
-        length: int,
-        variant: Variant | None = None,
-        queries: int | None = None,
-    ) -> list[Case]:
-        (case,) = self.infer(tp, batch, length, variant, queries)
+    def train(self, *sizes: Any, **options: Any) -> list[Case]:
+        """Takes the arguments of `infer`."""
+        (case,) = self.infer(*sizes, **options)
         return [replace(case, direction=direction) for direction in DIRECTIONS]
 
     def extend(self, tp: int, batch: int, length: int, queries: int) -> list[Case]:
