@@ -87,6 +87,9 @@ void attn::postponeStoresInPlace(Operation *root) {
 /// What partitioning emits, such as the steps of a ring, never needs what it
 /// overwrites.
 static bool isAlwaysInPlace(Operation *op) {
+  // A step has added to a view of the destination.
+  if (auto slice = dyn_cast<tensor::InsertSliceOp>(op))
+    return slice.getSource().getDefiningOp<LocalSdpaTermsOp>() != nullptr;
   return isa_and_present<AttnDialect>(op->getDialect()) &&
          !isa<LocalUpdateCacheOp>(op);
 }

@@ -22,6 +22,8 @@ constexpr int64_t kMaxDecodingQueries = 16;
 /// So many rows fill any GPU. Where the shapes are static, this spares
 /// compiling kernels that would never run.
 constexpr int64_t kPlentyOfRows = 1 << 17, kPlentyOfQueries = 512;
+/// A ring would compile them for several of its steps.
+constexpr int64_t kPlentyOfPartialRows = kPlentyOfRows / 4;
 
 namespace {
 class PackedForward {
@@ -64,9 +66,12 @@ Expr PackedForward::hasFewQueries() const {
 }
 
 Expr PackedForward::mayBeChunk() const {
-  Expr queries = count(attention.queries), keys = count(attention.keys);
-  Expr rows = count(attention.batches) * count(attention.heads) * queries;
-  Expr isFew = (rows < kPlentyOfRows) | (queries < kPlentyOfQueries);
+  // Q's extents are static where its sets still depend on the rank.
+  auto [batches, heads, queries] = countRows(forward.host, forward.q);
+  Expr rows = batches * heads * queries, keys = count(attention.keys);
+  Expr isFew = (rows < (forward.results.partial ? kPlentyOfPartialRows
+                                                : kPlentyOfRows)) |
+               (queries < kPlentyOfQueries);
   if (attention.isSparse())
     isFew = (queries <= kMaxListedQueries) & (2 * queries <= keys);
   return isFew & (kMinKeys <= keys);

@@ -32,6 +32,7 @@ def test_kernels_of_a_bias(device, head_size):
     check_all_results(device, Wide(bias="1hqk", head_size=head_size))
 
 
+@pytest.mark.devices(SM_80)
 def test_forced_plan(device):
     check_both_passes(device.compiled_with("--plan=256,48,8"), Wide(head_size=24))
 

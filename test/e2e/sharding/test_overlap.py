@@ -81,15 +81,15 @@ def case():
 
 
 def test_forward(case):
-    # The first kernel clears the partial softmax. The last two take the last block and merge.
-    expected = "kernel " + "start kernel wait " * (RANKS - 1) + "kernel kernel"
+    # The last two kernels take the last block and merge.
+    expected = "start kernel wait " * (RANKS - 1) + "kernel kernel"
     assert list(list_steps(case.forward())) == [expected] * RANKS
 
 
 def test_backward(case):
     # A block's gradients start home after its kernels, and are added up after the next block's.
     expected = [
-        "start kernels",
+        "kernels start kernels",
         "wait start kernels start",
         "wait start kernels wait kernels start",
         "wait kernels wait kernels start",

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import sass
 from harness.profile import profile
-from harness.programs import GRADIENTS, DynamicAttention
+from harness.programs import GRADIENTS, DynamicAttention, on_qkv, split
 from harness.tools import SM_80, SM_90A, assemble
 from harness.variants import regions
 
@@ -43,6 +43,14 @@ def test_few_queries_fill_the_gpu(chip, multiprocessors, queries):
     # On Hopper, blocks whose rows fill only one consumer end before the others.
     has_light_blocks = chip == SM_90A and queries in (40, 100, 129, 200)
     assert kernel.modelled_busy >= (0.8 if has_light_blocks else 0.9)
+
+
+def test_dilated_steps_of_a_ring_copy_no_sums():
+    ring = {"mesh": "x = 2", "shardings": on_qkv(split(rows="{x}")), "strategy": "ring"}
+    case = Llama(queries=1024, keys=1024, mask="causal, dilated = [[1024, 2]]", **ring)
+    counts = profile(case, case.backward())
+    assert counts.named("attention_backward_keys")
+    assert not counts.named("copy") + counts.named("attn_strided_copy")
 
 
 def test_uneven_tall_blocks_give_way_to_chunks():

@@ -54,15 +54,17 @@ PROBLEMS = {
 QUICK_PROBLEMS = list(PROBLEMS)[:4]
 
 
-def check_against_execution(device, program, arrays, folder):
+def check_against_execution(device, program, arrays, folder, element="bf16"):
     """The profile gets only the integers, and zeros for the rest."""
     device = device.with_multiprocessors(FEW_MULTIPROCESSORS)
     stats = folder / "stats.json"
     execution = execute(device.with_simulator_option(f"--stats={stats}"), program, arrays)
+    # One in TF32 has half the depth.
+    flops_per_operation = FLOPS_PER_OPERATION // (2 if element == "f32" else 1)
     executed = Counter()
     for name, kernel in json.loads(stats.read_text())["kernels"].items():
         executed[name, "launches"] = kernel["launches"]
-        executed[name, "flops"] = kernel["tensor_core_operations"] * FLOPS_PER_OPERATION
+        executed[name, "flops"] = kernel["tensor_core_operations"] * flops_per_operation
         executed[name, "sectors"] = kernel["global_sectors"]
 
     arguments = [each if each.dtype.kind in "bi" else each.shape for each in arrays]
@@ -95,7 +97,9 @@ def check_against_execution(device, program, arrays, folder):
 def test_counts_are_those_of_an_execution(name, simulator, tmp_path):
     problem = PROBLEMS[name]
     program, arrays = problem.both_passes(), problem.draw_for_backward()
-    check_against_execution(simulator, program, [arrays[n] for n in program.arguments], tmp_path)
+    check_against_execution(
+        simulator, program, [arrays[n] for n in program.arguments], tmp_path, problem.element
+    )
 
 
 def make_layer(rows, width):
