@@ -28,6 +28,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 # Index arithmetic and host copies, with which attn-run also splits its files.
 add_library(AttnRuntimeLayout STATIC
+  lib/Layout/CopyBatch.cpp
   lib/Layout/IndexSet.cpp
   lib/Layout/LoopNest.cpp
   lib/Layout/Overlap.cpp

@@ -119,9 +119,9 @@ void GenerateKernelsPass::runOnOperation() {
   KernelModule kernels(getOperation(), *backend);
   replaceNests(kernels, getOperation());
   if (failed(
-          replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaBackwardOp,
-                      LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp,
-                      LocalWeightSumsOp, LocalBiasBackwardOp,
+          replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaFinishOp,
+                      LocalSdpaBackwardOp, LocalStatisticsOp, LocalSdpaTermsOp,
+                      FinishGradientOp, LocalWeightSumsOp, LocalBiasBackwardOp,
                       LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
                       PickOp, PlaceOp, LocalUpdateCacheOp, linalg::GenericOp>(
               getOperation(), kernels)) ||

@@ -180,7 +180,8 @@ TEST_F(Cuda, ARepeatedCallOnlyQueuesWork) {
     for (const auto &[function, count] : calls)
       EXPECT_THAT(function, testing::MatchesRegex(
                                 "cu(Ctx(Push|Pop)Current|Event(Create|Record)|"
-                                "Stream(WaitEvent|IsCapturing)|LaunchKernel|"
+                                "Stream(WaitEvent|IsCapturing|WriteValue32)|"
+                                "LaunchKernel|"
                                 "Memcpy(DtoD|Peer)Async)(_v2)?"));
   });
   team.close();

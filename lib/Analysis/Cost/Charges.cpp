@@ -232,7 +232,7 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
       })
       .Case<ExchangeOp, StartOp, WaitOp, HandOverOp>(
           [&](auto typed) { return charge(typed); })
-      .Case<LocalSdpaOp, LocalSdpaPartialOp>(
+      .Case<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaFinishOp>(
           [&](auto forward) { return chargeAttention(forward, 1, 1); })
       .Case(
           [&](LocalBiasBackwardOp bias) { return chargeAttention(bias, 1, 1); })

@@ -116,11 +116,8 @@ auto CostModel::Interpreter::translate(Operation *op) -> Action {
     return action;
   if (auto empty = dyn_cast<tensor::EmptyOp>(op))
     return translate(empty);
-  // A view takes no memory, and keeps its source's.
   if (auto view = dyn_cast<tensor::ExtractSliceOp>(op))
-    return [source = getSlot(view.getSource()), result = getSlot(view)] {
-      result->tensor = source->tensor;
-    };
+    return translate(view);
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return translate(loop);
   if (auto choice = dyn_cast<scf::IfOp>(op))
@@ -213,17 +210,37 @@ auto CostModel::Interpreter::translateSet(Operation *op) -> Action {
   };
 }
 
+SmallVector<int64_t, 5>
+CostModel::Interpreter::getSizes(ArrayRef<int64_t> shape,
+                                 const Slots &dynamic) {
+  SmallVector<int64_t, 5> sizes(shape);
+  auto *next = dynamic.begin();
+  for (int64_t &size : sizes)
+    if (ShapedType::isDynamic(size))
+      size = (*next++)->number;
+  return sizes;
+}
+
 auto CostModel::Interpreter::translate(tensor::EmptyOp op) -> Action {
   return [account = excludedMemory.contains(op) ? nullptr : &ledger,
-          shape = SmallVector<int64_t, 5>(op.getType().getShape()),
+          shape = op.getType().getShape(),
           width = getByteWidth(op.getType().getElementType()),
           dynamic = getSlots(op.getDynamicSizes()), result = getSlot(op)] {
-    SmallVector<int64_t, 5> sizes = shape;
-    auto *next = dynamic.begin();
-    for (int64_t &size : sizes)
-      if (ShapedType::isDynamic(size))
-        size = (*next++)->number;
-    result->tensor = std::make_shared<Tensor>(account, std::move(sizes), width);
+    result->tensor =
+        std::make_shared<Tensor>(account, getSizes(shape, dynamic), width);
+  };
+}
+
+/// A view takes no memory, unless the runtime has to pack it for a transfer.
+auto CostModel::Interpreter::translate(tensor::ExtractSliceOp op) -> Action {
+  return [this, isSent = llvm::any_of(op->getUsers(), llvm::IsaPred<StartOp>),
+          shape = op.getType().getShape(), dynamic = getSlots(op.getSizes()),
+          source = getSlot(op.getSource()), result = getSlot(op)] {
+    SmallVector<int64_t, 5> sizes = getSizes(shape, dynamic);
+    result->tensor = isSent && sizes != source->tensor->sizes
+                         ? std::make_shared<Tensor>(
+                               &ledger, sizes, source->tensor->elementBytes)
+                         : source->tensor;
   };
 }
 

@@ -53,6 +53,8 @@ private:
   Slot *getSlot(Value value);
   Slots getSlots(ValueRange values);
   static void assign(const Slots &to, const Slots &from);
+  static SmallVector<int64_t, 5> getSizes(ArrayRef<int64_t> shape,
+                                          const Slots &dynamic);
 
   /// \name Arithmetic, shapes and control, in Interpreter.cpp
   /// @{
@@ -61,6 +63,7 @@ private:
   Action translateArithmetic(Operation *op);
   Action translateSet(Operation *op);
   Action translate(tensor::EmptyOp op);
+  Action translate(tensor::ExtractSliceOp op);
   Action translate(scf::ForOp op);
   Action translate(scf::IfOp op);
   /// @}

@@ -11,6 +11,7 @@ namespace mlir::attn {
 /// These write the kernels for an op on memrefs, and their launches before it.
 void emitKernels(KernelModule &kernels, LocalSdpaOp op);
 void emitKernels(KernelModule &kernels, LocalSdpaPartialOp op);
+void emitKernels(KernelModule &kernels, LocalSdpaFinishOp op);
 void emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op);
 void emitKernels(KernelModule &kernels, MergeOp op);
 void emitKernels(KernelModule &kernels, LocalStatisticsOp op);

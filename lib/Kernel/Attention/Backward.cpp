@@ -129,16 +129,15 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   // An ordered sum is scaled as it grows, so in a wide type it is dQ itself.
   Value querySum = products.sumsQueries() ? op.getDquery() : nullptr;
   bool isTemporary = querySum && (!format.isOrdered() || isNarrowReal(element));
-  int64_t rowStep = format.isTiled() ? kSumRowStep : 1;
   if (isTemporary) {
     int64_t headSize = cast<MemRefType>(querySum.getType()).getShape().back();
     querySum = allocatePerQuery(
         host, backward.attention,
         llvm::alignTo(headSize, format.isOrdered() ? 1 : kSumColumnStep),
-        rowStep);
+        format.getRowStep());
   }
   emitPreparation(kernels, host, Outputs(op), backward.statistics, querySum,
-                  rowStep);
+                  format);
   products.emit(querySum);
   if (isTemporary) {
     emitConversion(kernels, host, querySum, format,

@@ -143,11 +143,10 @@ struct BackwardInputs {
   QueryStatistics statistics;
 };
 
-/// Fills the statistics, and clears `querySum` unless that is null. That has
-/// room for a multiple of `rowStep` rows.
+/// Fills the statistics, and clears `querySum` unless that is null.
 void emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
-                     const Outputs &outputs, Value statistics,
-                     Value querySum = nullptr, int64_t rowStep = 1);
+                     const Outputs &outputs, Value statistics, Value querySum,
+                     const SumFormat &format);
 
 /// Any destination may be null. `querySum` gathers dS K, as `sums` says.
 void emitKeyGradients(Backward &backward, Value dkey, Value dvalue,

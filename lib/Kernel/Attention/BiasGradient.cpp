@@ -175,7 +175,8 @@ void attn::emitKernels(KernelModule &kernels, LocalBiasBackwardOp op) {
   Backward backward(kernels, host, op,
                     {kernels.getBackend().getSumFormat(/*mayTile=*/false)});
   backward.allocateStatistics();
-  emitPreparation(kernels, host, Outputs(op), backward.statistics);
+  emitPreparation(kernels, host, Outputs(op), backward.statistics,
+                  /*querySum=*/nullptr, backward.sums.format);
   backward.forEachWave(KernelKind::BiasGradient, [&] {
     BiasGradientKernel(backward, op.getDbias()).emit();
   });

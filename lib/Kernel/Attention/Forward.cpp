@@ -24,8 +24,8 @@ void ForwardKernel::emit(StringRef name) {
 void ForwardKernel::store(ForwardSteps &steps) {
   Workgroup &workgroup = launch.getWorkgroup();
   // Most queries see nothing of a halo.
-  when(destination.accumulates ? steps.range.hasSteps()
-                               : workgroup.getBoolean(true),
+  when(destination.updatesInPlace() ? steps.range.hasSteps()
+                                    : workgroup.getBoolean(true),
        [&] {
          steps.endTiles();
          destination.write(steps.softmax, launch.getRowBlock(),
@@ -131,4 +131,13 @@ void attn::emitKernels(KernelModule &kernels, LocalSdpaPartialOp op) {
   emitEitherWay(
       kernels, op,
       {.partial = op.getPartial(), .accumulates = op.getAccumulate()});
+}
+
+void attn::emitKernels(KernelModule &kernels, LocalSdpaFinishOp op) {
+  emitEitherWay(kernels, op,
+                {.out = op.getOut(),
+                 .lse = op.getLse(),
+                 .partial = op.getPartial(),
+                 .accumulates = true,
+                 .sinks = op.getClauses().get(Clause::Sinks)});
 }

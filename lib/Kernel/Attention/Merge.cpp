@@ -14,12 +14,13 @@ constexpr int64_t kPartsInFlight = 4;
 
 SoftmaxDestination::SoftmaxDestination(Launch &launch,
                                        const SoftmaxResults &results)
-    : accumulates(results.accumulates), workgroup(launch.getWorkgroup()),
+    : workgroup(launch.getWorkgroup()), accumulates(results.accumulates),
       hasFinalScores(results.hasFinalScores),
       out(launch.passOptional(results.out, ATTN_RT_WRITE)),
       lse(launch.passOptional(results.lse, ATTN_RT_WRITE)),
-      partial(launch.passOptional(
-          results.partial, ATTN_RT_WRITE | (accumulates ? ATTN_RT_READ : 0))) {
+      partial(launch.passOptional(results.partial,
+                                  (out ? 0 : ATTN_RT_WRITE) |
+                                      (accumulates ? ATTN_RT_READ : 0))) {
   if (results.sinks)
     sinks = launch.passArray(results.sinks, ATTN_RT_READ);
 }
@@ -31,7 +32,8 @@ void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
       softmax.applyFactor();
     if (accumulates)
       softmax.merge(block.of(*partial), firstColumn, block.count);
-    return softmax.store(block.of(*partial), firstColumn, block.count);
+    if (!out)
+      return softmax.store(block.of(*partial), firstColumn, block.count);
   }
   std::optional<Expr> sink;
   if (sinks)

@@ -8,7 +8,8 @@
 
 namespace mlir::attn {
 
-/// Host buffers: `out` and `lse`, or else a partial softmax.
+/// Host buffers: `out` and `lse`, or else a partial softmax. Beside those two,
+/// one that accumulates is only read.
 struct SoftmaxResults {
   Value out = nullptr, lse = nullptr, partial = nullptr;
   bool accumulates = false;
@@ -28,11 +29,11 @@ public:
   /// `firstColumn`.
   void write(PartialSoftmax &softmax, RowBlock block, Expr firstColumn);
 
-  bool accumulates;
+  bool updatesInPlace() const { return accumulates && !out; }
 
 private:
   Workgroup &workgroup;
-  bool hasFinalScores;
+  bool accumulates, hasFinalScores;
   std::optional<DeviceTensor> out, lse, partial;
   std::optional<DeviceArray> sinks;
 };

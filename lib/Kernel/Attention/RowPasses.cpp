@@ -130,7 +130,7 @@ Rows OutputGradients::computeDeltas() const {
 
 void attn::emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
                            const Outputs &outputs, Value statisticsBuffer,
-                           Value querySum, int64_t rowStep) {
+                           Value querySum, const SumFormat &format) {
   Launch launch = createRowPass(kernels, host, outputs.out);
   OutputGradients in(launch, outputs);
   QueryStatistics statistics{
@@ -159,11 +159,12 @@ void attn::emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
         statistics.get(Statistic::Offset));
   store(in.computeDeltas(), statistics.get(Statistic::Delta));
 
-  if (kernels.getBackend().getSumFormat(/*mayTile=*/false).isOrdered())
+  if (format.isOrdered())
     store(getZeros(workgroup), statistics.getTurns());
   if (sum)
     forEachStrip(workgroup, sum->columns, [&](Tile &zeros, Strip strip) {
       zeros.fill(0);
+      int64_t rowStep = format.getRowStep();
       zeros.store(strip.of(block.of(*sum)),
                   divideUp(block.count, rowStep) * rowStep);
     });
@@ -172,7 +173,8 @@ void attn::emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
 
 void attn::emitKernels(KernelModule &kernels, LocalStatisticsOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  emitPreparation(kernels, host, Outputs(op), op.getStatistics());
+  emitPreparation(kernels, host, Outputs(op), op.getStatistics(), op.getSum(),
+                  kernels.getBackend().getSumFormat(op.getTiled()));
 }
 
 void attn::emitConversion(KernelModule &kernels, ImplicitLocOpBuilder &host,

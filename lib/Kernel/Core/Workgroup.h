@@ -78,6 +78,8 @@ public:
   virtual ~SumFormat() = default;
 
   virtual bool isTiled() const { return false; }
+  /// The matrix has room for a multiple of this many rows.
+  int64_t getRowStep() const { return isTiled() ? kSumRowStep : 1; }
   /// Whether workgroups add in turn, which gives the same bits on every run.
   /// The matrix then needs no spare columns.
   virtual bool isOrdered() const { return false; }

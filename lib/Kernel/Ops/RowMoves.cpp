@@ -42,12 +42,14 @@ public:
 
   Launch &getLaunch() { return launch; }
 
+  /// Comes after all else that is passed.
+  void cover();
   /// `prepareRow` gets a batch entry, a head and a row, and returns what to do
   /// for each of its pieces. `narrow` has the columns and the smallest
   /// elements.
   void
-  finish(StringRef name, const DeviceTensor &narrow,
-         function_ref<std::function<void(Piece)>(Expr, Expr, Expr)> prepareRow);
+  move(const DeviceTensor &narrow,
+       function_ref<std::function<void(Piece)>(Expr, Expr, Expr)> prepareRow);
 
 private:
   ImplicitLocOpBuilder host;
@@ -56,11 +58,14 @@ private:
 };
 } // namespace
 
-void RowMover::finish(
-    StringRef name, const DeviceTensor &narrow,
-    function_ref<std::function<void(Piece)>(Expr, Expr, Expr)> prepareRow) {
+void RowMover::cover() {
   auto [batches, heads, rows] = countRows(host, covered);
   launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
+}
+
+void RowMover::move(
+    const DeviceTensor &narrow,
+    function_ref<std::function<void(Piece)>(Expr, Expr, Expr)> prepareRow) {
   Workgroup &workgroup = launch.getWorkgroup();
   RowBlock block = launch.getRowBlock();
 
@@ -73,16 +78,16 @@ void RowMover::finish(
   Expr team = thread / lanes, lane = thread % lanes, zero = thread.like(0);
   loop(zero, divideUp(block.count - team, teams), [&](Expr turn) {
     Expr row = block.first + (turn * teams + team).to(block.first.getType());
-    std::function<void(Piece)> move = prepareRow(block.batch, block.head, row);
+    std::function<void(Piece)> visit = prepareRow(block.batch, block.head, row);
     loop(zero, divideUp(pieces - lane, lanes), [&](Expr step) {
-      move({workgroup, (step * lanes + lane) * size, size, /*isAligned=*/true});
+      visit(
+          {workgroup, (step * lanes + lane) * size, size, /*isAligned=*/true});
     });
     if (rest != 0)
       when(equal(lane, 0), [&] {
-        move({workgroup, zero + pieces * size, rest, /*isAligned=*/false});
+        visit({workgroup, zero + pieces * size, rest, /*isAligned=*/false});
       });
   });
-  launch.finish(name);
 }
 
 void attn::emitKernels(KernelModule &kernels, ZerosOp op) {
@@ -93,41 +98,50 @@ void attn::emitKernels(KernelModule &kernels, ZerosOp op) {
   RowMover mover(kernels, op, op.getDestination());
   DeviceTensor destination =
       mover.getLaunch().passTensor(op.getDestination(), ATTN_RT_WRITE);
-  mover.finish(
-      "attention_zeros", destination, [&](Expr batch, Expr head, Expr row) {
-        return [target = destination.getMatrix(batch, head).getRow(row)](
-                   Piece piece) {
-          piece.store(target,
-                      Expr::real(target.address.getBuilder(),
-                                 VectorType::get(piece.count, target.element),
-                                 0));
-        };
-      });
+  mover.cover();
+  mover.move(destination, [&](Expr batch, Expr head, Expr row) {
+    return [target =
+                destination.getMatrix(batch, head).getRow(row)](Piece piece) {
+      piece.store(target,
+                  Expr::real(target.address.getBuilder(),
+                             VectorType::get(piece.count, target.element), 0));
+    };
+  });
+  mover.getLaunch().finish("attention_zeros");
 }
 
 template <typename RowsOp>
 static void emitSubsetMove(KernelModule &kernels, RowsOp op, StringRef name,
                            bool adds) {
   constexpr bool kTakes = std::is_same_v<RowsOp, TakeOp>;
-  RowMover mover(kernels, op, kTakes ? op.getDestination() : op.getSource());
-  DeviceTensor source =
-      mover.getLaunch().passTensor(op.getSource(), ATTN_RT_READ);
-  DeviceTensor destination = mover.getLaunch().passTensor(
-      op.getDestination(), ATTN_RT_WRITE | (kTakes ? 0 : ATTN_RT_READ));
-  auto findHead = mover.getLaunch().passLookup(op.getHeads(), op.getAllHeads());
-  auto findRow = mover.getLaunch().passLookup(op.getRows(), op.getAllRows());
-  mover.finish(name, destination, [&](Expr batch, Expr head, Expr row) {
-    Pointer packed =
-        (kTakes ? destination : source).getMatrix(batch, head).getRow(row);
-    Pointer spread = (kTakes ? source : destination)
-                         .getMatrix(batch, findHead(head))
-                         .getRow(findRow(row));
-    return [from = kTakes ? spread : packed, to = kTakes ? packed : spread,
-            adds](Piece piece) {
-      Expr value = piece.load(from);
-      piece.store(to, adds ? piece.load(to).to(from.element) + value : value);
-    };
-  });
+  RowMover mover(kernels, op,
+                 (kTakes ? op.getDestinations() : op.getSources()).front());
+  Launch &launch = mover.getLaunch();
+  SmallVector<std::pair<DeviceTensor, DeviceTensor>, 0> pairs;
+  for (auto [from, to] :
+       llvm::zip_equal(op.getSources(), op.getDestinations())) {
+    DeviceTensor source = launch.passTensor(from, ATTN_RT_READ);
+    pairs.emplace_back(
+        source,
+        launch.passTensor(to, ATTN_RT_WRITE | (kTakes ? 0 : ATTN_RT_READ)));
+  }
+  auto findHead = launch.passLookup(op.getHeads(), op.getAllHeads());
+  auto findRow = launch.passLookup(op.getRows(), op.getAllRows());
+  mover.cover();
+  for (auto &[source, destination] : pairs)
+    mover.move(destination, [&](Expr batch, Expr head, Expr row) {
+      Pointer packed =
+          (kTakes ? destination : source).getMatrix(batch, head).getRow(row);
+      Pointer spread = (kTakes ? source : destination)
+                           .getMatrix(batch, findHead(head))
+                           .getRow(findRow(row));
+      return [from = kTakes ? spread : packed, to = kTakes ? packed : spread,
+              adds](Piece piece) {
+        Expr value = piece.load(from);
+        piece.store(to, adds ? piece.load(to).to(from.element) + value : value);
+      };
+    });
+  launch.finish(name);
 }
 
 void attn::emitKernels(KernelModule &kernels, TakeOp op) {

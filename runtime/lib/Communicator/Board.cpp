@@ -12,14 +12,6 @@ static constexpr char boardKernelPtx[] =
 /// A word holds a call's hash, a bit that is always set, and the rank.
 static constexpr uint64_t rankBits = 0xffff, setBit = rankBits + 1;
 
-static attn_rt_kernel getStoreKernel() {
-  return getEmbeddedKernel<boardKernelPtx>("attn_store", /*threads=*/1);
-}
-
-static attn_rt_kernel getEndWaitKernel() {
-  return getEmbeddedKernel<boardKernelPtx>("attn_end_wait", /*threads=*/1);
-}
-
 static attn_rt_kernel getCompareKernel() {
   return getEmbeddedKernel<boardKernelPtx>("attn_compare", /*threads=*/32);
 }
@@ -27,15 +19,7 @@ static attn_rt_kernel getCompareKernel() {
 Board::Board(Gpu &gpu, int64_t rank)
     : rank(rank), memory(gpu.allocateMapped(sizeof(Notes))),
       notes(static_cast<Notes *>(memory.onHost.get())) {
-  for (const attn_rt_kernel &kernel :
-       {getStoreKernel(), getEndWaitKernel(), getCompareKernel()})
-    gpu.load(kernel);
-}
-
-void Board::store(CudaDevice &device, Queue queue, Address address,
-                  uint64_t value) {
-  void *parameters[] = {&address, &value};
-  device.launchGrid(getStoreKernel(), 1, parameters, queue);
+  gpu.load(getCompareKernel());
 }
 
 size_t Board::getSlot(const Site &site) {
@@ -55,15 +39,17 @@ size_t Board::getSlot(const Site &site) {
 void Board::await(CudaDevice &device, const Fence &fence, const Site &site,
                   bool stopsOnAbort) {
   Address note = memory.onDevice + offsetof(Notes, waits) +
-                 getSlot(site) * sizeof(uint64_t);
-  store(device, Queue::Compute, note, Waiting);
+                 getSlot(site) * sizeof(uint32_t);
+  device.writeWord(Queue::Compute, note, Waiting);
   device.await(Queue::Compute, fence);
-  Address isAborted = memory.onDevice + offsetof(Notes, isAborted);
-  uint64_t stops = stopsOnAbort;
-  void *parameters[] = {&note, &isAborted, &stops};
-  device.launchGrid(getEndWaitKernel(), 1, parameters);
-  if (stopsOnAbort)
-    hasStoppingWaits = true;
+  device.writeWord(Queue::Compute, note, Idle);
+  if (!stopsOnAbort)
+    return;
+  // An abort ends NCCL's kernels as if they had succeeded, with their buffers
+  // unfilled. Nothing but a trap keeps the work that is already queued from
+  // passing on what it makes of those.
+  device.distrustArrivals(memory.onDevice + offsetof(Notes, isAborted));
+  hasStoppingWaits = true;
 }
 
 std::string Board::nameWait() {
@@ -79,7 +65,7 @@ void Board::throwIfOverdue(Seconds timeout) {
   for (size_t index = 0; index < slots.size(); ++index) {
     Slot &slot = slots[index];
     // The mark tells one long wait from many short ones.
-    uint64_t state = Waiting;
+    uint32_t state = Waiting;
     if (std::atomic_ref(notes->waits[index])
             .compare_exchange_strong(state, SeenWaiting))
       slot.timer = WaitTimer(timeout);
@@ -95,7 +81,9 @@ uint64_t Board::getWord(uint64_t hash) const {
 Transfer Board::beginComparison(CudaDevice &device, uint64_t hash,
                                 std::span<const int64_t> peers, Address words) {
   Address own = words, next = own;
-  store(device, Queue::Communication, own, getWord(hash));
+  uint64_t word = getWord(hash);
+  device.writeWord(Queue::Communication, own, uint32_t(word));
+  device.writeWord(Queue::Communication, own + sizeof(uint32_t), word >> 32);
   Transfer transfer;
   for (int64_t peer : peers) {
     transfer.sends.push_back({peer, own, sizeof(uint64_t)});

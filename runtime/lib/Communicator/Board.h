@@ -39,11 +39,11 @@ public:
 
 private:
   static constexpr size_t slotCount = 1024;
-  enum State : uint64_t { Idle, Waiting, SeenWaiting };
+  enum State : uint32_t { Idle, Waiting, SeenWaiting };
 
   struct Notes {
     uint64_t foreignWord, isAborted;
-    uint64_t waits[slotCount];
+    uint32_t waits[slotCount];
   };
 
   /// What the host knows about one entry of `waits`.
@@ -54,7 +54,6 @@ private:
 
   size_t getSlot(const Site &site);
   uint64_t getWord(uint64_t hash) const;
-  void store(CudaDevice &device, Queue queue, Address address, uint64_t value);
 
   int64_t rank;
   MappedMemory memory;

@@ -8,21 +8,6 @@
 
 using Word = volatile __attribute__((address_space(1))) uint64_t;
 
-extern "C" __attribute__((nvptx_kernel)) void attn_store(uint64_t address,
-                                                         uint64_t value) {
-  *reinterpret_cast<Word *>(address) = value;
-}
-
-/// Follows a wait for a transfer, and clears the note of it. An abort ends
-/// NCCL's kernels as if they had succeeded, with their buffers unfilled, and
-/// nothing but a trap keeps the work that is already queued from reading those.
-extern "C" __attribute__((nvptx_kernel)) void
-attn_end_wait(uint64_t note, uint64_t isAborted, uint64_t stopsOnAbort) {
-  if (stopsOnAbort && *reinterpret_cast<Word *>(isAborted))
-    __builtin_trap();
-  *reinterpret_cast<Word *>(note) = 0;
-}
-
 /// Compares `count` words with `own`, in the bits of `mask`. A difference
 /// always traps, as the transfers that follow would not fit each other.
 extern "C" __attribute__((nvptx_kernel)) void

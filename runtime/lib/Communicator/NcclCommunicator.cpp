@@ -159,6 +159,7 @@ private:
                             : handles.world;
     Fence done;
     if (!transfer.sends.empty() || !transfer.receives.empty()) {
+      device.checkArrivals();
       device.await(Queue::Communication, device.signal(Queue::Compute));
       if (transfer.gather)
         allGather(cuda, transfer, group);
@@ -192,7 +193,7 @@ private:
     if (board.mayStopGpu())
       std::fprintf(
           stderr,
-          "attnc: error: %s; GPU %d stops at its next wait for a peer\n",
+          "attnc: error: %s; GPU %d stops after its next wait for a peer\n",
           reason->c_str(), getGpu());
     board.noteAbort();
     handles.release();

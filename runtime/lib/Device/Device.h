@@ -64,13 +64,18 @@ public:
   /// Returns the scores computed, if the device counts them.
   virtual int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                          std::span<int64_t> parameters) = 0;
-  virtual void copy(const StridedCopy &copy) = 0;
+  /// The copies may run in any order.
+  virtual void copy(std::span<const StridedCopy> copies) = 0;
   virtual void sum(const StridedSum &sum) = 0;
   virtual void multiply(const Gemm &gemm, Address scratch) = 0;
 
   /// Copies between devices of this kind, on the communication queue.
   virtual void transfer(const Device &from, Address source, const Device &to,
                         Address destination, int64_t bytes) = 0;
+
+  /// Stops the device if a transfer that it has waited for was aborted. A copy
+  /// does that too, at no cost, so this comes as late as it safely can.
+  virtual void checkArrivals() {}
 
   virtual Fence signal(Queue queue) { return nullptr; }
   virtual void await(Queue queue, const Fence &fence) {}

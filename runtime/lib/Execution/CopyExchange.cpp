@@ -25,21 +25,25 @@ void CopyExchange::begin() {
 
   if (isEvenGather(arrivals)) {
     planGather(std::move(arrivals));
-    pending = execution.start(transfer);
+    startTransfer();
     return;
   }
   planSends();
   planReceives(std::move(arrivals));
-  pending = execution.start(transfer);
-  // What stays on this rank is copied while the rest travels.
-  copy(Overlap(getBox(Held, *self), getBox(Wanted, *self)), Held, source,
-       Wanted, destination);
+  startTransfer();
+  Overlap own(getBox(Held, *self), getBox(Wanted, *self));
+  copy(own, Held, source, Wanted, destination);
+  // If much stays on this rank, it is copied while the rest travels, and
+  // otherwise with what arrives.
+  if (3 * own.getElementCount() >= getElementCount(destination))
+    runCopies();
 }
 
 void CopyExchange::finish() {
   for (auto &[overlap, message] : toUnpack)
     copy(overlap, Packed, overlap.getPackedView(message, source.element_bytes),
          Wanted, destination);
+  runCopies();
 }
 
 bool CopyExchange::isEvenGather(const std::vector<Arrival> &arrivals) const {

@@ -68,6 +68,7 @@ void Exchange::wait() {
   if (pending)
     blame(transfer.site.collective, [&] { pending->wait(); });
   finish();
+  execution.checkArrivals();
   for (Address address : staging)
     execution.getWorkspace().free(address);
 }
@@ -155,7 +156,14 @@ void Exchange::pack(const Overlap &overlap, Address message) {
 void Exchange::copy(const Overlap &overlap, Side from, const View &fromView,
                     Side to, const View &toView) {
   overlap.forEachCopy(from, fromView, to, toView,
-                      [&](const StridedCopy &copy) { execution.copy(copy); });
+                      [&](const StridedCopy &copy) { copies.push_back(copy); });
+}
+
+void Exchange::runCopies() { execution.copy(std::exchange(copies, {})); }
+
+void Exchange::startTransfer() {
+  runCopies();
+  pending = execution.start(transfer);
 }
 
 } // namespace attn::runtime

@@ -63,16 +63,23 @@ protected:
   /// Returns workspace that lasts until the end of the wait.
   Address stage(int64_t bytes);
   View stageDense(const View &shape, int64_t elementBytes);
+  /// These only note their copies, so that all share a kernel.
+  /// @{
   void pack(const Overlap &overlap, Address message);
   void copy(const Overlap &overlap, Side from, const View &fromView, Side to,
             const View &toView);
+  /// @}
+  void runCopies();
+  /// Packs and sends what was planned.
+  void startTransfer();
 
   View source, destination;
   std::optional<size_t> self;
   Transfer transfer;
-  std::unique_ptr<PendingTransfer> pending;
 
 private:
+  std::unique_ptr<PendingTransfer> pending;
+  std::vector<StridedCopy> copies;
   /// For `Held` and `Wanted`, the members' boxes one after the other.
   std::vector<IndexSet> boxes[2];
   std::vector<Address> staging;

@@ -43,7 +43,10 @@ attn_statistics Execution::run(const Call &call, const Resources &resources) {
   execution.communicator = resources.communicator;
   execution.workspace = resources.temporaries;
   // Peers get the cause before the exchanges in flight are torn down.
-  abortOnFailure(resources.communicator, [&] { execution.runBody(); });
+  abortOnFailure(resources.communicator, [&] {
+    execution.runBody();
+    execution.checkArrivals();
+  });
   execution.statistics.peak_bytes += execution.workspace.getHighWater();
   if (resources.device.getKind() != ATTN_DEVICE_CPU)
     execution.statistics.scores_computed = ATTN_NOT_COUNTED;
@@ -140,15 +143,25 @@ void Execution::copy(const View &source, const View &destination) {
           std::ranges::equal(getSizes(source), getSizes(destination)),
       "it copies between views of different shapes");
   if (!isEmpty(source))
-    copy(StridedCopy::between(source, destination));
+    copy({StridedCopy::between(source, destination)});
 }
 
-void Execution::copy(const StridedCopy &copy) {
-  // A gather or an update in place finds the data where it belongs.
-  if (!device || (copy.getDistance() == 0 && copy.isShift()))
+void Execution::copy(std::vector<StridedCopy> copies) {
+  dispatchSendRecvs();
+  if (!device)
     return;
-  statistics.bytes_copied += copy.getItemCount();
-  device->copy(copy);
+  // A gather or an update in place finds the data where it belongs.
+  std::erase_if(copies, [](const StridedCopy &each) {
+    return each.getDistance() == 0 && each.isShift();
+  });
+  for (const StridedCopy &each : copies)
+    statistics.bytes_copied += each.getItemCount();
+  device->copy(copies);
+}
+
+void Execution::checkArrivals() {
+  if (device)
+    device->checkArrivals();
 }
 
 void Execution::sum(const StridedSum &sum) {
@@ -157,6 +170,7 @@ void Execution::sum(const StridedSum &sum) {
 }
 
 void Execution::multiply(const Gemm &gemm) {
+  dispatchSendRecvs();
   needs.hasProducts = true;
   if (device)
     device->multiply(gemm, resources->productScratch);
@@ -186,6 +200,7 @@ void Execution::checkAlarm() {
 void Execution::launch(const Launch &launch) {
   requireOfLibrary(launch.blocks >= 0, "it launches ", launch.blocks,
                    " blocks");
+  dispatchSendRecvs();
   if (launch.blocks == 0)
     return;
 
@@ -250,11 +265,13 @@ Exchange *Execution::addExchange(std::unique_ptr<Exchange> exchange) {
 }
 
 void Execution::startExchange(Exchange &exchange) {
+  dispatchSendRecvs();
   exchange.start();
   exchange.count(statistics);
 }
 
 void Execution::finishExchange(Exchange &exchange) {
+  dispatchSendRecvs();
   exchange.wait();
   std::erase_if(exchanges,
                 [&](auto &other) { return other.get() == &exchange; });
@@ -265,9 +282,23 @@ SendRecv &Execution::startSendRecv(const char *location,
                                    int64_t to, int64_t from, int64_t dim,
                                    int64_t size) {
   SendRecv &transfer = sendRecvs.emplace_back(*this, location);
-  transfer.start(sources, to, from, dim, size);
+  transfer.plan(sources, to, from, dim, size);
   transfer.count(statistics);
+  if (transfer.hasMessages())
+    undispatched.push_back(&transfer);
+  // The stages of a pipeline do not start their transfers at the same points.
+  if (call.function.has_stages)
+    dispatchSendRecvs();
   return transfer;
+}
+
+void Execution::dispatchSendRecvs() {
+  if (undispatched.empty())
+    return;
+  std::vector<SendRecv *> leaving = std::exchange(undispatched, {});
+  failureLocation = leaving.front()->getLocation();
+  SendRecv::dispatch(*this, leaving);
+  failureLocation = nullptr;
 }
 
 void Execution::finishSendRecv(const attn_rt_transfer *handle,
@@ -277,7 +308,12 @@ void Execution::finishSendRecv(const attn_rt_transfer *handle,
       [](SendRecv &each) -> attn_rt_transfer * { return &each; });
   requireOfLibrary(transfer != sendRecvs.end(),
                    "it waits twice for a transfer");
+  if (std::ranges::count(undispatched, &*transfer))
+    dispatchSendRecvs();
   std::span<const View> views = transfer->wait();
+  // A stage may be handed indices, and would blame the program for wrong ones.
+  if (call.function.has_stages)
+    checkArrivals();
   requireOfLibrary(views.size() == received.size(), "it waits for ",
                    received.size(), " of ", views.size(), " tensors");
   std::ranges::copy(views, received.begin());

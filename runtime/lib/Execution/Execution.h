@@ -94,14 +94,15 @@ public:
         request();
     } catch (...) {
       failure = std::current_exception();
-      failureLocation = location;
+      failureLocation = failureLocation ? failureLocation : location;
     }
   }
 
   View bind(int64_t tensor, const int64_t *extents, const IndexSet *part);
   void launch(const Launch &launch);
   void copy(const View &source, const View &destination);
-  void copy(const StridedCopy &copy);
+  /// The copies may run in any order.
+  void copy(std::vector<StridedCopy> copies);
   void sum(const StridedSum &sum);
   void multiply(const Gemm &gemm);
   Address getConstant(const Constant &constant);
@@ -123,6 +124,9 @@ public:
   /// Frees a piece of the workspace as soon as no transfer sends it.
   void free(Address piece);
 
+  /// See `Device::checkArrivals`.
+  void checkArrivals();
+
   /// Returns null if there is nothing to wait for.
   std::unique_ptr<PendingTransfer> start(const Transfer &transfer);
 
@@ -134,6 +138,9 @@ private:
   explicit Execution(const Call &call);
   Execution(const Execution &) = delete;
   void runBody();
+  /// Comes before any other work, so that transfers with none between them
+  /// leave together.
+  void dispatchSendRecvs();
   void notePeers(const Transfer &transfer);
   void launchOnViews(const Launch &launch, std::span<const View> views);
 
@@ -147,6 +154,7 @@ private:
   const Resources *resources = nullptr;
   std::vector<std::unique_ptr<Exchange>> exchanges;
   std::list<SendRecv> sendRecvs;
+  std::vector<SendRecv *> undispatched;
   attn_statistics statistics = {};
   std::exception_ptr failure;
   const char *failureLocation = nullptr;

@@ -8,8 +8,8 @@
 
 namespace attn::runtime {
 
-void SendRecv::start(std::span<const View *const> sources, int64_t to,
-                     int64_t from, int64_t dim, int64_t size) {
+void SendRecv::plan(std::span<const View *const> sources, int64_t to,
+                    int64_t from, int64_t dim, int64_t size) {
   int64_t self = execution.getRank();
   auto post = [&](std::vector<Message> &messages, int64_t peer,
                   const View &view) {
@@ -23,10 +23,10 @@ void SendRecv::start(std::span<const View *const> sources, int64_t to,
     requireOfLibrary(dim >= 0 && dim < source->dim_count && size >= 0,
                      "a transfer has the size ", size, " in dimension ", dim);
     View message = *source;
-    if (!isDense(message)) {
+    if (!isEmpty(message) && !isDense(message)) {
       message = allocateLike(*source, execution.getWorkspace());
       toFree.push_back(toAddress(message.data));
-      execution.copy(*source, message);
+      packing.push_back(StridedCopy::between(*source, message));
     }
     post(transfer.sends, to, message);
     message.sizes[dim] = size;
@@ -39,18 +39,42 @@ void SendRecv::start(std::span<const View *const> sources, int64_t to,
     return;
   std::set group{self, to, from};
   transfer.group.assign(group.begin(), group.end());
-  pending = execution.start(transfer);
+}
+
+void SendRecv::dispatch(Execution &execution, std::span<SendRecv *const> all) {
+  std::vector<StridedCopy> copies;
+  std::set<int64_t> group;
+  Transfer joint;
+  joint.site = all.front()->transfer.site;
+  for (SendRecv *each : all) {
+    std::ranges::move(std::exchange(each->packing, {}),
+                      std::back_inserter(copies));
+    const Transfer &own = each->transfer;
+    group.insert(own.group.begin(), own.group.end());
+    std::ranges::copy(own.sends, std::back_inserter(joint.sends));
+    std::ranges::copy(own.receives, std::back_inserter(joint.receives));
+  }
+  joint.group.assign(group.begin(), group.end());
+  execution.copy(std::move(copies));
+  auto pending = std::make_shared<std::unique_ptr<PendingTransfer>>(
+      execution.start(joint));
+  for (SendRecv *each : all)
+    each->pending = pending;
 }
 
 void SendRecv::count(attn_statistics &statistics) const {
-  statistics.send_recv += !transfer.group.empty();
+  statistics.send_recv += hasMessages();
   for (const Message &message : transfer.receives)
     statistics.bytes_received += message.bytes;
 }
 
 bool SendRecv::adopt(Address piece) {
-  if (std::ranges::none_of(transfer.sends, [&](const Message &message) {
-        return execution.getWorkspace().holds(piece, message.data);
+  auto isInPiece = [&](Address data) {
+    return execution.getWorkspace().holds(piece, data);
+  };
+  if (std::ranges::none_of(transfer.sends, isInPiece, &Message::data) &&
+      std::ranges::none_of(packing, isInPiece, [](const StridedCopy &copy) {
+        return copy.start.addresses[StridedCopy::Source];
       }))
     return false;
   toFree.push_back(piece);
@@ -58,8 +82,10 @@ bool SendRecv::adopt(Address piece) {
 }
 
 std::span<const View> SendRecv::wait() {
-  if (pending)
-    blame(transfer.site, [&] { pending->wait(); });
+  if (pending && *pending) {
+    blame(transfer.site, [&] { (*pending)->wait(); });
+    pending->reset();
+  }
   transfer.sends.clear();
   // Another transfer may be sending the same piece.
   for (Address piece : toFree)

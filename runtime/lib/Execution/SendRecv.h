@@ -19,10 +19,15 @@ public:
     transfer.site = {location, "send_recv"};
   }
 
-  /// See `attn_rt_transfer_start`.
-  void start(std::span<const View *const> sources, int64_t to, int64_t from,
-             int64_t dim, int64_t size);
+  /// See `attn_rt_transfer_start`. Nothing moves yet.
+  void plan(std::span<const View *const> sources, int64_t to, int64_t from,
+            int64_t dim, int64_t size);
+  bool hasMessages() const { return !transfer.group.empty(); }
+  const char *getLocation() const { return transfer.site.location; }
   void count(attn_statistics &statistics) const;
+
+  /// Packs the sources of all in one step, and starts them as one transfer.
+  static void dispatch(Execution &execution, std::span<SendRecv *const> all);
 
   /// Takes over the freeing of a piece of the workspace, if it sends that.
   bool adopt(Address piece);
@@ -34,7 +39,9 @@ private:
   Execution &execution;
 
   Transfer transfer;
-  std::unique_ptr<PendingTransfer> pending;
+  std::vector<StridedCopy> packing;
+  /// Shared with those that left with it. The first to wait takes it.
+  std::shared_ptr<std::unique_ptr<PendingTransfer>> pending;
   std::vector<View> received;
   std::vector<Address> toFree;
 };

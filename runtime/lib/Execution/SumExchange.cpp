@@ -18,7 +18,7 @@ void SumExchange::begin() {
   arrivals = findArrivals();
   planSends();
   planReceives();
-  pending = execution.start(transfer);
+  startTransfer();
 }
 
 int64_t SumExchange::getSlotBytes(const Overlap &overlap) const {

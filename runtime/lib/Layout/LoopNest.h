@@ -46,18 +46,23 @@ struct LoopNest {
   /// aligned to their size in every operand.
   bool isAligned(int64_t items) const;
 
-  Place locate(uint64_t item) const {
-    Place place = start;
-    uint64_t outer = item / runItems;
-    for (int operand = 0; operand < N; ++operand)
-      place.addresses[operand] += item % runItems * itemBytes[operand];
-    // Walking a pointer would make each GPU thread copy the nest to its stack.
-    for (int depth = 0; outer != 0; ++depth) {
+  /// Moves `place` to a later run of the nest whose loops start at `first`.
+  static void advance(Place &place, uint64_t runs, const Loop *loops,
+                      int first) {
+    // Walking a pointer would make each GPU thread copy the loops to its stack.
+    for (int depth = first; runs != 0; ++depth) {
       const Loop &loop = loops[depth];
       for (int operand = 0; operand < N; ++operand)
-        place.addresses[operand] += outer % loop.count * loop.strides[operand];
-      outer /= loop.count;
+        place.addresses[operand] += runs % loop.count * loop.strides[operand];
+      runs /= loop.count;
     }
+  }
+
+  Place locate(uint64_t item) const {
+    Place place = start;
+    for (int operand = 0; operand < N; ++operand)
+      place.addresses[operand] += item % runItems * itemBytes[operand];
+    advance(place, item / runItems, loops, /*first=*/0);
     return place;
   }
 

@@ -4,7 +4,7 @@ import json
 import sys
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -74,10 +74,6 @@ def check_against_execution(device, program, arrays, folder, element="bf16"):
         counted[activity.name, "launches"] += 1
         counted[activity.name, "flops"] += activity.tensor_flops
         counted[activity.name, "sectors"] += activity.global_sectors
-    # A profile is of a later call. In the first, ranks also meet, with a wait in each round.
-    if waits := len(ranks) * (len(ranks) - 1).bit_length():
-        for key in product(["attn_store", "attn_end_wait"], ["launches", "sectors"]):
-            counted[key] += waits
     assert dict(counted) == dict(executed)
 
     for rank, payload in zip(ranks, execution.per_rank("bytes_received"), strict=True):

@@ -7,11 +7,12 @@ attn.mesh @mesh <cp = 2>
 !t = tensor<1x2x64x16xf32>
 
 // A ring of two is one transfer, with the rank's own keys computed meanwhile.
-// CHECK: %[[TRANSFER:.*]] = attn.start %arg1, %arg2 to
+// CHECK: %[[K:.*]] = tensor.cast %arg1
+// CHECK: %[[V:.*]] = tensor.cast %arg2
+// CHECK: %[[TRANSFER:.*]] = attn.start %[[K]], %[[V]] to
 // CHECK-NEXT: attn.local_sdpa_partial
-// CHECK-NEXT: attn.wait %[[TRANSFER]]
-// CHECK: attn.local_sdpa_partial
-// CHECK: attn.merge
+// CHECK: attn.wait %[[TRANSFER]]
+// CHECK: attn.local_sdpa_finish
 func.func @main(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {cp}, {}]>}, %k: !t, %v: !t) -> !t {
   %out, %lse = attn.sdpa %q, %k, %v {strategy = #attn.strategy<ring>} : (!t, !t, !t) -> (!t, tensor<1x2x64xf32>)
   return %out : !t

@@ -12,21 +12,17 @@ attn.mesh @mesh <cp = 4, u = 2>
 // Each transfer starts before a block is computed, and is waited for after.
 // CHECK-LABEL: @ring(
 // CHECK-NOT: attn.zeros
-// CHECK: %[[FIRST:.*]] = scf.if
-// CHECK: attn.start %arg1, %arg2 to
-// CHECK: else
-// CHECK: %[[K:.*]] = attn.take {{.*}} ins(%arg1 :
-// CHECK: %[[V:.*]] = attn.take {{.*}} ins(%arg2 :
-// CHECK: attn.start %[[K]], %[[V]] to
+// CHECK: %[[K:.*]] = tensor.extract_slice %arg1
+// CHECK: %[[V:.*]] = tensor.extract_slice %arg2
+// CHECK: %[[FIRST:.*]] = attn.start %[[K]], %[[V]] to
 // CHECK: %[[OWN:.*]] = attn.local_sdpa_partial queries {{.*}} ins(%arg0, %arg1, %arg2 :
-// CHECK: %[[LOOP:.*]]:2 = scf.for {{.*}} to %c4{{.*}} iter_args(%[[SO_FAR:.*]] = %[[OWN]], %[[ARRIVING:.*]] = %[[FIRST]])
-// CHECK-NEXT: %[[BLOCK:.*]]:2 = attn.wait %[[ARRIVING]]
-// CHECK: %[[NEXT:.*]] = scf.if
-// CHECK-COUNT-2: attn.start
+// CHECK: %[[LOOP:.*]]:2 = scf.for {{.*}} to %c3{{.*}} iter_args(%[[SO_FAR:.*]] = %[[OWN]], %[[ARRIVING:.*]] = %[[FIRST]])
+// CHECK: %[[BLOCK:.*]]:2 = attn.wait %[[ARRIVING]]
+// CHECK: %[[NEXT:.*]] = attn.start
 // CHECK: %[[MORE:.*]] = attn.local_sdpa_partial accumulate {{.*}} ins(%arg0, %[[BLOCK]]#0, %[[BLOCK]]#1 : {{.*}} outs(%[[SO_FAR]] :
 // CHECK-NEXT: scf.yield %[[MORE]], %[[NEXT]]
-// CHECK: attn.wait %[[LOOP]]#1
-// CHECK: attn.merge ins(%[[LOOP]]#0 : tensor<1x1x8x64x20xf32>)
+// CHECK: %[[LAST:.*]]:2 = attn.wait %[[LOOP]]#1
+// CHECK: attn.local_sdpa_finish {{.*}} ins(%arg0, %[[LAST]]#0, %[[LAST]]#1 : {{.*}} after(%[[LOOP]]#0 : tensor<1x1x8x64x20xf32>)
 func.func @ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
   %out, %lse = attn.sdpa %q, %k, %v {strategy = #attn.strategy<ring>} : (!t, !t, !t) -> (!t, !lse)
   return %out : !t
@@ -36,14 +32,11 @@ func.func @ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
 // CHECK-LABEL: @halo(
 // CHECK: %[[HALO:.*]] = attn.needed_keys {{.*}} {mask = #attn.mask<causal, window = [10, 0]>}
 // CHECK: %[[ROWS:.*]] = attn.count %[[HALO]]{{$}}
-// CHECK-NEXT: attn.start %arg1, %arg2 to %{{.*}}, %[[ROWS]] along 2
-// CHECK: attn.start
+// CHECK-NEXT: attn.start %{{.*}} to %{{.*}}, %[[ROWS]] along 2
 // CHECK: attn.local_sdpa_partial
-// CHECK: scf.for %{{.*}} = %c1{{.*}} to %c2{{(_[0-9]+)?}} step
+// CHECK-NOT: scf.for
 // CHECK: attn.wait
-// CHECK-COUNT-2: attn.start
-// CHECK: attn.local_sdpa_partial
-// CHECK: attn.wait
+// CHECK: attn.local_sdpa_finish
 func.func @halo(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
   %out, %lse = attn.sdpa %q, %k, %v {mask = #attn.mask<causal, window = [10, 0]>}
       : (!t, !t, !t) -> (!t, !lse)
@@ -53,12 +46,12 @@ func.func @halo(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
 // Gradients go home in f32, and are rounded once.
 // CHECK-LABEL: @ring_backward(
 // CHECK: %[[STATISTICS:.*]] = attn.local_statistics ins(%arg3, %arg4, %arg5 :
-// CHECK-COUNT-2: attn.start
+// CHECK: attn.start
 // CHECK: attn.local_sdpa_terms {{.*}} ins(%arg0, %arg1, %arg2, %[[STATISTICS]], %arg5 :
 // CHECK: attn.start {{.*}} : tensor<1x8x?x16xf32>
 // CHECK: scf.for
 // CHECK: attn.wait
-// CHECK-COUNT-2: attn.start
+// CHECK: attn.start
 // CHECK: %[[DK:.*]] = attn.local_sdpa_terms {{.*}} %[[STATISTICS]], %arg5 :
 // CHECK: %[[RETURNED:.*]] = attn.wait %{{.*}} : tensor<1x8x?x16xf32>
 // CHECK: attn.put add {{.*}} ins(%[[RETURNED]] :
@@ -93,14 +86,14 @@ func.func @split_kv(%q: !t {attn.sharding = #whole}, %k: !t {attn.sharding = #ro
 // CHECK-LABEL: @hybrid(
 // CHECK-COUNT-3: attn.exchange all_to_all {{.*}} -> tensor<1x4x64x16xf16>
 // CHECK: attn.neighbor @mesh over ["cp"]
-// CHECK-COUNT-2: attn.start
+// CHECK: attn.start
 // CHECK: attn.local_sdpa_partial
-// CHECK: scf.for {{.*}} to %c4
+// CHECK: scf.for {{.*}} to %c3
 // CHECK: attn.wait
-// CHECK-COUNT-2: attn.start
+// CHECK: attn.start
 // CHECK: attn.local_sdpa_partial
 // CHECK: attn.wait
-// CHECK: %[[RESULT:.*]]:2 = attn.merge
+// CHECK: %[[RESULT:.*]]:2 = attn.local_sdpa_finish
 // CHECK: attn.exchange all_to_all {{.*}} ins(%[[RESULT]]#0 : {{.*}} -> tensor<1x8x32x16xf16>
 func.func @hybrid(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {cp, u}, {}]>}, %k: !t, %v: !t) -> !t {
   %out, %lse = attn.sdpa %q, %k, %v {strategy = #attn.strategy<cp = ring, u = all_to_all>}

@@ -23,11 +23,11 @@ func.func @bias_in_a_ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %bias:
   return %out : !t
 }
 
-// A sink joins once, in the merge. All steps share the softcap.
+// A sink joins once, in the last step. All steps share the softcap.
 // CHECK-LABEL: @sinks_in_a_ring(
 // CHECK: %[[VARIANT:.*]] = attn.variant {softcap = 3.000000e+01 : f64}
 // CHECK-COUNT-2: attn.local_sdpa_partial {{.*}}xf16>) variant(%[[VARIANT]]) outs
-// CHECK: attn.merge {{.*}} sinks(%arg3 :
+// CHECK: attn.local_sdpa_finish {{.*}} sinks(%arg3 :
 func.func @sinks_in_a_ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %sinks: !sinks) -> !t {
   %out, %lse = attn.sdpa %q, %k, %v sinks(%sinks : !sinks) {softcap = 30.0, strategy = #attn.strategy<ring>}
       : (!t, !t, !t) -> (!t, !lse)
@@ -67,12 +67,12 @@ func.func @unused_gradients_cost_nothing(%x: !t {attn.sharding = #heads}, %lse: 
 
 // K alone goes round first. Every later step takes the sums over all keys, and the sinks with them.
 // CHECK-LABEL: @weights_are_summed_before_a_ring(
-// CHECK: attn.start %arg1 to
+// CHECK: attn.start %{{[^ ,]+}} to
 // CHECK: attn.local_weight_sums
 // CHECK: %[[SUMS:[0-9]+]]:2 = scf.for
 // CHECK: attn.local_weight_sums
 // CHECK: attn.local_statistics {{.*}} sinks({{.*}} weight_sums(%[[SUMS]]#0 :
-// CHECK: attn.start %arg1, %arg2 to
+// CHECK: attn.start %{{[^ ,]+}}, %{{[^ ,]+}} to
 // CHECK: attn.local_sdpa_terms {{.*}} weight_sums(%[[SUMS]]#0 :
 func.func @weights_are_summed_before_a_ring(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %lse: !lse, %bias: !bias, %sinks: !sinks) -> !t {
   %0:5 = attn.sdpa_backward %q, %k, %v, %q, %lse, %q bias(%bias : !bias) sinks(%sinks : !sinks) {strategy = #attn.strategy<ring>}

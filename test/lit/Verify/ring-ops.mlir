@@ -225,3 +225,33 @@ func.func @f(%x: !t, %sum: memref<1x2x16x32xf32, strided<[2048, 1024, 64, 1]>>) 
       outs(%x : !t) {scale = 1.0, tiled}
   return
 }
+
+// -----
+
+// R4
+!a = memref<1x2x8xf32>
+!b = memref<3x2x8xf32>
+func.func @f(%s: !attn.index_set, %x: !a, %y: !b) {
+  // expected-error @below {{expects one batch size, but moves}}
+  attn.take [%s, %s] of [%s, %s] ins(%x, %y : !a, !b) outs(%x, %y : !a, !b)
+  return
+}
+
+// -----
+
+func.func @f(%s: !attn.index_set) {
+  // expected-error @below {{expects a source, and a destination for each}}
+  "attn.put"(%s, %s, %s, %s) : (!attn.index_set, !attn.index_set, !attn.index_set, !attn.index_set) -> ()
+  return
+}
+
+// -----
+
+!t = memref<1x2x8x16xf16>
+func.func @f(%s: !attn.index_set, %n: index, %x: !t, %lse: memref<1x2x8xf32>, %p: memref<2x1x2x8x20xf32>) {
+  // expected-error @below {{expects a partial softmax like 'tensor<1x1x2x8x20xf32>', but got}}
+  attn.local_sdpa_finish queries [%s, %s, %s] keys [%s, %s] lengths [%n, %n]
+      ins(%x, %x, %x : !t, !t, !t) after(%p : memref<2x1x2x8x20xf32>) outs(%x, %lse : !t, memref<1x2x8xf32>)
+      {group_size = 1, scale = 1.0}
+  return
+}

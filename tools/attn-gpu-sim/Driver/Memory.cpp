@@ -9,6 +9,7 @@
 #include "Profile/TimeModel.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 using namespace attn::sim;
@@ -235,4 +236,20 @@ CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t count) {
 
 CUresult cuMemsetD32(CUdeviceptr to, unsigned value, size_t count) {
   return cuMemsetD32Async(to, value, count, nullptr);
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value,
+                              unsigned flags) {
+  return callDriver(__func__, [&](Driver &driver) {
+    if (flags != CU_STREAM_WRITE_VALUE_DEFAULT)
+      fail(CUDA_ERROR_NOT_SUPPORTED, "the flags ", flags, " are not simulated");
+    if (to % sizeof(value))
+      fail(CUDA_ERROR_INVALID_VALUE, toHex(to), " is misaligned");
+    // The host may be watching the word.
+    enqueueOnRange(
+        driver, driver.getStream(stream), to, sizeof(value),
+        [=](std::byte *bytes) {
+          std::atomic_ref(*reinterpret_cast<cuuint32_t *>(bytes)).store(value);
+        });
+  });
 }

@@ -142,9 +142,9 @@ static LogicalResult foldWholeMove(RowsOp op,
                                    SmallVectorImpl<OpFoldResult> &results) {
   if (op.getResults().empty() || op.getHeads() != op.getAllHeads() ||
       op.getRows() != op.getAllRows() ||
-      op.getSource().getType() != op.getDestination().getType())
+      !llvm::equal(op.getSources().getTypes(), op.getDestinations().getTypes()))
     return failure();
-  results.push_back(op.getSource());
+  llvm::append_range(results, op.getSources());
   return success();
 }
 

@@ -10,8 +10,8 @@ LogicalResult attn::checkSetsAreRuns(Operation *op) {
   bool takesSubsets =
       isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, PositionOp, TakeOp,
           PutOp, PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp,
-          LocalSdpaBackwardOp, LocalSdpaTermsOp, LocalWeightSumsOp,
-          LocalBiasBackwardOp>(op);
+          LocalSdpaFinishOp, LocalSdpaBackwardOp, LocalSdpaTermsOp,
+          LocalWeightSumsOp, LocalBiasBackwardOp>(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Value set = operand.get();
     if (isa<IndexSetType>(set.getType()) && !set.getDefiningOp<RunOp>() &&

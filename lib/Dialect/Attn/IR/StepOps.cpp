@@ -55,6 +55,14 @@ LogicalResult LocalSdpaPartialOp::verify() {
                            /*stack=*/1)));
 }
 
+LogicalResult LocalSdpaFinishOp::verify() {
+  return failure(
+      failed(verifyLocalAttention(*this, {getOut(), getLse()},
+                                  {Clause::DLse, Clause::WeightSums})) ||
+      failed(verifyPartial(*this, getPartial(), getQuery(), getValue(),
+                           /*stack=*/1)));
+}
+
 LogicalResult MergeOp::verify() {
   // `out` meets the rules of Q.
   return failure(
@@ -74,25 +82,35 @@ static LogicalResult verifyStatistics(Operation *op, Value statistics,
   return verifyWide(op, "statistics", statistics, shape, model);
 }
 
-LogicalResult LocalStatisticsOp::verify() {
-  return failure(failed(verifyOutputs(*this)) ||
-                 failed(verifyStatistics(*this, getStatistics(), getOut())));
-}
-
-/// `sum` may be null.
+/// `sum` may be null. It has `columns` of its own, and the rows of `model`.
 static LogicalResult verifySum(Operation *op, Value sum, Value model,
-                               bool isPadded = false, bool isTiled = false) {
+                               int64_t columns, bool isTiled = false) {
   if (!sum)
     return success();
   SmallVector<int64_t> shape = getShape(model);
-  if (isPadded)
-    shape.back() = llvm::alignTo(shape.back(), kSumColumnStep);
+  shape.back() = columns;
   if (isTiled && ShapedType::isStatic(shape[kRowDim]))
     shape[kRowDim] = llvm::alignTo(shape[kRowDim], kSumRowStep);
   auto buffer = dyn_cast<MemRefType>(sum.getType());
   if (isTiled && buffer && !buffer.getLayout().isIdentity())
     return op->emitOpError("expects a dense tiled sum, but got ") << buffer;
   return verifyWide(op, "a sum", sum, shape, model);
+}
+
+/// At least 1, also for a tensor without static columns, which is then refused.
+static int64_t countColumns(Value tensor, int64_t step = 1) {
+  SmallVector<int64_t> shape = getShape(tensor);
+  return llvm::alignTo(shape.empty() ? 1 : std::max<int64_t>(shape.back(), 1),
+                       step);
+}
+
+LogicalResult LocalStatisticsOp::verify() {
+  return failure(
+      failed(verifyOutputs(*this)) ||
+      failed(verifyStatistics(*this, getStatistics(), getOut())) ||
+      (getSum() &&
+       failed(verifySum(*this, getSum(), getOut(),
+                        countColumns(getSum(), kSumColumnStep), getTiled()))));
 }
 
 LogicalResult LocalSdpaTermsOp::verify() {
@@ -102,11 +120,13 @@ LogicalResult LocalSdpaTermsOp::verify() {
   Type element = getElementTypeOrSelf(getQuery());
   if (getTiled() && !isNarrowReal(element))
     return emitOpError("cannot be tiled with elements of ") << element;
-  return failure(failed(verifyStatistics(*this, getStatistics(), getQuery())) ||
-                 failed(verifySum(*this, getDquery(), getQuery(),
-                                  /*isPadded=*/true, getTiled())) ||
-                 failed(verifySum(*this, getDkey(), getKey())) ||
-                 failed(verifySum(*this, getDvalue(), getValue())));
+  return failure(
+      failed(verifyStatistics(*this, getStatistics(), getQuery())) ||
+      failed(verifySum(*this, getDquery(), getQuery(),
+                       countColumns(getQuery(), kSumColumnStep), getTiled())) ||
+      failed(verifySum(*this, getDkey(), getKey(), countColumns(getKey()))) ||
+      failed(
+          verifySum(*this, getDvalue(), getValue(), countColumns(getValue()))));
 }
 
 LogicalResult FinishGradientOp::verify() {
@@ -115,9 +135,11 @@ LogicalResult FinishGradientOp::verify() {
       (getFactor() && failed(verifyClause(*this, Clause::Scale, getFactor(),
                                           getGradient(), /*key=*/nullptr))))
     return failure();
-  bool isPadded = getTiled() || getShape(getSum()).empty() ||
-                  getShape(getSum()).back() != getShape(getGradient()).back();
-  return verifySum(*this, getSum(), getGradient(), isPadded, getTiled());
+  bool isPadded =
+      getTiled() || countColumns(getSum()) != countColumns(getGradient());
+  return verifySum(*this, getSum(), getGradient(),
+                   countColumns(getGradient(), isPadded ? kSumColumnStep : 1),
+                   getTiled());
 }
 
 /// Rule R1. The gradient of a bias has a column for each key.
@@ -139,10 +161,10 @@ LogicalResult ZerosOp::verify() {
   return verifyRows(*this, getDestination(), /*mayBeBias=*/true);
 }
 
-template <typename RowsOp>
-static LogicalResult verifySubsetMove(RowsOp op) {
-  if (failed(verifyRows(op, op.getSource())) ||
-      failed(verifyRows(op, op.getDestination())))
+/// Rules R1 and R2.
+static LogicalResult verifyPair(Operation *op, Value source,
+                                Value destination) {
+  if (failed(verifyRows(op, source)) || failed(verifyRows(op, destination)))
     return failure();
   auto getKeptShape = [](Value rows) {
     SmallVector<int64_t> shape = getShape(rows);
@@ -150,15 +172,32 @@ static LogicalResult verifySubsetMove(RowsOp op) {
     shape[stack + kHeadDim] = shape[stack + kRowDim] = ShapedType::kDynamic;
     return shape;
   };
-  Type from = getElementTypeOrSelf(op.getSource());
-  Type to = getElementTypeOrSelf(op.getDestination());
-  if (failed(verifyCompatibleShape(getKeptShape(op.getSource()),
-                                   getKeptShape(op.getDestination()))) ||
+  Type from = getElementTypeOrSelf(source),
+       to = getElementTypeOrSelf(destination);
+  if (failed(verifyCompatibleShape(getKeptShape(source),
+                                   getKeptShape(destination))) ||
       (from != to && from != getScoreType(to)))
-    return op.emitOpError(
+    return op->emitOpError(
                "can only change heads and rows, and round f32, but moves ")
-           << op.getSource().getType() << " to "
-           << op.getDestination().getType();
+           << source.getType() << " to " << destination.getType();
+  return success();
+}
+
+template <typename RowsOp>
+static LogicalResult verifySubsetMove(RowsOp op) {
+  if (op.getSources().empty() || op->getNumOperands() % 2 != 0)
+    return op.emitOpError("expects a source, and a destination for each");
+  SmallVector<int64_t> batches;
+  for (auto [source, destination] :
+       llvm::zip_equal(op.getSources(), op.getDestinations())) {
+    if (failed(verifyPair(op, source, destination)))
+      return failure();
+    SmallVector<int64_t> shape = getShape(source);
+    batches.push_back(shape[shape.size() == kPartialRank]);
+  }
+  if (failed(verifyCompatibleDims(batches)))
+    return op.emitOpError("expects one batch size, but moves ")
+           << op.getSources().getTypes();
   return success();
 }
 

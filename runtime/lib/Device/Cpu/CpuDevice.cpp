@@ -79,7 +79,10 @@ public:
     return scores;
   }
 
-  void copy(const StridedCopy &copy) override { copy.runOnHost(); }
+  void copy(std::span<const StridedCopy> copies) override {
+    for (const StridedCopy &each : copies)
+      each.runOnHost();
+  }
 
   void sum(const StridedSum &sum) override {
     constexpr int64_t perBlock = 1 << 15;

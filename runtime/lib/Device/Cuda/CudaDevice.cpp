@@ -19,7 +19,8 @@ static constexpr char sumKernelPtx[] =
     ;
 
 static attn_rt_kernel getCopyKernel() {
-  return getEmbeddedKernel<copyKernelPtx>("attn_strided_copy");
+  return getEmbeddedKernel<copyKernelPtx>("attn_strided_copy",
+                                          CopyBatch::blockThreads);
 }
 
 static attn_rt_kernel getSumKernel() {
@@ -161,7 +162,12 @@ int64_t CudaDevice::launch(const attn_rt_kernel &kernel, int64_t blocks,
 Address CudaDevice::prepareCounter(Address spareWord) {
   constexpr size_t maxStreams = 64;
   Address counter = spareWord;
-  if (!yieldsToTransfer && !isCapturing()) {
+  // This takes a moment, which gives the transfer its lead.
+  if (yieldsToTransfer) {
+    writeWord(Queue::Compute, counter, 0);
+    return counter;
+  }
+  if (!isCapturing()) {
     unsigned long long id = 0;
     ATTN_CUDA(cuStreamGetId, getComputeStream(), &id);
     if (!counters)
@@ -198,21 +204,43 @@ void CudaDevice::launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
   launchGrid(kernel, std::min(blocks, getConcurrency()), addresses.data());
 }
 
-void CudaDevice::copy(const StridedCopy &copy) {
-  if (copy.loopCount == 0) {
+void CudaDevice::launchCopies(CopyBatch &batch) {
+  Address alarm = std::exchange(uncheckedAlarm, 0);
+  void *parameters[] = {&batch, &alarm};
+  launchGrid(getCopyKernel(), std::max<int64_t>(batch.blockCount, 1),
+             parameters);
+  batch = {};
+}
+
+void CudaDevice::copy(std::span<const StridedCopy> copies) {
+  if (copies.empty())
+    return;
+  if (const StridedCopy &only = copies.front();
+      copies.size() == 1 && only.loopCount == 0 && !uncheckedAlarm) {
     Gpu::Scope scope(*gpu);
-    ATTN_CUDA(cuMemcpyDtoDAsync, copy.start.addresses[StridedCopy::Destination],
-              copy.start.addresses[StridedCopy::Source], copy.runItems,
+    ATTN_CUDA(cuMemcpyDtoDAsync, only.start.addresses[StridedCopy::Destination],
+              only.start.addresses[StridedCopy::Source], only.runItems,
               getComputeStream());
     return;
   }
-  int64_t unitBytes = copy.getUnitBytes();
-  int64_t totalBytes = copy.getItemCount();
-  void *parameters[] = {const_cast<StridedCopy *>(&copy), &unitBytes,
-                        &totalBytes};
-  attn_rt_kernel kernel = getCopyKernel();
-  launchGrid(kernel, ceilDiv(totalBytes, unitBytes * kernel.threads),
-             parameters);
+  CopyBatch batch{};
+  for (const StridedCopy &each : copies)
+    while (!batch.add(each))
+      launchCopies(batch);
+  launchCopies(batch);
+}
+
+void CudaDevice::checkArrivals() {
+  if (!uncheckedAlarm)
+    return;
+  CopyBatch none{};
+  launchCopies(none);
+}
+
+void CudaDevice::writeWord(Queue queue, Address address, uint32_t value) {
+  Gpu::Scope scope(*gpu);
+  ATTN_CUDA(cuStreamWriteValue32, getStream(queue), address, value,
+            CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
 void CudaDevice::sum(const StridedSum &sum) {

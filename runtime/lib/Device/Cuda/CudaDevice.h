@@ -6,6 +6,7 @@
 #include "Device/Cuda/Cublas.h"
 #include "Device/Cuda/Gpu.h"
 #include "Device/Device.h"
+#include "Layout/CopyBatch.h"
 
 #include <optional>
 
@@ -47,6 +48,11 @@ public:
 
   void launchGrid(const attn_rt_kernel &kernel, int64_t blocks,
                   void **parameters, Queue queue = Queue::Compute);
+  /// The stream itself does this, so it needs no multiprocessor.
+  void writeWord(Queue queue, Address address, uint32_t value);
+  /// The next `checkArrivals` or `copy` traps if the 64 bits at `alarm` are
+  /// set.
+  void distrustArrivals(Address alarm) { uncheckedAlarm = alarm; }
 
   attn_device_kind getKind() const override { return ATTN_DEVICE_CUDA; }
   std::string describe() const override;
@@ -62,7 +68,8 @@ public:
   int64_t prepare(std::span<const attn_rt_kernel> kernels) override;
   int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                  std::span<int64_t> parameters) override;
-  void copy(const StridedCopy &copy) override;
+  void copy(std::span<const StridedCopy> copies) override;
+  void checkArrivals() override;
   void sum(const StridedSum &sum) override;
   void prepareProducts() override;
   int64_t getProductScratchBytes() const override {
@@ -83,6 +90,7 @@ private:
   Stream createStream(int priority) const;
   CUstream getComputeStream() const;
   Address prepareCounter(Address spareWord);
+  void launchCopies(CopyBatch &batch);
 
   std::shared_ptr<Gpu> gpu;
   Stream compute, communication;
@@ -90,6 +98,7 @@ private:
   /// Whether a transfer becomes ready together with the next kernel. That one
   /// then takes no shortcut, or it would leave the transfer no multiprocessor.
   bool yieldsToTransfer = false;
+  Address uncheckedAlarm = 0;
   /// A counter for each of the first few streams, by their ids.
   std::shared_ptr<void> counters;
   std::vector<unsigned long long> countedStreams;

@@ -64,6 +64,7 @@ struct CudaDriver {
   ATTN_IMPORT(cuStreamQuery);
   ATTN_IMPORT(cuStreamSynchronize);
   ATTN_IMPORT(cuStreamWaitEvent);
+  ATTN_IMPORT(cuStreamWriteValue32);
   ATTN_IMPORT(cuTensorMapEncodeTiled);
 
 private:

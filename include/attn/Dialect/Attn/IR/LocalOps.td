@@ -182,6 +182,12 @@ class Attn_LocalAttentionOp<string mnemonic, dag ownArguments, string ownFormat,
   let useCustomPropertiesEncoding = 1;
 }
 
+defvar Attn_LocalResultsDeclaration = Attn_ClausesDeclaration # [{
+  MutableOperandRange getDpsInitsMutable() {
+    return MutableOperandRange(*this, getOutMutable().getOperandNumber(), 2);
+  }
+}];
+
 def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
     !con((ins Attn_Local:$out, Attn_Local:$lse), Attn_LocalAttentionAttributes,
          Attn_ClauseOperands, Attn_ClauseNames),
@@ -209,11 +215,7 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
     The mask may only be dilated as `[[w, 1]]`; other branches become that on
     their own rows.
   }];
-  let extraClassDeclaration = Attn_ClausesDeclaration # [{
-    MutableOperandRange getDpsInitsMutable() {
-      return MutableOperandRange(*this, getOutMutable().getOperandNumber(), 2);
-    }
-  }];
+  let extraClassDeclaration = Attn_LocalResultsDeclaration;
 }
 
 defvar Attn_LocalGradientArguments = !con(Attn_ClauseOperands,

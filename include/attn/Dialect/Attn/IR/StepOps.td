@@ -31,6 +31,20 @@ def Attn_LocalSdpaPartialOp : Attn_LocalAttentionOp<"local_sdpa_partial",
   }];
 }
 
+def Attn_LocalSdpaFinishOp : Attn_LocalAttentionOp<"local_sdpa_finish",
+    !con((ins Attn_Local:$partial, Attn_Local:$out, Attn_Local:$lse),
+         Attn_LocalAttentionAttributes, Attn_ClauseOperands, Attn_ClauseNames),
+    !strconcat(Attn_LocalForwardInputsFormat,
+               "`after` `(` $partial `:` type($partial) `)`", Attn_ClausesFormat,
+               "`outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`")> {
+  let summary = "Attention over the last keys of a partial softmax";
+  let description = [{
+    Like `attn.local_sdpa`, but `out` and `lse` also cover what `partial`, a
+    stack of one, has met before.
+  }];
+  let extraClassDeclaration = Attn_LocalResultsDeclaration;
+}
+
 def Attn_MergeOp : Attn_LocalOp<"merge"> {
   let summary = "Joins a stack of partial softmaxes into `out` and `lse`";
   let description = [{
@@ -54,23 +68,31 @@ def Attn_MergeOp : Attn_LocalOp<"merge"> {
   }];
 }
 
-def Attn_LocalStatisticsOp : Attn_LocalOp<"local_statistics"> {
+def Attn_LocalStatisticsOp
+    : Attn_LocalOp<"local_statistics", [AttrSizedOperandSegments]> {
   let summary = "What all steps of a backward pass need of `out` and `lse`";
   let description = [{
     Gives four numbers of `lse`'s type for each query, which stand for its
     normaliser and for `dout . out - dlse`. Only `attn.local_sdpa_terms` reads
     them, so their form is left to the lowering. The clauses are those of
     `attn.local_row_backward`.
+
+    `sum` becomes zero. It and `tiled` are the `dq` and the `tiled` of that op.
   }];
   let arguments = !con(
     (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout,
-         Attn_Local:$statistics), Attn_ClauseOperands, Attn_ClauseNames);
+         Attn_Local:$statistics, Optional<Attn_Local>:$sum, UnitAttr:$tiled),
+    Attn_ClauseOperands, Attn_ClauseNames);
   let assemblyFormat = !strconcat(Attn_LocalOutputsFormat, Attn_ClausesFormat, [{
     `outs` `(` $statistics `:` type($statistics) `)`
+    (`clears` `(` $sum^ `:` type($sum) `)`)?
     attr-dict (`->` type($results)^)?
   }]);
   let extraClassDeclaration = Attn_ClausesDeclaration # [{
-    MutableOperandRange getDpsInitsMutable() { return getStatisticsMutable(); }
+    MutableOperandRange getDpsInitsMutable() {
+      return MutableOperandRange(*this, getStatisticsMutable().getOperandNumber(),
+                                 getSum() ? 2 : 1);
+    }
   }];
 }
 
@@ -132,24 +154,34 @@ def Attn_ZerosOp : Attn_LocalOp<"zeros"> {
 }
 
 class Attn_RowsOp<string mnemonic, dag ownArguments, string ownFormat>
-    : Attn_MoveOp<mnemonic,
-        !con((ins Attn_IndexSetType:$heads, Attn_IndexSetType:$rows,
-                  Attn_IndexSetType:$all_heads, Attn_IndexSetType:$all_rows),
-             ownArguments),
-        ownFormat # [{
-          ` ` `[` $heads `,` $rows `]` `of` ` ` `[` $all_heads `,` $all_rows `]`
-        }]>;
+    : Attn_LocalOp<mnemonic, [SameVariadicOperandSize]> {
+  let arguments = !con(
+    (ins Variadic<Attn_Local>:$sources, Variadic<Attn_Local>:$destinations,
+         Attn_IndexSetType:$heads, Attn_IndexSetType:$rows,
+         Attn_IndexSetType:$all_heads, Attn_IndexSetType:$all_rows),
+    ownArguments);
+  let assemblyFormat = ownFormat # [{
+    ` ` `[` $heads `,` $rows `]` `of` ` ` `[` $all_heads `,` $all_rows `]`
+    `ins` `(` $sources `:` type($sources) `)`
+    `outs` `(` $destinations `:` type($destinations) `)`
+    attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getDestinationsMutable(); }
+  }];
+}
 
 def Attn_TakeOp : Attn_RowsOp<"take", (ins), ""> {
-  let summary = "Packs some heads and rows of a tensor of attention";
+  let summary = "Packs some heads and rows of tensors of attention";
   let description = [{
-    The source holds `all_heads` and `all_rows`, and the destination their
+    Each source holds `all_heads` and `all_rows`, and its destination their
     subsets `heads` and `rows`. Elements are rounded to the destination's type.
 
     - (R1) Both have the rank of `lse`, of Q or of a partial softmax with a
       stack of one, and floating-point elements.
     - (R2) They agree in all other dimensions, and a fourth or fifth is static.
       Only `attn.zeros` takes a dynamic fourth, for the gradient of a bias.
+    - (R4) There is at least one such pair, and all have the same batch entries.
   }];
   let hasFolder = 1;
 }

@@ -313,7 +313,7 @@ FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalStatisticsOp op) {
   auto [rows, deltas] = getStatistics(builder, op, /*scores=*/nullptr);
-  return {createGeneric(
+  SmallVector<Value> results{createGeneric(
       builder, {inOrder(rows.lse), inOrder(rows.lost), inOrder(deltas)},
       inOrder(op.getStatistics()), [&](ArrayRef<Expr> x) {
         Expr column(builder, linalg::IndexOp::create(builder, kFeatureDim));
@@ -321,6 +321,9 @@ SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
             equal(column, int64_t{Statistics::kLse}), x[0],
             select(equal(column, int64_t{Statistics::kLost}), x[1], x[2]));
       })};
+  if (op.getSum())
+    results.push_back(createFilled(builder, op.getSum(), 0));
+  return results;
 }
 
 /// The part of `padded` that has the extents of `model`.

@@ -41,10 +41,11 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       return TypeSwitch<Operation *, LogicalResult>(op)
           .Case<SdpaOp, SdpaBackwardOp, LocalSdpaOp, LocalSdpaPartialOp,
-                MergeOp, LocalSdpaBackwardOp, LocalStatisticsOp,
-                LocalSdpaTermsOp, FinishGradientOp, LocalWeightSumsOp,
-                LocalBiasBackwardOp, LocalRowBackwardOp, UpdateCacheOp,
-                LocalUpdateCacheOp>([](auto typed) { return replace(typed); })
+                LocalSdpaFinishOp, MergeOp, LocalSdpaBackwardOp,
+                LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp,
+                LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
+                UpdateCacheOp, LocalUpdateCacheOp>(
+              [](auto typed) { return replace(typed); })
           .Default(success());
     });
     if (result.wasInterrupted())

@@ -165,19 +165,33 @@ SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                 op.getClauses().get(Clause::Sinks), op);
 }
 
+static double getFactor(AttentionOpInterface op) {
+  return Variant(op).getScoreFactor(op.getScaleOrDefault());
+}
+
+/// Attention over the op's keys and those that `before` has met.
+static Partial attendAfter(ImplicitLocOpBuilder &builder,
+                           AttentionOpInterface op, Value before) {
+  Partial own = attend(builder, op);
+  Value both = tensor::ConcatOp::create(
+      builder, /*dim=*/0,
+      ValueRange{before, pack(builder, own, before, getFactor(op))});
+  return merge(builder, both, own.accumulator, getFactor(op));
+}
+
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalSdpaPartialOp op) {
-  double factor =
-      Variant(op.getClauses()).getScoreFactor(op.getScale().convertToDouble());
-  Partial partial = attend(builder, op);
-  Value before = op.getPartial(),
-        packed = pack(builder, partial, before, factor);
-  if (!op.getAccumulate())
-    return {packed};
-  Value both =
-      tensor::ConcatOp::create(builder, /*dim=*/0, ValueRange{before, packed});
-  return {pack(builder, merge(builder, both, partial.accumulator, factor),
-               before, factor)};
+  Value stack = op.getPartial();
+  return {pack(builder,
+               op.getAccumulate() ? attendAfter(builder, op, stack)
+                                  : attend(builder, op),
+               stack, getFactor(op))};
+}
+
+SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
+                                   LocalSdpaFinishOp op) {
+  return finish(builder, attendAfter(builder, op, op.getPartial()),
+                op.getClauses().get(Clause::Sinks), op);
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder, MergeOp op) {

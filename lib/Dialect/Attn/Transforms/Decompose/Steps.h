@@ -13,6 +13,8 @@ SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, SdpaOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, LocalSdpaOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalSdpaPartialOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
+                             LocalSdpaFinishOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, MergeOp op);
 FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
                                         SdpaBackwardOp op);

@@ -114,10 +114,11 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, AttnDialect *) {
     attachModels<LocalSliceOp, AllGatherOp, AllToAllOp, ReduceScatterOp,
                  AllReduceOp, ExchangeOp, LocalSdpaOp, LocalSdpaBackwardOp,
-                 LocalSdpaPartialOp, MergeOp, LocalStatisticsOp,
-                 LocalSdpaTermsOp, FinishGradientOp, ZerosOp, TakeOp, PutOp,
-                 LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
-                 PickOp, PlaceOp, LocalUpdateCacheOp>(context);
+                 LocalSdpaPartialOp, LocalSdpaFinishOp, MergeOp,
+                 LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp, ZerosOp,
+                 TakeOp, PutOp, LocalWeightSumsOp, LocalBiasBackwardOp,
+                 LocalRowBackwardOp, PickOp, PlaceOp, LocalUpdateCacheOp>(
+        context);
     StartOp::attachInterface<StartModel>(*context);
     WaitOp::attachInterface<WaitModel>(*context);
   });

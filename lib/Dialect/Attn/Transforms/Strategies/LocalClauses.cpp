@@ -58,14 +58,14 @@ Value LocalClauses::createEmpty(const Shard &shard, const Narrowing &narrowing,
   return tensor::EmptyOp::create(builder, shape, element, sizes);
 }
 
-Clauses LocalClauses::select(const Selection &selection,
-                             const KeyBlock &block) const {
+Clauses LocalClauses::select(const Selection &selection, const KeyBlock &block,
+                             bool finishes) const {
   Clauses selected;
   Value sums = all.get(Clause::WeightSums);
   if (sums)
     selected.add(Clause::WeightSums, selection.takeQueries(sums));
   for (auto [clause, shard] : llvm::zip_equal(kinds, operands)) {
-    if (clause == Clause::Sinks && !sums)
+    if (clause == Clause::Sinks && !sums && !finishes)
       continue;
     Narrowing narrowing = narrow(clause, shard, selection, block);
     Value value = shard.value;

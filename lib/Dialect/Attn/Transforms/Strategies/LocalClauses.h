@@ -24,8 +24,10 @@ public:
   const Shard &getShard(Clause clause) const;
   /// Adds the clause `weight_sums` to `getAll` and to all later steps.
   void addWeightSums(Value sums) { all.add(Clause::WeightSums, sums); }
-  /// A step takes the sinks only along with sums of weights.
-  Clauses select(const Selection &selection, const KeyBlock &block) const;
+  /// A step takes the sinks only along with sums of weights, or if it
+  /// `finishes` the softmax.
+  Clauses select(const Selection &selection, const KeyBlock &block,
+                 bool finishes = false) const;
 
   /// \name The gradient of the bias
   /// @{

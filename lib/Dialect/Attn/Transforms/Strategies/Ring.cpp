@@ -2,7 +2,7 @@
 
 #include "Ring.h"
 
-#include "attn/Dialect/Attn/IR/Mask.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -30,7 +30,7 @@ void Ring::countSteps() {
                   min(divideUp(chunk.like(*side), chunk), stepsBack),
                   stepsBack);
   };
-  Band<int64_t> band(selection.getReach(), /*queryLength=*/0, /*keyLength=*/0);
+  Band<int64_t> band = getBand();
   Expr back = countHops(band.left), ahead = countHops(band.right);
   if (isZigzag)
     back = ahead = max(back, ahead);
@@ -39,7 +39,7 @@ void Ring::countSteps() {
 }
 
 std::optional<Gaps> Ring::getGaps() const {
-  Band<int64_t> band(selection.getReach(), /*queryLength=*/0, /*keyLength=*/0);
+  Band<int64_t> band = getBand();
   SplitAttr queries = problem.splits.queries, keys = problem.splits.keys;
   if (!band.hasBegin() || !band.hasEnd())
     return std::nullopt;
@@ -97,10 +97,24 @@ Ring::Step Ring::getStep(Expr index) {
 }
 
 SmallVector<Value> Ring::takeRows(const RowSets &sets) const {
-  SmallVector<Value> rows{problem.take(problem.k, sets, problem.keys)};
+  SmallVector<Value> rows{problem.k};
   if (problem.v)
-    rows.push_back(problem.take(problem.v, sets, problem.keys));
-  return rows;
+    rows.push_back(problem.v);
+  return problem.take(rows, sets, problem.keys);
+}
+
+RowSets Ring::locate(RowSets sets) const {
+  auto count = [&](Value set) {
+    return Expr(builder, CountOp::create(builder, set));
+  };
+  Expr size = count(sets.rows), zero = size.like(0), offset = zero;
+  if (getBand().hasBegin()) {
+    Expr first(builder, PositionOp::create(builder, sets.rows, zero));
+    Value below = RangeOp::create(builder, select(0 < size, first, zero));
+    offset = count(ClipOp::create(builder, problem.keys.rows, below));
+  }
+  sets.slices = {{count(problem.batches)}, {count(sets.heads)}, {size, offset}};
+  return sets;
 }
 
 Expr Ring::send(const Step &step) {
@@ -112,8 +126,9 @@ Expr Ring::send(const Step &step) {
                                   CountOp::create(builder, step.incoming.rows),
                                   kRowDim, step.owner)}};
   };
-  if (!selection.isEverything()) {
-    sendRows(step.outgoing);
+  if (!selection.isEverything() || !getGaps()) {
+    // The runtime packs a slice, together with whatever else then leaves.
+    sendRows(selection.isEverything() ? locate(step.outgoing) : step.outgoing);
     return transfer.front();
   }
   auto count = [&](Value set) {
@@ -147,59 +162,71 @@ SmallVector<Value> Ring::wait(Expr transfer, ValueRange models) {
 
 void Ring::collect(const Step &step, Expr transfer,
                    SmallVectorImpl<Expr> &sums) {
-  for (auto [sum, terms] :
-       llvm::zip_equal(sums, wait(transfer, llvm::to_vector_of<Value>(sums))))
-    problem.accumulate(sum, terms, step.outgoing, problem.keys);
+  problem.update(sums, wait(transfer, llvm::to_vector_of<Value>(sums)),
+                 step.outgoing, problem.keys, /*add=*/true);
 }
 
-void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
-  axes =
-      Axes(keepAxes(problem.mesh, problem.splits.keys, problem.splits.ringAxes)
-               .getAxes());
+void Ring::begin(SmallVectorImpl<Expr> &sums, Visit visit) {
+  axes = problem.getRingAxes();
   size = problem.mesh.countParts(axes);
-  Expr zero(builder, builder.getConstant(0));
-  SmallVector<Expr> arriving, returning;
   if (size > 1) {
     countSteps();
-    arriving = {send(getStep(zero + 1))};
+    arriving = {send(getStep(steps.like(1)))};
   }
 
   // Only a copy is worth narrowing.
   RowSets own = selection.isEverything() || selection.keys.isStrided()
                     ? selection.keys
                     : getNeeded(problem.keys.rows, builder.getRank());
-  auto getBlock = [&](const RowSets &sets, ArrayRef<Value> rows) {
-    return KeyBlock{sets, rows.front(), problem.v ? rows.back() : nullptr};
-  };
-  KeyBlock ownBlock = getBlock(own, takeRows(own));
-  for (Value sum : sums)
-    if (sum)
-      ownBlock.sums.push_back(problem.take(sum, own, problem.keys));
-  for (auto [sum, terms] : llvm::zip_equal(sums, visit(ownBlock)))
-    sum = {builder, problem.put(terms, own, sum, problem.keys, /*add=*/false)};
+  KeyBlock block = getBlock(own, takeRows(own));
+  if (!sums.empty() && Value(sums.front()))
+    block.sums =
+        problem.take(llvm::to_vector_of<Value>(sums), own, problem.keys);
+  problem.update(sums, visit(block), own, problem.keys, /*add=*/false);
+}
+
+KeyBlock Ring::advance(Expr index, const Step &step) {
+  SmallVector<Value> rows = wait(arriving.front(), takeRows(problem.keys));
+  arriving = {send(getStep(index + 1))};
+  return getBlock(step.incoming, rows);
+}
+
+void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
+  begin(sums, visit);
   if (size == 1)
     return;
 
+  SmallVector<Expr> returning;
   if (!sums.empty()) {
-    Step none = getStep(zero);
+    Step none = getStep(steps.like(0));
     returning = {sendBack(none, llvm::map_to_vector(sums, [&](Expr sum) {
                             return problem.createRows(sum, none.incoming,
                                                       problem.keys);
                           }))};
   }
-  SmallVector<Value> models = takeRows(problem.keys);
   carried.append({&sums, &arriving, &returning});
-  loop(zero + 1, steps, carried, [&](Expr index) {
-    SmallVector<Value> block = wait(arriving.front(), models);
-    arriving = {send(getStep(index + 1))};
+  loop(steps.like(1), steps, carried, [&](Expr index) {
     Step step = getStep(index);
-    SmallVector<Value> terms = visit(getBlock(step.incoming, block));
+    SmallVector<Value> terms = visit(advance(index, step));
     if (sums.empty())
       return;
     collect(getStep(index - 1), returning.front(), sums);
     returning = {sendBack(step, terms)};
   });
-  wait(arriving.front(), models);
+  wait(arriving.front(), takeRows(problem.keys));
   if (!sums.empty())
     collect(getStep(steps - 1), returning.front(), sums);
+}
+
+KeyBlock Ring::runUntilLast(Carried carried, Visit visit) {
+  SmallVector<Expr> noSums;
+  begin(noSums, visit);
+  assert(size > 1 && "the own block is the last");
+  Expr last = max(steps - 1, 1);
+  carried.push_back(&arriving);
+  if (!isOneInteger(Value(last)))
+    loop(last.like(1), last, carried,
+         [&](Expr index) { visit(advance(index, getStep(index))); });
+  return getBlock(getStep(last).incoming,
+                  wait(arriving.front(), takeRows(problem.keys)));
 }

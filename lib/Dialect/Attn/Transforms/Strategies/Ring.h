@@ -12,6 +12,7 @@
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_RING_H
 
 #include "Selection.h"
+#include "attn/Dialect/Attn/IR/Mask.h"
 
 namespace mlir::attn {
 
@@ -33,6 +34,9 @@ public:
   /// Visits the rank's own block, and then the others. `sums` are gradients of
   /// the rank's keys. They may be null if the selection is everything.
   void run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit);
+  /// The same without sums, but it returns the last block for its caller to
+  /// visit. The ring has several ranks, and that block may be empty.
+  KeyBlock runUntilLast(Carried carried, Visit visit);
 
 private:
   struct Step {
@@ -42,6 +46,18 @@ private:
     RowSets incoming, outgoing;
   };
 
+  /// Starts the first transfer, and visits the rank's own block.
+  void begin(SmallVectorImpl<Expr> &sums, Visit visit);
+  KeyBlock getBlock(const RowSets &sets, ArrayRef<Value> rows) const {
+    return {sets, rows.front(), problem.v ? rows.back() : nullptr};
+  }
+  /// Waits for a block, and starts the transfer of the next one.
+  KeyBlock advance(Expr index, const Step &step);
+
+  /// Tells which sides of the mask are open, and how far the others reach.
+  Band<int64_t> getBand() const {
+    return {selection.getReach(), /*queryLength=*/0, /*keyLength=*/0};
+  }
   void countSteps();
   /// Before the first step and after the last, nothing moves.
   Step getStep(Expr index);
@@ -50,6 +66,8 @@ private:
 
   /// K, and V if the problem has one.
   SmallVector<Value> takeRows(const RowSets &sets) const;
+  /// The same, as a slice. They are consecutive among the rank's keys.
+  RowSets locate(RowSets sets) const;
   Expr send(const Step &step);
   Expr sendBack(const Step &step, ValueRange terms);
   void collect(const Step &step, Expr transfer, SmallVectorImpl<Expr> &sums);
@@ -58,11 +76,12 @@ private:
   const LocalProblem &problem;
   LocalBuilder &builder;
   const Selection &selection;
-  /// The axes that the ring runs along, in the order of the keys' split.
   Axes axes;
   int64_t size = 1;
   /// How many steps there are, and how many take keys from a rank behind.
   Expr steps, stepsBack;
+  /// The transfer of the next block.
+  SmallVector<Expr> arriving;
 };
 
 } // namespace mlir::attn

@@ -37,9 +37,13 @@ getSliceOperands(Builder &builder, Value tensor, const RowSets &subset) {
       strides(type.getRank(), builder.getIndexAttr(1));
   size_t dim = type.getRank() == kPartialRank;
   for (const Slice &slice : subset.slices) {
-    offsets[dim] = getAsOpFoldResult(slice.offset);
-    sizes[dim] = getAsOpFoldResult(slice.size);
-    strides[dim++] = getAsOpFoldResult(slice.stride);
+    if (slice.offset)
+      offsets[dim] = getAsOpFoldResult(slice.offset);
+    if (slice.offset || type.isDynamicDim(dim))
+      sizes[dim] = getAsOpFoldResult(slice.size);
+    if (slice.stride)
+      strides[dim] = getAsOpFoldResult(slice.stride);
+    ++dim;
   }
   return {offsets, sizes, strides};
 }
@@ -54,47 +58,54 @@ bool LocalProblem::hasOnlyEverything() const {
   return !mask || llvm::all_of(mask.getBranches(), isDense);
 }
 
-Value LocalProblem::take(Value source, const RowSets &subset,
-                         const RowSets &all, Type element) const {
-  if (subset == all && (!element || element == getElementTypeOrSelf(source)))
-    return source;
-  if (subset.isStrided()) {
-    assert(!element && "a view cannot round");
-    auto [offsets, sizes, strides] = getSliceOperands(builder, source, subset);
-    return tensor::ExtractSliceOp::create(builder, source, offsets, sizes,
-                                          strides);
-  }
-  Value empty = createRows(source, subset, all, element);
-  return TakeOp::create(builder, empty.getType(), source, empty, subset.heads,
-                        subset.rows, all.heads, all.rows)
-      ->getResult(0);
+SmallVector<Value> LocalProblem::take(ValueRange sources, const RowSets &subset,
+                                      const RowSets &all, Type element) const {
+  if (sources.empty() ||
+      (subset == all &&
+       (!element || element == getElementTypeOrSelf(sources.front()))))
+    return sources;
+  if (subset.isStrided())
+    return llvm::map_to_vector(sources, [&](Value source) -> Value {
+      assert(!element && "a view cannot round");
+      auto [offsets, sizes, strides] =
+          getSliceOperands(builder, source, subset);
+      return tensor::ExtractSliceOp::create(builder, source, offsets, sizes,
+                                            strides);
+    });
+  auto empties = llvm::map_to_vector(sources, [&](Value source) {
+    return createRows(source, subset, all, element);
+  });
+  return TakeOp::create(builder, TypeRange(ValueRange(empties)), sources,
+                        empties, subset.heads, subset.rows, all.heads, all.rows)
+      .getResults();
 }
 
-Value LocalProblem::put(Value source, const RowSets &subset, Value destination,
-                        const RowSets &all, bool add) const {
-  if (subset == all && !add)
-    return source;
-  // Bufferization finds that this is the view that was taken, and copies
-  // nothing.
+void LocalProblem::update(SmallVectorImpl<Expr> &sums, ValueRange terms,
+                          const RowSets &subset, const RowSets &all,
+                          bool add) const {
+  auto destinations = llvm::to_vector_of<Value>(sums);
+  SmallVector<Value> results(terms);
   if (subset.isStrided() && !add) {
-    auto [offsets, sizes, strides] =
-        getSliceOperands(builder, destination, subset);
-    return tensor::InsertSliceOp::create(builder, source, destination, offsets,
-                                         sizes, strides);
+    // Bufferization finds that these are the views that were taken, and copies
+    // nothing.
+    for (auto [result, whole] : llvm::zip_equal(results, destinations)) {
+      auto [offsets, sizes, strides] = getSliceOperands(builder, whole, subset);
+      result = tensor::InsertSliceOp::create(builder, result, whole, offsets,
+                                             sizes, strides);
+    }
+  } else if (!sums.empty() && (add || subset != all)) {
+    results = PutOp::create(builder, TypeRange(ValueRange(destinations)), terms,
+                            destinations, subset.heads, subset.rows, all.heads,
+                            all.rows, add)
+                  .getResults();
   }
-  return PutOp::create(builder, destination.getType(), source, destination,
-                       subset.heads, subset.rows, all.heads, all.rows, add)
-      ->getResult(0);
+  for (auto [sum, result] : llvm::zip_equal(sums, results))
+    sum = {builder, result};
 }
 
 Value LocalProblem::clear(Value destination) const {
   return ZerosOp::create(builder, destination.getType(), destination)
       ->getResult(0);
-}
-
-void LocalProblem::accumulate(Expr &sum, Value terms, const RowSets &subset,
-                              const RowSets &all) const {
-  sum = {builder, put(terms, subset, sum, all, /*add=*/true)};
 }
 
 Value Selection::selectRows(Value part, SplitAttr split) const {
@@ -148,10 +159,10 @@ void Selection::selectOwnRows(RowSets &sets, const RowSets &all,
     };
     // Neither offset nor stride may reach past the tensor, at any rate.
     Expr size = count(set);
-    return {select(0 < size, getFirst(set) - getFirst(whole), zero), size,
+    return {size, select(0 < size, getFirst(set) - getFirst(whole), zero),
             select(1 < size, zero.like(step), one)};
   };
-  sets.slices = {{zero, count(problem.batches), one},
+  sets.slices = {{count(problem.batches)},
                  locate(sets.heads, all.heads, headStep),
                  locate(sets.rows, all.rows, branch.rate)};
 }

@@ -14,9 +14,10 @@
 
 namespace mlir::attn {
 
-/// Evenly spaced indices along a dimension.
+/// Evenly spaced indices along a dimension. Without an offset they are all, and
+/// without a stride consecutive.
 struct Slice {
-  Value offset, size, stride;
+  Value size, offset = nullptr, stride = nullptr;
 };
 
 /// The index sets of a local tensor of attention, besides its batch entries.
@@ -37,19 +38,23 @@ struct LocalProblem {
   /// Whether the first selection is everything, and whether all are.
   bool startsWithEverything() const;
   bool hasOnlyEverything() const;
+  /// Those that blocks of keys travel along, in the order of the keys' split.
+  Axes getRingAxes() const {
+    return Axes(keepAxes(mesh, splits.keys, splits.ringAxes).getAxes());
+  }
 
-  /// These mirror `attn.take`, `attn.put` and `attn.zeros`. A tensor that is
+  /// These mirror `attn.take` and `attn.zeros`. A tensor that is
   /// not to change is returned as it is, and a strided subset is a slice.
   /// @{
-  Value take(Value source, const RowSets &subset, const RowSets &all,
-             Type element = nullptr) const;
-  Value put(Value source, const RowSets &subset, Value destination,
-            const RowSets &all, bool add) const;
+  SmallVector<Value> take(ValueRange sources, const RowSets &subset,
+                          const RowSets &all, Type element = nullptr) const;
   Value clear(Value destination) const;
   /// @}
 
-  void accumulate(Expr &sum, Value terms, const RowSets &subset,
-                  const RowSets &all) const;
+  /// Overwrites a subset of each of `sums` with `terms`, or adds to it. A sum
+  /// may be null if they replace it all.
+  void update(SmallVectorImpl<Expr> &sums, ValueRange terms,
+              const RowSets &subset, const RowSets &all, bool add) const;
 
   /// An uninitialised tensor like `model`, which holds `all`, for `subset`.
   Value createRows(Value model, const RowSets &subset, const RowSets &all,
@@ -78,7 +83,7 @@ public:
 
   /// The selected rows of a tensor that has one for each local query.
   Value takeQueries(Value tensor) const {
-    return problem.take(tensor, queries, problem.queries);
+    return problem.take(tensor, queries, problem.queries).front();
   }
 
   /// The selected rows of a rank's part under `split`.

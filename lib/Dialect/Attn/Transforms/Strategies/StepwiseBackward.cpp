@@ -43,6 +43,8 @@ private:
   /// A wide tensor with a row for each query, and room for a multiple of
   /// `rowStep` rows.
   Value createPerQuery(int64_t columns, int64_t rowStep = 1) const;
+  /// Starts the sum of dQ, and returns the statistics.
+  Value prepare();
   void addBiasTerms(const Step &step, const Queries &queries,
                     const Clauses &local);
   /// Adds a block's terms of dQ, and returns those of dK and dV.
@@ -69,20 +71,30 @@ GradientSums::GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
       isTiled(problem.hasOnlyEverything() &&
               isNarrowReal(getElementTypeOrSelf(op.getQuery()))) {
   LocalBuilder &builder = problem.builder;
-  for (size_t gradient : wanted) {
-    if (gradient == kQuery) {
-      int64_t headSize = operands[kQuery].wholeType.getShape().back();
-      querySum.emplace_back(
-          builder,
-          problem.clear(createPerQuery(llvm::alignTo(headSize, kSumColumnStep),
-                                       isTiled ? kSumRowStep : 1)));
-    } else if (problem.startsWithEverything()) {
-      keySums.emplace_back(builder, nullptr);
-    } else {
-      keySums.emplace_back(builder,
-                           problem.clear(createTerms(gradient, problem.keys)));
-    }
+  for (size_t gradient : wanted)
+    if (gradient != kQuery)
+      keySums.emplace_back(
+          builder, problem.startsWithEverything()
+                       ? nullptr
+                       : problem.clear(createTerms(gradient, problem.keys)));
+}
+
+Value GradientSums::prepare() {
+  SmallVector<Value> empties{createPerQuery(kStatisticColumns)};
+  Value sum;
+  if (llvm::is_contained(wanted, kQuery)) {
+    int64_t headSize = operands[kQuery].wholeType.getShape().back();
+    sum = empties.emplace_back(createPerQuery(
+        llvm::alignTo(headSize, kSumColumnStep), isTiled ? kSumRowStep : 1));
   }
+  Clauses taken = getRowClauses(clauses.getAll());
+  auto prepared = LocalStatisticsOp::create(
+      problem.builder, TypeRange(ValueRange(empties)), operands[kOut].value,
+      operands[kLse].value, operands[kOutGradient].value, empties.front(), sum,
+      isTiled, taken.getValues(), taken.getNames());
+  if (sum)
+    querySum.emplace_back(problem.builder, prepared->getResult(1));
+  return prepared->getResult(0);
 }
 
 Value GradientSums::createPerQuery(int64_t columns, int64_t rowStep) const {
@@ -161,15 +173,8 @@ void GradientSums::addAll() {
     return;
   LocalBuilder &builder = problem.builder;
   Value out = operands[kOut].value, lse = operands[kLse].value,
-        dout = operands[kOutGradient].value, statistics;
-  if (!wanted.empty()) {
-    Clauses taken = getRowClauses(clauses.getAll());
-    Value empty = createPerQuery(kStatisticColumns);
-    statistics =
-        LocalStatisticsOp::create(builder, empty.getType(), out, lse, dout,
-                                  empty, taken.getValues(), taken.getNames())
-            ->getResult(0);
-  }
+        dout = operands[kOutGradient].value;
+  Value statistics = wanted.empty() ? nullptr : prepare();
   Selection::forEach(
       problem, {&querySum, &keySums, &biasSum},
       [&](const Selection &selection) {
@@ -189,16 +194,15 @@ void GradientSums::addAll() {
         };
         Ring(problem, selection)
             .run({&queries.sum, &biasSum}, keySums, visitBlock);
-        for (auto [sum, part] : llvm::zip_equal(querySum, queries.sum))
-          sum = {builder, problem.put(part, selection.queries, sum,
-                                      problem.queries, /*add=*/false)};
+        problem.update(querySum, llvm::to_vector_of<Value>(queries.sum),
+                       selection.queries, problem.queries, /*add=*/false);
       });
 }
 
 Value GradientSums::get(size_t gradient, Type element) {
   RowSets sets = getSets(gradient);
   if (gradient == kValue)
-    return problem.take(keySums.back(), sets, sets, element);
+    return problem.take(Value(keySums.back()), sets, sets, element).front();
   Value empty =
       problem.createRows(operands[gradient].value, sets, sets, element);
   return FinishGradientOp::create(
@@ -230,8 +234,8 @@ static Value sumWeights(LocalProblem problem, const LocalClauses &clauses,
           problem.queryLength, problem.keyLength, q, block.k, lse, empty,
           local.getValues(), problem.groupSize, APFloat(problem.scale),
           problem.mask ? selection.mask : nullptr, local.getNames());
-      problem.accumulate(total.front(), terms->getResult(0), selection.queries,
-                         problem.queries);
+      problem.update(total, terms.getResults(), selection.queries,
+                     problem.queries, /*add=*/true);
       return SmallVector<Value>();
     };
     SmallVector<Expr> noSums;

@@ -23,6 +23,33 @@ static Shard getPartialLayout(const LocalProblem &problem, const Shard &out,
   return partial;
 }
 
+namespace {
+/// The steps of one selection, which let `partial` meet their keys.
+struct Steps {
+  SmallVector<Value> operator()(const KeyBlock &block);
+
+  const LocalProblem &problem;
+  const LocalClauses &clauses;
+  const Selection &selection;
+  Value q;
+  SmallVector<Expr> partial;
+  /// Whether `partial` holds anything yet.
+  bool accumulates;
+};
+} // namespace
+
+SmallVector<Value> Steps::operator()(const KeyBlock &block) {
+  Value before = partial.front();
+  Step step{problem, selection, q, block};
+  Clauses selected = clauses.select(selection, block);
+  auto op = step.create<LocalSdpaPartialOp>(
+      before.getType(), before, problem.groupSize, APFloat(problem.scale),
+      step.getMask(), std::exchange(accumulates, true), selected.getValues(),
+      selected.getNames());
+  partial = {{problem.builder, op->getResult(0)}};
+  return {};
+}
+
 /// Lets `destination` meet all keys that the rank's ring holds.
 static Value computePartial(const LocalProblem &problem,
                             const LocalClauses &clauses, Value q,
@@ -33,27 +60,54 @@ static Value computePartial(const LocalProblem &problem,
                                               ? problem.clear(destination)
                                               : destination}};
   Selection::forEach(problem, {&all}, [&](const Selection &selection) {
-    Value queries = selection.takeQueries(q);
-    SmallVector<Expr> partial{
-        {problem.builder, selection.takeQueries(all.front())}};
-    auto visit = [&](const KeyBlock &block) {
-      Value before = partial.front();
-      Step step{problem, selection, queries, block};
-      Clauses selected = clauses.select(selection, block);
-      auto op = step.create<LocalSdpaPartialOp>(
-          before.getType(), before, problem.groupSize, APFloat(problem.scale),
-          step.getMask(), std::exchange(accumulates, true),
-          selected.getValues(), selected.getNames());
-      partial = {{problem.builder, op->getResult(0)}};
-      return SmallVector<Value>();
-    };
+    Steps steps{problem,
+                clauses,
+                selection,
+                selection.takeQueries(q),
+                {{problem.builder, selection.takeQueries(all.front())}},
+                std::exchange(accumulates, true)};
     SmallVector<Expr> noSums;
-    Ring(problem, selection).run({&partial}, noSums, visit);
-    all = {{problem.builder,
-            problem.put(partial.front(), selection.queries, all.front(),
-                        problem.queries, /*add=*/false)}};
+    Ring(problem, selection).run({&steps.partial}, noSums, steps);
+    problem.update(all, Value(steps.partial.front()), selection.queries,
+                   problem.queries, /*add=*/false);
   });
   return all.front();
+}
+
+/// Whether the last step of a ring has met all keys.
+static bool endsWithRing(const LocalProblem &problem) {
+  return problem.splits.mergeAxes.empty() && problem.hasOnlyEverything() &&
+         (!problem.mask || problem.mask.getBranches().size() <= 1) &&
+         problem.mesh.countParts(problem.getRingAxes()) > 1;
+}
+
+/// Runs such a ring. Its last step writes the results, which saves storing the
+/// partial softmax and reading it once more.
+static void finishInRing(const LocalProblem &problem,
+                         const LocalClauses &clauses, Value q, Value empty,
+                         Shard &out, Shard &lse) {
+  LocalBuilder &builder = problem.builder;
+  Selection::forEach(problem, {}, [&](const Selection &selection) {
+    Steps steps{problem,
+                clauses,
+                selection,
+                q,
+                {{builder, empty}},
+                /*accumulates=*/false};
+    KeyBlock last =
+        Ring(problem, selection).runUntilLast({&steps.partial}, steps);
+    Step step{problem, selection, q, last};
+    Clauses selected = clauses.select(selection, last, /*finishes=*/true);
+    out = builder.createEmpty(out);
+    lse = builder.createEmpty(lse);
+    auto op = step.create<LocalSdpaFinishOp>(
+        {out.value.getType(), lse.value.getType()},
+        Value(steps.partial.front()), out.value, lse.value, problem.groupSize,
+        APFloat(problem.scale), step.getMask(), selected.getValues(),
+        selected.getNames());
+    out.value = op->getResult(0);
+    lse.value = op->getResult(1);
+  });
 }
 
 /// A rank merges only the rows that it stores, as far as the axes of `split_kv`
@@ -86,20 +140,30 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
   SplitAttr whole = SplitAttr::getWhole(op.getContext());
   Shard partial = builder.createEmpty(getPartialLayout(
       problem, stored, addAxes(whole, problem.splits.mergeAxes), working));
-  partial.value =
-      computePartial(problem, clauses, operands[kQuery].value, partial.value);
-
   Placements merging = getMergePlacements(problem, working, stored.placements);
-  partial = builder.reshard(
-      partial, getPartialLayout(problem, stored, whole, merging).placements,
-      ExchangeKind::AllToAll);
-  auto createResult = [&](size_t tensor) {
+  auto getLayout = [&](size_t tensor) {
     Shard layout = partitioner.getStored(tensor);
     layout.placements.assign(
         ArrayRef(merging).take_front(layout.placements.size()));
-    return builder.createEmpty(layout);
+    return layout;
   };
-  Shard out = createResult(outTensor), lse = createResult(lseTensor);
+  Shard out = getLayout(outTensor), lse = getLayout(lseTensor);
+  auto reshardResults = [&]() -> SmallVector<Shard> {
+    return {partitioner.reshardResult(outTensor, out),
+            partitioner.reshardResult(lseTensor, lse)};
+  };
+  Value q = operands[kQuery].value;
+  if (endsWithRing(problem)) {
+    finishInRing(problem, clauses, q, partial.value, out, lse);
+    return reshardResults();
+  }
+
+  partial.value = computePartial(problem, clauses, q, partial.value);
+  partial = builder.reshard(
+      partial, getPartialLayout(problem, stored, whole, merging).placements,
+      ExchangeKind::AllToAll);
+  out = builder.createEmpty(out);
+  lse = builder.createEmpty(lse);
   Value sinks;
   if (variant.has(Clause::Sinks)) {
     size_t tensor =
@@ -114,6 +178,5 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
       APFloat(variant.getScoreFactor(problem.scale)), sinks);
   out.value = merge->getResult(0);
   lse.value = merge->getResult(1);
-  return {partitioner.reshardResult(outTensor, out),
-          partitioner.reshardResult(lseTensor, lse)};
+  return reshardResults();
 }
