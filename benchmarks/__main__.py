@@ -52,6 +52,12 @@ def run_traffic(options: argparse.Namespace, folder: Path) -> None:
     traffic.run(Compiler(options.build, "cpu", folder))
 
 
+def run_overlap(options: argparse.Namespace, folder: Path) -> None:
+    from . import overlap
+
+    overlap.run(Compiler(options.build, "cpu", folder))
+
+
 def run_tune(options: argparse.Namespace, folder: Path) -> None:
     from . import tuner
 
@@ -86,6 +92,7 @@ def make_parser() -> argparse.ArgumentParser:
     counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
     profile = commands.add_parser("profile", help="profile the calls of models, without a GPU")
     sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
+    overlap = commands.add_parser("overlap", help="time two CPU ranks on a slow link")
     tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
     overhead = commands.add_parser("overhead", help="time a cached call from PyTorch, on the host")
     generation = commands.add_parser(
@@ -98,6 +105,7 @@ def make_parser() -> argparse.ArgumentParser:
         counts: run_instructions,
         profile: run_profile,
         sent: run_traffic,
+        overlap: run_overlap,
         tune: run_tune,
         overhead: run_overhead,
         generation: run_generation,

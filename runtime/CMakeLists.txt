@@ -69,6 +69,8 @@ add_library(attn_runtime SHARED
   lib/Device/Cuda/CudaDriver.cpp
   lib/Device/Cuda/Gpu.cpp
   lib/Device/Cuda/TensorMap.cpp
+  lib/Documents/Balance.cpp
+  lib/Documents/Documents.cpp
   lib/Execution/Agreement.cpp
   lib/Execution/Alarm.cpp
   lib/Execution/AllReduce.cpp
@@ -82,11 +84,13 @@ add_library(attn_runtime SHARED
   lib/Execution/PreparedCalls.cpp
   lib/Execution/Program.cpp
   lib/Execution/SendRecv.cpp
+  lib/Execution/Shipment.cpp
   lib/Execution/SumExchange.cpp
   lib/Execution/Workspace.cpp
   lib/Team/Team.cpp)
 attn_embed_ptx(attn_runtime lib/Communicator/BoardKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/Cuda/CopyKernel.cpp)
+attn_embed_ptx(attn_runtime lib/Device/Cuda/StoreKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/Cuda/SumKernel.cpp)
 target_include_directories(attn_runtime PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

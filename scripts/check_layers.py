@@ -26,14 +26,14 @@ COMPILER = [
     "Explain",
     *below("Kernel", "Core Pairs Attention Ops CPU NVIDIA Hopper"),
     "Kernel",
-    *below("Conversion", "ToBuffers ToLLVM"),
+    *below("Conversion", "ToBuffers Overlap ToLLVM"),
     "Conversion",
     "Pipeline",
     "CAPI",
 ]
 # Below runtime/lib/.
 RUNTIME = [
-    *("Support", "Layout", "Mpi", "Device", "Device/Cpu", "Device/Cuda"),
+    *("Support", "Documents", "Layout", "Mpi", "Device", "Device/Cpu", "Device/Cuda"),
     *("Communicator", "Execution", "Team", "API"),
 ]
 # The private headers of each of these are for its own subfolders.
@@ -59,7 +59,7 @@ def judge(layers: list[str], own: str, included: str) -> str | None:
     is_public = included.startswith("attn/")
     folder = included.removeprefix("attn/").rpartition("/")[0]
     if layers is COMPILER and included == "attn/runtime.h":
-        return "the compiler takes only abi.h and types.h from the runtime"
+        return "the compiler takes only abi.h and types.h from the runtime's API"
     if folder not in layers:
         is_ours = any(is_within(folder, layer.partition("/")[0]) for layer in layers)
         return f"{folder} is no layer" if is_ours else None

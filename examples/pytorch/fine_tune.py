@@ -52,7 +52,7 @@ def train(options: argparse.Namespace, folder: str) -> Any:
     trainer = SFTTrainer(model, settings, train_dataset=Dataset.from_dict({"text": DOCUMENTS}))
     if options.cp > 1:
         mesh = init_device_mesh(options.device, (replicas, options.cp), mesh_dim_names=("dp", "cp"))
-        split_trainer(trainer, mesh["cp"], "zigzag")
+        split_trainer(trainer, mesh["cp"])
     trainer.train()
     return trainer.state
 

@@ -1,4 +1,4 @@
-"""A training step on packed documents, zigzag-split, with FSDP2 and activation checkpointing.
+"""A training step on balanced packed documents, with FSDP2 and activation checkpointing.
 
     torchrun --nproc-per-node=2 examples/pytorch/packed_training.py
 
@@ -43,7 +43,7 @@ def step_on_mesh(model: Any, batch: Any, mesh: DeviceMesh) -> dict[str, Tensor]:
             fully_shard(module, mesh=mesh)
     fully_shard(model, mesh=mesh)
 
-    loss = model(**split_batch(batch, mesh, "zigzag")).loss
+    loss = model(**split_batch(batch, mesh, "balanced")).loss
     loss.backward()
 
     mean = loss.detach() / mesh.size()

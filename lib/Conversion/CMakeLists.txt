@@ -1,4 +1,10 @@
 attn_add_library(AttnConversion
+  Overlap/Accesses.cpp
+  Overlap/ChunkedAttention.cpp
+  Overlap/ChunkedProduct.cpp
+  Overlap/ChunkPipeline.cpp
+  Overlap/OverlapCollectives.cpp
+  Overlap/PipelineCollectives.cpp
   ToBuffers/BindBuffers.cpp
   ToBuffers/Bufferize.cpp
   ToBuffers/Computable.cpp

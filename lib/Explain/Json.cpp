@@ -32,6 +32,8 @@ static StringRef getKeyword(Reason reason) {
     return "memory";
   case Reason::Cache:
     return "cache";
+  case Reason::Backward:
+    return "backward";
   case Reason::Time:
     return "time";
   case Reason::Bytes:

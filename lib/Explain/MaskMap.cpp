@@ -2,7 +2,7 @@
 
 #include "MaskMap.h"
 
-#include "attn/Dialect/Attn/IR/Mask.h"
+#include "attn/Dialect/Attn/IR/SetFormulas.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -33,17 +33,23 @@ struct Cell {
 /// A dimension as the op splits it.
 class Dimension {
 public:
-  Dimension(const Mesh &mesh, const OpExplanation::Tensor &tensor, size_t dim)
-      : mesh(mesh), split(tensor.working[dim]), extent(tensor.shape[dim]),
-        parts(getParts(mesh, split, extent)) {}
+  Dimension(const Mesh &mesh, const OpExplanation &op, AttentionTensor tensor,
+            size_t dim)
+      : mesh(mesh), split(op.operands[tensor].working[dim]),
+        extent(op.operands[tensor].shape[dim]) {
+    int64_t count = mesh.countParts(split.getAxes());
+    for (int64_t index : llvm::seq(count))
+      parts.push_back(getPart(split, count, extent, index, op.documents));
+  }
 
   /// The lowest rank that holds a position.
   int64_t findHolder(int64_t position) {
     auto [known, isNew] = holders.try_emplace(position);
     if (isNew) {
-      const auto *part = llvm::find_if(parts, [&](IndexSet<int64_t> set) {
-        return set.countBelow(position + 1) > set.countBelow(position);
-      });
+      const auto *part =
+          llvm::find_if(parts, [&](const Positions<int64_t> &set) {
+            return set.countBelow(position + 1) > set.countBelow(position);
+          });
       known->second =
           mesh.getNeighbor<int64_t>(0, split.getAxes(), part - parts.begin());
     }
@@ -55,7 +61,7 @@ public:
       int64_t begin = index * extent / count,
               end = (index + 1) * extent / count;
       // Parts take turns, or fine stripes could all show as one rank's.
-      const IndexSet<int64_t> &part = parts[index % parts.size()];
+      const Positions<int64_t> &part = parts[index % parts.size()];
       int64_t turn = part.getPosition(part.countBelow(begin));
       bool takesTurn = split.getLayout() == Layout::Striped && turn < end;
       return Cell{begin, end, takesTurn ? turn : (begin + end) / 2};
@@ -66,7 +72,7 @@ private:
   const Mesh &mesh;
   SplitAttr split;
   int64_t extent;
-  SmallVector<IndexSet<int64_t>> parts;
+  SmallVector<Positions<int64_t>, 0> parts;
   DenseMap<int64_t, int64_t> holders;
 };
 
@@ -119,17 +125,26 @@ static SmallVector<Layer, 0> listLayers(MaskAttr mask, int64_t queryCount,
 static Grid findRanks(const Mesh &mesh, const OpExplanation &op,
                       const MaskMap &map) {
   const OpExplanation::Tensor &q = op.operands[0], &k = op.operands[1];
-  Dimension queries(mesh, q, kRowDim), keys(mesh, k, kRowDim);
+  Dimension queries(mesh, op, kQuery, kRowDim), keys(mesh, op, kKey, kRowDim);
   // Along a ring's axes, which split both, the keys come to the query.
   auto keyAxes =
       llvm::filter_to_vector(k.working[kRowDim].getAxes(), [&](auto axis) {
         return !llvm::is_contained(q.working[kRowDim].getAxes(), axis);
       });
   // Each dimension has its own axes, so the holders' numbers add up.
-  int64_t first = Dimension(mesh, q, kBatchDim).findHolder(0) +
-                  Dimension(mesh, q, kHeadDim).findHolder(0);
+  int64_t first = Dimension(mesh, op, kQuery, kBatchDim).findHolder(0) +
+                  Dimension(mesh, op, kQuery, kHeadDim).findHolder(0);
   SmallVector<Layer, 0> layers =
       listLayers(op.mask, map.queryCount, map.keyCount);
+  auto getSpans = [&](const Positions<int64_t> &rows) {
+    return [&](int64_t row) {
+      return op.documents.findSpan(rows.getPosition(row), {0, 1}, map.keyCount);
+    };
+  };
+  if (llvm::is_contained(op.clauses, Clause::Documents))
+    for (Layer &layer : layers)
+      layer.mask.separateDocuments(getSpans(layer.queries),
+                                   getSpans(layer.keys));
   auto findRank = [&](Cell row, Cell column) {
     for (const Layer &layer : layers)
       if (auto pair = layer.findPair(row, column))

@@ -48,6 +48,8 @@ std::string attn::describeReason(const Mesh &mesh, const OpExplanation &op) {
         spellBytes, best.worst.peakBytes, next.worst.peakBytes);
   case Reason::Cache:
     return "The keys are a cache, and it leaves their rows where they are.";
+  case Reason::Backward:
+    return "It costs the least together with its backward op.";
   case Reason::Time:
     return compare("Its slowest rank has the shortest modelled time",
                    spellSeconds, best.worst.seconds, next.worst.seconds);
@@ -192,8 +194,11 @@ SmallVector<StringRef> attn::listNotes(const Explanation &explanation) {
       "Work counts the matrix products on the pairs that the mask allows.",
       "Peak memory is an upper estimate, with the function's arguments and "
       "results.",
-      explanation.mesh.hasLinks()
+      explanation.mesh.statesLinks()
           ? "Times are modelled from the mesh's figures, not measured."
+      : explanation.mesh.hasLinks()
+          ? "Times are modelled, not measured. They assume NVLink in a node "
+            "and a network between nodes."
           : "Times are modelled, not measured. The mesh has no attn.links, so "
             "they assume NVLink and decide nothing."};
   if (llvm::any_of(explanation.ops, [](const OpExplanation &op) {

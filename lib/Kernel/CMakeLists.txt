@@ -63,6 +63,7 @@ attn_add_library(AttnKernel
   Ops/NestLaunch.cpp
   Ops/RowMoves.cpp
   Pairs/AllowedColumns.cpp
+  Pairs/DocumentSpans.cpp
   Pairs/Geometry.cpp
   Pairs/Intervals.cpp
   Pairs/KeyRange.cpp

@@ -34,10 +34,21 @@ static LogicalResult runPasses(ModuleOp module, const PassRunner &runner,
   return runner ? runner(pm, module, step.str()) : pm.run(module);
 }
 
+void attn::assumeGpuNodes(ModuleOp module) {
+  constexpr int64_t kGpusPerNode = 8;
+  if (Mesh::of(module).hasLinks())
+    return;
+  for (MeshOp mesh : module.getOps<MeshOp>())
+    mesh->setDiscardableAttr(AttnDialect::kRanksPerNode,
+                             Builder(module).getI64IntegerAttr(kGpusPerNode));
+}
+
 /// Runs the stages that are the same for every target.
 static FailureOr<LibraryInterface> prepare(ModuleOp module,
                                            const CompileOptions &options) {
   hideLargeConstants(module);
+  if (llvm::any_of(options.targets, std::mem_fn(&Target::isGpu)))
+    assumeGpuNodes(module);
   if (failed(runPasses(module, options.passRunner, "Sharding",
                        [](OpPassManager &pm) {
                          ShardingPipelineOptions sharding;
@@ -49,8 +60,12 @@ static FailureOr<LibraryInterface> prepare(ModuleOp module,
     return failure();
   FailureOr<LibraryInterface> library =
       LibraryInterface::read(module, options.prefix);
+  BufferPipelineOptions buffers;
+  buffers.leastPipelinedBytes = options.leastPipelinedBytes;
   if (failed(library) || failed(runPasses(module, options.passRunner, "Buffers",
-                                          buildBufferPipeline)))
+                                          [&](OpPassManager &pm) {
+                                            buildBufferPipeline(pm, buffers);
+                                          })))
     return failure();
   return library;
 }

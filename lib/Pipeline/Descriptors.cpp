@@ -123,7 +123,8 @@ void LibraryInterface::define(llvm::Module &module,
          writer.getWord(builds.size()), writer.getBuilds(function, builds),
          writer.getSharedArguments(signature),
          writer.getWord(function.hasStages),
-         writer.getWord(function.fingerprint)}));
+         writer.getWord(function.fingerprint),
+         writer.getWord(signature.documents.value_or(-1))}));
     writer.defineEntryPoint(function.symbol, descriptors.back());
   }
   for (const Mesh::Axis &axis : mesh.getAxes())

@@ -86,7 +86,11 @@ static void printExtents(raw_ostream &os, const Signature &signature) {
         os << llvm::formatv(
             "// extents[{0}]: dimension {1} of the whole arguments[{2}]\n",
             count++, dim, index);
-  if (count == 0)
+  if (signature.documents)
+    os << llvm::formatv("// extents[{0}] on: the elements of arguments[{1}], "
+                        "whose buffer is not read\n",
+                        count, *signature.documents);
+  else if (count == 0)
     os << "// extents: none, pass NULL\n";
 }
 

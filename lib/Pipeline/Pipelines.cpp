@@ -32,21 +32,24 @@ void attn::registerPasses() {
   registerShardingPassesAndPipeline();
   registerKernelPasses();
   registerLoweringPasses();
-  PassPipelineRegistration<>("attn-buffer-pipeline",
-                             "Internal: bufferizes partitioned functions",
-                             buildBufferPipeline);
+  PassPipelineRegistration<BufferPipelineOptions>(
+      "attn-buffer-pipeline", "Internal: bufferizes partitioned functions",
+      buildBufferPipeline);
   PassPipelineRegistration<TargetPipelineOptions>(
       "attn-kernel-pipeline", "Internal: generates and assembles kernels",
       buildKernelPipeline);
 }
 
-void attn::buildBufferPipeline(OpPassManager &pm) {
+void attn::buildBufferPipeline(OpPassManager &pm,
+                               const BufferPipelineOptions &options) {
   pm.addPass(createFusePass());
   pm.addPass(createBindBuffersPass());
   pm.addPass(createBufferizePass());
   pm.addPass(createSimplifyPass());
-  pm.addPass(createFreeBuffersPass());
   pm.addPass(createGeneralizeCollectivesPass());
+  pm.addPass(createPipelineCollectivesPass({options.leastPipelinedBytes}));
+  pm.addPass(createOverlapCollectivesPass());
+  pm.addPass(createFreeBuffersPass());
   pm.addPass(createExpandIndexSetsPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());

@@ -24,8 +24,13 @@ class Call:
         self.library, self.entry, self.arguments = library, entry, arguments
         self.operands = [self._accept(tensor, value) for tensor, value in enumerate(arguments)]
         self.extents = entry.extents([operand.shape for operand in self.operands])
+        on_devices = [each for t, each in enumerate(self.operands) if t != entry.documents]
+        if entry.documents is not None:
+            offsets = self.operands[entry.documents]
+            values = offsets.join() if isinstance(offsets, SplitArray) else offsets.to_host()
+            self.extents += tuple(values.tolist())
         # The GPU of the whole tensors, or None if they are on the host.
-        self.gpu = next((each.gpu for each in self.operands if isinstance(each, View)), None)
+        self.gpu = next((each.gpu for each in on_devices if isinstance(each, View)), None)
         if self.gpu is not None and library.rank_count > 1:
             raise ValueError(
                 f"tensors on a GPU cannot be split over {library.rank_count} ranks; pass host "
@@ -34,7 +39,8 @@ class Call:
         self.team = find_team(library.rank_count, entry.runs_on_cpu, self.gpu)
         self.devices = self.team.devices
         for tensor, operand in enumerate(self.operands):
-            self._check_place(tensor, operand)
+            if tensor != entry.documents:
+                self._check_place(tensor, operand)
 
     def split(self, tensor: int) -> SplitArray:
         operand = self.operands[tensor]
@@ -77,6 +83,10 @@ class Call:
         for tensor, operand in enumerate(self.operands):
             if tensor in entry.shared:
                 placed.append(placed[entry.shared[tensor]])
+            elif tensor == entry.documents:
+                # Its buffer is not read.
+                view = operand._views[0] if isinstance(operand, SplitArray) else operand
+                placed.append([view] * len(self.devices))
             elif isinstance(operand, SplitArray):
                 placed.append(operand._views)
             elif self.devices == (operand.gpu,):
@@ -137,6 +147,8 @@ class Call:
             raise ValueError(f"{name(tensor)} must be split as {wanted}, but is split as {found}")
         elif operand._devices != self.devices:
             raise ValueError(f"{name(tensor)} was split for other devices")
+        elif "balanced" in operand._layout[1] and operand._parts != self._parts(tensor):
+            raise ValueError(f"{name(tensor)} was balanced for other documents")
 
     def _check_writable(self, tensor: int) -> None:
         operand, name = self.operands[tensor], self.entry.name_tensor

@@ -60,17 +60,18 @@ class Source:
 
     def compile(self, target: str) -> Path:
         machine = [_identify_target(name) for name in target.split(",")]
-        return self._fetch(f"--target={target}", ".so", machine)
+        return self._fetch((f"--target={target}",), ".so", machine)
 
-    def explain(self, format: str) -> str:
-        return _cache.read(self._fetch(f"--explain={format}", ".report", None)).decode()
+    def explain(self, format: str, target: str) -> str:
+        request = f"--explain={format}", f"--target={target}"
+        return _cache.read(self._fetch(request, ".report", None)).decode()
 
-    def _fetch(self, request: str, suffix: str, machine: object) -> Path:
+    def _fetch(self, request: tuple[str, ...], suffix: str, machine: object) -> Path:
         digest = hashlib.sha256(self.content).hexdigest()
         key = _identify_compiler(), digest, self.path.name, self.annotations, request, machine
         return _cache.fetch(key, suffix, lambda: self._run(request))
 
-    def _run(self, request: str) -> bytes:
+    def _run(self, request: tuple[str, ...]) -> bytes:
         # The compiler reads a copy, since the file may have changed after its digest was taken.
         with tempfile.TemporaryDirectory(prefix="attnc-") as folder:
             output, sources = Path(folder, "libprogram.so"), Path(folder, "sources")
@@ -79,7 +80,7 @@ class Source:
             copy = f"./{self.path.name}"
             try:
                 done = subprocess.run(
-                    [prefix() / _COMPILER, copy, request, *self.annotations, "-o", output],
+                    [prefix() / _COMPILER, copy, *request, *self.annotations, "-o", output],
                     cwd=sources,
                     env=tool_environment(),
                     stdin=subprocess.DEVNULL,

@@ -87,9 +87,8 @@ class Communicator:
 class Frame:
     """The C arguments of a function's calls in one context, which are filled in for each."""
 
-    def __init__(self, entry: Entry, context: c_void_p) -> None:
+    def __init__(self, context: c_void_p, entry: Entry, extent_count: int) -> None:
         offsets = list(accumulate((len(each.shape) for each in entry.types), initial=0))
-        extent_count = sum(each.shape.count(None) for each in entry.types[: entry.argument_count])
         # All strides, then the extents.
         self._numbers = numbers = (c_int64 * (offsets[-1] + extent_count))()
         self._pack = struct.Struct(f"{len(numbers)}q").pack_into
@@ -146,4 +145,4 @@ class Context:
         )
         self.handle = handle = native.ask(c_void_p, "attn_context_create", byref(params))
         release_with(self, "attn_context_destroy", handle, keep=communicator)
-        self.frame = functools.lru_cache(maxsize=1024)(lambda entry: Frame(entry, handle))
+        self.frame = functools.lru_cache(maxsize=1024)(functools.partial(Frame, handle))

@@ -45,8 +45,8 @@ class TensorType:
         return f"{self.dtype.name}[{', '.join(extents)}]"
 
 
-class Positions(NamedTuple):
-    """attn_index_set: what a rank holds of one dimension."""
+class Run(NamedTuple):
+    """attn_index_set: evenly spaced blocks of positions."""
 
     start: int
     block: int
@@ -57,9 +57,20 @@ class Positions(NamedTuple):
         blocks, offsets = np.divmod(np.arange(self.size, dtype=np.int64), self.block)
         return np.asarray(self.start + blocks * self.stride + offsets, np.int64)
 
-    @property
-    def is_consecutive(self) -> bool:
-        return self.block == self.stride or self.size <= self.block
+
+class Positions(NamedTuple):
+    """What a rank holds of one dimension."""
+
+    runs: tuple[Run, ...]
+
+    def to_array(self) -> NDArray[np.int64]:
+        return np.concatenate([np.empty(0, np.int64), *(run.to_array() for run in self.runs)])
+
+    def to_slice(self) -> slice | None:
+        """Returns None unless they are consecutive."""
+        start, block, stride, size = self.runs[0] if self.runs else Run(0, 1, 1, 0)
+        is_consecutive = len(self.runs) <= 1 and (block == stride or size <= block)
+        return slice(start, start + size) if is_consecutive else None
 
 
 @dataclass(frozen=True)
@@ -74,8 +85,9 @@ class Part:
     @functools.cached_property
     def index(self) -> tuple[Any, ...]:
         """Selects the part from a NumPy array of the whole: as a view, if it is one block."""
-        if all(each.is_consecutive for each in self.positions):
-            return (*(slice(each.start, each.start + each.size) for each in self.positions), ...)
+        slices = [each.to_slice() for each in self.positions]
+        if None not in slices:
+            return (*slices, ...)
         return np.ix_(*(each.to_array() for each in self.positions))
 
 
@@ -87,6 +99,10 @@ class Entry:
         info = native.ask(native.FunctionInfo, "attn_function_describe", handle)
         self.name: str = info.name.decode(errors="replace")
         self.argument_count: int = info.argument_count
+        # The argument whose elements follow the extents, since the host needs them.
+        self.documents: int | None = (
+            None if info.documents_argument < 0 else info.documents_argument
+        )
         self.runs_on_cpu = bool(info.device_kinds & 1 << native.CPU)
         tensors = [
             native.ask(native.TensorInfo, "attn_function_tensor", handle, c_int64(tensor))
@@ -118,7 +134,10 @@ class Entry:
         query = c_int64(tensor), (c_int64 * len(extents))(*extents), c_int64(rank)
         info = native.ask(native.PartInfo, "attn_function_part", self.handle, *query)
         dims = len(self.types[tensor].shape)
-        positions = (Positions(p.start, p.block, p.stride, p.count) for p in info.positions[:dims])
+        positions = (
+            Positions(tuple(Run(r.start, r.block, r.stride, r.count) for r in runs if r.count))
+            for runs in info.runs[:dims]
+        )
         shapes = tuple(info.whole_shape[:dims]), tuple(info.local_shape[:dims])
         return Part(*shapes, tuple(positions), info.bytes == 0)
 

@@ -13,7 +13,7 @@ from ._paths import prefix
 CPU, CUDA = 0, 1
 INTERRUPTED = 8
 DYNAMIC = NOT_COUNTED = -1
-MAX_DIMS = 8
+MAX_DIMS, MAX_RUNS = 8, 4
 # CUDA's handle for the default stream. 0 would ask the runtime for a stream of its own.
 LEGACY_STREAM = 1
 
@@ -56,7 +56,7 @@ class ProgramInfo(Sized):
 class FunctionInfo(Sized):
     _fields_ = (
         ("name", c_char_p),
-        *_integers("argument_count result_count extent_count device_kinds"),
+        *_integers("argument_count result_count extent_count device_kinds documents_argument"),
     )
 
 
@@ -84,6 +84,7 @@ class PartInfo(Sized):
         ("local_shape", c_int64 * MAX_DIMS),
         ("positions", IndexSet * MAX_DIMS),
         ("bytes", c_int64),
+        ("runs", IndexSet * MAX_RUNS * MAX_DIMS),
     )
 
 

@@ -15,8 +15,8 @@ from ._library import Library
 class Program:
     """A compiled library. `compile` and `load` make one, and calling it calls `@main`."""
 
-    def __init__(self, library: Library, source: Source | None) -> None:
-        self._source = source
+    def __init__(self, library: Library, source: Source | None, target: str = "") -> None:
+        self._source, self._target = source, target
         self.path: Path = library.path
         self.mesh: Mapping[str, int] = dict(library.mesh)
         self.functions: Mapping[str, Function] = {
@@ -37,7 +37,7 @@ class Program:
         """Returns the report on what is parallel and what is sent."""
         if self._source is None:
             raise Error(f"{self.path} was loaded without its IR, which an explanation needs")
-        return self._source.explain(format)
+        return self._source.explain(format, self._target)
 
 
 def compile(
@@ -68,7 +68,7 @@ def compile(
     if target is None:
         target = "cpu,cuda" if gpus() else "cpu"
     targets = target if isinstance(target, str) else ",".join(target)
-    return Program(Library(read.compile(targets)), read)
+    return Program(Library(read.compile(targets)), read, targets)
 
 
 def load(path: str | os.PathLike[str]) -> Program:

@@ -11,12 +11,15 @@ CLAUSES = {
     "bias": ("bias",),
     "allow": ("allow",),
     "segments": ("query_ids", "key_ids"),
+    "documents": ("offsets",),
     "key_lengths": ("key_lengths",),
     "sinks": ("sinks",),
     "seed": ("seed",),
     "scale": ("scale",),
     "dlse": ("dlse",),
 }
+# The offsets of documents, on the host. Under the second name they only decide the layout.
+OFFSETS = "offsets", "layout_offsets"
 # In the order of their gradients.
 DIFFERENTIABLE = "q", "k", "v", "bias", "sinks"
 
@@ -106,6 +109,8 @@ def write_attention(
         return ", ".join(str(spec(name)) for name in names)
 
     def declare(name: str) -> str:
+        if name in OFFSETS:
+            return f"{spec(name)} {{attn.documents}}"
         sharding = spec(name).sharding
         return f"{spec(name)}" + (sharding and f" {{attn.sharding = #attn.sharding{sharding}}}")
 

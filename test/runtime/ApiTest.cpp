@@ -196,8 +196,8 @@ TEST(Call, IgnoresRequestsAfterTheFirstFailure) {
     EXPECT_EQ(attn_rt_allocate(call, 8), nullptr);
     View view = {};
     auto *exchange = attn_rt_exchange_create(call, "", 0, &view, &view);
-    attn_rt_exchange_start(exchange);
-    attn_rt_exchange_wait(exchange);
+    attn_rt_exchange_start(exchange, 0);
+    attn_rt_exchange_wait(call, 1, &exchange);
   });
   EXPECT_THAT(attn_call(&program.function, Team(1, {}).getContext(0), nullptr,
                         nullptr, nullptr),

@@ -117,20 +117,22 @@ TEST(Cpu, RunsTheHighestBuildThatItReaches) {
 }
 
 TEST(Cpu, NoticesRanksThatDisagreeOnExtents) {
-  Program program(
-      2, ATTN_I8, {}, {},
-      [](attn_rt_call *call, int64_t rank, const int64_t *) {
-        int64_t count = 4 + rank;
-        View view = makeDenseView(toAddress(attn_rt_allocate(call, count)),
-                                  Shape{count}, 1);
-        auto *exchange = attn_rt_exchange_create(
-            call, "swap.mlir:1:1", ATTN_RT_SEND_RECV, &view, &view);
-        Sets halves = {range(0, count), range(count, count)};
-        attn_rt_exchange_add_member(exchange, 0, &halves[0], &halves[1]);
-        attn_rt_exchange_add_member(exchange, 1, &halves[1], &halves[0]);
-        attn_rt_exchange_start(exchange);
-        attn_rt_exchange_wait(exchange);
-      });
+  Program program(2, ATTN_I8, {}, {},
+                  [](attn_rt_call *call, int64_t rank, const int64_t *) {
+                    int64_t count = 4 + rank;
+                    View view =
+                        makeDenseView(toAddress(attn_rt_allocate(call, count)),
+                                      Shape{count}, 1);
+                    auto *exchange = attn_rt_exchange_create(
+                        call, "swap.mlir:1:1", ATTN_RT_SEND_RECV, &view, &view);
+                    Sets halves = {range(0, count), range(count, count)};
+                    attn_rt_exchange_add_member(exchange, 0, &halves[0],
+                                                &halves[1], nullptr);
+                    attn_rt_exchange_add_member(exchange, 1, &halves[1],
+                                                &halves[0], nullptr);
+                    attn_rt_exchange_start(exchange, 0);
+                    attn_rt_exchange_wait(call, 1, &exchange);
+                  });
   Team team(2, {});
   auto callAll = [&] {
     team.forEachRank([&](int64_t rank) {

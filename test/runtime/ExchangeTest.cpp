@@ -113,14 +113,14 @@ TEST_P(Exchange, OrdersTransfersThatReuseMemory) {
         attn_rt_copy(call, &input, &slots[0]);
         attn_rt_exchange *longLived =
             plan.create(call, rank, input, bindWhole(call, 2, block));
-        attn_rt_exchange_start(longLived);
+        attn_rt_exchange_start(longLived, 0);
         for (int64_t step = 0; step < team.size(); ++step) {
           attn_rt_exchange *shift =
               plan.create(call, rank, slots[step % 2], slots[1 - step % 2]);
-          attn_rt_exchange_start(shift);
-          attn_rt_exchange_wait(shift);
+          attn_rt_exchange_start(shift, 0);
+          attn_rt_exchange_wait(call, 1, &shift);
         }
-        attn_rt_exchange_wait(longLived);
+        attn_rt_exchange_wait(call, 1, &longLived);
         View output = bindWhole(call, 1, block);
         attn_rt_copy(call, &slots[team.size() % 2], &output);
       });

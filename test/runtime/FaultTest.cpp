@@ -147,8 +147,8 @@ TEST_P(Fault, ATimeoutNamesTheCollectiveThatIsStuck) {
         if (stalls && rank == last)
           return;
         attn_rt_exchange *sum = plan.create(call, rank, source, result);
-        attn_rt_exchange_start(sum);
-        attn_rt_exchange_wait(sum);
+        attn_rt_exchange_start(sum, 0);
+        attn_rt_exchange_wait(call, 1, &sum);
       });
   auto call = [&](int64_t rank) {
     size_t bytes = getDenseBytes(plan.shape, 4);

@@ -60,7 +60,8 @@ Program::Program(int64_t rankCount, attn_element_type type,
               nullptr,
               nullptr,
               0,
-              0};
+              0,
+              -1};
 
   currentBody = std::move(body);
   attn_rt_body *forward = [](auto... all) { currentBody(all...); };
@@ -83,7 +84,7 @@ View bindWhole(attn_rt_call *call, int64_t tensor, const Shape &shape) {
   for (int64_t extent : shape)
     part.push_back(range(0, extent));
   View view;
-  attn_rt_bind(call, tensor, shape.data(), part.data(), &view);
+  attn_rt_bind(call, tensor, shape.data(), part.data(), nullptr, &view);
   return view;
 }
 

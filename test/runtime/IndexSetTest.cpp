@@ -63,7 +63,8 @@ TEST(IndexSet, CostDoesNotGrowWithTheExtent) {
 TEST(IndexSet, CommonPeriodMayExceed64Bits) {
   constexpr int64_t stride = int64_t(1) << 39;
   IndexSet held{0, 10, stride + 1, 20}, wanted{5, 10, stride - 1, 20};
-  EXPECT_EQ(Overlap({&held, 1}, {&wanted, 1}).getElementCount(), 5 + 7);
+  EXPECT_EQ(Overlap(Box({&held, 1}), Box({&wanted, 1})).getElementCount(),
+            5 + 7);
 }
 
 TEST(IndexSet, RefusesMalformedSets) {
@@ -79,7 +80,7 @@ TEST(Overlap, FindsWhatIsAlreadyPacked) {
   Sets whole = {range(0, 8), range(0, 4)};
   View view = makeDenseView(1024, Shape{8, 4}, 2);
   auto find = [&](const Sets &wanted) {
-    return Overlap(whole, wanted).findPacked(Held, view);
+    return Overlap(Box(whole), Box(wanted)).findPacked(Held, view);
   };
   EXPECT_EQ(find({range(2, 3), range(0, 4)}), 1024 + 2 * 4 * 2);
   EXPECT_EQ(find({range(1, 1), range(1, 2)}), 1024 + 5 * 2);
@@ -109,7 +110,7 @@ TEST(StridedCopy, KeepsOffsetsBeyond32Bits) {
   Sets held = {range(0, rows), range(0, 4)};
   Sets wanted = {{rows / 2, 1, rows / 4, 2}, range(0, 4)};
   std::vector<StridedCopy> copies;
-  Overlap(held, wanted)
+  Overlap(Box(held), Box(wanted))
       .forEachCopy(Held, makeDenseView(0, Shape{rows, 4}, 2), Wanted,
                    makeDenseView(0, Shape{2, 4}, 2),
                    [&](const StridedCopy &copy) { copies.push_back(copy); });

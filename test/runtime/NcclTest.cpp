@@ -106,19 +106,19 @@ TEST_F(Cuda, BorrowsTheCallersNcclCommunicator) {
   if (gpus.size() < 2)
     GTEST_SKIP() << "needs two GPUs";
   Sets halves = {range(0, 1), range(1, 1)}, whole = {range(0, 2)};
-  Program program(2, ATTN_I32, {{2}}, {{2}},
-                  [&](attn_rt_call *call, int64_t rank, const int64_t *) {
-                    View source, destination = bindWhole(call, 1, {2});
-                    attn_rt_bind(call, 0, &whole[0].count, &halves[rank],
-                                 &source);
-                    auto *gather = attn_rt_exchange_create(
-                        call, "", ATTN_RT_ALL_GATHER, &source, &destination);
-                    for (int64_t member : {0, 1})
-                      attn_rt_exchange_add_member(gather, member,
-                                                  &halves[member], &whole[0]);
-                    attn_rt_exchange_start(gather);
-                    attn_rt_exchange_wait(gather);
-                  });
+  Program program(
+      2, ATTN_I32, {{2}}, {{2}},
+      [&](attn_rt_call *call, int64_t rank, const int64_t *) {
+        View source, destination = bindWhole(call, 1, {2});
+        attn_rt_bind(call, 0, &whole[0].count, &halves[rank], nullptr, &source);
+        auto *gather = attn_rt_exchange_create(call, "", ATTN_RT_ALL_GATHER,
+                                               &source, &destination);
+        for (int64_t member : {0, 1})
+          attn_rt_exchange_add_member(gather, member, &halves[member],
+                                      &whole[0], nullptr);
+        attn_rt_exchange_start(gather, 0);
+        attn_rt_exchange_wait(call, 1, &gather);
+      });
   Nccl nccl;
   ncclUniqueId id;
   ASSERT_EQ(nccl.ncclGetUniqueId(&id), ncclSuccess);

@@ -16,19 +16,20 @@ attn_rt_exchange *Plan::create(attn_rt_call *call, int64_t rank,
   for (int64_t peer = 0; peer < std::ssize(ranks); ++peer)
     if (ranks[peer].group == ranks[rank].group)
       attn_rt_exchange_add_member(exchange, peer, ranks[peer].held.data(),
-                                  ranks[peer].wanted.data());
+                                  ranks[peer].wanted.data(), nullptr);
   return exchange;
 }
 
 Program Plan::makeProgram(attn_element_type type) const {
   auto body = [this](attn_rt_call *call, int64_t rank, const int64_t *) {
     View source, destination;
-    attn_rt_bind(call, 0, shape.data(), ranks[rank].held.data(), &source);
-    attn_rt_bind(call, 1, shape.data(), ranks[rank].wanted.data(),
+    attn_rt_bind(call, 0, shape.data(), ranks[rank].held.data(), nullptr,
+                 &source);
+    attn_rt_bind(call, 1, shape.data(), ranks[rank].wanted.data(), nullptr,
                  &destination);
     attn_rt_exchange *exchange = create(call, rank, source, destination);
-    attn_rt_exchange_start(exchange);
-    attn_rt_exchange_wait(exchange);
+    attn_rt_exchange_start(exchange, 0);
+    attn_rt_exchange_wait(call, 1, &exchange);
   };
   return Program(std::ssize(ranks), sum ? sum->from : type, {shape}, {shape},
                  body, sum ? sum->to : type);

@@ -14,10 +14,9 @@
 
 namespace attn::test {
 
-static constexpr Plan::Sum allTypes[] = {{ATTN_F32, ATTN_F32},
-                                         {ATTN_F32, ATTN_F16},
-                                         {ATTN_F32, ATTN_BF16},
-                                         {ATTN_F64, ATTN_F64}};
+static constexpr Plan::Sum allTypes[] = {
+    {ATTN_F32, ATTN_F32}, {ATTN_F32, ATTN_F16},   {ATTN_F32, ATTN_BF16},
+    {ATTN_F64, ATTN_F64}, {ATTN_BF16, ATTN_BF16}, {ATTN_BF16, ATTN_F32}};
 
 static int64_t getBytes(attn_element_type type) {
   return type == ATTN_F64 ? 8 : type == ATTN_F32 ? 4 : 2;
@@ -55,7 +54,7 @@ checkSum(Team &team, const Plan &plan, const std::function<double()> &next,
          const std::function<Array(const Shape &, int64_t)> &makeArray) {
   auto [from, to] = *plan.sum;
   auto narrow = [&](double value) -> double {
-    return from == ATTN_F32 ? float(value) : value;
+    return from == ATTN_F64 ? value : float(value);
   };
   std::vector<Array> sources, destinations;
   std::map<int64_t, std::map<Shape, double>> sums; // By group and position.
@@ -64,6 +63,8 @@ checkSum(Team &team, const Plan &plan, const std::function<double()> &next,
     sources.push_back(makeArray(getLocalShape(held), getBytes(from)));
     sources.back().fill([&](const Shape &index) {
       double value = narrow(next());
+      if (from == ATTN_BF16)
+        value = std::bit_cast<float>(uint32_t(encode(value, from) << 16));
       auto [sum, isFirst] =
           sums[group].emplace(getPosition(held, index), value);
       // f64 is wide enough that rounding twice gives the sum in f32.
@@ -108,7 +109,7 @@ static Plan pickSum(int64_t rankCount, Random &random) {
       ATTN_RT_SEND_RECV, ATTN_RT_REDUCE_SCATTER, ATTN_RT_ALL_REDUCE};
   Plan plan = pickPlan(ATTN_RT_ALL_GATHER, rankCount, random);
   plan.kind = kinds[random.pick(0, 2)];
-  plan.sum = allTypes[random.pick(0, 3)];
+  plan.sum = allTypes[random.pick(0, std::ssize(allTypes) - 1)];
   std::map<int64_t, Sets> firstOfGroup;
   for (auto &[group, held, wanted] : plan.ranks) {
     // A reduce-scatter is a gather backwards.
@@ -185,7 +186,7 @@ TEST_P(Sum, OfScalarsHasNoDimensions) {
         [] { return 1.5; }, makeDense);
 }
 
-// The ranks wait in different orders, and one all-reduce is in place.
+// The later all-reduce is in place, and ends first.
 TEST_P(Sum, OverlapsWithAnother) {
   Plan plan = planMatrix(ATTN_RT_ALL_REDUCE, team.size(), 1, 24, allTypes[0]);
   Program program(
@@ -197,9 +198,10 @@ TEST_P(Sum, OverlapsWithAnother) {
             plan.create(call, rank, input, bindWhole(call, 1, plan.shape)),
             plan.create(call, rank, inPlace, inPlace)};
         for (attn_rt_exchange *sum : sums)
-          attn_rt_exchange_start(sum);
-        attn_rt_exchange_wait(sums[rank % 2]);
-        attn_rt_exchange_wait(sums[1 - rank % 2]);
+          attn_rt_exchange_start(sum, 0);
+        attn_rt_exchange_advance(sums[0]);
+        attn_rt_exchange_wait(call, 1, &sums[1]);
+        attn_rt_exchange_wait(call, 1, &sums[0]);
       });
   team.forEachRank([&](int64_t rank) {
     auto times = [](int64_t factor) {

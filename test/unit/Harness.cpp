@@ -25,6 +25,8 @@ int64_t test::getOwner(SplitAttr split, int64_t parts, int64_t extent,
   }
   case Layout::Striped:
     return position / split.getBlock() % parts;
+  case Layout::Balanced:
+    llvm_unreachable("only documents tell its owners");
   case Layout::Weighted: {
     SmallVector<int64_t> weights = split.getWeights();
     __int128 total = llvm::sum_of(weights), sum = 0;

@@ -54,9 +54,12 @@ bool Problem::allows(int64_t query, int64_t key) const {
 }
 
 Positions<Expr> PairsTest::constant(const Positions<int64_t> &set) {
-  Positions<Expr> code = constant(set.getLevels().front());
-  for (IndexSet<int64_t> level : set.getLevels().drop_front())
-    code = code.at(constant(level));
+  auto toCode = [&](const Positions<int64_t>::Level &level) {
+    return constant(std::get<IndexSet<int64_t>>(level));
+  };
+  Positions<Expr> code = toCode(set.getLevels().front());
+  for (const auto &level : set.getLevels().drop_front())
+    code = code.at(toCode(level));
   return code;
 }
 
@@ -68,8 +71,10 @@ Mask<Expr> PairsTest::getCode(const Problem &problem) {
 
 void PairsTest::expectSame(const Positions<Expr> &code,
                            const Positions<int64_t> &set) {
-  for (auto [actual, level] :
+  for (auto [ofCode, ofSet] :
        llvm::zip_equal(code.getLevels(), set.getLevels())) {
+    auto actual = std::get<IndexSet<Expr>>(ofCode);
+    auto level = std::get<IndexSet<int64_t>>(ofSet);
     EXPECT_EQ(fold(actual.start), level.start);
     EXPECT_EQ(fold(actual.block), level.block);
     EXPECT_EQ(fold(actual.stride), level.stride);

@@ -62,6 +62,10 @@ static cl::list<int64_t> plan(
 static cl::list<int64_t> decodingPlan(
     "decoding-plan", cl::CommaSeparated, cl::Hidden, cl::cat(category),
     cl::desc("Internal, for tuning: a decoding tile's rows,columns,warps"));
+static cl::opt<int64_t> leastPipelinedBytes(
+    "least-pipelined-bytes", cl::init(-1), cl::Hidden, cl::cat(category),
+    cl::desc(
+        "Internal, for tuning: from which size collectives run in chunks"));
 
 constexpr const char *kErrorPrefix = "attn-compile: error: ";
 static llvm::ExitOnError check(kErrorPrefix);
@@ -103,6 +107,7 @@ static CompileOptions getOptions() {
         options.targets.push_back(target);
   options.plan.assign(plan.begin(), plan.end());
   options.decodingPlan.assign(decodingPlan.begin(), decodingPlan.end());
+  options.leastPipelinedBytes = leastPipelinedBytes;
 
   StringRef stem = llvm::sys::path::stem(output);
   options.prefix =
@@ -187,15 +192,14 @@ int main(int argc, char **argv) {
   require(cl::ParseCommandLineOptions(
               argc, argv, "Compiles sharded attention\n", &llvm::errs()),
           "invalid command line; see --help");
-  bool explains = report.getNumOccurrences();
+  bool explains = report.getNumOccurrences(), explainsForGpu = false;
   CompileOptions options;
   if (explains) {
     require(!emit.getNumOccurrences(),
             "--explain and --emit exclude each other");
-    // The report is the same for all targets, so `cuda` needs no GPU here.
+    // The report is the same for all GPUs, so `cuda` needs none here.
     for (StringRef name : targetNames)
-      if (name != "cuda")
-        check(Target::parse(name));
+      explainsForGpu |= name == "cuda" || check(Target::parse(name)).isGpu();
   } else {
     require(!targetNames.empty(), "--target is missing; see --help");
     require(output.getNumOccurrences(), "-o is missing; see --help");
@@ -225,6 +229,8 @@ int main(int argc, char **argv) {
   OwningOpRef<ModuleOp> module = check(parseProgram(input, sources, &context));
   if (!module || failed(annotate(*module, mesh, shardings, options.passRunner)))
     return EXIT_FAILURE;
+  if (explainsForGpu)
+    assumeGpuNodes(*module);
   FailureOr<Contents> contents = explains
                                      ? printReport(*module, options.passRunner)
                                      : compile(*module, options);

@@ -60,6 +60,14 @@ static void readArgument(const std::string &file, const attn_tensor_info &info,
   inputs.arguments.push_back(toTensor(std::move(array), info.element_type));
 }
 
+static void addDocuments(const Tensor &offsets, Inputs &inputs) {
+  std::vector<int32_t> words(offsets.shape.front());
+  // Those of a profile may be zeros, which have no data.
+  if (!offsets.data.empty())
+    std::memcpy(words.data(), offsets.data.data(), offsets.data.size());
+  inputs.extents.insert(inputs.extents.end(), words.begin(), words.end());
+}
+
 Inputs Inputs::read(const attn_function *function, const Options &options,
                     bool isProfiled) {
   auto info = ask<attn_function_info>(attn_function_describe, function);
@@ -91,6 +99,8 @@ Inputs Inputs::read(const attn_function *function, const Options &options,
     else
       blame(input.text, [&] { readArgument(input.text, tensor, inputs); });
   }
+  if (info.documents_argument >= 0)
+    addDocuments(inputs.arguments[info.documents_argument], inputs);
   return inputs;
 }
 

@@ -13,14 +13,17 @@ namespace attn::run {
 static void copyPart(Side from, const Tensor &whole, const attn_part_info &part,
                      std::string &local) {
   size_t dimCount = whole.shape.size();
-  std::vector<IndexSet> everything;
-  for (int64_t extent : whole.shape)
-    everything.push_back({0, 1, 1, extent});
+  std::vector<IndexSet> everything, runs;
+  for (size_t dim = 0; dim < dimCount; ++dim) {
+    everything.push_back({0, 1, 1, whole.shape[dim]});
+    std::ranges::copy(part.runs[dim], std::back_inserter(runs));
+  }
+  std::vector<int64_t> runCounts(dimCount, ATTN_MAX_RUNS);
   View views[] = {whole.getView(), makeDenseView(toAddress(local.data()),
                                                  {part.local_shape, dimCount},
                                                  whole.elementBytes)};
   Side to = from == Held ? Wanted : Held;
-  Overlap(everything, {part.positions, dimCount})
+  Overlap(Box(everything), Box(runs, runCounts))
       .forEachCopy(from, views[from], to, views[to], &StridedCopy::runOnHost);
 }
 

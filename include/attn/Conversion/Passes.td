@@ -47,6 +47,35 @@ def SimplifyPass : Pass<"attn-simplify", "ModuleOp"> {
   let summary = "Internal: canonicalizes, in linear time inside long regions too";
 }
 
+def PipelineCollectivesPass : Pass<"attn-pipeline-collectives", "ModuleOp"> {
+  let summary = "Internal: runs an op and its exchanges chunk by chunk";
+  let description = [{
+    Needs buffers that are not freed yet, and `attn.exchange` as the only
+    collective. Attention is cut along its heads, and a product whose sum is
+    needed at once along its result. While one chunk is computed, the operands
+    of the next arrive and the results of the last leave. A call whose tensors
+    are small has one chunk.
+  }];
+  let options = [
+    Option<"leastBytes", "least-bytes", "int64_t", "-1",
+           "The size from which on a tensor has several chunks, unless negative">
+  ];
+  let dependentDialects = [
+    "arith::ArithDialect", "memref::MemRefDialect", "rt::AttnRtDialect",
+    "scf::SCFDialect"];
+}
+
+def OverlapCollectivesPass : Pass<"attn-overlap-collectives", "ModuleOp"> {
+  let summary = "Internal: makes each exchange a start and a wait, with work between";
+  let description = [{
+    Needs the same as `-attn-pipeline-collectives`. A start moves up and a wait
+    down, each past a product or an attention that does not touch their buffers.
+    Neighbours end up side by side, where they share a transfer. Under a memory
+    limit, which was checked without this, they pass no computation.
+  }];
+  let dependentDialects = ["rt::AttnRtDialect"];
+}
+
 def FreeBuffersPass : Pass<"attn-free-buffers", "ModuleOp"> {
   let summary = "Internal: frees each buffer after its last use";
   let description = [{
@@ -72,8 +101,8 @@ def AssembleKernelsPass : Pass<"attn-assemble-kernels", "ModuleOp"> {
 def LowerHostPass : Pass<"attn-lower-host", "ModuleOp"> {
   let summary = "Internal: lowers a rank's program to calls of the runtime";
   let description = [{
-    Needs generated and assembled kernels, and `attn.exchange` as the only
-    collective. Each function `@f` becomes the `attn_rt_body` `@body.f`, and
+    Needs generated and assembled kernels, and no collective but
+    `attn_rt.start_exchange`. Each function `@f` becomes the `attn_rt_body` `@body.f`, and
     all that is left is in the LLVM dialect. Host code that reads or writes
     device memory is an error.
   }];

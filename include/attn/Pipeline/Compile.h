@@ -20,6 +20,8 @@ struct CompileOptions {
   SmallVector<Target> targets;
   /// These override the GPU's table of tilings, if not empty.
   SmallVector<int64_t> plan, decodingPlan;
+  /// Unless negative, the size from which on collectives run in chunks.
+  int64_t leastPipelinedBytes = -1;
   /// Function `@f` becomes the C function `PREFIX_f`, or `libPREFIX_f` where
   /// that would start with a digit or with `attn_`.
   std::string prefix;
@@ -36,6 +38,10 @@ struct CompiledLibrary {
 LogicalResult annotate(ModuleOp module, StringRef mesh,
                        ArrayRef<std::string> shardings,
                        const PassRunner &runner = {});
+
+/// Gives a mesh that says nothing about its links those of usual GPU nodes.
+/// Compiling for a GPU does that, so it belongs before `explain` too.
+void assumeGpuNodes(ModuleOp module);
 
 /// These consume the content of `module`, and report failures as diagnostics.
 /// Linking with LLD resets the process's `llvm::cl` options.

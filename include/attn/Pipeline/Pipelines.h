@@ -14,9 +14,17 @@ void registerDialects(DialectRegistry &registry);
 /// Registers all of this project's passes and pipelines.
 void registerPasses();
 
+struct BufferPipelineOptions : PassPipelineOptions<BufferPipelineOptions> {
+  Option<int64_t> leastPipelinedBytes{
+      *this, "least-pipelined-bytes",
+      llvm::cl::desc("For tuning: see -attn-pipeline-collectives"),
+      llvm::cl::init(-1)};
+};
+
 /// Internal: from partitioned functions to buffers, for every target alike. Its
 /// command-line name is `attn-buffer-pipeline`.
-void buildBufferPipeline(OpPassManager &pm);
+void buildBufferPipeline(OpPassManager &pm,
+                         const BufferPipelineOptions &options);
 
 struct TargetPipelineOptions : PassPipelineOptions<TargetPipelineOptions> {
   Option<std::string> target{*this, "target",

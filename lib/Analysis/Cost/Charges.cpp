@@ -2,6 +2,7 @@
 
 #include "Counting.h"
 #include "Interpreter.h"
+#include "attn/Analysis/Cost/Chunks.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -30,14 +31,13 @@ auto CostModel::Interpreter::chargeCollective(
           source = getSlot(op.getSource()),
           destination = getSlot(op.getDestination())] {
     double received = count(*source->tensor, *destination->tensor);
-    ledger.stage(received + source->tensor->bytes, members);
+    ledger.stage(source->tensor->bytes, received, members);
     // It takes as long to scatter a tensor as to gather one.
     double sent =
         isa<AllToAllOp>(*op)
             ? source->tensor->bytes - (destination->tensor->bytes - received)
             : 0;
-    ledger.waitUntil(
-        ledger.transfer(received, link.getSeconds(std::max(received, sent))));
+    ledger.exchange(received, link.getSeconds(std::max(received, sent)));
   };
 }
 
@@ -49,20 +49,20 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
           source = getSlot(op.getSource()),
           axes = llvm::to_vector(op.getAxes().getAsRange<StringAttr>()),
           sums = op.getSum()] {
-    using Box = SmallVector<IndexSet<int64_t>, 5>;
+    using Box = SmallVector<Positions<int64_t>, 5>;
     auto getBoxes = [&](int64_t rank) {
       member->number = rank;
       computeBoxes();
       std::pair<Box, Box> result;
       for (auto [index, slot] : llvm::enumerate(sets))
         (index < sets.size() / 2 ? result.first : result.second)
-            .push_back(slot->set.getLevels().front());
+            .push_back(slot->set);
       return result;
     };
     auto countBytes = [&](const Box &lhs, const Box &rhs) {
       double bytes = source->tensor->elementBytes;
       for (auto [one, other] : llvm::zip_equal(lhs, rhs))
-        bytes *= countCommon(one, other);
+        bytes *= countCommonOfRuns(one, other);
       return bytes;
     };
 
@@ -87,8 +87,11 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
       }
       seconds += latency;
     }
-    ledger.stage(received + source->tensor->bytes, mesh.countParts(axes));
-    ledger.waitUntil(ledger.transfer(received, seconds));
+    // Terms that cover only parts are added up in a wide copy of the result.
+    double partialSums = sums ? countBytes(wanted, wanted) : 0;
+    ledger.stage(source->tensor->bytes, received + partialSums,
+                 mesh.countParts(axes));
+    ledger.exchange(received, seconds);
   };
 }
 
@@ -139,6 +142,19 @@ auto CostModel::Interpreter::charge(HandOverOp op) -> Action {
   };
 }
 
+/// Into how many chunks of heads the op and its collectives can be cut.
+static int64_t countChunks(LocalAttentionOpInterface op) {
+  auto countHeads = [](Value tensor) {
+    return std::clamp<int64_t>(getExtent(tensor, kHeadDim), 1, kMaxChunks);
+  };
+  if (!isa<LocalSdpaOp, LocalSdpaBackwardOp>(*op))
+    return 1;
+  bool movesQueries =
+      isa_and_present<AllToAllOp, ExchangeOp>(op.getQuery().getDefiningOp());
+  return countHeads(countHeads(op.getKey()) == 1 && movesQueries ? op.getQuery()
+                                                                 : op.getKey());
+}
+
 auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
                                              int64_t keyProducts,
                                              int64_t valueProducts) -> Action {
@@ -154,19 +170,35 @@ auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
           ? (kStatisticColumns + headSize) *
                 getByteWidth(getScoreType(getElementTypeOrSelf(op.getKey())))
           : 0;
-  return [=, this, mask = op.getMaskAttr(), batches = getSlot(op.getBatches()),
+  return [=, this, mask = op.getMaskAttr(), chunks = countChunks(op),
+          hasDocuments = op.getClauses().get(Clause::Documents) != nullptr,
+          batches = getSlot(op.getBatches()),
           heads = getSlot(op.getQueryHeads()),
           queries = getSlot(op.getQueryRows()), keys = getSlot(op.getKeyRows()),
           queryLength = getSlot(op.getQueryLength()),
           keyLength = getSlot(op.getKeyLength())] {
     double matrices =
         static_cast<double>(batches->set.count) * heads->set.count;
-    ledger.borrow(matrices * queries->set.count * bytesPerQuery);
+    // Kernels look up the begin and the end of each row's document.
+    double spanBytes = hasDocuments ? 8.0 * batches->set.count *
+                                          (queries->set.count + keys->set.count)
+                                    : 0;
+    ledger.borrow(matrices * queries->set.count * bytesPerQuery + spanBytes);
+    Mask<int64_t> pairs(mask, queries->set, keys->set, queryLength->number,
+                        keyLength->number);
+    // The first batch entry stands for all.
+    int64_t entry = batches->set.getPosition(0);
+    if (hasDocuments)
+      pairs.separateDocuments(
+          [&](int64_t query) {
+            return documents.findSpan(queries->set.getPosition(query),
+                                      {entry, entry + 1}, keyLength->number);
+          },
+          /*ofKeys=*/nullptr);
     if (keys->set.count != 0)
       ledger.compute(matrices * flopsPerPair *
-                     countPairs({mask, queries->set, keys->set,
-                                 queryLength->number, keyLength->number},
-                                queries->set.count));
+                         countPairs(pairs, queries->set.count),
+                     chunks);
   };
 }
 

@@ -38,6 +38,15 @@ int64_t attn::countCommon(IndexSet<int64_t> lhs, IndexSet<int64_t> rhs) {
          countIn(begin + repeats * period, min(end + 1, blocks));
 }
 
+int64_t attn::countCommonOfRuns(const Positions<int64_t> &lhs,
+                                const Positions<int64_t> &rhs) {
+  int64_t common = 0;
+  for (IndexSet<int64_t> one : lhs.getRuns())
+    for (IndexSet<int64_t> other : rhs.getRuns())
+      common += countCommon(one, other);
+  return common;
+}
+
 constexpr double kAccuracy = 1e-3;
 
 namespace {

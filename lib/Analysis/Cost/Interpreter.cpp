@@ -7,8 +7,10 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-CostModel::CostModel(const Mesh &mesh, Block &program, ArrayRef<Value> excluded)
-    : interpreter(std::make_unique<Interpreter>(mesh, program, excluded)) {}
+CostModel::CostModel(const Mesh &mesh, const Documents<int64_t> &documents,
+                     Block &program, ArrayRef<Value> excluded)
+    : interpreter(
+          std::make_unique<Interpreter>(mesh, documents, program, excluded)) {}
 
 CostModel::~CostModel() = default;
 
@@ -41,12 +43,16 @@ static Operation *findAllocation(Value tensor) {
     return findAllocation(op.getTiedOpOperand(result)->get());
   if (auto loop = dyn_cast<scf::ForOp>(result.getOwner()))
     return findAllocation(loop.getTiedLoopInit(result)->get());
+  if (auto choice = dyn_cast<scf::IfOp>(result.getOwner()))
+    return findAllocation(
+        choice.thenYield().getOperand(result.getResultNumber()));
   return result.getOwner();
 }
 
-CostModel::Interpreter::Interpreter(const Mesh &mesh, Block &program,
-                                    ArrayRef<Value> excluded)
-    : mesh(mesh), ledger(mesh) {
+CostModel::Interpreter::Interpreter(const Mesh &mesh,
+                                    const Documents<int64_t> &documents,
+                                    Block &program, ArrayRef<Value> excluded)
+    : mesh(mesh), documents(documents), ledger(mesh) {
   for (Value tensor : excluded)
     excludedMemory.insert(findAllocation(tensor));
   main = translate(program);
@@ -193,7 +199,7 @@ auto CostModel::Interpreter::translateArithmetic(Operation *op) -> Action {
 }
 
 auto CostModel::Interpreter::translateSet(Operation *op) -> Action {
-  SetFormula<int64_t> formula = getSetFormula<int64_t>(op, mesh);
+  SetFormula<int64_t> formula = getSetFormula(op, mesh, documents);
   if (!formula)
     return nullptr;
   Slots numbers;
@@ -272,6 +278,8 @@ auto CostModel::Interpreter::translate(scf::IfOp op) -> Action {
             results = getSlots(op.getResults())] {
       body();
       assign(results, yielded);
+      for (Slot *slot : yielded)
+        slot->tensor.reset();
     };
   };
   return [condition = getSlot(op.getCondition()),

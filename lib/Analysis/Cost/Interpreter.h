@@ -16,7 +16,8 @@ namespace mlir::attn {
 /// ring executes millions of them.
 class CostModel::Interpreter {
 public:
-  Interpreter(const Mesh &mesh, Block &program, ArrayRef<Value> excluded);
+  Interpreter(const Mesh &mesh, const Documents<int64_t> &documents,
+              Block &program, ArrayRef<Value> excluded);
 
   RankCost run(int64_t rank, int64_t ownMicroBatch);
   int64_t getEffort() const { return effort; }
@@ -87,6 +88,7 @@ private:
   /// @}
 
   const Mesh &mesh;
+  const Documents<int64_t> &documents;
   Ledger ledger;
   DenseSet<Operation *> excludedMemory;
   std::deque<Slot> storage;

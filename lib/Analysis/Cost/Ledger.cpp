@@ -2,6 +2,8 @@
 
 #include "Ledger.h"
 
+#include "attn/Analysis/Cost/Chunks.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -14,45 +16,51 @@ constexpr double kUsualFlops = 2e14;
 constexpr double kAlignment = 256, kAllowanceForGaps = 1.25;
 
 Ledger::Ledger(const Mesh &mesh)
-    : mesh(mesh), flopsPerSecond(getAmount(mesh.getFigure(AttnDialect::kFlops))
-                                     .value_or(kUsualFlops)) {
-  auto given =
-      dyn_cast_if_present<DictionaryAttr>(mesh.getFigure(AttnDialect::kLinks));
-
+    : mesh(mesh),
+      flopsPerSecond(
+          getAmount(mesh.getFigure(AttnDialect::kFlops)).value_or(kUsualFlops)),
+      ranksPerNode(mesh.getRanksPerNode().value_or(mesh.countRanks())) {
   for (const Mesh::Axis &axis : mesh.getAxes()) {
-    LinkAttr link = given ? given.getAs<LinkAttr>(axis.name) : nullptr;
-    if (!link)
-      link = LinkAttr::getNamed(axis.name.getContext(), "nvlink");
-    links.push_back({link.getBandwidth().getValueAsDouble(),
-                     link.getLatency().getValueAsDouble()});
+    auto read = [&](bool crossesNodes) -> Link {
+      LinkAttr link = mesh.getLink(axis, crossesNodes);
+      return {link.getBandwidth().getValueAsDouble(),
+              link.getLatency().getValueAsDouble()};
+    };
+    links.push_back({read(false), read(true)});
   }
 }
 
 void Ledger::open(int64_t ownRank) {
   rank = ownRank;
   cost = {};
-  heldBytes = linksBusyUntil = 0;
+  recent = {};
+  heldBytes = linksBusyUntil = hiddenShare = spareSeconds = 0;
 }
 
-Ledger::Link
-Ledger::getSlowest(function_ref<bool(const Mesh::Axis &)> isCrossed) const {
+Ledger::Link Ledger::getSlowest(
+    function_ref<const Link *(const Mesh::Axis &, size_t)> pick) const {
   Link slowest{std::numeric_limits<double>::infinity(), 0};
-  for (auto [axis, link] : llvm::zip_equal(mesh.getAxes(), links))
-    if (isCrossed(axis))
-      slowest = {std::min(slowest.bandwidth, link.bandwidth),
-                 std::max(slowest.latency, link.latency)};
+  for (auto [index, axis] : llvm::enumerate(mesh.getAxes()))
+    if (const Link *link = pick(axis, index))
+      slowest = {std::min(slowest.bandwidth, link->bandwidth),
+                 std::max(slowest.latency, link->latency)};
   return slowest;
 }
 
 Ledger::Link Ledger::getLink(ArrayRef<StringAttr> axes) const {
-  return getSlowest([&](const Mesh::Axis &axis) {
-    return llvm::is_contained(axes, axis.name);
+  return getSlowest([&](const Mesh::Axis &axis, size_t index) {
+    return llvm::is_contained(axes, axis.name)
+               ? &links[index][mesh.crossesNodes(axis)]
+               : nullptr;
   });
 }
 
 Ledger::Link Ledger::getLinkTo(int64_t peer) const {
-  return getSlowest([&](const Mesh::Axis &axis) {
-    return axis.getCoordinate(peer) != axis.getCoordinate(rank);
+  bool crossesNodes = peer / ranksPerNode != rank / ranksPerNode;
+  return getSlowest([&](const Mesh::Axis &axis, size_t index) {
+    return axis.getCoordinate(peer) != axis.getCoordinate(rank)
+               ? &links[index][crossesNodes]
+               : nullptr;
   });
 }
 
@@ -65,15 +73,37 @@ void Ledger::allocate(double bytes) {
   cost.peakBytes = std::max(cost.peakBytes, heldBytes * kAllowanceForGaps);
 }
 
-void Ledger::release(double bytes) { heldBytes -= align(bytes); }
-
-void Ledger::stage(double bytes, int64_t members) {
-  borrow(bytes == 0 ? 0 : bytes + (members - 1) * kAlignment);
+void Ledger::release(double bytes) {
+  heldBytes -= align(bytes);
+  // Transfers in a row are in flight together, and keep their sources.
+  recent.stagedBytes += std::min(bytes, std::exchange(recent.sourceBytes, 0));
 }
 
-void Ledger::compute(double flops) {
+void Ledger::stage(double sourceBytes, double otherBytes, int64_t members) {
+  double bytes = sourceBytes + otherBytes;
+  recent.sourceBytes = sourceBytes;
+  recent.stagedBytes += bytes;
+  borrow(bytes == 0 ? 0 : recent.stagedBytes + (members - 1) * kAlignment);
+}
+
+void Ledger::compute(double flops, int64_t chunks) {
+  double seconds = flops / flopsPerSecond;
+  hiddenShare = recent.receivedBytes < kLeastPipelinedBytes
+                    ? 0
+                    : 1 - 1 / static_cast<double>(chunks);
+  double hidden = hiddenShare * std::min(recent.seconds, seconds);
+  spareSeconds = hiddenShare * seconds - hidden;
+  recent = {};
   cost.flops += flops;
-  cost.seconds += flops / flopsPerSecond;
+  cost.seconds += seconds - hidden;
+}
+
+void Ledger::exchange(double bytesReceived, double seconds) {
+  double hidden = std::min(hiddenShare * seconds, spareSeconds);
+  spareSeconds -= hidden;
+  recent.receivedBytes += bytesReceived;
+  recent.seconds += seconds - hidden;
+  waitUntil(transfer(bytesReceived, seconds - hidden));
 }
 
 double Ledger::transfer(double bytesReceived, double seconds) {

@@ -35,26 +35,41 @@ public:
     allocate(bytes);
     release(bytes);
   }
-  /// The same for the messages of a collective, each of which is aligned.
-  void stage(double bytes, int64_t members);
+  /// The same for the messages of a collective, each of which is aligned. Those
+  /// with no computation between them may all travel at once.
+  void stage(double sourceBytes, double otherBytes, int64_t members);
 
-  void compute(double flops);
+  /// With several `chunks`, the collectives before and after it overlap with
+  /// all but one of them.
+  void compute(double flops, int64_t chunks = 1);
+  /// A collective, which the rank waits for.
+  void exchange(double bytesReceived, double seconds);
 
   /// Queues a transfer behind earlier ones, and returns when it will end.
   double transfer(double bytesReceived, double seconds);
   void waitUntil(double time) { cost.seconds = std::max(cost.seconds, time); }
 
 private:
-  Link getSlowest(function_ref<bool(const Mesh::Axis &)> isCrossed) const;
+  /// `pick` gives the link along an axis, or null if that is not crossed.
+  Link
+  getSlowest(function_ref<const Link *(const Mesh::Axis &, size_t)> pick) const;
 
   const Mesh &mesh;
-  SmallVector<Link> links;
-
+  /// For each axis: within a node, and between two.
+  SmallVector<std::array<Link, 2>> links;
   double flopsPerSecond;
+  int64_t ranksPerNode;
 
   int64_t rank = 0;
   RankCost cost;
   double heldBytes = 0, linksBusyUntil = 0;
+  /// Of the collectives since the last computation.
+  struct Recent {
+    double stagedBytes = 0, sourceBytes = 0, receivedBytes = 0, seconds = 0;
+  } recent;
+  /// How much of a later collective that computation hides: a share of each,
+  /// and so many seconds in all.
+  double hiddenShare = 0, spareSeconds = 0;
 };
 
 } // namespace mlir::attn

@@ -197,6 +197,9 @@ Value attn::createGeneric(ImplicitLocOpBuilder &builder,
 
 Value attn::createFilled(ImplicitLocOpBuilder &builder, Value destination,
                          double value) {
-  Value number = Expr::real(builder, getElementTypeOrSelf(destination), value);
+  Type element = getElementTypeOrSelf(destination);
+  Value number = isa<FloatType>(element)
+                     ? Expr::real(builder, element, value)
+                     : Expr::constant(builder, element, value);
   return linalg::FillOp::create(builder, number, destination).getResult(0);
 }

@@ -105,18 +105,26 @@ void Binder::bind(Binding &binding) {
   for (auto [dim, split, whole] :
        llvm::enumerate(binding.tensor->splits, binding.extents)) {
     Expr extent(builder, whole);
+    bool showsStage = stage && dim == 0;
+    auto ifOnStage = [&](Expr number) {
+      if (!showsStage)
+        return number;
+      return select(
+          equal(mesh.getPartIndex(rank, stage.getAxis()), stage.getIndex()),
+          number, rank.like(0));
+    };
+    if (showsStage || mesh.hasMicroAxis(split.getAxes()))
+      shape[dim] = ShapedType::kDynamic;
+    if (split.isBalanced()) {
+      part.push_back(PartOp::create(builder, mesh.getSymbol(), split,
+                                    ifOnStage(extent), rank));
+      continue;
+    }
     auto held = split.isSplit()
                     ? IndexSet<Expr>::getHeld(mesh, split, extent, rank)
                     : IndexSet<Expr>::getRange(extent);
-    bool showsStage = stage && dim == 0;
-    if (showsStage)
-      held.count = select(
-          equal(mesh.getPartIndex(rank, stage.getAxis()), stage.getIndex()),
-          held.count, rank.like(0));
-    if (showsStage || mesh.hasMicroAxis(split.getAxes()))
-      shape[dim] = ShapedType::kDynamic;
     part.push_back(RunOp::create(builder, held.start, held.block, held.stride,
-                                 held.count));
+                                 ifOnStage(held.count)));
   }
   binding.buffer = rt::BindOp::create(
       builder, getBufferType(shape, binding.localType.getElementType()),

@@ -8,7 +8,7 @@
 
 #include "attn/Conversion/Passes.h"
 
-#include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/Dialect/Runtime/Runtime.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -28,6 +28,11 @@ static auto getBuffers(ValueRange values) {
 /// The last op of its block that uses `buffer` or what may be a view of it.
 static FailureOr<Operation *> findLastUse(Value buffer) {
   Operation *last = buffer.getDefiningOp();
+  auto note = [&](Operation *user) {
+    Operation *inBlock = last->getBlock()->findAncestorOpInBlock(*user);
+    if (last->isBeforeInBlock(inBlock))
+      last = inBlock;
+  };
   SetVector<Value> views;
   views.insert(buffer);
   for (size_t next = 0; next < views.size(); ++next) {
@@ -40,9 +45,10 @@ static FailureOr<Operation *> findLastUse(Value buffer) {
         views.insert(loop.getTiedLoopResult(&use));
       else
         views.insert_range(getBuffers(user->getResults()));
-      Operation *inBlock = last->getBlock()->findAncestorOpInBlock(*user);
-      if (last->isBeforeInBlock(inBlock))
-        last = inBlock;
+      note(user);
+      // A loop that passes on an exchange also awaits it.
+      if (isa<rt::StartExchangeOp>(user))
+        llvm::for_each(user->getUsers(), note);
     }
   }
   return last;

@@ -81,6 +81,7 @@ FailureOr<Signature> Signature::read(func::FuncOp function) {
   for (size_t argument : llvm::seq(signature.arguments.size()))
     if (std::optional<unsigned> result = getAliasedResult(function, argument))
       signature.results[*result].sharedArgument = argument;
+  signature.documents = findDocumentsArgument(function);
   return signature;
 }
 

@@ -58,11 +58,20 @@ private:
   }
   Value lower(rt::MatmulOp op);
   Value lower(rt::LaunchOp op);
-  Value lower(ExchangeOp op);
+  Value lower(rt::StartExchangeOp op);
+  Value lower(rt::NoExchangeOp) { return builder.getNull(); }
+  Value lower(rt::AdvanceOp op) {
+    return builder.call("attn_rt_exchange_advance", op->getOperand(0));
+  }
+  Value lower(rt::AwaitOp op);
   Value lower(StartOp op);
-  /// These two replace their results themselves.
+  /// These replace their results themselves.
+  Value lower(BalancedPartOp op);
+  Value lower(DocumentSpanOp op);
   Value lower(rt::AlarmOp op);
   Value lower(WaitOp op);
+  /// Calls a function that fills a word for each result of `op`.
+  Value ask(Operation *op, StringRef function, SmallVector<Value> words);
   Value getImage(gpu::BinaryOp binary);
 
   RuntimeBuilder &builder;
@@ -103,7 +112,8 @@ void BodyLowering::run() {
         .Case<RankOp, CheckOp, rt::AlarmOp, rt::BindOp, memref::AllocOp,
               memref::DeallocOp, memref::CopyOp, rt::ConcurrencyOp,
               rt::ConstantOp, rt::PermuteOp, rt::MatmulOp, rt::LaunchOp,
-              ExchangeOp, StartOp, WaitOp>([&](auto typed) {
+              rt::StartExchangeOp, rt::NoExchangeOp, rt::AdvanceOp, rt::AwaitOp,
+              BalancedPartOp, DocumentSpanOp, StartOp, WaitOp>([&](auto typed) {
           builder.startOp(op);
           if (Value replacement = lower(typed))
             op->getResult(0).replaceAllUsesWith(replacement);
@@ -111,7 +121,7 @@ void BodyLowering::run() {
         });
   });
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isa<RunOp, SubsetOp>(op))
+    if (isa<RunOp, IntervalsOp, SubsetOp>(op))
       op->erase();
   });
 }
@@ -123,22 +133,40 @@ Value BodyLowering::lower(CheckOp op) {
                        op.getLow(), op.getHigh()});
 }
 
-Value BodyLowering::lower(rt::AlarmOp op) {
-  Value alarm = builder.reserveWords(op->getNumResults());
-  builder.call("attn_rt_get_alarm",
-               {call, builder.getLocationString(),
-                builder.getString(op.getMessage()), alarm});
+Value BodyLowering::ask(Operation *op, StringRef function,
+                        SmallVector<Value> words) {
+  Value answer = words.emplace_back(builder.reserveWords(op->getNumResults()));
+  builder.call(function, words);
   for (OpResult result : op->getResults())
     result.replaceAllUsesWith(builder.toIndex(builder.loadWord(
-        alarm, result.getResultNumber(), builder.getI64Type())));
+        answer, result.getResultNumber(), builder.getI64Type())));
   return nullptr;
+}
+
+Value BodyLowering::lower(rt::AlarmOp op) {
+  return ask(
+      op, "attn_rt_get_alarm",
+      {call, builder.getLocationString(), builder.getString(op.getMessage())});
+}
+
+Value BodyLowering::lower(BalancedPartOp op) {
+  return ask(
+      op, "attn_rt_get_balanced_part",
+      {call, op.getExtent(), builder.getWord(op.getParts()), op.getIndex()});
+}
+
+Value BodyLowering::lower(DocumentSpanOp op) {
+  return ask(op, "attn_rt_get_document_span",
+             {call, op.getPosition(), op.getFirstEntry(), op.getEndEntry(),
+              op.getLength()});
 }
 
 Value BodyLowering::lower(rt::BindOp op) {
   Value view = builder.reserveViews(1);
   builder.call("attn_rt_bind", {call, builder.getWord(op.getTensor()),
                                 builder.spill(llvm::to_vector(op.getExtents())),
-                                builder.spillSets(op.getPart()), view});
+                                builder.spillSets(op.getPart()),
+                                builder.spillRunCounts(op.getPart()), view});
   return builder.loadView(view, 0, op.getType());
 }
 
@@ -245,7 +273,7 @@ Value BodyLowering::lower(rt::LaunchOp op) {
                        builder.spill(llvm::to_vector(op.getScalars()))});
 }
 
-Value BodyLowering::lower(ExchangeOp op) {
+Value BodyLowering::lower(rt::StartExchangeOp op) {
   SmallVector<Value> words{call, builder.getLocationString(),
                            builder.getWord(llvm::to_underlying(op.getKind()))};
   for (Value buffer : {op.getSource(), op.getDestination()}) {
@@ -277,11 +305,19 @@ Value BodyLowering::lower(ExchangeOp op) {
   builder.call("attn_rt_exchange_add_member",
                {exchange, member,
                 builder.spillSets(ArrayRef(sets).take_front(sets.size() / 2)),
-                builder.spillSets(ArrayRef(sets).drop_front(sets.size() / 2))});
+                builder.spillSets(ArrayRef(sets).drop_front(sets.size() / 2)),
+                builder.spillRunCounts(sets)});
 
   builder.setInsertionPointAfter(members);
-  builder.call("attn_rt_exchange_start", exchange);
-  return builder.call("attn_rt_exchange_wait", exchange);
+  builder.call("attn_rt_exchange_start",
+               {exchange, op.getFlags() ? op.getFlags() : builder.getWord(0)});
+  return exchange;
+}
+
+Value BodyLowering::lower(rt::AwaitOp op) {
+  return builder.call("attn_rt_exchange_wait",
+                      {call, builder.getWord(op->getNumOperands()),
+                       builder.spill(llvm::to_vector(op->getOperands()))});
 }
 
 Value BodyLowering::lower(StartOp op) {
@@ -310,13 +346,13 @@ static LogicalResult checkLowerable(Operation *op) {
   if (isa<memref::LoadOp, memref::StoreOp>(op) &&
       llvm::any_of(op->getOperandTypes(), rt::isDeviceBuffer))
     return op->emitOpError("accesses device memory from the host");
-  if (isa<ExchangeOp, StartOp, WaitOp>(op) &&
+  if (isa<StartOp, WaitOp>(op) &&
       (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
        llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)))
     return op->emitOpError("must be bufferized before the host is lowered");
   if (isa_and_present<AttnDialect>(op->getDialect()) &&
-      !isa<MeshOp, RankOp, RunOp, SubsetOp, CheckOp, ExchangeOp, YieldOp,
-           StartOp, WaitOp>(op))
+      !isa<MeshOp, RankOp, RunOp, IntervalsOp, SubsetOp, BalancedPartOp,
+           DocumentSpanOp, CheckOp, YieldOp, StartOp, WaitOp>(op))
     return op->emitOpError("must be lowered before the host is");
   if (auto function = dyn_cast<func::FuncOp>(op);
       function &&

@@ -2,7 +2,7 @@
 
 #include "RuntimeBuilder.h"
 
-#include "attn/Dialect/Attn/IR/IndexSet.h"
+#include "attn/Dialect/Attn/IR/Positions.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/abi.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
@@ -190,11 +190,18 @@ Value RuntimeBuilder::loadWord(Value address, int64_t index, Type type) {
 
 Value RuntimeBuilder::spillSets(ValueRange sets) {
   SmallVector<Value> words;
-  for (Value set : sets) {
-    IndexSet<Expr> run = getRun(*this, set);
-    words.append({run.start, run.block, run.stride, run.count});
-  }
+  for (Value set : sets)
+    for (IndexSet<Expr> run : getPositions(*this, set).getRuns())
+      words.append({run.start, run.block, run.stride, run.count});
   return spill(words);
+}
+
+Value RuntimeBuilder::spillRunCounts(ValueRange sets) {
+  if (llvm::all_of(sets, [](Value set) { return set.getDefiningOp<RunOp>(); }))
+    return getNull();
+  return spill(llvm::map_to_vector(sets, [&](Value set) {
+    return getWord(getPositions(*this, set).getRuns().size());
+  }));
 }
 
 Value RuntimeBuilder::getData(Value buffer) {

@@ -44,8 +44,9 @@ public:
   Value spill(ArrayRef<Value> words);
   Value loadWord(Value address, int64_t index, Type type);
 
-  /// An array of `attn_index_set`.
+  /// An array of `attn_index_set`, and one of how many of those each set is.
   Value spillSets(ValueRange sets);
+  Value spillRunCounts(ValueRange sets);
   /// An `attn_rt_view`.
   Value spillView(Value buffer);
   /// Room for the runtime to fill, and a buffer from one of those views.

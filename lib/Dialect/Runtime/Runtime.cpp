@@ -3,6 +3,8 @@
 #include "attn/Dialect/Runtime/Runtime.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Builders.h"
 
@@ -74,4 +76,17 @@ LogicalResult rt::LaunchOp::verify() {
       return emitOpError(
           "needs a buffer's number, rows and columns for each tensor map");
   return success();
+}
+
+Value rt::findAllocation(Value view) {
+  Value root = memref::skipViewLikeOps(cast<MemrefValue>(view));
+  return isa_and_present<memref::AllocOp, rt::BindOp, rt::ConstantOp, WaitOp>(
+             root.getDefiningOp())
+             ? root
+             : nullptr;
+}
+
+bool rt::mayOverlap(Value a, Value b) {
+  Value first = findAllocation(a), second = findAllocation(b);
+  return !first || !second || first == second;
 }

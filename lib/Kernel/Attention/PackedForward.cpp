@@ -131,8 +131,10 @@ void PackedForward::emit(KernelKind kind, Expr pieces) {
 }
 
 void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
-  // Dilation has as many queries as keys.
-  if (MaskAttr mask = forward.attention.mask; mask && mask.isDilated())
+  // Dilation and documents have as many queries as keys.
+  if (MaskAttr mask = forward.attention.mask;
+      (mask && mask.isDilated()) ||
+      forward.attention.variant.has(Clause::Documents))
     return emitWhole();
   PackedForward packed(forward);
   auto emitChunkOrWhole = [&] {

@@ -23,8 +23,7 @@ static void emitTerms(Launch &launch, LocalRowBackwardOp op, Value termBuffer,
                       bool isForSinks) {
   OutputGradients in(launch, Outputs(op));
   DeviceTensor terms = launch.passTensor(termBuffer, ATTN_RT_WRITE);
-  auto [batches, heads, rows] = countRows(launch.getHost(), op.getLse());
-  launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
+  launch.coverRowsOf(op.getLse());
 
   Workgroup &workgroup = launch.getWorkgroup();
   RowBlock block = launch.getRowBlock();

@@ -17,12 +17,6 @@ static Launch createRowPass(KernelModule &kernels, ImplicitLocOpBuilder &host,
                                        getElementTypeOrSelf(model))};
 }
 
-static RowBlock coverRowsOf(Launch &launch, Value buffer) {
-  auto [batches, heads, rows] = countRows(launch.getHost(), buffer);
-  launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
-  return launch.getRowBlock();
-}
-
 constexpr int64_t kStripColumns = 64;
 
 namespace {
@@ -137,7 +131,8 @@ void attn::emitPreparation(KernelModule &kernels, ImplicitLocOpBuilder &host,
       launch.passTensor(statisticsBuffer, ATTN_RT_WRITE)};
   std::optional<DeviceTensor> sum =
       launch.passOptional(querySum, ATTN_RT_WRITE);
-  RowBlock block = coverRowsOf(launch, outputs.lse);
+  launch.coverRowsOf(outputs.lse);
+  RowBlock block = launch.getRowBlock();
   Workgroup &workgroup = launch.getWorkgroup();
   in.setRows(block);
   auto store = [&](Rows rows, const DeviceTensor &column) {
@@ -184,7 +179,8 @@ void attn::emitConversion(KernelModule &kernels, ImplicitLocOpBuilder &host,
   DeviceTensor sum = launch.passTensor(sumBuffer, ATTN_RT_READ);
   DeviceTensor gradient = launch.passTensor(destination, ATTN_RT_WRITE);
   Expr factor = ScaleOperand(launch, scale).pass(launch).whole;
-  RowBlock block = coverRowsOf(launch, destination);
+  launch.coverRowsOf(destination);
+  RowBlock block = launch.getRowBlock();
   forEachStrip(
       launch.getWorkgroup(), gradient.columns, [&](Tile &tile, Strip strip) {
         format.load(tile, block.of(sum), strip.first, strip.count, block.count);
@@ -215,10 +211,9 @@ void attn::emitTermSums(Backward &backward, ArrayRef<StackedTerms> all) {
   }
   Expr layers = launch.passScalar(getSize(host, all.front().stack, 0))
                     .to(host.getI32Type());
-  auto [batches, heads, rows] = countRows(host, all.front().gradient);
-  launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
+  launch.coverRowsOf(all.front().gradient);
   // There are few rows, or they would not have been cut.
-  launch.cutIntoPieces(rows.like(strips));
+  launch.cutIntoPieces(Expr::constant(host, host.getIndexType(), strips));
 
   Workgroup &workgroup = launch.getWorkgroup();
   RowBlock block = launch.getRowBlock();

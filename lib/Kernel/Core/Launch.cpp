@@ -153,6 +153,15 @@ Positions<Expr> Launch::passSet(Value set) {
     Positions<Expr> outer = passSet(subset.getSet());
     return outer.at(passSet(subset.getIndices()));
   }
+  if (auto op = set.getDefiningOp<IntervalsOp>()) {
+    Intervals<Expr> intervals;
+    for (auto [start, count] :
+         llvm::zip_equal(op.getStarts(), op.getCounts())) {
+      Expr first = passScalar(start);
+      intervals.append(first, passScalar(count));
+    }
+    return intervals;
+  }
   IndexSet<Expr> run = getRun(host, set);
   Expr start = passScalar(run.start), count = passScalar(run.count);
   if (isEqualConstantIntOrValue(Value(run.block), Value(run.stride)))
@@ -229,6 +238,11 @@ Expr Launch::countBlocks() const {
 void Launch::cutIntoPieces(Expr count) {
   pieceCount = count;
   pieces = passDivisor(count);
+}
+
+void Launch::coverRowsOf(Value buffer) {
+  auto [batches, heads, rows] = countRows(host, buffer);
+  coverRows(batches, heads, rows, Order::FirstRowsFirst);
 }
 
 void Launch::interleaveHeads(Expr count) {

@@ -116,6 +116,8 @@ public:
   /// the counts are host values. Neighbours have the same head, and so share
   /// its other operands in the cache.
   void coverRows(Expr batches, Expr heads, Expr rows, Order order);
+  /// The same for the rows of a buffer, in their order.
+  void coverRowsOf(Value buffer);
   /// Makes those rows start at `first`, a host value, and not at 0.
   void startAtRow(Expr first) { firstRow = passScalar(first); }
   /// Makes that order run through a section of `count` heads at a time, so

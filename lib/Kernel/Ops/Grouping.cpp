@@ -18,7 +18,7 @@ using namespace mlir;
 using namespace mlir::attn;
 
 static bool touches(Operation *op, Value buffer) {
-  auto overlaps = [&](Value other) { return mayOverlap(buffer, other); };
+  auto overlaps = [&](Value other) { return rt::mayOverlap(buffer, other); };
   return llvm::any_of(op->getOperands(), overlaps) ||
          llvm::any_of(getTables(op), overlaps);
 }

@@ -3,27 +3,14 @@
 #include "Nest.h"
 
 #include "Lanes.h"
+#include "attn/Dialect/Runtime/Runtime.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 using namespace mlir;
 using namespace mlir::attn;
-
-Value attn::findAllocation(Value view) {
-  Value root = memref::skipViewLikeOps(cast<MemrefValue>(view));
-  return isa_and_present<memref::AllocOp, rt::BindOp, rt::ConstantOp, WaitOp>(
-             root.getDefiningOp())
-             ? root
-             : nullptr;
-}
-
-bool attn::mayOverlap(Value a, Value b) {
-  Value first = findAllocation(a), second = findAllocation(b);
-  return !first || !second || first == second;
-}
 
 SmallVector<Value> attn::getTables(Operation *op) {
   SetVector<Value> captured;
@@ -206,7 +193,7 @@ static bool hasRace(const Nest &nest) {
     if (nest.steps.size() == 1)
       continue;
     auto overlaps = [&](Value other) {
-      return mayOverlap(place.buffer, other);
+      return rt::mayOverlap(place.buffer, other);
     };
     if (llvm::any_of(tables, overlaps) ||
         llvm::any_of(nest.places, [&](const Nest::Place &other) {

@@ -23,9 +23,6 @@
 
 namespace mlir::attn {
 
-/// What `view` is a view of, or null if it may be any buffer.
-Value findAllocation(Value view);
-bool mayOverlap(Value a, Value b);
 /// The buffers that the body of `op` captures.
 SmallVector<Value> getTables(Operation *op);
 

@@ -64,7 +64,7 @@ static SmallVector<Expr> getConditions(ImplicitLocOpBuilder &host,
         requireMultiple(stride, step);
     }
     requireMultiple(prefer(offset, view.getOffset()), step);
-    if (Value root = findAllocation(place.buffer);
+    if (Value root = rt::findAllocation(place.buffer);
         !root || !isa<memref::AllocOp, rt::ConstantOp>(root.getDefiningOp()))
       requireMultiple({host, memref::ExtractAlignedPointerAsIndexOp::create(
                                  host, place.buffer)},

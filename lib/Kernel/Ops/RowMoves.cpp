@@ -43,7 +43,7 @@ public:
   Launch &getLaunch() { return launch; }
 
   /// Comes after all else that is passed.
-  void cover();
+  void cover() { launch.coverRowsOf(covered); }
   /// `prepareRow` gets a batch entry, a head and a row, and returns what to do
   /// for each of its pieces. `narrow` has the columns and the smallest
   /// elements.
@@ -57,11 +57,6 @@ private:
   Launch launch;
 };
 } // namespace
-
-void RowMover::cover() {
-  auto [batches, heads, rows] = countRows(host, covered);
-  launch.coverRows(batches, heads, rows, Launch::Order::FirstRowsFirst);
-}
 
 void RowMover::move(
     const DeviceTensor &narrow,

@@ -108,11 +108,13 @@ void LocalAttention::checkLengths(ImplicitLocOpBuilder &host) const {
     CheckOp::create(host, subject, count, count.like(0),
                     count.like(kMaxLocalRows));
   }
-  if (!needsPositions())
+  if (!needsPositions() && !variant.has(Clause::Documents))
     return;
   for (Value length : {queryLength, keyLength})
-    CheckOp::create(host, "a length under regions or dropout", length,
-                    Expr(host, length).like(0),
+    CheckOp::create(host,
+                    needsPositions() ? "a length under regions or dropout"
+                                     : "a length under documents",
+                    length, Expr(host, length).like(0),
                     Expr(host, length).like(INT32_MAX));
 }
 
@@ -178,7 +180,10 @@ Positions<Expr> Geometry::getKeys(Expr batch) const {
 Mask<Expr> Geometry::getMask(Expr batch) const {
   Band<Expr> band(attention.mask, queryLength, getKeyLength(batch));
   band.segment = segment;
-  return {band, queries, getKeys(batch)};
+  Mask<Expr> mask(band, queries, getKeys(batch));
+  if (operands.documents)
+    operands.documents->applyTo(mask, batch, queries.count, keys.count);
+  return mask;
 }
 
 static RowChoice findPadding(const DeviceArray &ids, const DeviceArray &ranges,

@@ -20,7 +20,12 @@ struct LocalAttention {
         keyLength(op.getKeyLength()), keyType(op.getKey().getType()),
         valueType(op.getValue().getType()), groupSize(op.getGroupSize()),
         scale{op.getScaleOrDefault(), op.getClauses().get(Clause::Scale)},
-        mask(op.getMaskAttr()), variant(op) {}
+        mask(op.getMaskAttr()), variant(op) {
+    // Documents narrow a mask, so there has to be one.
+    if (!mask && variant.has(Clause::Documents))
+      mask = MaskAttr::get(op.getContext(), /*causal=*/false,
+                           /*bottomRight=*/false);
+  }
 
   /// Whether tiles can be empty for reasons that the mask does not know.
   bool isSparse() const {

@@ -51,7 +51,8 @@ Workload::Workload(KernelModule &kernels, ImplicitLocOpBuilder &host,
   constexpr int64_t kUsualRows = 128;
   longest = longest * max(blockRows, kUsualRows) / kUsualRows;
   // The host does not know these lengths, and takes them to be spread evenly.
-  if (attention.isSparse() || attention.variant.has(Clause::KeyLengths)) {
+  if (attention.isSparse() || attention.variant.has(Clause::KeyLengths) ||
+      attention.variant.has(Clause::Documents)) {
     shortest = shortest.like(0);
     mean = mean * 3 / 4;
   }

@@ -30,9 +30,10 @@ static Value emitPositionTable(Launch &user, Value set) {
 
 RowPositions::RowPositions(Launch &launch, Value set) {
   Positions<Expr> positions = getPositions(launch.getHost(), set);
-  if (!llvm::all_of(positions.getLevels(), [](const IndexSet<Expr> &level) {
-        return isEqualConstantIntOrValue(Value(level.block),
-                                         Value(level.stride));
+  if (!llvm::all_of(positions.getLevels(), [](const auto &level) {
+        const auto *run = std::get_if<IndexSet<Expr>>(&level);
+        return run &&
+               isEqualConstantIntOrValue(Value(run->block), Value(run->stride));
       }))
     table = launch.passArray(emitPositionTable(launch, set), ATTN_RT_READ);
 }
@@ -76,6 +77,8 @@ VariantOperands::VariantOperands(Launch &launch,
         launch.passArray(attention.wave->queries.ranges, ATTN_RT_READ);
     keyRanges = launch.passArray(attention.wave->keys.ranges, ATTN_RT_READ);
   }
+  if (clauses.get(Clause::Documents))
+    documents.emplace(launch, attention);
   for (Value buffer : clauses.getCaptures())
     captures.push_back({launch.passArray(buffer, ATTN_RT_READ), {}});
   if (attention.needsPositions() && launch.getShape().hasProducts()) {

@@ -3,6 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_PAIRS_VARIANTOPERANDS_H
 #define ATTN_LIB_KERNEL_PAIRS_VARIANTOPERANDS_H
 
+#include "DocumentSpans.h"
 #include "Kernel/Core/Inliner.h"
 #include "MaskBits.h"
 #include "Scale.h"
@@ -42,6 +43,7 @@ struct VariantOperands {
   Expr biasRowStep;
   /// The ranges of ids in each tile, from the `Wave`, if there are segments.
   std::optional<DeviceArray> queryRanges, keyRanges;
+  std::optional<DocumentSpans> documents;
   SmallVector<Capture, 0> captures;
   /// The global positions. Only regions and dropout need them.
   std::optional<RowPositions> queries, keys;

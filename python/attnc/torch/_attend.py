@@ -13,6 +13,7 @@ from . import _operands
 from ._context_parallel import follow_context_parallel, is_in_context_parallel
 from ._distributed import (
     Parallel,
+    follow_layout,
     gather_inner_batches,
     like_queries,
     localize,
@@ -87,6 +88,8 @@ def _attend(
     q, k, v = operands[:3]
     if q.is_nested or k.is_nested or v.is_nested:
         raise NotImplementedError("nested tensors are not supported; pack them, with `documents`")
+    if parallel is not None:
+        operands, parallel = follow_layout(operands, parallel)
     device_type = "cuda" if q.is_cuda else "cpu"
     if torch.is_autocast_enabled(device_type):
         operands = _operands.autocast(operands, torch.get_autocast_dtype(device_type))
@@ -110,8 +113,9 @@ def _attend_on_ranks(
 ) -> tuple[Tensor, Tensor]:
     if parallel is None and DTensor not in map(type, operands):
         return _call_op(operands, settings, "", [])
-    local, sharding, whole = localize(operands, parallel or Parallel())
-    out, lse = _call_op(local, settings, sharding, whole)
+    parallel = parallel or Parallel()
+    local, sharding, whole = localize(operands, parallel)
+    out, lse = _call_op(local, settings, sharding, whole, parallel.offsets, parallel.layout_offsets)
     if isinstance(operands.q, DTensor):
         return like_queries(out, operands.q), like_queries(lse, operands.q)
     return out, lse
@@ -139,7 +143,12 @@ def _draw_seed(q: Tensor) -> Tensor:
 
 
 def _call_op(
-    operands: Operands, settings: Settings, sharding: str, whole: list[int]
+    operands: Operands,
+    settings: Settings,
+    sharding: str,
+    whole: list[int],
+    offsets: Tensor | None = None,
+    layout_offsets: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
     causal, scale, bottom_right, window, dilation, softcap, dropout = settings
@@ -171,6 +180,8 @@ def _call_op(
         sharding=sharding,
         whole=whole,
         key_lengths=_operands.narrow_ids(key_lengths, "key_lengths"),
+        offsets=offsets,
+        layout_offsets=layout_offsets,
     )
     out, lse = attention(*inputs)
     return out * 0 if dropout == 1 else out, lse

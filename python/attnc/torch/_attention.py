@@ -97,8 +97,8 @@ def scaled_dot_product_attention(
         strategy: how a split sequence is handled: "auto", "ring", "all_gather", "all_to_all" or
             "split_kv", or one of them for each name of a mesh dimension.
         mesh: the tensors are this rank's part of a sequence that is split over all of this mesh.
-        layout: which part that is: "contiguous" (the default), "zigzag", "striped", "striped 64"
-            or "weights [3, 1]".
+        layout: which part that is: "contiguous" (the default), "zigzag", "striped", "striped 64",
+            "weights [3, 1]", or the `layout` that split_batch returned.
         seq_len: the length of the whole sequence, or those of the queries and the keys.
         return_lse: also returns the logarithm of the softmax denominator, which is differentiable.
     """

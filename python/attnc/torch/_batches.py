@@ -14,12 +14,22 @@ from torch.utils.data import get_worker_info
 
 from .._library import Part
 from ._documents import STATED_BOUNDARIES, find_documents
+from ._layouts import (
+    BALANCED,
+    BatchLayout,
+    attach_ids,
+    describe_batch,
+    find_offsets,
+    refuse_bare_balance,
+)
 from ._operands import narrow_ids
 from ._peers import rank_in
 from ._prepared import compile_main
-from ._sharding import spell_mesh, spell_sharding
+from ._sharding import spell_layout, spell_mesh, spell_sharding
 
 IGNORED_LABEL = -100
+# The offsets of documents have 32 bits.
+_MOST_TOKENS = 2**31 - 1
 
 
 class SplitPadding(Tensor):
@@ -31,12 +41,17 @@ class SplitPadding(Tensor):
 
 def _find_part(mesh: DeviceMesh, layout: str, length: int, rank: int) -> Part:
     """The compiler defines the layouts, so it is asked."""
+    refuse_bare_balance(layout)
+    offsets = layout.offsets.tolist() if isinstance(layout, BatchLayout) else []
     sharding = spell_sharding([0] * mesh.ndim, 1, layout, sequence_dim=0)
-    argument = f"%x: tensor<?xi8> {{attn.sharding = #attn.sharding{sharding}}}"
-    entry = compile_main(
-        f"{spell_mesh(mesh.shape)}\nfunc.func @main({argument}) {{ return }}", "cpu"
+    arguments = (
+        f"%x: tensor<?xi8> {{attn.sharding = #attn.sharding{sharding}}}, "
+        "%offsets: tensor<?xi32> {attn.documents}"
     )
-    return entry.part(0, (length,), rank)
+    entry = compile_main(
+        f"{spell_mesh(mesh.shape)}\nfunc.func @main({arguments}) {{ return }}", "cpu"
+    )
+    return entry.part(0, (length, len(offsets), *offsets), rank)
 
 
 def _positions(mesh: DeviceMesh, layout: str, length: int, rank: int) -> Tensor:
@@ -114,6 +129,16 @@ def count_labels(batch: Mapping[str, Any]) -> Tensor:
     return (labels != IGNORED_LABEL).sum()
 
 
+def _choose_layout(name: str, offsets: Tensor, shape: torch.Size, ranks: int) -> str:
+    entries, length = shape
+    if len(offsets) > entries + 1:
+        return describe_batch(name, offsets, length)
+    # With one document in each row, a ring has nothing to leave out, and needs less memory.
+    if name != BALANCED:
+        return name
+    return describe_batch(name, offsets, length) if length % (2 * ranks) else "zigzag"
+
+
 def split_batch(
     batch: Mapping[str, Any], mesh: DeviceMesh, layout: str = "contiguous"
 ) -> dict[str, Any]:
@@ -123,8 +148,10 @@ def split_batch(
     of the shape `[B, S, ...]` is split. What needs the whole sequence is derived first, unless it
     is given: `position_ids`, `documents`, and from `labels`, `shift_labels` and
     `num_items_in_batch`. The mean of the ranks' losses is then the loss of the whole batch.
-    `mesh`, `layout` and `seq_len` are added for the attention.
+    `mesh`, `layout` and `seq_len` are added for the attention. That `layout` also holds where the
+    documents begin, which decides what "balanced" gives each rank and which rows travel.
     """
+    spell_layout(layout)
     whole = {name: value for name, value in batch.items() if value is not None}
     _require_one_batch(
         {k: v for k, v in whole.items() if isinstance(v, Tensor) and v.dim() > 1}, mesh
@@ -133,12 +160,10 @@ def split_batch(
     if tokens is None or tokens.dim() < 2:
         raise ValueError("the batch needs input_ids or inputs_embeds, of the shape [B, S, ...]")
     shape, length = tokens.shape[:2], tokens.size(1)
-    for rank in range(mesh.size()):
-        if _find_part(mesh, layout, length, rank).shape == (0,):
-            raise ValueError(
-                f"a {layout} split of {length} tokens leaves rank {rank} of {mesh.size()} without "
-                "any, and a model cannot run on none; pad the batch"
-            )
+    if not 0 < shape.numel() <= _MOST_TOKENS:
+        raise ValueError(
+            f"the batch has {shape.numel()} tokens; the limits are 1 and {_MOST_TOKENS}"
+        )
     is_token = whole.get("attention_mask", tokens.new_ones(shape)).bool()
     positions = whole.get("position_ids", torch.arange(length, device=tokens.device))
     if is_token.shape != shape or positions.dim() > 2 or positions.size(-1) != length:
@@ -153,6 +178,14 @@ def split_batch(
     # Padding is negative, but still tells which document its queries see.
     documents = narrow_ids(found[0])
     whole["documents"] = torch.where(is_token | (documents < 0), documents, ~documents)
+    offsets, is_exact = find_offsets(documents)
+    layout = _choose_layout(str(layout), offsets, shape, mesh.size())
+    for rank in range(mesh.size()):
+        if _find_part(mesh, layout, length, rank).shape == (0,):
+            raise ValueError(
+                f"a {layout} split of {length} tokens leaves rank {rank} of {mesh.size()} without "
+                "any, and a model cannot run on none; pad the batch"
+            )
     if "labels" in whole or "shift_labels" in whole:
         count = float(whole.get("num_items_in_batch", count_labels(whole)))
         # Data parallelism averages the gradients.
@@ -168,4 +201,6 @@ def split_batch(
         for name, value in whole.items()
     }
     own["attention_mask"] = own["attention_mask"].as_subclass(SplitPadding)
+    if isinstance(layout, BatchLayout):
+        attach_ids(layout, own["documents"], needs_ids=not (is_exact and is_token.all()))
     return own | {"mesh": mesh, "layout": layout, "seq_len": length}

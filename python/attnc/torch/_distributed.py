@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
+from ._layouts import BALANCED, BatchLayout, refuse_bare_balance
 from ._operands import Operands
 from ._sharding import SEQUENCE, Dims, Strategy, check_strategy, encode
 
@@ -25,12 +26,40 @@ class Parallel(NamedTuple):
     # How the work on DTensors is split, if not as the queries are stored.
     working: Dims | None = None
     working_layout: str = "contiguous"
+    # See `Inputs`.
+    offsets: Tensor | None = None
+    layout_offsets: Tensor | None = None
 
 
 def pair(value: Any) -> tuple[Any, Any]:
     """Returns what applies to the queries and to the keys."""
     for_queries, for_keys = value if isinstance(value, tuple | list) else (value, value)
     return for_queries, for_keys
+
+
+def follow_layout(operands: Operands, parallel: Parallel) -> tuple[Operands, Parallel]:
+    """Takes a layout of split_batch apart. With the batch's ids, its offsets mask too."""
+    layout = parallel.layout
+    if not isinstance(layout, BatchLayout):
+        refuse_bare_balance(layout)
+        return operands, parallel
+    q, ids = operands.q, operands.query_ids
+    has_ids = layout.has_ids(ids) and ids is operands.key_ids
+    is_like_batch = q.dim() == 4 and q.size(0) == operands.k.size(0) == layout.ids.size(0)
+    is_like_batch = is_like_batch and pair(parallel.seq_len) == (layout.length, layout.length)
+    separates = layout.separates or (has_ids and is_like_batch)
+    if separates and has_ids and not layout.needs_ids:
+        operands = Operands(*operands[:5], None, None, operands.key_lengths)
+    offsets = layout.offsets if separates else None
+    layout_offsets = layout.offsets if not separates and layout.name == BALANCED else None
+    return operands, Parallel(
+        parallel.strategy,
+        parallel.mesh,
+        layout.name,
+        parallel.seq_len,
+        offsets=offsets,
+        layout_offsets=layout_offsets,
+    )
 
 
 def localize(operands: Operands, parallel: Parallel) -> "Local":

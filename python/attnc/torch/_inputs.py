@@ -32,6 +32,9 @@ class Inputs(NamedTuple):
     # On a mesh: the global B, H, G, Sq and Sk, and then the global shape of the mask.
     whole: Sizes = ()
     key_lengths: Tensor | None = None
+    # On a mesh: one of `_writer.OFFSETS`, which stay on the host.
+    offsets: Tensor | None = None
+    layout_offsets: Tensor | None = None
 
 
 # How many of them most calls need.

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._writer import Attributes
+from .._writer import OFFSETS, Attributes
 from ._inputs import GRADIENTS, Inputs
 from ._launch import launch
 from ._peers import find_peers
@@ -66,7 +66,7 @@ def prepare(
         tensors["allow" if mask.dtype == torch.bool else "bias"] = mask
     if (inputs.query_ids is None) != (inputs.key_ids is None):
         raise ValueError("query_ids and key_ids must both be given if one is")
-    for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed"):
+    for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed", *OFFSETS):
         if (tensor := getattr(inputs, name)) is not None:
             tensors[name] = tensor
     scale = None if is_default(inputs.scale, q) else inputs.scale

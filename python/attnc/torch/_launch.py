@@ -57,8 +57,11 @@ def launch_alone(
 def _call(
     context: Context, prepared: PreparedCall, tensors: Sequence[torch.Tensor], strides: list[int]
 ) -> None:
-    frame, first = context.frame(prepared.entry), tensors[0]
-    frame.fill(prepared.extents, [tensor.data_ptr() for tensor in tensors], strides)
+    entry, extents, _ = prepared
+    if entry.documents is not None:
+        extents += tuple(tensors[entry.documents].tolist())
+    frame, first = context.frame(entry, len(extents)), tensors[0]
+    frame.fill(extents, [tensor.data_ptr() for tensor in tensors], strides)
     address, size = 0, frame.workspace_bytes()
     if size:
         workspace = first.new_empty(size + _WORKSPACE_ALIGNMENT, dtype=torch.uint8)

@@ -8,6 +8,7 @@ from torch.distributed.tensor import DTensor
 from .._context import Gpu, gpus
 from ._attend import Dilation, Documents, Settings, Window, attend
 from ._distributed import Lengths, Parallel, pair
+from ._layouts import refuse_bare_balance
 from ._operands import Operands
 from ._sharding import BATCH, HEADS, SEQUENCE, Strategy, by_axis, check_strategy, spell_layout
 
@@ -25,6 +26,7 @@ class _Attention(torch.nn.Module):
     ) -> None:
         super().__init__()
         spell_layout(layout)
+        refuse_bare_balance(layout)
         check_strategy(strategy)
         self._settings, self._layout, self._strategy = settings, layout, strategy
         self._mesh, self._parallel = mesh, parallel

@@ -9,7 +9,7 @@ import torch
 
 from .._compiler import Source
 from .._library import Entry, Library, Shape
-from .._writer import Attributes
+from .._writer import OFFSETS, Attributes
 from ._peers import find_peers
 from ._sharding import decode
 from ._signature import Signature
@@ -29,6 +29,7 @@ _USERS_NAMES = {
 
 class PreparedCall(NamedTuple):
     entry: Entry
+    # Without the offsets of documents, so that it serves all of their number.
     extents: Shape
     # The name of the mesh, if there is one.
     mesh: str | None
@@ -69,11 +70,14 @@ def prepare_call(
     signature = Signature(dtype, *sizes, *masks, attributes, sharding, arguments, results)
     entry = _compile(signature, device.type)
 
-    shapes = [signature.shape_of(name, batch, queries, keys) for name in arguments]
+    offsets = 0 if entry.documents is None else layouts[entry.documents][0].numel()
+    shapes = [signature.shape_of(name, batch, queries, keys, offsets) for name in arguments]
     extents, where = entry.extents(shapes), ""
     if sharding:
         rank = find_peers(sharding.mesh).rank
-        shapes = [entry.part(tensor, extents, rank).shape for tensor in range(len(arguments))]
+        # Documents decide which positions a rank has, and not how many.
+        anywhere = extents + (0,) * offsets
+        shapes = [entry.part(tensor, anywhere, rank).shape for tensor in range(len(arguments))]
         where = f" on rank {rank} of the mesh, for {queries} queries and {keys} keys in all"
     _check(signature, tensors, dict(zip(arguments, shapes, strict=True)), where)
     return PreparedCall(entry, extents, sharding.mesh if sharding else None)
@@ -84,7 +88,8 @@ def _check(
 ) -> None:
     """The runtime sees only addresses, so this is all that keeps it inside the tensors."""
     for name, (shape, dtype, device) in tensors.items():
-        expected = shapes[name], signature.dtype_of(name), tensors["q"][2]
+        place = torch.device("cpu") if name in OFFSETS else tensors["q"][2]
+        expected = shapes[name], signature.dtype_of(name), place
         for found, wanted in zip((tuple(shape), dtype, device), expected, strict=True):
             if found != wanted:
                 called = _USERS_NAMES.get(name, name)

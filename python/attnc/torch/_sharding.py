@@ -21,11 +21,11 @@ Dims = Sequence[int | None]
 
 def spell_layout(layout: str) -> str:
     """Returns what follows the axes in a sharding."""
-    forms = r"contiguous|zigzag|striped( [0-9]+)?|weights \[[0-9]+(, ?[0-9]+)*\]"
+    forms = r"contiguous|zigzag|balanced|striped( [0-9]+)?|weights \[[0-9]+(, ?[0-9]+)*\]"
     if not isinstance(layout, str) or not re.fullmatch(forms, layout):
         raise ValueError(
             f"layout is {layout!r}, but must be like 'contiguous', 'zigzag', 'striped', "
-            "'striped 64' or 'weights [3, 1]'"
+            "'striped 64', 'weights [3, 1]' or 'balanced'"
         )
     return "" if layout == "contiguous" else f" {layout}"
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from .._writer import Attributes, TensorSpec, primal, write_attention
+from .._writer import OFFSETS, Attributes, TensorSpec, primal, write_attention
 from ._sharding import SEQUENCE, Sharding, name_axis, spell_mesh, spell_sharding
 
 _SPLIT_LIKE_Q = "q", "out", "lse"
@@ -31,7 +31,11 @@ class Signature(NamedTuple):
     arguments: tuple[str, ...]
     results: tuple[str, ...]
 
-    def shape_of(self, name: str, batch: int, queries: int, keys: int) -> tuple[int, ...]:
+    def shape_of(
+        self, name: str, batch: int, queries: int, keys: int, offsets: int
+    ) -> tuple[int, ...]:
+        if name in OFFSETS:
+            return (offsets,)
         scores = batch, self.heads, queries, keys
         if primal(name) in ("bias", "allow"):
             return tuple(1 if one else n for one, n in zip(self.broadcast, scores, strict=True))
@@ -58,12 +62,13 @@ class Signature(NamedTuple):
             "query_ids": torch.int32,
             "key_ids": torch.int32,
             "key_lengths": torch.int32,
+            **dict.fromkeys(OFFSETS, torch.int32),
             "sinks": torch.float32,
             "seed": torch.int64,
         }.get(primal(name), self.dtype)
 
     def _describe(self, name: str) -> TensorSpec:
-        shape = [None if extent < 0 else extent for extent in self.shape_of(name, -1, -1, -1)]
+        shape = [None if extent < 0 else extent for extent in self.shape_of(name, -1, -1, -1, -1)]
         spec = TensorSpec(shape, str(self.dtype_of(name)).removeprefix("torch."))
         if (sharding := self.sharding) is None:
             return spec

@@ -47,7 +47,7 @@ def _measure(
             f"attnc cannot split the sequence of {type(model).__name__}: its head pools over it"
         )
     is_token = own["attention_mask"].to(tokens.device)
-    expected = split_sequence(whole_tokens, mesh, layout)
+    expected = split_sequence(whole_tokens, mesh, own["layout"])
     squares = {"outputs": reduce_over(mesh, _compare([tokens[is_token]], [expected[is_token]]))}
     if loss is not None and whole_loss is not None:
         squares["loss"] = _compare([reduce_over(mesh, loss) / mesh.size()], [whole_loss.detach()])

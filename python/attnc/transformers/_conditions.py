@@ -9,6 +9,7 @@ from transformers import masking_utils as masks
 from transformers.utils.import_utils import is_tracing
 
 from ..torch._documents import Ids, find_documents, intersect
+from ..torch._layouts import BatchLayout
 from ..torch._operands import narrow_ids
 from ._call import Call, Split
 from ._lazy import LazyTensor
@@ -134,11 +135,23 @@ class Conditions(LazyTensor):
             return torch.where(is_token, found[0], ~found[0]), found[1]
         return found
 
+    def _needs_only_offsets(self, reading: Reading) -> bool:
+        """Whether the layout of a split sequence says all that the ids would."""
+        layout = None if self.split is None else self.split.layout
+        has_own_ids = self.request.use_vmap and bool(reading.documents)
+        return (
+            isinstance(layout, BatchLayout)
+            and layout.separates
+            and not (layout.needs_ids or has_own_ids)
+        )
+
     def _express(self, reading: Reading) -> Keywords | None:
         request = self.request
         keywords = self._align(Keywords(reading.causal, reading.window))
         if keywords is None or (self.split is not None and reading.chunks is not None):
             return None
+        if self._needs_only_offsets(reading):
+            return keywords
         ids = self.documents
         # Transformers finds documents in `position_ids` too, but only at times, and on a shard it
         # would take every jump for one. Under `use_vmap`, they are the model's own.

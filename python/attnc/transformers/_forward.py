@@ -13,6 +13,7 @@ import torch
 from ..torch._batches import SplitPadding
 from ..torch._context_parallel import is_in_context_parallel
 from ..torch._documents import STATED_BOUNDARIES
+from ..torch._layouts import BatchLayout
 from ._balance import mark_router_logits
 from ._call import Call, Split, current
 from ._conditions import Conditions
@@ -69,6 +70,19 @@ def _refuse_other_attention(model: Any) -> None:
     )
 
 
+def _read_layout(given: dict[str, Any]) -> str | None:
+    """Lets attention rely on the layout's offsets, if the documents are still the batch's."""
+    layout: str | None = given.get("layout")
+    ids = given.get("documents")
+    if not isinstance(layout, BatchLayout) or not isinstance(ids, torch.Tensor):
+        return layout
+    if layout.has_ids(ids):
+        return layout.separating
+    # They may only have been moved to another device.
+    is_copy = not torch.compiler.is_compiling() and layout.has_ids(layout.ids)
+    return layout.separating if is_copy and ids.to(layout.ids).equal(layout.ids) else layout
+
+
 def _read_call(model: Any, given: dict[str, Any], declared: frozenset[str]) -> Call:
     name, config = type(model).__name__, model.config
     if is_in_context_parallel():
@@ -89,7 +103,7 @@ def _read_call(model: Any, given: dict[str, Any], declared: frozenset[str]) -> C
     }
     split = None
     if given.get("mesh") is not None and "mesh" not in declared:
-        layout, seq_len = given.get("layout"), given.get("seq_len", 0)
+        layout, seq_len = _read_layout(given), given.get("seq_len", 0)
         split = Split(given["mesh"], layout, seq_len, given.get("strategy", "auto"))
     elif isinstance(given.get("attention_mask"), SplitPadding):
         raise ValueError(

@@ -57,6 +57,8 @@ class _Splitter:
 
     def __init__(self, trainer: Any, mesh: DeviceMesh, layout: str) -> None:
         self.trainer, self.mesh, self.layout = trainer, mesh, layout
+        # What split_batch made of that for the latest batch.
+        self.batch_layout = layout
         # A mesh's lowest process stands for it.
         own = int(mesh.mesh.min())
         leaders = trainer.accelerator.gather(torch.tensor([own], device=trainer.args.device))
@@ -111,7 +113,7 @@ class _Splitter:
         own = split_batch(
             {**inputs, "num_items_in_batch": num_items_in_batch}, self.mesh, self.layout
         )
-        arguments = self.trainer.args
+        self.batch_layout, arguments = own["layout"], self.trainer.args
         # The count is an average already, so the trainer must not scale the loss again.
         averages, arguments.average_tokens_across_devices = (
             arguments.average_tokens_across_devices,
@@ -150,7 +152,7 @@ class _Splitter:
         def restore(part: Tensor) -> Tensor:
             if part.dim() < 3:
                 return part
-            return restore_sequence(part, self.mesh, self.layout, seq_len=length)
+            return restore_sequence(part, self.mesh, self.batch_layout, seq_len=length)
 
         loss = reduce_over(self.mesh, loss) / self.mesh.size()
         return loss, tree_map_only(Tensor, restore, outputs), labels
@@ -186,7 +188,7 @@ class _Splitter:
         return count(inputs) // self.mesh.size()
 
 
-def split_trainer(trainer: Trainer, mesh: DeviceMesh, layout: str = "contiguous") -> Trainer:
+def split_trainer(trainer: Trainer, mesh: DeviceMesh, layout: str = "balanced") -> Trainer:
     """Makes a `Trainer` or TRL's `SFTTrainer` split each batch over `mesh`, and returns it.
 
     The other processes are data parallel. A batch size per device is that of one mesh.

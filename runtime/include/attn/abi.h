@@ -43,7 +43,7 @@ extern "C" {
  * zeroed views, so a body needs no error branches. */
 typedef struct attn_rt_call attn_rt_call;
 
-/* `extents` has one value for each dynamic dimension of the arguments. */
+/* `extents` are those of attn_call. */
 typedef void attn_rt_body(attn_rt_call *call, int64_t rank,
                           const int64_t *extents);
 
@@ -96,6 +96,8 @@ struct attn_function {
   /* A hash of what it computes and sends, which ranks compare.
    * It does not depend on the target or on source locations. */
   int64_t fingerprint;
+  /* The argument that has `attn.documents`, or -1. */
+  int64_t documents_argument;
 };
 
 typedef struct attn_rt_axis {
@@ -126,10 +128,25 @@ typedef struct attn_rt_view {
 } attn_rt_view;
 
 /* Declares the whole extents of an argument or result and this rank's part of
- * it, one entry per dimension, and fills `view` with the caller's buffer. */
+ * it, and fills `view` with the caller's buffer.
+ *
+ * Such a box lists the index sets of one dimension after the other, each in
+ * ascending order. `runs` has their numbers, and NULL means one for each. */
 ATTN_EXPORT void attn_rt_bind(attn_rt_call *call, int64_t tensor,
                               const int64_t *extents,
-                              const attn_index_set *part, attn_rt_view *view);
+                              const attn_index_set *part, const int64_t *runs,
+                              attn_rt_view *view);
+
+/* These two answer from the call's documents, with pairs of a begin and an end.
+ * `chunks` gets ATTN_MAX_RUNS of them, and `span` one. See the ops
+ * `attn.balanced_part` and `attn.document_span`. */
+ATTN_EXPORT void attn_rt_get_balanced_part(attn_rt_call *call, int64_t extent,
+                                           int64_t parts, int64_t index,
+                                           int64_t *chunks);
+ATTN_EXPORT void attn_rt_get_document_span(attn_rt_call *call, int64_t position,
+                                           int64_t first_entry,
+                                           int64_t end_entry, int64_t length,
+                                           int64_t *span);
 
 /* Fails the call unless `low <= value <= high`. `subject` completes the message
  * "LOCATION: SUBJECT is VALUE, ...". */
@@ -278,26 +295,45 @@ attn_rt_exchange_create(attn_rt_call *call, const char *location, int64_t kind,
  * every run and rank. A group of one is a conversion and no collective.
  *
  * `kind` is ATTN_RT_REDUCE_SCATTER, ATTN_RT_ALL_REDUCE or, for any other boxes,
- * ATTN_RT_SEND_RECV. The types are attn_element_type values. Sums accumulate in
- * the source's, f32 or f64, and are rounded once, to nearest even, to the
- * destination's: the same, or f16 or bf16 for an f32 source. */
+ * ATTN_RT_SEND_RECV. The types are attn_element_type values. Terms of bf16 or
+ * f32 are added in f32, and rounded once, to nearest even, to f16, bf16 or f32.
+ * Those of f64 stay so. */
 ATTN_EXPORT attn_rt_exchange *attn_rt_exchange_create_sum(
     attn_rt_call *call, const char *location, int64_t kind,
     const attn_rt_view *source, int64_t source_type,
     const attn_rt_view *destination, int64_t destination_type);
 
 /* Called for each member, this rank too, in ascending order of rank. The groups
- * of one exchange are translates of each other that tile the mesh. */
+ * of one exchange are translates of each other that tile the mesh. `runs` is as
+ * for attn_rt_bind, for `held` and then for `wanted`, and the same for all. */
 ATTN_EXPORT void attn_rt_exchange_add_member(attn_rt_exchange *exchange,
                                              int64_t rank,
                                              const attn_index_set *held,
-                                             const attn_index_set *wanted);
+                                             const attn_index_set *wanted,
+                                             const int64_t *runs);
 
-/* Between these two, other work may run, and other exchanges may start. Every
- * rank starts the same exchanges in the same order, also with nothing to move.
- */
-ATTN_EXPORT void attn_rt_exchange_start(attn_rt_exchange *exchange);
-ATTN_EXPORT void attn_rt_exchange_wait(attn_rt_exchange *exchange);
+enum attn_rt_exchange_flag {
+  /* It moves a chunk of a tensor. The held boxes need not cover a wanted one
+   * that is copied, whose other elements are kept. */
+  ATTN_RT_CHUNK = 1,
+  /* It is a later chunk, which the statistics do not count as a call. */
+  ATTN_RT_CONTINUES = 2,
+  /* Attention runs beside it, and should keep most of the device. */
+  ATTN_RT_BACKGROUND = 4
+};
+
+/* Between a start and its wait, other work may run. The members of a group
+ * start, advance and wait for the same exchanges in the same order, also with
+ * nothing to move. Starts with no other request between them share a kernel and
+ * a transfer, and so do the exchanges of one wait, which may be NULL.
+ *
+ * An all-reduce has two halves. The second begins when it is advanced, or else
+ * in its wait. */
+ATTN_EXPORT void attn_rt_exchange_start(attn_rt_exchange *exchange,
+                                        int64_t flags);
+ATTN_EXPORT void attn_rt_exchange_advance(attn_rt_exchange *exchange);
+ATTN_EXPORT void attn_rt_exchange_wait(attn_rt_call *call, int64_t count,
+                                       attn_rt_exchange *const *exchanges);
 
 /* Sends whole views to one rank, and receives as many from
  * another, which have their shapes but `size` in dimension `dim`. Only ranks

@@ -277,11 +277,15 @@ typedef struct attn_function_info {
   const char *name;
   int64_t argument_count;
   int64_t result_count;
-  /* The length of `extents` below: one global value for each dynamic dimension
-   * of the arguments, in order. */
+  /* How many values `extents` below starts with: the global one for each
+   * dynamic dimension of the arguments, in order. */
   int64_t extent_count;
   /* Has bit `1 << kind` for each attn_device_kind that there is code for. */
   int64_t device_kinds;
+  /* The argument that has `attn.documents`, or -1. Like the extents, it decides
+   * parts and messages, so all its elements follow them in `extents`. Its
+   * buffer is not read. */
+  int64_t documents_argument;
 } attn_function_info;
 
 ATTN_EXPORT attn_status attn_function_describe(const attn_function *function,
@@ -320,6 +324,10 @@ typedef struct attn_part_info {
   int64_t local_shape[ATTN_MAX_DIMS];
   attn_index_set positions[ATTN_MAX_DIMS];
   int64_t bytes; /* Of the part, stored densely. */
+  /* A `balanced` dimension holds several sets, one after the other, of which
+   * `positions` is the first. Those that a dimension does not need are empty.
+   */
+  attn_index_set runs[ATTN_MAX_DIMS][ATTN_MAX_RUNS];
 } attn_part_info;
 
 /* Says which part of a tensor a rank holds. It needs no device. */
@@ -343,7 +351,8 @@ ATTN_EXPORT attn_status attn_function_part(const attn_function *function,
  * and the communicator.
  *
  * In a communicator's first call, all ranks wait for each other and compare the
- * program, the mesh and the extents. Later, those that exchange data compare.
+ * program, the mesh, the extents and the documents. Later, those that exchange
+ * data compare.
  */
 ATTN_EXPORT attn_status attn_call(const attn_function *function,
                                   attn_context *context, const int64_t *extents,

@@ -6,10 +6,13 @@
 #include <stdint.h>
 
 /* The version of attn/abi.h. A runtime loads only libraries of its own. */
-#define ATTN_ABI_VERSION 6
+#define ATTN_ABI_VERSION 7
 
 /* The most dimensions that a tensor may have. */
 #define ATTN_MAX_DIMS 8
+
+/* The most index sets that a part has along one dimension. */
+#define ATTN_MAX_RUNS 4
 
 /* A dimension whose extent is given with each call. */
 #define ATTN_DYNAMIC (-1)

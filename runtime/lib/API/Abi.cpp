@@ -24,10 +24,35 @@ static void serve(attn_rt_exchange *handle, Request request) {
 }
 
 void attn_rt_bind(attn_rt_call *call, int64_t tensor, const int64_t *extents,
-                  const attn_index_set *part, attn_rt_view *view) {
+                  const attn_index_set *part, const int64_t *runs,
+                  attn_rt_view *view) {
   *view = {};
   serve(call, nullptr, [&](Execution &execution) {
-    *view = execution.bind(tensor, extents, part);
+    *view = execution.bind(tensor, extents, part, runs);
+  });
+}
+
+void attn_rt_get_balanced_part(attn_rt_call *call, int64_t extent,
+                               int64_t parts, int64_t index, int64_t *chunks) {
+  std::fill_n(chunks, 2 * ATTN_MAX_RUNS, 0);
+  serve(call, nullptr, [&](Execution &execution) {
+    for (auto [begin, end] :
+         execution.getDocuments().getPart(extent, parts, index)) {
+      *chunks++ = begin;
+      *chunks++ = end;
+    }
+  });
+}
+
+void attn_rt_get_document_span(attn_rt_call *call, int64_t position,
+                               int64_t firstEntry, int64_t endEntry,
+                               int64_t length, int64_t *span) {
+  span[0] = span[1] = 0;
+  serve(call, nullptr, [&](Execution &execution) {
+    auto [begin, end] = execution.getDocuments().findSpan(
+        {firstEntry, endEntry}, length, position);
+    span[0] = begin;
+    span[1] = end;
   });
 }
 
@@ -124,8 +149,8 @@ attn_rt_exchange *attn_rt_exchange_create(attn_rt_call *call,
 
 static SumTypes checkSumTypes(const View &source, int64_t from,
                               const View &destination, int64_t to) {
-  requireOfLibrary(from == ATTN_F32
-                       ? to == from || to == ATTN_F16 || to == ATTN_BF16
+  requireOfLibrary(from == ATTN_F32 || from == ATTN_BF16
+                       ? to == ATTN_F32 || to == ATTN_F16 || to == ATTN_BF16
                        : from == ATTN_F64 && to == from,
                    "it sums from type ", from, " to type ", to);
   requireOfLibrary(source.element_bytes == getElementBytes(from) &&
@@ -160,19 +185,31 @@ attn_rt_exchange_create_sum(attn_rt_call *call, const char *location,
 
 void attn_rt_exchange_add_member(attn_rt_exchange *handle, int64_t rank,
                                  const attn_index_set *held,
-                                 const attn_index_set *wanted) {
-  serve(handle,
-        [&](Exchange &exchange) { exchange.addMember(rank, held, wanted); });
+                                 const attn_index_set *wanted,
+                                 const int64_t *runs) {
+  serve(handle, [&](Exchange &exchange) {
+    exchange.addMember(rank, held, wanted, runs);
+  });
 }
 
-void attn_rt_exchange_start(attn_rt_exchange *handle) {
-  serve(handle,
-        [](Exchange &exchange) { exchange.execution.startExchange(exchange); });
+void attn_rt_exchange_start(attn_rt_exchange *handle, int64_t flags) {
+  serve(handle, [&](Exchange &exchange) {
+    exchange.execution.startExchange(exchange, flags);
+  });
 }
 
-void attn_rt_exchange_wait(attn_rt_exchange *handle) {
-  serve(handle, [](Exchange &exchange) {
-    exchange.execution.finishExchange(exchange);
+void attn_rt_exchange_advance(attn_rt_exchange *handle) {
+  serve(handle, [](Exchange &exchange) { exchange.advance(); });
+}
+
+void attn_rt_exchange_wait(attn_rt_call *call, int64_t count,
+                           attn_rt_exchange *const *handles) {
+  serve(call, nullptr, [&](Execution &execution) {
+    std::vector<Exchange *> exchanges;
+    for (attn_rt_exchange *handle : std::span(handles, count))
+      if (handle)
+        exchanges.push_back(static_cast<Exchange *>(handle));
+    execution.finishExchanges(exchanges);
   });
 }
 

@@ -89,7 +89,7 @@ attn_status attn_function_describe(const attn_function *function,
                                                       : ATTN_DEVICE_CPU);
     writeStruct(ATTN_DEREF(info),
                 {0, self.name, self.argument_count, self.result_count,
-                 getExtentCount(self), kinds});
+                 getExtentCount(self), kinds, self.documents_argument});
   });
 }
 

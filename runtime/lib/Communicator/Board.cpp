@@ -110,8 +110,8 @@ void Board::throwIfMismatched() const {
     throw Error(ATTN_INVALID_ARGUMENT,
                 "the ranks must make the same call, but ",
                 nameRanks({rank, int64_t(word & rankBits)}),
-                " differ in the program, the function, the extents or the "
-                "number of earlier calls");
+                " differ in the program, the function, the extents, the "
+                "documents or the number of earlier calls");
 }
 
 } // namespace attn::runtime

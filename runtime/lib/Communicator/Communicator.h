@@ -36,8 +36,8 @@ inline std::ostream &operator<<(std::ostream &stream, const Site &site) {
 /// This rank's side of an exchange. Outside a pipeline, every rank starts the
 /// same all-gathers in the same order, whether or not it has messages in them.
 struct Transfer {
-  /// Describes the same traffic as the messages, as a gather in place: member
-  /// `i` of the group contributes the `bytes` at `data + i * bytes`.
+  /// A gather in place: member `i` of the group contributes the `bytes` at
+  /// `data + i * bytes`.
   struct Gather {
     Address data;
     int64_t bytes;
@@ -47,7 +47,10 @@ struct Transfer {
   attn_rt_exchange_kind kind = ATTN_RT_SEND_RECV;
   std::vector<int64_t> group; ///< In ascending order, with this rank.
   std::vector<Message> sends, receives;
-  std::optional<Gather> gather;
+  /// If there are any, they describe the same traffic as the messages.
+  std::vector<Gather> gathers;
+  /// See `ATTN_RT_BACKGROUND`.
+  bool isBackground = false;
 };
 
 /// A transfer in flight. Once it is destroyed, no peer starts to use its
@@ -79,6 +82,11 @@ public:
   /// The transfer follows the device's earlier computation.
   virtual std::unique_ptr<PendingTransfer> start(Device &device,
                                                  const Transfer &transfer) = 0;
+
+  /// All ranks call this before a call with transfers in the background.
+  virtual void prepareBackground() {}
+  /// The multiprocessors that such a transfer needs to itself.
+  virtual int64_t getBackgroundBlocks() const { return 0; }
 
   /// Moves host memory, whatever the device, and returns when it has arrived.
   virtual void moveOnHost(Device &device, const Transfer &transfer);

@@ -11,15 +11,32 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <numeric>
 #include <thread>
 
 namespace attn::runtime {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// See docs/clusters.md.
+int readBackgroundBlocks() {
+  constexpr int usual = 4, most = 32;
+  const char *text = std::getenv("ATTN_TRANSFER_BLOCKS");
+  if (!text || !*text)
+    return usual;
+  int blocks = 0;
+  const char *last = text + std::strlen(text);
+  auto [end, error] = std::from_chars(text, last, blocks);
+  require(error == std::errc() && end == last && blocks >= 0 && blocks <= most,
+          "ATTN_TRANSFER_BLOCKS is '", text, "', but must be from 0 to ", most);
+  return blocks;
+}
 
 class NcclTransfer final : public PendingTransfer {
 public:
@@ -82,6 +99,18 @@ public:
     return queue(device, transfer, device.stopsOnFailure());
   }
 
+  void prepareBackground() override {
+    if (background)
+      return;
+    Gpu::Scope scope(*gpu);
+    awaitCalls(handles.world);
+    std::vector<int64_t> everyone(rankCount);
+    std::iota(everyone.begin(), everyone.end(), 0);
+    background = &getGroup(everyone, /*isBackground=*/true);
+  }
+
+  int64_t getBackgroundBlocks() const override { return backgroundBlocks; }
+
   void moveOnHost(Device &device, const Transfer &transfer) override {
     Transfer staged = transfer;
     auto stage = [&](Message &message) {
@@ -114,7 +143,10 @@ public:
     awaitCalls(handles.world);
     // This brings the stream into a capture. A later transfer's wait joins it.
     device.await(Queue::Communication, device.signal(Queue::Compute));
-    sendAndReceive(cuda, board.beginComparison(cuda, hash, peers, scratch));
+    Transfer transfer = board.beginComparison(cuda, hash, peers, scratch);
+    // Otherwise it could not start beside attention, nor could what follows it.
+    transfer.isBackground = background != nullptr;
+    sendAndReceive(cuda, transfer);
     board.endComparison(cuda, hash, std::ssize(peers), scratch);
     return true;
   }
@@ -155,13 +187,13 @@ private:
     // Every rank takes part in a split, also if its own group's parts are
     // uneven, for another group's may be even.
     ncclComm_t &group = transfer.kind == ATTN_RT_ALL_GATHER
-                            ? getGroup(transfer.group)
+                            ? getGroup(transfer.group, transfer.isBackground)
                             : handles.world;
     Fence done;
     if (!transfer.sends.empty() || !transfer.receives.empty()) {
       device.checkArrivals();
       device.await(Queue::Communication, device.signal(Queue::Compute));
-      if (transfer.gather)
+      if (!transfer.gathers.empty())
         allGather(cuda, transfer, group);
       else
         sendAndReceive(cuda, transfer);
@@ -213,59 +245,78 @@ private:
     pollUntil(timeout, [&] { return handles.isReady(handle); });
   }
 
-  ncclComm_t &getGroup(const std::vector<int64_t> &members) {
-    if (int64_t(members.size()) == rankCount)
+  ncclComm_t &getGroup(const std::vector<int64_t> &members, bool isBackground) {
+    if (int64_t(members.size()) == rankCount && !isBackground)
       return handles.world;
     // Groups are translates of each other, so all ranks have the same key.
-    std::vector<int64_t> offsets = members;
-    for (int64_t &offset : offsets)
+    std::pair key(members, isBackground);
+    for (int64_t &offset : key.first)
       offset -= members.front();
-    if (auto known = handles.groups.find(offsets);
-        known != handles.groups.end())
+    if (auto known = handles.groups.find(key); known != handles.groups.end())
       return known->second;
+    // NCCL limits its blocks only for a whole communicator. A cluster of blocks
+    // would need its free multiprocessors side by side.
+    ncclConfig_t limited = NCCL_CONFIG_INITIALIZER;
+    limited.blocking = 0;
+    limited.cgaClusterSize = 1;
+    limited.minCTAs = 1;
+    limited.maxCTAs = backgroundBlocks;
     ncclComm_t *group = nullptr;
     handles.use([&] {
-      group = &handles.groups[offsets];
+      group = &handles.groups[key];
       ATTN_NCCL(ncclCommSplit, handles.world, /*color=*/int(members.front()),
-                /*key=*/int(rank), group, /*config=*/nullptr);
+                /*key=*/int(rank), group,
+                isBackground && backgroundBlocks ? &limited : nullptr);
     });
     awaitCalls(handles.world);
     awaitCalls(*group);
     return *group;
   }
 
-  void allGather(CudaDevice &device, const Transfer &transfer,
-                 ncclComm_t &group) {
-    auto [data, bytes] = *transfer.gather;
-    int64_t index =
-        std::ranges::find(transfer.group, rank) - transfer.group.begin();
-    handles.use([&] {
-      ATTN_NCCL(ncclAllGather, toPointer(data + index * bytes), toPointer(data),
-                bytes, ncclInt8, group, device.getStream(Queue::Communication));
-    });
-    awaitCalls(group);
-  }
-
-  void sendAndReceive(CudaDevice &device, const Transfer &transfer) {
-    CUstream stream = device.getStream(Queue::Communication);
+  /// Makes the calls of `queueCalls` on `handle` one kernel.
+  template <typename QueueCalls>
+  void inGroup(ncclComm_t &handle, QueueCalls queueCalls) {
     handles.use([&] {
       ATTN_NCCL(ncclGroupStart);
       try {
-        for (auto [peer, data, bytes] : transfer.sends)
-          ATTN_NCCL(ncclSend, toPointer(data), bytes, ncclInt8, int(peer),
-                    handles.world, stream);
-        for (auto [peer, data, bytes] : transfer.receives)
-          ATTN_NCCL(ncclRecv, toPointer(data), bytes, ncclInt8, int(peer),
-                    handles.world, stream);
+        queueCalls();
       } catch (...) {
         deferErrors([] { ATTN_NCCL(ncclGroupEnd); });
         throw;
       }
       ATTN_NCCL(ncclGroupEnd);
     });
-    awaitCalls(handles.world);
+    awaitCalls(handle);
   }
 
+  void allGather(CudaDevice &device, const Transfer &transfer,
+                 ncclComm_t &group) {
+    int64_t index =
+        std::ranges::find(transfer.group, rank) - transfer.group.begin();
+    inGroup(group, [&] {
+      for (auto [data, bytes] : transfer.gathers)
+        ATTN_NCCL(ncclAllGather, toPointer(data + index * bytes),
+                  toPointer(data), bytes, ncclInt8, group,
+                  device.getStream(Queue::Communication));
+    });
+  }
+
+  void sendAndReceive(CudaDevice &device, const Transfer &transfer) {
+    CUstream stream = device.getStream(Queue::Communication);
+    ncclComm_t &all = transfer.isBackground ? *background : handles.world;
+    inGroup(all, [&] {
+      for (auto [peer, data, bytes] : transfer.sends)
+        ATTN_NCCL(ncclSend, toPointer(data), bytes, ncclInt8, int(peer), all,
+                  stream);
+      for (auto [peer, data, bytes] : transfer.receives)
+        ATTN_NCCL(ncclRecv, toPointer(data), bytes, ncclInt8, int(peer), all,
+                  stream);
+    });
+  }
+
+  const int backgroundBlocks = readBackgroundBlocks();
+  /// All ranks, with that limit on NCCL's blocks.
+  ncclComm_t *background = nullptr;
   std::shared_ptr<Gpu> gpu;
   Board board;
   /// It outlasts a failure, because freeing it waits for the GPU, and only the

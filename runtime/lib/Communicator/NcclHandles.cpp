@@ -67,7 +67,7 @@ bool NcclHandles::isReady(ncclComm_t &handle) {
 
 std::vector<ncclComm_t *> NcclHandles::listOwn() {
   std::vector<ncclComm_t *> handles;
-  for (auto &[offsets, group] : groups)
+  for (auto &[key, group] : groups)
     handles.push_back(&group);
   if (ownsWorld)
     handles.push_back(&world);

@@ -45,8 +45,9 @@ public:
   void release();
 
   ncclComm_t world;
-  /// By the distances of the members from the first.
-  std::map<std::vector<int64_t>, ncclComm_t> groups;
+  /// By the distances of the members from the first, and by whether it is for
+  /// transfers in the background.
+  std::map<std::pair<std::vector<int64_t>, bool>, ncclComm_t> groups;
 
 private:
   std::vector<ncclComm_t *> listOwn();

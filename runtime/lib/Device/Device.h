@@ -64,6 +64,9 @@ public:
   /// Returns the scores computed, if the device counts them.
   virtual int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                          std::span<int64_t> parameters) = 0;
+  /// Unlike `upload`, it never waits for the device, and a graph keeps the
+  /// words.
+  virtual void store(Address destination, std::span<const int32_t> words) = 0;
   /// The copies may run in any order.
   virtual void copy(std::span<const StridedCopy> copies) = 0;
   virtual void sum(const StridedSum &sum) = 0;

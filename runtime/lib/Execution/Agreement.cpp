@@ -26,6 +26,13 @@ static std::span<const int64_t> getExtents(const Call &call) {
           call.extents ? size_t(getExtentCount(call.function)) : 0};
 }
 
+static uint64_t hashDocuments(const Call &call) {
+  Hash hash;
+  for (int64_t offset : getDocumentOffsets(call.function, call.extents))
+    hash.add(offset);
+  return hash.get();
+}
+
 static uint64_t hashCall(const Call &call, int64_t number) {
   const attn_function &function = call.function;
   Hash hash;
@@ -41,6 +48,7 @@ static uint64_t hashCall(const Call &call, int64_t number) {
   }
   for (int64_t extent : getExtents(call))
     hash.add(extent);
+  hash.add(int64_t(hashDocuments(call)));
   return std::max<uint64_t>(hash.get(), 1);
 }
 
@@ -56,9 +64,12 @@ Agreement::Agreement(Communicator &communicator, Device &device,
 
 void Agreement::reach(const Needs &needs, Address scratch) {
   own.hash = hashCall(call, own.number);
+  own.documents = hashDocuments(call);
   // A lost rank is most often missed here, so errors name what it holds up.
   if (!communicator.haveRanksMet)
     compareWithAll(needs.firstSite);
+  if (needs.hasBackgroundTransfers)
+    communicator.prepareBackground();
   // The first call does this too, so that NCCL connects the peers then.
   if (!needs.peers.empty())
     compareWithPeers(needs, scratch);
@@ -135,6 +146,9 @@ void Agreement::requireSame(const Claim &first, const Claim &second) {
   for (const Claim *claim : {&first, &second})
     if (claim->hash == 0)
       throw Error(ATTN_ABORTED, "rank ", claim->rank, ": ", claim->refusal);
+  require(first.documents == second.documents,
+          "the ranks must make the same call, but ",
+          nameRanks({first.rank, second.rank}), " have different documents");
   throw Error(ATTN_INVALID_ARGUMENT, "the ranks must make the same call, but ",
               nameRanks({first.rank, second.rank}),
               " have different programs for @", first.function);

@@ -26,9 +26,10 @@ public:
 private:
   /// What travels. The texts are for messages, and may be cut short.
   struct Claim {
-    uint64_t hash; ///< Of the whole call; 0 if the rank declines.
+    uint64_t hash;      ///< Of the whole call; 0 if the rank declines.
+    uint64_t documents; ///< A hash of their offsets.
     int64_t rank, number;
-    char function[64], mesh[64], extents[128], refusal[232];
+    char function[64], mesh[64], extents[128], refusal[224];
   };
 
   void compareWithAll(const Site &site);

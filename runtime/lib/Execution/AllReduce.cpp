@@ -15,8 +15,8 @@ AllReduce::AllReduce(Execution &execution, const char *location,
 
 bool AllReduce::hasOwnBox(Side side, size_t member) const {
   Box own = getBox(Held, *self), other = getBox(side, member);
-  return std::ranges::equal(own, other, {}, &IndexSet::count,
-                            &IndexSet::count) &&
+  return std::ranges::equal(own.getAllRuns(), other.getAllRuns(), {},
+                            &IndexSet::count, &IndexSet::count) &&
          Overlap(own, other).getElementCount() == getElementCount(source);
 }
 
@@ -35,7 +35,10 @@ IndexSet AllReduce::getShare(size_t member) const {
 }
 
 int64_t AllReduce::getBytesReceived() const {
-  return gather ? scatter->getBytesReceived() + gather->getBytesReceived() : 0;
+  if (!gather)
+    return 0;
+  return scatter->getBytesReceived() +
+         (getElementCount(sums) - getShare(*self).count) * sums.element_bytes;
 }
 
 /// Returns consecutive elements of a dense view.
@@ -52,20 +55,21 @@ void AllReduce::begin() {
   if (transfer.group.size() == 1)
     convert();
   else
-    scatterAndGather();
+    startScatter();
 }
 
 /// Without peers there is no reason to flatten the views.
 void AllReduce::convert() {
-  const IndexSet *box = getBox(Held, *self).data();
+  std::vector<IndexSet> box;
+  for (int64_t size : getSizes(source))
+    box.push_back({0, 1, 1, size});
   scatter.emplace(execution, location, ATTN_RT_REDUCE_SCATTER, source,
                   destination, types);
-  scatter->addMember(transfer.group[*self], box, box);
+  scatter->addMember(transfer.group[*self], box.data(), box.data());
   scatter->start();
-  scatter->wait();
 }
 
-void AllReduce::scatterAndGather() {
+void AllReduce::startScatter() {
   View terms = source;
   if (!isDense(source)) {
     terms = stageDense(source, source.element_bytes);
@@ -89,14 +93,20 @@ void AllReduce::scatterAndGather() {
     gather->addMember(transfer.group[member], &share, &all);
   }
   scatter->start();
-  scatter->wait();
-  gather->start();
+}
+
+void AllReduce::advance() {
+  if (std::exchange(hasAdvanced, true))
+    return;
+  waitForAll(std::array<Exchange *, 1>{&*scatter});
+  if (gather)
+    gather->start();
 }
 
 void AllReduce::finish() {
   if (!gather)
     return;
-  gather->wait();
+  waitForAll(std::array<Exchange *, 1>{&*gather});
   execution.copy(sums, destination);
 }
 

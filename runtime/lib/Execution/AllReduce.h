@@ -9,14 +9,13 @@
 namespace attn::runtime {
 
 /// A reduce-scatter and an all-gather over the elements in row-major order.
-///
-/// Ranks agree on the order of their starts but not on that of their waits, so
-/// both steps begin in the start, and only the second overlaps with other work.
 class AllReduce final : public Exchange {
 public:
   AllReduce(Execution &execution, const char *location, const View &source,
             const View &destination, SumTypes types);
 
+  /// Adds up this rank's share, and starts the gather.
+  void advance() override;
   int64_t getBytesReceived() const override;
 
 private:
@@ -24,7 +23,7 @@ private:
   void finish() override;
 
   void convert();
-  void scatterAndGather();
+  void startScatter();
   bool hasOwnBox(Side side, size_t member) const;
 
   /// Returns the elements that a member sums.
@@ -34,6 +33,7 @@ private:
   View sums = {}; ///< Dense: the destination, or else a stand-in for it.
   std::optional<SumExchange> scatter;
   std::optional<CopyExchange> gather;
+  bool hasAdvanced = false;
 };
 
 } // namespace attn::runtime

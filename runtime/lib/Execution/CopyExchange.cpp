@@ -20,30 +20,33 @@ void CopyExchange::begin() {
   int64_t missing = getElementCount(destination);
   for (const Arrival &arrival : arrivals)
     missing -= arrival.overlap.getElementCount();
-  requireOfLibrary(missing == 0,
+  requireOfLibrary(missing == 0 || (missing > 0 && flags & ATTN_RT_CHUNK),
                    "the held boxes do not cover a wanted one exactly once");
 
   if (isEvenGather(arrivals)) {
     planGather(std::move(arrivals));
-    startTransfer();
+    post();
     return;
+  }
+  // If much stays on this rank, it is copied while the rest travels, and
+  // otherwise with what arrives.
+  Overlap own(getBox(Held, *self), getBox(Wanted, *self));
+  bool isMuch = 3 * own.getElementCount() >= getElementCount(destination);
+  if (isMuch) {
+    copy(own, Held, source, Wanted, destination);
+    meanwhile = takeCopies();
   }
   planSends();
   planReceives(std::move(arrivals));
-  startTransfer();
-  Overlap own(getBox(Held, *self), getBox(Wanted, *self));
-  copy(own, Held, source, Wanted, destination);
-  // If much stays on this rank, it is copied while the rest travels, and
-  // otherwise with what arrives.
-  if (3 * own.getElementCount() >= getElementCount(destination))
-    runCopies();
+  post();
+  if (!isMuch)
+    copy(own, Held, source, Wanted, destination);
 }
 
 void CopyExchange::finish() {
   for (auto &[overlap, message] : toUnpack)
     copy(overlap, Packed, overlap.getPackedView(message, source.element_bytes),
          Wanted, destination);
-  runCopies();
 }
 
 bool CopyExchange::isEvenGather(const std::vector<Arrival> &arrivals) const {
@@ -66,7 +69,7 @@ void CopyExchange::planGather(std::vector<Arrival> arrivals) {
   });
   if (!isInPlace)
     data = stage(bytes * int64_t(arrivals.size()));
-  transfer.gather = {data, bytes};
+  transfer.gathers = {{data, bytes}};
 
   Address own = data + *self * bytes;
   pack(arrivals[*self].overlap, own);

@@ -25,52 +25,69 @@ void Exchange::reportAs(attn_rt_exchange_kind kind) {
 }
 
 void Exchange::addMember(int64_t rank, const IndexSet *held,
-                         const IndexSet *wanted) {
+                         const IndexSet *wanted, const int64_t *runs) {
   requireOfLibrary(transfer.group.empty() || transfer.group.back() < rank,
                    "a group is not in ascending order");
   if (rank == execution.getRank())
     self = transfer.group.size();
   transfer.group.push_back(rank);
-  for (int64_t dim = 0; dim < source.dim_count; ++dim) {
-    requireOfLibrary(isValid(held[dim], maxBytes) &&
-                         isValid(wanted[dim], maxBytes),
-                     "an index set is malformed");
-    boxes[Held].push_back(held[dim]);
-    boxes[Wanted].push_back(wanted[dim]);
+  size_t dimCount = source.dim_count;
+  for (auto [side, sets] : {std::pair(Held, held), std::pair(Wanted, wanted)}) {
+    const int64_t *counts = runs ? runs + side * dimCount : nullptr;
+    if (counts)
+      runCounts[side].assign(counts, counts + dimCount);
+    for (const IndexSet &set :
+         Box::fromAbi(sets, counts, dimCount).getAllRuns()) {
+      requireOfLibrary(isValid(set, maxBytes), "an index set is malformed");
+      boxes[side].push_back(set);
+    }
   }
 }
 
 Box Exchange::getBox(Side side, size_t member) const {
-  return Box(boxes[side]).subspan(member * source.dim_count, source.dim_count);
+  size_t size = boxes[side].size() / transfer.group.size();
+  return {std::span(boxes[side]).subspan(member * size, size), runCounts[side]};
 }
 
 bool Exchange::wantSame(size_t lhs, size_t rhs) const {
-  return std::ranges::equal(std::as_bytes(getBox(Wanted, lhs)),
-                            std::as_bytes(getBox(Wanted, rhs)));
+  return std::ranges::equal(std::as_bytes(getBox(Wanted, lhs).getAllRuns()),
+                            std::as_bytes(getBox(Wanted, rhs).getAllRuns()));
 }
 
 int64_t Exchange::getBytes(const Overlap &overlap) const {
   return overlap.getElementCount() * source.element_bytes;
 }
 
-void Exchange::start() {
+void Exchange::start(int64_t givenFlags) {
   requireOfLibrary(self.has_value(), "a rank is not in its own group");
-  auto stores = [&](const View &view, Side side) {
-    return std::ranges::equal(getSizes(view), getBox(side, *self), {}, {},
-                              &IndexSet::count);
-  };
-  requireOfLibrary(stores(source, Held) && stores(destination, Wanted),
-                   "the views of an exchange do not match its boxes");
+  for (int64_t dim = 0; dim < source.dim_count; ++dim)
+    requireOfLibrary(source.sizes[dim] == getBox(Held, *self).getSize(dim) &&
+                         destination.sizes[dim] ==
+                             getBox(Wanted, *self).getSize(dim),
+                     "the views of an exchange do not match its boxes");
+  flags = givenFlags;
+  transfer.isBackground = flags & ATTN_RT_BACKGROUND;
   begin();
 }
 
-void Exchange::wait() {
-  if (pending)
-    blame(transfer.site.collective, [&] { pending->wait(); });
-  finish();
+void Exchange::waitForAll(std::span<Exchange *const> exchanges) {
+  Execution &execution = exchanges.front()->execution;
+  for (Exchange *each : exchanges)
+    execution.locate(each->location, [&] { each->advance(); });
+  execution.dispatchShipments();
+  std::vector<StridedCopy> unpacking;
+  for (Exchange *each : exchanges) {
+    execution.locate(each->location, [&] {
+      execution.await(*each);
+      each->finish();
+    });
+    std::ranges::move(each->takeCopies(), std::back_inserter(unpacking));
+  }
+  execution.copy(std::move(unpacking));
   execution.checkArrivals();
-  for (Address address : staging)
-    execution.getWorkspace().free(address);
+  for (Exchange *each : exchanges)
+    for (Address address : each->staging)
+      execution.getWorkspace().free(address);
 }
 
 int64_t Exchange::getBytesReceived() const {
@@ -82,6 +99,9 @@ int64_t Exchange::getBytesReceived() const {
 
 void Exchange::count(attn_statistics &statistics) const {
   if (transfer.group.size() == 1)
+    return;
+  statistics.bytes_received += getBytesReceived();
+  if (flags & ATTN_RT_CONTINUES)
     return;
   switch (transfer.kind) {
   case ATTN_RT_SEND_RECV:
@@ -101,7 +121,6 @@ void Exchange::count(attn_statistics &statistics) const {
     ++statistics.all_reduce;
     break;
   }
-  statistics.bytes_received += getBytesReceived();
 }
 
 std::vector<Exchange::Arrival> Exchange::findArrivals() const {
@@ -159,11 +178,9 @@ void Exchange::copy(const Overlap &overlap, Side from, const View &fromView,
                       [&](const StridedCopy &copy) { copies.push_back(copy); });
 }
 
-void Exchange::runCopies() { execution.copy(std::exchange(copies, {})); }
-
-void Exchange::startTransfer() {
-  runCopies();
-  pending = execution.start(transfer);
+void Exchange::post() {
+  packing = takeCopies();
+  execution.post(*this);
 }
 
 } // namespace attn::runtime

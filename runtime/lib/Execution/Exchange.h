@@ -3,19 +3,19 @@
 #ifndef ATTN_RUNTIME_EXECUTION_EXCHANGE_H
 #define ATTN_RUNTIME_EXECUTION_EXCHANGE_H
 
-#include "Communicator/Communicator.h"
+#include "Execution/Shipment.h"
 #include "Layout/Overlap.h"
+
+#include <utility>
 
 struct attn_rt_exchange {};
 
 namespace attn::runtime {
 
-class Execution;
-
 /// A rank sends each member the overlap of what it holds with what that member
 /// wants. A message that is not already packed in its view is staged in the
 /// workspace. Subclasses decide what becomes of the messages that arrive.
-class Exchange : public attn_rt_exchange {
+class Exchange : public attn_rt_exchange, protected Shipment {
 public:
   Exchange(const Exchange &) = delete;
   virtual ~Exchange() = default;
@@ -23,9 +23,14 @@ public:
   /// Sets the collective that errors name.
   void reportAs(attn_rt_exchange_kind kind);
 
-  void addMember(int64_t rank, const IndexSet *held, const IndexSet *wanted);
-  void start();
-  void wait();
+  /// See `attn_rt_exchange_add_member`.
+  void addMember(int64_t rank, const IndexSet *held, const IndexSet *wanted,
+                 const int64_t *runs = nullptr);
+  /// `flags` are `attn_rt_exchange_flag`s.
+  void start(int64_t flags = 0);
+  virtual void advance() {}
+  /// Their destinations are completed by one kernel, as far as that copies.
+  static void waitForAll(std::span<Exchange *const> exchanges);
 
   /// Adds an exchange that has started to `statistics`.
   void count(attn_statistics &statistics) const;
@@ -49,7 +54,8 @@ protected:
   /// Plans the messages and starts them.
   virtual void begin() = 0;
 
-  /// Completes the destination once the messages have arrived.
+  /// Completes the destination once the messages have arrived, but for the
+  /// copies that it notes.
   virtual void finish() = 0;
 
   Box getBox(Side side, size_t member) const;
@@ -69,19 +75,20 @@ protected:
   void copy(const Overlap &overlap, Side from, const View &fromView, Side to,
             const View &toView);
   /// @}
-  void runCopies();
-  /// Packs and sends what was planned.
-  void startTransfer();
+  std::vector<StridedCopy> takeCopies() { return std::exchange(copies, {}); }
+  /// Lets the messages leave, after the copies that were noted.
+  void post();
 
   View source, destination;
   std::optional<size_t> self;
-  Transfer transfer;
+  int64_t flags = 0;
 
 private:
-  std::unique_ptr<PendingTransfer> pending;
   std::vector<StridedCopy> copies;
-  /// For `Held` and `Wanted`, the members' boxes one after the other.
+  /// For `Held` and `Wanted`, the members' boxes one after the other, and the
+  /// runs in each dimension of one.
   std::vector<IndexSet> boxes[2];
+  std::vector<int64_t> runCounts[2];
   std::vector<Address> staging;
 };
 

@@ -104,22 +104,59 @@ static bool isUpdatedInPlace(const Call &call, int64_t tensor,
   return true;
 }
 
+Documents &Execution::getDocuments() {
+  // All layers of a step have the same documents, and so place them only once.
+  static thread_local std::shared_ptr<Documents> latest;
+  if (!documents) {
+    std::span offsets = getDocumentOffsets(call.function, call.extents);
+    if (!latest || !std::ranges::equal(offsets, latest->getOffsets()))
+      latest = std::make_shared<Documents>(offsets);
+    documents = latest;
+  }
+  return *documents;
+}
+
+/// Gives kernels the offsets that the host has, so the two cannot differ.
+View Execution::storeDocuments(Box part) {
+  std::span offsets = getDocumentOffsets(call.function, call.extents);
+  std::vector<int32_t> words;
+  for (const IndexSet &run : part.getRuns(0))
+    for (int64_t index = 0; index < run.count; ++index)
+      words.push_back(int32_t(offsets[getPosition(run, index)]));
+  int64_t count = std::ssize(words);
+  Address data = workspace.allocate(count * int64_t(sizeof(int32_t)));
+  if (device && count)
+    device->store(data, words);
+  return makeDenseView(data, {&count, 1}, sizeof(int32_t));
+}
+
 View Execution::bind(int64_t tensor, const int64_t *extents,
-                     const IndexSet *box) {
+                     const IndexSet *sets, const int64_t *runs) {
   const attn_function &function = call.function;
   size_t dimCount = function.tensors[tensor].dim_count;
   int64_t elementBytes = getElementBytes(function.tensors[tensor].element_type);
   getDenseBytes({extents, dimCount}, elementBytes);
 
+  Box box = Box::fromAbi(sets, runs, dimCount);
   attn_part_info &part = parts[tensor];
   for (size_t dim = 0; dim < dimCount; ++dim) {
-    requireOfLibrary(isValid(box[dim], extents[dim]),
+    std::span own = box.getRuns(dim);
+    requireOfLibrary(own.size() <= ATTN_MAX_RUNS &&
+                         std::ranges::all_of(own,
+                                             [&](const IndexSet &run) {
+                                               return isValid(run,
+                                                              extents[dim]);
+                                             }),
                      "a part lies outside its tensor");
     part.whole_shape[dim] = extents[dim];
-    part.local_shape[dim] = box[dim].count;
-    part.positions[dim] = box[dim];
+    part.local_shape[dim] = box.getSize(dim);
+    part.positions[dim] = own.front();
+    std::ranges::fill(part.runs[dim], IndexSet{0, 1, 1, 0});
+    std::ranges::copy(own, part.runs[dim]);
   }
   part.bytes = getDenseBytes({part.local_shape, dimCount}, elementBytes);
+  if (tensor == function.documents_argument)
+    return storeDocuments(box);
 
   View view =
       makeDenseView(dryTensor, {part.local_shape, dimCount}, elementBytes);
@@ -147,7 +184,7 @@ void Execution::copy(const View &source, const View &destination) {
 }
 
 void Execution::copy(std::vector<StridedCopy> copies) {
-  dispatchSendRecvs();
+  dispatchShipments();
   if (!device)
     return;
   // A gather or an update in place finds the data where it belongs.
@@ -170,7 +207,7 @@ void Execution::sum(const StridedSum &sum) {
 }
 
 void Execution::multiply(const Gemm &gemm) {
-  dispatchSendRecvs();
+  dispatchShipments();
   needs.hasProducts = true;
   if (device)
     device->multiply(gemm, resources->productScratch);
@@ -200,7 +237,7 @@ void Execution::checkAlarm() {
 void Execution::launch(const Launch &launch) {
   requireOfLibrary(launch.blocks >= 0, "it launches ", launch.blocks,
                    " blocks");
-  dispatchSendRecvs();
+  dispatchShipments();
   if (launch.blocks == 0)
     return;
 
@@ -247,9 +284,13 @@ void Execution::launchOnViews(const Launch &launch,
   } else if (launch.kernel.is_persistent) {
     requireOfLibrary(device->getKind() == ATTN_DEVICE_CUDA,
                      "it launches a persistent kernel on the CPU");
+    int64_t margin =
+        inBackground.empty() ? 0 : communicator->getBackgroundBlocks();
+    // A small device cannot spare them.
+    int64_t room = call.concurrency - std::min(margin, call.concurrency / 4);
     static_cast<CudaDevice *>(device)->launchPersistent(
-        launch.kernel, launch.blocks, launch.getMaps(), views, counter,
-        parameters);
+        launch.kernel, std::min(launch.blocks, room), launch.getMaps(), views,
+        counter, parameters);
   } else {
     statistics.scores_computed +=
         device->launch(launch.kernel, launch.blocks, parameters);
@@ -264,17 +305,18 @@ Exchange *Execution::addExchange(std::unique_ptr<Exchange> exchange) {
   return exchanges.emplace_back(std::move(exchange)).get();
 }
 
-void Execution::startExchange(Exchange &exchange) {
-  dispatchSendRecvs();
-  exchange.start();
+void Execution::startExchange(Exchange &exchange, int64_t flags) {
+  exchange.start(flags);
   exchange.count(statistics);
 }
 
-void Execution::finishExchange(Exchange &exchange) {
-  dispatchSendRecvs();
-  exchange.wait();
-  std::erase_if(exchanges,
-                [&](auto &other) { return other.get() == &exchange; });
+void Execution::finishExchanges(std::span<Exchange *const> finished) {
+  if (finished.empty())
+    return;
+  Exchange::waitForAll(finished);
+  std::erase_if(exchanges, [&](auto &each) {
+    return std::ranges::count(finished, each.get());
+  });
 }
 
 SendRecv &Execution::startSendRecv(const char *location,
@@ -284,21 +326,45 @@ SendRecv &Execution::startSendRecv(const char *location,
   SendRecv &transfer = sendRecvs.emplace_back(*this, location);
   transfer.plan(sources, to, from, dim, size);
   transfer.count(statistics);
+  // Outside a pipeline, it is a step of a ring. All ranks know of it, whether
+  // or not they have messages.
+  transfer.transfer.isBackground = true;
+  needs.hasBackgroundTransfers |= !call.function.has_stages;
   if (transfer.hasMessages())
-    undispatched.push_back(&transfer);
-  // The stages of a pipeline do not start their transfers at the same points.
-  if (call.function.has_stages)
-    dispatchSendRecvs();
+    post(transfer);
+  else if (!device)
+    notePeers(transfer.transfer);
   return transfer;
 }
 
-void Execution::dispatchSendRecvs() {
+void Execution::post(Shipment &shipment) {
+  // The stages of a pipeline do not start their transfers at the same points,
+  // and so cannot agree on anything more than the messages.
+  bool hasStages = call.function.has_stages;
+  Transfer &transfer = shipment.transfer;
+  transfer.isBackground &= !hasStages;
+  needs.hasBackgroundTransfers |= transfer.isBackground;
+  if (transfer.isBackground &&
+      !(transfer.sends.empty() && transfer.receives.empty()))
+    inBackground.push_back(&shipment);
+  undispatched.push_back(&shipment);
+  if (hasStages)
+    dispatchShipments();
+}
+
+void Execution::dispatchShipments() {
   if (undispatched.empty())
     return;
-  std::vector<SendRecv *> leaving = std::exchange(undispatched, {});
-  failureLocation = leaving.front()->getLocation();
-  SendRecv::dispatch(*this, leaving);
-  failureLocation = nullptr;
+  std::vector<Shipment *> leaving = std::exchange(undispatched, {});
+  locate(leaving.front()->transfer.site.location,
+         [&] { Shipment::dispatch(*this, leaving); });
+}
+
+void Execution::await(Shipment &shipment) {
+  if (std::ranges::count(undispatched, &shipment))
+    dispatchShipments();
+  std::erase(inBackground, &shipment);
+  locate(shipment.transfer.site.location, [&] { shipment.wait(); });
 }
 
 void Execution::finishSendRecv(const attn_rt_transfer *handle,
@@ -308,9 +374,8 @@ void Execution::finishSendRecv(const attn_rt_transfer *handle,
       [](SendRecv &each) -> attn_rt_transfer * { return &each; });
   requireOfLibrary(transfer != sendRecvs.end(),
                    "it waits twice for a transfer");
-  if (std::ranges::count(undispatched, &*transfer))
-    dispatchSendRecvs();
-  std::span<const View> views = transfer->wait();
+  await(*transfer);
+  std::span<const View> views = transfer->finish();
   // A stage may be handed indices, and would blame the program for wrong ones.
   if (call.function.has_stages)
     checkArrivals();
@@ -343,19 +408,26 @@ std::unique_ptr<PendingTransfer> Execution::start(const Transfer &transfer) {
     // To gather within a group, NCCL would need all ranks to split themselves.
     Transfer messages = transfer;
     messages.kind = ATTN_RT_SEND_RECV;
-    messages.gather.reset();
+    messages.gathers.clear();
     return communicator->start(*device, messages);
   });
 }
 
 void Execution::notePeers(const Transfer &transfer) {
-  for (const auto *messages : {&transfer.sends, &transfer.receives}) {
-    for (const Message &message : *messages) {
-      if (needs.peers.empty())
-        needs.firstSite = transfer.site;
-      needs.peers.push_back(message.peer);
-    }
-  }
+  auto note = [&](int64_t peer) {
+    if (needs.peers.empty())
+      needs.firstSite = transfer.site;
+    needs.peers.push_back(peer);
+  };
+  for (const auto *messages : {&transfer.sends, &transfer.receives})
+    for (const Message &message : *messages)
+      note(message.peer);
+  // Ranks that disagree on the documents would also disagree on who has
+  // messages, and so on who compares.
+  if (call.function.documents_argument >= 0)
+    for (int64_t member : transfer.group)
+      if (member != call.rank)
+        note(member);
 }
 
 } // namespace attn::runtime

@@ -4,6 +4,7 @@
 #define ATTN_RUNTIME_EXECUTION_EXECUTION_H
 
 #include "Communicator/Communicator.h"
+#include "Documents/Documents.h"
 #include "Execution/Alarm.h"
 #include "Execution/Exchange.h"
 #include "Execution/SendRecv.h"
@@ -61,6 +62,7 @@ struct Needs {
   std::vector<Constant> constants;
   bool hasProducts = false;
   bool hasAlarms = false;
+  bool hasBackgroundTransfers = false;
   /// The ranks that this one has messages with, in ascending order.
   std::vector<int64_t> peers;
   Site firstSite;
@@ -98,7 +100,18 @@ public:
     }
   }
 
-  View bind(int64_t tensor, const int64_t *extents, const IndexSet *part);
+  /// Runs `action` for the op at `location`, which a failure then names.
+  template <typename Action>
+  void locate(const char *location, Action action) {
+    const char *outer = std::exchange(failureLocation, location);
+    action();
+    failureLocation = outer;
+  }
+
+  /// See `attn_rt_bind`.
+  View bind(int64_t tensor, const int64_t *extents, const IndexSet *sets,
+            const int64_t *runs);
+  Documents &getDocuments();
   void launch(const Launch &launch);
   void copy(const View &source, const View &destination);
   /// The copies may run in any order.
@@ -112,9 +125,9 @@ public:
 
   /// Returns null if only the parts are asked for.
   Exchange *addExchange(std::unique_ptr<Exchange> exchange);
-  void startExchange(Exchange &exchange);
-  /// Waits for the exchange and destroys it.
-  void finishExchange(Exchange &exchange);
+  void startExchange(Exchange &exchange, int64_t flags);
+  /// Waits for the exchanges and destroys them.
+  void finishExchanges(std::span<Exchange *const> finished);
 
   SendRecv &startSendRecv(const char *location,
                           std::span<const View *const> sources, int64_t to,
@@ -127,6 +140,10 @@ public:
   /// See `Device::checkArrivals`.
   void checkArrivals();
 
+  /// The shipment leaves before any other work, with its neighbours.
+  void post(Shipment &shipment);
+  void dispatchShipments();
+  void await(Shipment &shipment);
   /// Returns null if there is nothing to wait for.
   std::unique_ptr<PendingTransfer> start(const Transfer &transfer);
 
@@ -138,9 +155,7 @@ private:
   explicit Execution(const Call &call);
   Execution(const Execution &) = delete;
   void runBody();
-  /// Comes before any other work, so that transfers with none between them
-  /// leave together.
-  void dispatchSendRecvs();
+  View storeDocuments(Box part);
   void notePeers(const Transfer &transfer);
   void launchOnViews(const Launch &launch, std::span<const View> views);
 
@@ -154,7 +169,10 @@ private:
   const Resources *resources = nullptr;
   std::vector<std::unique_ptr<Exchange>> exchanges;
   std::list<SendRecv> sendRecvs;
-  std::vector<SendRecv *> undispatched;
+  std::vector<Shipment *> undispatched;
+  /// Those in flight beside which a persistent kernel has to leave room.
+  std::vector<Shipment *> inBackground;
+  std::shared_ptr<Documents> documents;
   attn_statistics statistics = {};
   std::exception_ptr failure;
   const char *failureLocation = nullptr;

@@ -4,6 +4,8 @@
 #include "Execution/Program.h"
 #include "Support/Hash.h"
 
+#include <algorithm>
+
 namespace attn::runtime {
 
 size_t PreparedCalls::HashKey::operator()(const Key &key) const {
@@ -22,6 +24,8 @@ bool PreparedCalls::makeKey(const Call &call) {
   key = {int64_t(toAddress(&function)), function.program->code_hash,
          call.arguments != nullptr, call.results != nullptr};
   key.insert(key.end(), call.extents, call.extents + extentCount);
+  std::ranges::copy(getDocumentOffsets(function, call.extents),
+                    std::back_inserter(key));
 
   for (int64_t tensor = 0; tensor < getTensorCount(function); ++tensor) {
     int64_t result = tensor - function.argument_count;

@@ -8,6 +8,7 @@
 namespace attn::runtime {
 
 static constexpr int64_t maxExtent = int64_t(1) << 40;
+static constexpr int64_t maxDocuments = int64_t(1) << 24;
 
 void checkAbiVersion(const attn_program &program) {
   if (program.abi_version != ATTN_ABI_VERSION)
@@ -24,12 +25,31 @@ int64_t getRankCount(const attn_program &program) {
   return count;
 }
 
-int64_t getExtentCount(const attn_function &function) {
+static int64_t countExtents(const attn_function &function, int64_t arguments) {
   int64_t count = 0;
-  for (auto &tensor : std::span(function.tensors, function.argument_count))
+  for (auto &tensor : std::span(function.tensors, arguments))
     count += std::ranges::count(std::span(tensor.shape, tensor.dim_count),
                                 ATTN_DYNAMIC);
   return count;
+}
+
+int64_t getExtentCount(const attn_function &function) {
+  return countExtents(function, function.argument_count);
+}
+
+std::span<const int64_t> getDocumentOffsets(const attn_function &function,
+                                            const int64_t *extents) {
+  int64_t argument = function.documents_argument;
+  if (argument < 0)
+    return {};
+  require(extents, "extents is null, but @", function.name, " takes documents");
+  int64_t count = function.tensors[argument].shape[0];
+  if (count == ATTN_DYNAMIC)
+    count = extents[countExtents(function, argument)];
+  require(count >= 0 && count <= maxDocuments, "argument ", argument, " has ",
+          count, " offsets of documents, outside the limits of 0 and ",
+          maxDocuments);
+  return {extents + getExtentCount(function), size_t(count)};
 }
 
 const attn_element_info &getElementInfo(int64_t elementType) {
@@ -57,7 +77,20 @@ std::string nameTensor(const attn_function &function, int64_t tensor) {
              : concat("result ", tensor - function.argument_count);
 }
 
+static void checkDocuments(const attn_function &function,
+                           const int64_t *extents) {
+  int64_t previous = 0;
+  for (int64_t offset : getDocumentOffsets(function, extents)) {
+    require(offset >= previous && offset <= INT32_MAX, "argument ",
+            function.documents_argument,
+            " has the offsets of documents, which rise from 0 to at most ",
+            INT32_MAX, ", but ", offset, " comes after ", previous);
+    previous = offset;
+  }
+}
+
 void checkExtents(const attn_function &function, const int64_t *extents) {
+  checkDocuments(function, extents);
   for (int64_t index = 0; index < function.argument_count; ++index) {
     const attn_rt_tensor &tensor = function.tensors[index];
     int64_t shape[ATTN_MAX_DIMS];

@@ -35,31 +35,8 @@ void SendRecv::plan(std::span<const View *const> sources, int64_t to,
         received.emplace_back(allocateLike(message, execution.getWorkspace())));
   }
 
-  if (transfer.sends.empty() && transfer.receives.empty())
-    return;
   std::set group{self, to, from};
   transfer.group.assign(group.begin(), group.end());
-}
-
-void SendRecv::dispatch(Execution &execution, std::span<SendRecv *const> all) {
-  std::vector<StridedCopy> copies;
-  std::set<int64_t> group;
-  Transfer joint;
-  joint.site = all.front()->transfer.site;
-  for (SendRecv *each : all) {
-    std::ranges::move(std::exchange(each->packing, {}),
-                      std::back_inserter(copies));
-    const Transfer &own = each->transfer;
-    group.insert(own.group.begin(), own.group.end());
-    std::ranges::copy(own.sends, std::back_inserter(joint.sends));
-    std::ranges::copy(own.receives, std::back_inserter(joint.receives));
-  }
-  joint.group.assign(group.begin(), group.end());
-  execution.copy(std::move(copies));
-  auto pending = std::make_shared<std::unique_ptr<PendingTransfer>>(
-      execution.start(joint));
-  for (SendRecv *each : all)
-    each->pending = pending;
 }
 
 void SendRecv::count(attn_statistics &statistics) const {
@@ -81,11 +58,7 @@ bool SendRecv::adopt(Address piece) {
   return true;
 }
 
-std::span<const View> SendRecv::wait() {
-  if (pending && *pending) {
-    blame(transfer.site, [&] { (*pending)->wait(); });
-    pending->reset();
-  }
+std::span<const View> SendRecv::finish() {
   transfer.sends.clear();
   // Another transfer may be sending the same piece.
   for (Address piece : toFree)

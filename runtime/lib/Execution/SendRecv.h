@@ -3,17 +3,15 @@
 #ifndef ATTN_RUNTIME_EXECUTION_SENDRECV_H
 #define ATTN_RUNTIME_EXECUTION_SENDRECV_H
 
-#include "Communicator/Communicator.h"
+#include "Execution/Shipment.h"
 
 struct attn_rt_transfer {};
 
 namespace attn::runtime {
 
-class Execution;
-
 /// Whole views on their way to one rank, and their like from another. Unlike an
 /// exchange, it takes the same time to plan in a group of any size.
-class SendRecv : public attn_rt_transfer {
+class SendRecv : public attn_rt_transfer, public Shipment {
 public:
   SendRecv(Execution &execution, const char *location) : execution(execution) {
     transfer.site = {location, "send_recv"};
@@ -22,26 +20,20 @@ public:
   /// See `attn_rt_transfer_start`. Nothing moves yet.
   void plan(std::span<const View *const> sources, int64_t to, int64_t from,
             int64_t dim, int64_t size);
-  bool hasMessages() const { return !transfer.group.empty(); }
-  const char *getLocation() const { return transfer.site.location; }
+  bool hasMessages() const {
+    return !transfer.sends.empty() || !transfer.receives.empty();
+  }
   void count(attn_statistics &statistics) const;
-
-  /// Packs the sources of all in one step, and starts them as one transfer.
-  static void dispatch(Execution &execution, std::span<SendRecv *const> all);
 
   /// Takes over the freeing of a piece of the workspace, if it sends that.
   bool adopt(Address piece);
 
-  /// Returns what has arrived, in pieces of the workspace.
-  std::span<const View> wait();
+  /// After the wait. Returns what has arrived, in pieces of the workspace.
+  std::span<const View> finish();
 
 private:
   Execution &execution;
 
-  Transfer transfer;
-  std::vector<StridedCopy> packing;
-  /// Shared with those that left with it. The first to wait takes it.
-  std::shared_ptr<std::unique_ptr<PendingTransfer>> pending;
   std::vector<View> received;
   std::vector<Address> toFree;
 };

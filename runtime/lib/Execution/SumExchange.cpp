@@ -2,6 +2,7 @@
 
 #include "Execution/SumExchange.h"
 #include "Execution/Execution.h"
+#include "Execution/Program.h"
 
 #include <algorithm>
 
@@ -18,7 +19,7 @@ void SumExchange::begin() {
   arrivals = findArrivals();
   planSends();
   planReceives();
-  startTransfer();
+  post();
 }
 
 int64_t SumExchange::getSlotBytes(const Overlap &overlap) const {
@@ -75,14 +76,21 @@ void SumExchange::sumAtOnce() {
 }
 
 void SumExchange::sumInTurn() {
-  bool rounds = types.source != types.destination;
+  attn_element_type wide = types.source == ATTN_F64 ? ATTN_F64 : ATTN_F32;
+  bool rounds = wide != types.destination;
   View sums =
-      rounds ? stageDense(destination, source.element_bytes) : destination;
+      rounds ? stageDense(destination, getElementBytes(wide)) : destination;
   SideView wanted{Wanted, sums};
-  sum(positiveZero, sums, sums, types.source);
   // A sum of negative zeros keeps its sign, as on a rank that takes one pass.
-  for (const Arrival &arrival : arrivals)
-    sum(negativeZero, arrival.overlap, wanted, wanted, sums, types.source);
+  if (std::ranges::count(
+          arrivals, getElementCount(destination),
+          [](const Arrival &each) { return each.overlap.getElementCount(); })) {
+    sum(negativeZero, sums, sums, wide);
+  } else {
+    sum(positiveZero, sums, sums, wide);
+    for (const Arrival &arrival : arrivals)
+      sum(negativeZero, arrival.overlap, wanted, wanted, sums, wide);
+  }
 
   auto message = transfer.receives.begin();
   for (const auto &[member, overlap] : arrivals) {
@@ -91,8 +99,7 @@ void SumExchange::sumInTurn() {
             ? SideView{Held, source}
             : SideView{Packed, overlap.getPackedView(message++->data,
                                                      source.element_bytes)};
-    sum({.count = 2, .singleIndex = 0}, overlap, wanted, term, sums,
-        types.source);
+    sum({.count = 2, .singleIndex = 0}, overlap, wanted, term, sums, wide);
   }
   if (rounds)
     sum({.count = 1}, sums, destination, types.destination);

@@ -10,8 +10,7 @@ namespace attn::runtime {
 
 /// Returns the position after the last one of a set that is not empty.
 static int64_t getEnd(const IndexSet &set) {
-  int64_t last = set.count - 1;
-  return set.start + last / set.block * set.stride + last % set.block + 1;
+  return getPosition(set, set.count - 1) + 1;
 }
 
 /// Returns how many positions lie below `position`, which is within the set's
@@ -84,10 +83,6 @@ private:
     int64_t first = std::min(roundUp(begin, set.block), end);
     int64_t count = (end - first) / set.block;
     return {first, first + count * set.block, count};
-  }
-
-  static int64_t getPosition(const IndexSet &set, int64_t index) {
-    return set.start + index / set.block * set.stride + index % set.block;
   }
 
   PerSide perSide(int64_t ofCoarse, int64_t ofFine) const {

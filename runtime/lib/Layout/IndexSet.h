@@ -46,6 +46,10 @@ struct Piece {
   std::array<Loop, 3> loops;
 };
 
+inline int64_t getPosition(const IndexSet &set, int64_t index) {
+  return set.start + index / set.block * set.stride + index % set.block;
+}
+
 /// Whether `set` keeps the promises of its type and stays below `extent`.
 bool isValid(const IndexSet &set, int64_t extent);
 

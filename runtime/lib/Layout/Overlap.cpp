@@ -3,21 +3,71 @@
 #include "Layout/Overlap.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace attn::runtime {
 
-Overlap::Overlap(Box held, Box wanted) {
-  // In a ring, all but two members of a large group end here.
-  if (!std::ranges::equal(held, wanted, mayIntersect))
-    return;
-  elementCount = 1;
-  for (size_t dim = 0; dim < held.size(); ++dim) {
-    int64_t size = 0;
-    for (Piece &piece : pieces.emplace_back(intersect(held[dim], wanted[dim])))
-      size += piece.size();
-    sizes.push_back(size);
-    elementCount *= size;
+Box Box::fromAbi(const IndexSet *sets, const int64_t *runCounts,
+                 size_t dimCount) {
+  if (!runCounts)
+    return {{sets, dimCount}};
+  return {{sets, size_t(std::reduce(runCounts, runCounts + dimCount))},
+          {runCounts, dimCount}};
+}
+
+std::span<const IndexSet> Box::getRuns(size_t dim) const {
+  if (runCounts.empty())
+    return sets.subspan(dim, 1);
+  return sets.subspan(std::reduce(runCounts.begin(), runCounts.begin() + dim),
+                      runCounts[dim]);
+}
+
+int64_t Box::getSize(size_t dim) const {
+  int64_t size = 0;
+  for (const IndexSet &run : getRuns(dim))
+    size += run.count;
+  return size;
+}
+
+/// Appends the pieces that two lists of runs share, and returns their size.
+static int64_t intersectRuns(std::span<const IndexSet> held,
+                             std::span<const IndexSet> wanted,
+                             std::vector<Piece> &pieces) {
+  PerSide before = {};
+  for (const IndexSet &heldRun : held) {
+    before[Wanted] = 0;
+    for (const IndexSet &wantedRun : wanted) {
+      int64_t size = 0;
+      for (Piece piece : intersect(heldRun, wantedRun)) {
+        std::ranges::transform(piece.starts, before, piece.starts.begin(),
+                               std::plus());
+        size += pieces.emplace_back(piece).size();
+      }
+      before[Packed] += size;
+      before[Wanted] += wantedRun.count;
+    }
+    before[Held] += heldRun.count;
   }
+  return before[Packed];
+}
+
+static bool mayOverlap(Box held, Box wanted, size_t dim) {
+  for (const IndexSet &heldRun : held.getRuns(dim))
+    for (const IndexSet &wantedRun : wanted.getRuns(dim))
+      if (mayIntersect(heldRun, wantedRun))
+        return true;
+  return false;
+}
+
+Overlap::Overlap(Box held, Box wanted) {
+  // In a halo exchange, all but two members of a large group end here.
+  for (size_t dim = 0; dim < held.getDimCount(); ++dim)
+    if (!mayOverlap(held, wanted, dim))
+      return;
+  elementCount = 1;
+  for (size_t dim = 0; dim < held.getDimCount(); ++dim)
+    elementCount *= sizes.emplace_back(intersectRuns(
+        held.getRuns(dim), wanted.getRuns(dim), pieces.emplace_back()));
 }
 
 View Overlap::getPackedView(Address data, int64_t elementBytes) const {

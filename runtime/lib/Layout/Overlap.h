@@ -12,8 +12,29 @@
 
 namespace attn::runtime {
 
-/// A part of a tensor: one index set for each dimension.
-using Box = std::span<const IndexSet>;
+/// A part of a tensor. Each dimension holds some index sets, one after the
+/// other.
+class Box {
+public:
+  /// `runCounts` has their number for each dimension. If it is empty, each has
+  /// one.
+  Box(std::span<const IndexSet> sets, std::span<const int64_t> runCounts = {})
+      : sets(sets), runCounts(runCounts) {}
+  /// The same, as a body passes it.
+  static Box fromAbi(const IndexSet *sets, const int64_t *runCounts,
+                     size_t dimCount);
+
+  size_t getDimCount() const {
+    return runCounts.empty() ? sets.size() : runCounts.size();
+  }
+  std::span<const IndexSet> getRuns(size_t dim) const;
+  std::span<const IndexSet> getAllRuns() const { return sets; }
+  int64_t getSize(size_t dim) const;
+
+private:
+  std::span<const IndexSet> sets;
+  std::span<const int64_t> runCounts;
+};
 
 /// A view whose indices are those of one side of an overlap.
 struct SideView {

@@ -1,4 +1,4 @@
-//===- Rounding.h - From f32 to the 16-bit formats --------------*- C++ -*-===//
+//===- Rounding.h - Between f32 and the 16-bit formats ----------*- C++ -*-===//
 //
 // Both round to nearest even. The CPU and the GPU share this code, which a
 // host compiler vectorises where its own conversions would be library calls.
@@ -26,6 +26,10 @@ inline uint32_t shiftToNearestEven(uint32_t bits, int shift) {
 inline uint16_t roundToBF16(float value) {
   return __builtin_isnan(value) ? narrowNan
                                 : shiftToNearestEven(getBits(value), 16);
+}
+
+inline float widenBF16(uint16_t bits) {
+  return __builtin_bit_cast(float, uint32_t(bits) << 16);
 }
 
 inline uint16_t roundToF16(float value) {

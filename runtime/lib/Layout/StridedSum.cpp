@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 namespace attn::runtime {
 
@@ -19,11 +20,16 @@ static void sumStretch(const StridedSum &sum, const StridedSum::Place &place,
   std::fill_n(sums, count, sum.terms.initial);
   for (int64_t term = 0; term < sum.terms.count; ++term) {
     auto *source = static_cast<char *>(toPointer(sum.locateTerm(place, term)));
-    for (int64_t index = 0; index < count; ++index) {
-      Wide value;
-      std::memcpy(&value, source + index * sizeof(value), sizeof(value));
-      sums[index] += value;
-    }
+    auto add = [&]<typename Stored>(Stored value, auto widen) {
+      for (int64_t index = 0; index < count; ++index) {
+        std::memcpy(&value, source + index * sizeof(value), sizeof(value));
+        sums[index] += widen(value);
+      }
+    };
+    if (sum.isNarrow(term))
+      add(uint16_t(), [](uint16_t bits) { return widenBF16(bits); });
+    else
+      add(Wide(), std::identity());
   }
   auto *destination =
       static_cast<char *>(toPointer(place.addresses[StridedSum::Destination]));

@@ -35,6 +35,12 @@ struct StridedSum : LoopNest<3> {
     return term == terms.singleIndex ? single : ofSeries;
   }
 
+  /// Whether a term has elements of bf16, and not those of the sums.
+  bool isNarrow(int64_t term) const {
+    return (term == terms.singleIndex ? itemBytes[Single]
+                                      : itemBytes[Series]) == sizeof(uint16_t);
+  }
+
   /// Calls `visit` with a value of the type in which sums accumulate and a
   /// function that rounds one to the destination's type.
   template <typename Visit>

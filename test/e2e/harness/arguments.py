@@ -37,6 +37,13 @@ def draw_document_ids(_, shape):
     return ids
 
 
+def draw_offsets(seed, tokens, median=2048):
+    """Packs documents of log-normal lengths, and cuts the last."""
+    lengths = np.random.default_rng(seed).lognormal(np.log(median), 1.5, 4 * tokens // median + 64)
+    ends = np.ceil(lengths).astype(int).cumsum()
+    return (0, *ends[ends < tokens].tolist(), tokens)
+
+
 def draw_key_lengths(random, batch, keys):
     """The second has all keys."""
     lengths = random.integers((keys + 3) // 4, keys, batch, endpoint=True)
@@ -55,6 +62,7 @@ def draw_arguments(case, tensors, given):
         "key_lengths": lambda random, shape: draw_key_lengths(random, *shape, case.keys),
         # Large enough to take a good share of a row.
         "sinks": lambda random, shape: random.normal(3, 2, shape),
+        "offsets": lambda *_: case.offsets,
         "seed": lambda *_: SEED,
         "scale": lambda *_: case.scale,
     }

@@ -17,16 +17,16 @@ def on_sequence(layout="", ranks=3, **fields):
     return Small(mesh=f"cp = {ranks}", shardings=on_qkv(split(rows=f"{{cp}} {layout}")), **fields)
 
 
-def report(ir, form):
+def report(ir, form, *options):
     with tempfile.TemporaryDirectory() as folder:
-        compile_in(Path(folder), ir, f"--explain={form}", "-o", "report")
+        compile_in(Path(folder), ir, f"--explain={form}", *options, "-o", "report")
         return Path(folder, "report").read_text(encoding="utf-8")
 
 
-def explain(program):
+def explain(program, *options):
     """The JSON of @main."""
     print(program.ir)
-    (function,) = json.loads(report(program.ir, "json"))["functions"]
+    (function,) = json.loads(report(program.ir, "json", *options))["functions"]
     return function
 
 

@@ -37,6 +37,8 @@ class Program:
     typical_shapes: dict = field(default_factory=dict)
     # For an argument, the result that has its buffer.
     aliases: dict = field(default_factory=dict)
+    # The value of `attn.documents` on the argument `offsets`.
+    typical_offsets: tuple = ()
 
     def declare(self, name):
         attributes = []
@@ -45,6 +47,9 @@ class Program:
         if name in self.typical_shapes:
             extents = ", ".join(map(str, self.typical_shapes[name]))
             attributes.append(f"attn.typical_shape = array<i64: {extents}>")
+        if name == "offsets":
+            typical = ", ".join(map(str, self.typical_offsets))
+            attributes.append("attn.documents" + (typical and f" = array<i64: {typical}>"))
         if name in self.aliases:
             attributes.append(f"attn.aliases_result = {self.results.index(self.aliases[name])}")
         return self.types[name] + (f" {{{', '.join(attributes)}}}" if attributes else "")

@@ -31,7 +31,7 @@ def list_steps(device, program, ranks, strides=None):
 
     `strides` are those of the tensors that are not dense, by name. All extents are static.
     """
-    library = compile_library(program.ir, device.target)
+    library = compile_library(program.ir, device.target, *device.options)
     layouts = [
         [(strides or {}).get(name) for name in names]
         for names in (program.arguments, program.results)

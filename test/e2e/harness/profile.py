@@ -57,8 +57,10 @@ def profile(problem, program=None, device=SM_90A, multiprocessors=132, rank=0, *
     """Returns one rank's Counts for an Attention's `program`, by default its forward pass.
 
     `given` has the arrays whose values matter, such as masks, by name. The others are zeros.
+    If `rank` is None, it is the one that ends last.
     """
     program = program or problem.forward()
+    given.setdefault("offsets", np.int32(problem.offsets or ()))
     arguments = [given.get(name, problem.shape_of(name)) for name in program.arguments]
-    (counts,) = profile_ranks(program.ir, arguments, device, multiprocessors, rank)
-    return counts
+    ranks = profile_ranks(program.ir, arguments, device, multiprocessors, rank)
+    return max(ranks, key=lambda counts: counts.modelled_seconds)

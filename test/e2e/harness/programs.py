@@ -35,11 +35,12 @@ DIMENSIONS |= {
     "query_ids": ("batch", "queries"),
     "key_ids": ("batch", "keys"),
     "key_lengths": ("batch",),
+    "offsets": ("offset_count",),
     "seed": (),
     "scale": (),
 }
 FIXED_ELEMENTS = {"allow": "i1", "sinks": "f32", "dsinks": "f32", "seed": "i64"}
-FIXED_ELEMENTS |= dict.fromkeys(["query_ids", "key_ids", "key_lengths"], "i32")
+FIXED_ELEMENTS |= dict.fromkeys(["query_ids", "key_ids", "key_lengths", "offsets"], "i32")
 ELEMENT_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 GRADIENTS = ("dq", "dk", "dv")
 ALL_DYNAMIC = ("batch", "queries", "keys")
@@ -83,6 +84,9 @@ class Attention:
     # Whether the bias has the type of lse, and not that of Q.
     wide_bias: bool = False
     segments: bool = False
+    # Where documents begin, and whether that masks pairs or only decides a layout.
+    offsets: tuple | None = None
+    separates: bool = True
     key_lengths: bool = False
     sinks: bool = False
     softcap: float | None = None
@@ -110,6 +114,14 @@ class Attention:
     def score_element(self):
         return "f64" if self.element == "f64" else "f32"
 
+    @property
+    def offset_count(self):
+        return len(self.offsets or ())
+
+    @property
+    def has_documents(self):
+        return self.offsets is not None and self.separates
+
     def element_of(self, tensor):
         if tensor in self.captures:
             return ELEMENT_NAMES[self.captures[tensor].dtype.type]
@@ -122,8 +134,9 @@ class Attention:
         if tensor in self.captures:
             return [(extent, tensor in self.dynamic) for extent in self.captures[tensor].shape]
         pattern = {"bias": self.bias, "dbias": self.bias, "allow": self.allow}.get(tensor, "")
+        dynamic = (*self.dynamic, "offset_count")
         return [
-            (1, False) if letter == "1" else (getattr(self, name), name in self.dynamic)
+            (1, False) if letter == "1" else (getattr(self, name), name in dynamic)
             for name, letter in zip_longest(DIMENSIONS[tensor], pattern)
         ]
 
@@ -151,6 +164,7 @@ class Attention:
             "bias": self.bias and ["bias"],
             "allow": self.allow and ["allow"],
             "segments": self.segments and ["query_ids", "key_ids"],
+            "documents": self.has_documents and ["offsets"],
             "key_lengths": self.key_lengths and ["key_lengths"],
             "sinks": self.sinks and ["sinks"],
             "seed": self.dropout is not None and ["seed"],
@@ -161,7 +175,8 @@ class Attention:
 
     @property
     def inputs(self):
-        return ["q", "k", "v", *chain(*self.clauses.values())]
+        for_layout = ["offsets"] * (self.offsets is not None and not self.separates)
+        return ["q", "k", "v", *chain(*self.clauses.values()), *for_layout]
 
     @property
     def incoming_gradients(self):

@@ -51,6 +51,12 @@ def region_arguments(case, arguments):
     return [*indices, *(arguments[name] for name in case.captures)]
 
 
+def number_documents(case):
+    """The document of each token, as [B, S]."""
+    places = np.arange(case.batch * case.keys).reshape(case.batch, case.keys)
+    return np.searchsorted(case.offsets, places, "right")
+
+
 def final_counts(case, arguments):
     """`pair_counts` after the clauses and `where`, as [B, H, Sq, Sk]."""
     counts = pair_counts(case, key_lengths(case, arguments) if case.key_lengths else None)
@@ -59,6 +65,9 @@ def final_counts(case, arguments):
     if case.segments:
         ids = arguments["query_ids"][:, None, :, None]
         counts = counts * ((ids == arguments["key_ids"][:, None, None, :]) & (ids >= 0))
+    if case.has_documents:
+        numbers = number_documents(case)
+        counts = counts * (numbers[:, None, :, None] == numbers[:, None, None, :])
     if case.where:
         counts = counts * evaluate(case.regions["where"], region_arguments(case, arguments))[0]
     return np.broadcast_to(counts, (case.batch, case.heads, case.queries, case.keys))

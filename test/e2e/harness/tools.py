@@ -84,6 +84,11 @@ class Device:
         return replace(self, options=options)
 
 
+def in_chunks(device):
+    """Makes collectives of any size run in chunks."""
+    return device.compiled_with(*device.options, "--least-pipelined-bytes=0")
+
+
 def cpu(target="cpu"):
     return Device(target, target)
 

@@ -12,6 +12,7 @@ import pytest
 
 from harness.checks import count_by_kernel
 from harness.ir import DTYPES
+from harness.profile import profile_ranks
 from harness.tools import CPU, SM_86, SM_90A, execute, succeed, tool
 
 # Hidden size, MLP size, heads, K/V heads and tokens. The first are those of Llama 3 8B.
@@ -107,6 +108,26 @@ def test_other_families(family, kernels):
     assert count(export(family, SMALL))["kernels"] == kernels
 
 
+def shard_like_megatron(model, ranks):
+    return [f"--mesh=tp={ranks}"] + [
+        f"--shard=arg{index}=[{{tp}}, {{}}]"
+        for index, name in enumerate(model.names)
+        if name.endswith("weight") and set(MEGATRON) & set(name.split("."))
+    ]
+
+
+def test_tensor_parallel_sums_travel_in_bf16_beside_their_products():
+    model = export("Llama", FULL)
+    device = SM_90A.compiled_with(*shard_like_megatron(model, 8))
+    (rank,) = profile_ranks(model.ir, device=device, rank=0)
+    # Two all-reduces of 64 MiB, in which a rank twice receives seven eighths.
+    assert round(rank.bytes_received / 2**20) == 2 * 2 * 56
+    assert len(rank.named(("elementwise", "reduction"))) == 5
+    in_turn = sum(each.modelled_seconds for each in rank.activities)
+    # Three quarters of the down projection take 135 us.
+    assert in_turn - rank.modelled_seconds >= 100e-6
+
+
 def check(device, model, *flags):
     (actual,) = execute(device.compiled_with(*flags), model, model.arguments, quietly=True).results
     error, plain = (np.abs(each - model.exact).max() for each in (actual, model.rounded))
@@ -127,9 +148,4 @@ def test_the_runtime_adds_no_copy():
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_results(device, family, ranks):
     model = export(family, SMALL)
-    flags = [
-        f"--shard=arg{index}=[{{tp}}, {{}}]"
-        for index, name in enumerate(model.names)
-        if name.endswith("weight") and set(MEGATRON) & set(name.split("."))
-    ]
-    check(device, model, f"--mesh=tp={ranks}", *flags)
+    check(device, model, *shard_like_megatron(model, ranks))

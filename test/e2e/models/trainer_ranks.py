@@ -106,7 +106,7 @@ def split(trainer):
     if PROCESSES == 1:
         return trainer
     mesh = init_device_mesh("cpu", (REPLICAS, 2), mesh_dim_names=("dp", "cp"))
-    return split_trainer(trainer, mesh["cp"], "zigzag")
+    return split_trainer(trainer, mesh["cp"])
 
 
 def train(trainer, *names, **options):

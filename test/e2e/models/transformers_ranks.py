@@ -66,7 +66,8 @@ def checkpointed_and_compiled(mesh):
         return torch.compile(model, fullgraph=True, backend="aot_eager")
 
     for prepare in checkpointed, compiled:
-        assert_splits(mesh, "mistral", MODELS["mistral"], "zigzag", prepare)
+        for layout in "zigzag", "balanced":
+            assert_splits(mesh, "mistral", MODELS["mistral"], layout, prepare)
 
 
 def boundaries_of_each_kind(mesh):
@@ -77,8 +78,10 @@ def boundaries_of_each_kind(mesh):
         {"cu_seq_lens_q": torch.tensor([0, 8, 13]), "cu_seq_lens_k": torch.tensor([0, 8, 13])},
         {"documents": torch.arange(13)[None] // 8},
     ):
-        own = model(**split_batch({"input_ids": tokens, **given}, mesh, "zigzag")).logits
-        assert_close(restore_sequence(own, mesh, "zigzag", seq_len=13), apart)
+        for layout in "zigzag", "balanced":
+            own = split_batch({"input_ids": tokens, **given}, mesh, layout)
+            logits = restore_sequence(model(**own).logits, mesh, own["layout"], seq_len=13)
+            assert_close(logits, apart)
 
 
 def refusals(mesh):

@@ -107,6 +107,23 @@ def test_host_arrays_on_simulated_gpus(options, tmp_path):
     check(np.load(tmp_path / "out.npy"), *draw())
 
 
+def test_documents_decide_the_parts():
+    source = IR.replace("%v: !t", "%v: !t, %offsets: tensor<?xi32> {attn.documents}")
+    source = source.replace("%v {", "%v documents(%offsets : tensor<?xi32>) {")
+    program = attnc.compile(
+        source, mesh={"cp": 3}, shardings={"arg0": "[{}, {}, {cp} balanced, {}]"}
+    )
+    arguments, splits = draw(1, 60), []
+    for cut in 9, 45:
+        offsets = np.int32([0, cut, 60])
+        splits.append(program.functions["main"].split(*arguments, offsets))
+        for out in program(*arguments, offsets), program(*splits[-1], join=False).join():
+            for rows in np.s_[:cut], np.s_[cut:]:
+                check(out[:, :, rows], *arguments[:, :, :, rows])
+    with pytest.raises(ValueError, match="was balanced for other documents"):
+        program(*splits[0][:3], offsets)
+
+
 def test_wrong_arguments_are_named():
     program, (q, k, v) = attnc.compile(IR), draw()
     with pytest.raises(TypeError, match="takes 3 arguments, but got 2"):

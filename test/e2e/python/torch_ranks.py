@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch._inductor.config
 import torch.distributed as dist
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.experimental import context_parallel
@@ -157,6 +158,55 @@ def batches(mesh):
         assert own["num_items_in_batch"] == 6
 
 
+def split_documents(mesh, rows, layout="balanced"):
+    """Returns the ids, this rank's part of the batch, and its keywords for the attention."""
+    ids = torch.tensor(rows, device=DEVICE)
+    own = split_batch({"input_ids": torch.zeros_like(ids), "documents": ids}, mesh, layout)
+    return ids, {name: own[name] for name in ("mesh", "layout", "seq_len", "documents")}
+
+
+def the_layout_of_a_batch(mesh):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(attention, fullgraph=True, backend=counter)
+    batches = [
+        [[0] * 3 + [1] * 14 + [2] * 2, [0] * 19],
+        [[0] * 9 + [1] * 10, [5] * 2 + [6] * 6 + [7] * 5 + [8] * 6],
+        # The offsets cannot say that a document goes on later, or what is padding.
+        [[0] * 3 + [1] * 4 + [0] * 5 + [2] * 7, [-1] * 4 + [3] * 15],
+    ]
+    for function, name in itertools.product((attention, compiled), ("balanced", "zigzag")):
+        for rows in batches:
+            ids, keywords = split_documents(mesh, rows, name)
+            inputs, layout = draw_qkv(), keywords["layout"]
+            assert layout == name
+            attend = partial(function, **keywords, is_causal=True, strategy="ring")
+            exact, _ = plain_attention(*inputs, is_causal=True, documents=ids)
+            assert_gradients_add_up(attend_to_shards(attend, inputs, mesh, layout), exact, inputs)
+    # New offsets compile nothing, but needing the ids as well does.
+    assert counter.frame_count == 4
+
+    # With other ids or none, the offsets only decide the layout.
+    ids, keywords = split_documents(mesh, batches[0])
+    layout, attend = keywords["layout"], partial(attention, **keywords)
+    out = attend_to_shards(attend, inputs, mesh, layout, documents=None)
+    assert_near(out, plain_attention(*inputs)[0])
+    keywords["documents"].clamp_(max=1)
+    out = attend_to_shards(attend, inputs, mesh, layout)
+    assert_near(out, plain_attention(*inputs, documents=ids.clamp(max=1))[0])
+
+
+def ranks_with_different_documents(_):
+    if DEVICE == "cuda":
+        return  # That stops the GPU.
+    mesh = DeviceMesh.from_group(dist.new_group(), DEVICE)
+    q = draw_qkv(batch=1, queries=4)[0]
+    # Under the first, no row travels.
+    choices = [split_documents(mesh, [[0] * n + [1] * (8 - n)], "contiguous")[1] for n in (4, 6)]
+    attention(q, q, q, **choices[0], strategy="ring")
+    with pytest.raises(RuntimeError, match="have different documents"):
+        attention(q, q, q, **choices[dist.get_rank()], strategy="ring")
+
+
 def refusals(mesh):
     q, k, v = draw_qkv(queries=16)
     with pytest.raises(ValueError, match="need seq_len"):
@@ -165,6 +215,8 @@ def refusals(mesh):
         attention(q, k, v, is_causal=True, mesh=mesh, seq_len=16)
     with pytest.raises(ValueError, match="layout is"):
         attention(q, k, v, mesh=mesh, seq_len=32, layout="zigzag, {}]>}")
+    with pytest.raises(ValueError, match="pass the `layout` that split_batch returned"):
+        attention(q, k, v, mesh=mesh, seq_len=32, layout="balanced")
     with pytest.raises(RuntimeError, match="DTensor"):
         attention(q, distribute_tensor(k.detach(), mesh), v)
     with pytest.raises(ValueError, match="need DTensors"):
@@ -286,6 +338,8 @@ CHECKS = {
         zigzag_shards,
         dropout_with_unequal_generators,
         batches,
+        the_layout_of_a_batch,
+        ranks_with_different_documents,
         refusals,
         compiled_calls_keep_their_order,
         a_call_that_raises_on_one_rank,

@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from harness.checks import check_forward
+from harness.explain import explain
 from harness.programs import Attention, on_qkv, split
 from harness.tools import CPU, attempt, succeed, tool
 
@@ -54,6 +55,14 @@ def test_fewest_bytes_without_links(fields, strategy):
 
 def test_slow_links_favour_overlap():
     assert choose(Long(machine=link("bandwidth = 1.0e9")).forward()) == "ring"
+
+
+def test_a_gpu_target_chooses_by_time():
+    # The last rank has nearly twice the mean of the work, unless the heads are split.
+    case = Long(mask="causal", heads=64, kv_heads=8, queries=2**13, keys=2**13)
+    for target, strategy in ("cpu", "ring"), ("sm_90a", "all_to_all"):
+        (op,) = explain(case.forward(), f"--target={target}")["ops"]
+        assert op["strategy"] == {"x": strategy}
 
 
 def test_latency_favours_few_transfers():

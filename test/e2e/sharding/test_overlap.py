@@ -3,6 +3,8 @@
 That the kernel can run while the transfer is stuck is shown by the runtime's own tests.
 """
 
+from dataclasses import replace
+
 import pytest
 
 from harness.observer import list_steps
@@ -24,14 +26,15 @@ def test_forward(chip):
 
 def test_backward(chip):
     # A block's gradients leave in the group that brings the block after the next, and one kernel
-    # adds them up.
+    # adds them up. Of the rank's own block, half comes first and half last.
     expected = [
-        "kernel start kernel wait",
+        "kernel kernel kernel start kernel wait",
         f"{CHECK} start kernel wait",
         f"{CHECK} start kernel wait kernel",
         f"{CHECK} start kernel wait kernel",
-        f"{CHECK} start wait kernel",
+        f"{CHECK} start kernel wait kernel",
         f"kernel kernel kernel {CHECK}",
     ]
+    case = replace(CASE, queries=1024, keys=1024)
     chip = chip.with_multiprocessors(1)
-    assert list_steps(chip, CASE.backward(), RANKS) == [" ".join(expected)] * RANKS
+    assert list_steps(chip, case.backward(), RANKS) == [" ".join(expected)] * RANKS

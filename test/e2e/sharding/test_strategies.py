@@ -8,6 +8,7 @@ import pytest
 from harness.checks import assert_nothing_travels, check_backward, check_both_passes, check_forward
 from harness.programs import ALL_DYNAMIC, LAYOUTS, STRATEGIES, Small, on_qkv, split
 from harness.tools import CPU, SM_86, SM_90A, simulated
+from harness.variants import ALL_FEATURES
 
 pytestmark = pytest.mark.devices(CPU)
 
@@ -116,3 +117,23 @@ def test_queries_and_keys_split_differently(device, strategy, mismatch):
 def test_no_effect_on_an_unsplit_sequence(device, strategy):
     case = Small(mesh="x = 2", shardings=on_qkv(split(heads="{x}")), strategy=strategy)
     assert_nothing_travels(check_forward(device, case))
+
+
+@pytest.mark.devices(CPU, SM_86, SM_90A)
+@pytest.mark.parametrize("fields", [{}, ALL_FEATURES], ids=["plain", "everything"])
+def test_a_ring_leaves_half_of_its_own_block_to_the_end(device, fields):
+    case = Split(shardings=ZIGZAG, strategy="ring", queries=500, keys=500, **fields)
+    check_backward(device, replace(case, element="bf16", head_size=16, value_size=16))
+
+
+@pytest.mark.parametrize(("queries", "exchanges"), [(1, 1), (3000, 3)])
+def test_a_step_of_decoding_is_one_exchange(queries, exchanges):
+    """With many queries, the ranks share out the merging, and gather `out` and `lse`."""
+    shardings = on_qkv(split(rows="{x}")) | {"q": split(), "out": split(), "lse": "[{}, {}, {}]"}
+    case = Small("f32", heads=8, queries=queries, mask="", mesh="x = 8", shardings=shardings)
+    case = replace(case, strategy="split_kv", dynamic=ALL_DYNAMIC)
+    execution = check_forward(CPU, case)
+    assert all(sum(each.values()) == exchanges for each in execution.per_rank("collectives"))
+    if queries == 1:
+        static = check_forward(CPU, replace(case, dynamic=()))
+        assert execution.per_rank("bytes_copied") == static.per_rank("bytes_copied")

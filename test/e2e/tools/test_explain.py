@@ -90,6 +90,14 @@ def test_forward_pass_alone(strategy):
     assert per_rank(op, "bytes_received") == per_rank(function, "bytes_received")
 
 
+@pytest.mark.parametrize("layout", ["zigzag", "balanced"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_typical_documents(strategy, layout):
+    case = on_sequence(layout, offsets=(0, 10, 75, 100), strategy=strategy)
+    program = replace(case.both_passes(), typical_offsets=case.offsets)
+    check_against_runtime(program, list(case.draw_for_backward().values()))
+
+
 def test_resharding_and_a_return_that_moves():
     shardings = {"x": "[{a} zigzag, {b}]", "y": "[{}, {b, a}]"}
     program = Program({"x": tensor_type((130, 70), "f32")}, ["x"], [], ["y"], "a = 2, b = 3")

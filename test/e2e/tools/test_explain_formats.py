@@ -3,13 +3,14 @@
 import json
 import os
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from harness.explain import Page, on_sequence, report
 from harness.programs import LAYOUTS, Small, on_qkv, split
-from harness.reference import held_positions, pair_counts
+from harness.reference import final_counts, held_positions, pair_counts
 from harness.tools import attempt, succeed, tool
 
 FORMS = ["text", "json", "html"]
@@ -135,3 +136,13 @@ def test_an_error_leaves_the_files_alone(output, tmp_path):
     assert done.returncode == 1
     assert ("is an input" if output == "model.mlir" else "does not fit") in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_balanced_is_drawn_for_typical_documents():
+    case = on_sequence("balanced", offsets=(0, 10, 75, 100), strategy="ring")
+    program = replace(case.forward(), typical_offsets=case.offsets)
+    grid = Page(report(program.ir, "html")).read_mask()
+    np.testing.assert_array_equal(grid >= 0, final_counts(case, {})[0, 0] > 0)
+    pairs = np.bincount(grid[grid >= 0])
+    assert np.bincount(grid.diagonal()).tolist() == [34, 33, 33]
+    assert pairs.max() <= 1.05 * pairs.mean()

@@ -22,12 +22,9 @@ func.func @f(%n: index) {
 // -----
 
 func.func @f(%n: index) {
-  %x = tensor.empty() : tensor<f32>
+  %x = tensor.empty() : tensor<4xf32>
   // expected-error @below {{must be bufferized before the host is lowered}}
-  %0 = attn.exchange send_recv over [] ins(%x : tensor<f32>) outs(%x : tensor<f32>) -> tensor<f32> boxes {
-  ^bb0(%rank: index):
-    attn.yield
-  }
+  %0 = attn.start %x to %n, %n along 0 from %n : tensor<4xf32>
   return
 }
 

@@ -8,7 +8,7 @@
 // RUN: mlir-translate --mlir-to-llvmir %t.cpu -o %t.ll
 // RUN: mlir-translate --mlir-to-llvmir %t.gpu -o %t.ll
 
-!t = tensor<1x2x?x16xf16>
+!t = tensor<1x1x?x16xf16>
 
 attn.mesh @mesh <a = 2>
 
@@ -19,13 +19,13 @@ attn.mesh @mesh <a = 2>
 // CHECK: %[[EXCHANGE:.*]] = llvm.call @attn_rt_exchange_create(%[[CALL]],
 // CHECK: llvm.cond_br
 // CHECK: llvm.call @attn_rt_exchange_add_member(%[[EXCHANGE]],
-// CHECK: llvm.call @attn_rt_exchange_start(%[[EXCHANGE]])
-// CHECK-NEXT: llvm.call @attn_rt_exchange_wait(%[[EXCHANGE]])
+// CHECK: llvm.call @attn_rt_exchange_start(%[[EXCHANGE]],
+// CHECK: llvm.call @attn_rt_exchange_wait(%[[CALL]],
 // CPU: llvm.mlir.addressof @attention_forward
 // CHECK: llvm.call @attn_rt_launch(%[[CALL]],
 // CHECK: llvm.call @attn_rt_free(%[[CALL]],
 func.func @main(%q: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>}, %k: !t, %v: !t) -> !t {
-  %out, %lse = attn.sdpa %q, %k, %v : (!t, !t, !t) -> (!t, tensor<1x2x?xf32>)
+  %out, %lse = attn.sdpa %q, %k, %v : (!t, !t, !t) -> (!t, tensor<1x1x?xf32>)
   return %out : !t
 }
 
@@ -37,10 +37,10 @@ func.func @identity(%x: !t) -> !t {
 
 // CHECK: llvm.func @body.gradient(
 // CHECK: %[[SUM:.*]] = llvm.call @attn_rt_exchange_create_sum(
-// CHECK: llvm.call @attn_rt_exchange_wait(%[[SUM]])
-func.func @gradient(%x: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>}, %lse: tensor<1x2x?xf32>) -> !t {
+// CHECK: llvm.call @attn_rt_exchange_start(%[[SUM]],
+func.func @gradient(%x: !t {attn.sharding = #attn.sharding<@mesh, [{}, {}, {a}, {}]>}, %lse: tensor<1x1x?xf32>) -> !t {
   %dq, %dk, %dv = attn.sdpa_backward %x, %x, %x, %x, %lse, %x {strategy = #attn.strategy<all_gather>}
-      : (!t, !t, !t, !t, tensor<1x2x?xf32>, !t) -> (!t, !t, !t)
+      : (!t, !t, !t, !t, tensor<1x1x?xf32>, !t) -> (!t, !t, !t)
   return %dv : !t
 }
 

@@ -47,7 +47,7 @@ func.func @halo(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
 // CHECK-LABEL: @ring_backward(
 // CHECK: %[[STATISTICS:.*]] = attn.local_statistics ins(%arg3, %arg4, %arg5 :
 // CHECK: attn.start
-// CHECK: attn.local_sdpa_terms {{.*}} ins(%arg0, %arg1, %arg2, %[[STATISTICS]], %arg5 :
+// CHECK: attn.local_sdpa_terms accumulate {{.*}} %[[STATISTICS]], %arg5 :
 // CHECK: attn.start {{.*}} : tensor<1x8x?x16xf32>
 // CHECK: scf.for
 // CHECK: attn.wait
@@ -56,7 +56,9 @@ func.func @halo(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t) -> !t {
 // CHECK: %[[RETURNED:.*]] = attn.wait %{{.*}} : tensor<1x8x?x16xf32>
 // CHECK: attn.put add {{.*}} ins(%[[RETURNED]] :
 // CHECK: attn.start %[[DK]] to
-// CHECK-COUNT-2: attn.wait
+// CHECK: attn.wait
+// CHECK: attn.local_sdpa_terms accumulate
+// CHECK: attn.wait
 // CHECK: %[[SUM:.*]] = attn.put add
 // CHECK: attn.finish_gradient ins(%[[SUM]] : tensor<1x8x64x16xf32>) {{.*}} -> tensor<1x8x64x16xf16>
 func.func @ring_backward(%q: !t {attn.sharding = #rows}, %k: !t, %v: !t, %out: !t, %lse: !lse, %dout: !t) -> !t {

@@ -149,9 +149,9 @@ func.func @f(%x: memref<4xf32>, %y: memref<4xf32>, %s: !attn.index_set) {
 
 // C7
 attn.mesh @mesh <a = 2, b = 3>
-func.func @f(%x: memref<4xbf16>, %y: memref<4xbf16>) {
-  // expected-error @below {{sums f32 or f64, not 'bf16'}}
-  attn.all_reduce @mesh over ["a"] ins(%x : memref<4xbf16>) outs(%y : memref<4xbf16>)
+func.func @f(%x: memref<4xf16>, %y: memref<4xf16>) {
+  // expected-error @below {{sums bf16, f32 or f64, not 'f16'}}
+  attn.all_reduce @mesh over ["a"] ins(%x : memref<4xf16>) outs(%y : memref<4xf16>)
   return
 }
 
@@ -159,7 +159,7 @@ func.func @f(%x: memref<4xbf16>, %y: memref<4xbf16>) {
 
 // C7
 func.func @f(%x: memref<4xi32>, %y: memref<4xi32>, %s: !attn.index_set) {
-  // expected-error @below {{sums f32 or f64, not 'i32'}}
+  // expected-error @below {{sums bf16, f32 or f64, not 'i32'}}
   attn.exchange send_recv sum over [] ins(%x : memref<4xi32>) outs(%y : memref<4xi32>) boxes {
   ^bb0(%rank: index):
     attn.yield %s, %s : !attn.index_set, !attn.index_set

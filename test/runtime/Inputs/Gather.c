@@ -20,15 +20,15 @@ static void body(attn_rt_call *call, int64_t rank, const int64_t *extents) {
     parts[part][1] = whole[1];
   }
   attn_rt_view source, destination;
-  attn_rt_bind(call, 0, shape, parts[rank], &source);
-  attn_rt_bind(call, 1, shape, whole, &destination);
+  attn_rt_bind(call, 0, shape, parts[rank], NULL, &source);
+  attn_rt_bind(call, 1, shape, whole, NULL, &destination);
 
   attn_rt_exchange *exchange = attn_rt_exchange_create(
       call, location, ATTN_RT_ALL_GATHER, &source, &destination);
   for (int64_t member = 0; member < RANKS; ++member)
-    attn_rt_exchange_add_member(exchange, member, parts[member], whole);
-  attn_rt_exchange_start(exchange);
-  attn_rt_exchange_wait(exchange);
+    attn_rt_exchange_add_member(exchange, member, parts[member], whole, NULL);
+  attn_rt_exchange_start(exchange, 0);
+  attn_rt_exchange_wait(call, 1, &exchange);
 }
 
 extern const attn_program program __asm__(ATTN_PROGRAM_SYMBOL);
@@ -40,8 +40,8 @@ static const attn_rt_tensor tensors[] = {
 static const attn_rt_target_build builds[] = {
     {"cpu", ATTN_RT_CPU, ATTN_RT_CPU_BASELINE, 0, body},
     {"sm_80", ATTN_RT_CUDA, 80, 0, body}};
-static const attn_function function = {&program, "main", 1,    1, tensors,
-                                       2,        builds, NULL, 0, 0};
+static const attn_function function = {&program, "main", 1, 1, tensors, 2,
+                                       builds,   NULL,   0, 0, -1};
 static const attn_function *const functions[] = {&function};
 static const attn_rt_axis axis = {"cp", RANKS};
 

@@ -151,6 +151,7 @@ void Driver::record(Activity activity) {
   activity.device = task.context->device;
   activity.stream = *task.profiledStream;
   activity.start = std::max(activity.start, task.getReadyTime());
+  occupancies[activity.device].admit(activity, settings.multiprocessors);
   task.endTime = activity.getEnd();
   journal.addActivity(activity);
 }

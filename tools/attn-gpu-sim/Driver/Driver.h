@@ -11,6 +11,7 @@
 #include "Driver/Capture.h"
 #include "Driver/Scheduler.h"
 #include "Machine/GlobalMemory.h"
+#include "Profile/TimeModel.h"
 #include "Support/Journal.h"
 #include "Support/Settings.h"
 
@@ -124,6 +125,8 @@ public:
   /// Lists what the running task does, if it belongs in the profile. It starts
   /// once its dependencies have ended, and not before its own `start`.
   void record(Activity activity);
+  /// By device.
+  std::map<unsigned, Occupancy> occupancies;
 
   /// Fails the run, unless the message is empty.
   void report(std::string_view where, const std::string &message) const;

@@ -102,6 +102,15 @@ static bool isBlocking(const ncclConfig_t *config, bool byDefault) {
              : config->blocking;
 }
 
+static unsigned getMaxBlocks(const ncclConfig_t *config, unsigned byDefault) {
+  if (!config || config->maxCTAs == NCCL_CONFIG_UNDEF_INT)
+    return byDefault;
+  if (config->maxCTAs <= 0 || config->minCTAs > config->maxCTAs)
+    failInNccl(ncclInvalidArgument, "cannot have from ", config->minCTAs,
+               " to ", config->maxCTAs, " blocks");
+  return config->maxCTAs;
+}
+
 static ncclComm_t join(Driver &driver, const std::shared_ptr<Clique> &clique,
                        int rank, CUcontext context, bool isBlocking) {
   if (clique->contexts[rank])
@@ -166,6 +175,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
     contexts.resize(size);
     *comm = join(driver, clique, rank, driver.getCurrentContext(),
                  isBlocking(config, true));
+    (*comm)->maxBlocks = getMaxBlocks(config, 0);
     meetOtherProcesses(**comm, name, size, madeId);
     Group::get().connecting.push_back(getCommunicators().get(*comm));
     return Group::get().launchIfClosed(driver);
@@ -204,6 +214,7 @@ ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key,
       *result = getCommunicators().add(
           {parent.context, isBlocking(config, parent.isBlocking)});
       request.child = getCommunicators().get(*result);
+      request.child->maxBlocks = getMaxBlocks(config, parent.maxBlocks);
     }
     if (parent.remote) {
       splitAmongProcesses(request);

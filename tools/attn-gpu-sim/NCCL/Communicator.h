@@ -61,6 +61,8 @@ struct ncclComm {
   /// Null until a split is complete.
   std::shared_ptr<attn::sim::Clique> clique = nullptr;
   int rank = 0;
+  /// `maxCTAs`, or 0.
+  unsigned maxBlocks = 0;
   bool isSplitting = false;
   bool isAborted = false;
   ncclResult_t error = ncclSuccess;

@@ -236,19 +236,28 @@ static std::shared_ptr<Transfer> match(const Call &call, const TaskRef &task) {
 }
 
 /// A collective counts as the ring that moves the fewest bytes.
-static std::vector<Message> listMessages(const std::vector<Call> &calls) {
+static std::vector<Message> listMessages(const std::vector<Call> &calls,
+                                         unsigned devicesPerNode) {
   std::vector<Message> messages;
   for (const Call &call : calls) {
+    auto add = [&](bool isSent, int peer, uint64_t bytes) {
+      // The devices of other processes are not known.
+      bool crossesNodes =
+          devicesPerNode && !call.comm->remote &&
+          call.comm->clique->contexts[peer]->device / devicesPerNode !=
+              call.comm->context->device / devicesPerNode;
+      messages.push_back({isSent, peer, bytes, crossesNodes});
+    };
     if (!call.isCollective()) {
-      messages.push_back({call.kind == Call::Send, call.peer, getBytes(call)});
+      add(call.kind == Call::Send, call.peer, getBytes(call));
       continue;
     }
     int size = call.comm->getSize(), rank = call.comm->rank;
     uint64_t bytes = (size - 1) * getBytes(call);
     if (call.kind == Call::AllReduce)
       bytes = 2 * bytes / size;
-    messages.push_back({/*isSent=*/true, (rank + 1) % size, bytes});
-    messages.push_back({/*isSent=*/false, (rank + size - 1) % size, bytes});
+    add(/*isSent=*/true, (rank + 1) % size, bytes);
+    add(/*isSent=*/false, (rank + size - 1) % size, bytes);
   }
   return messages;
 }
@@ -263,7 +272,9 @@ static void enqueueOnStream(Driver &driver, CUstream stream,
     std::function<bool()> advance;
   };
   auto work = std::make_shared<std::list<Item>>();
-  auto group = std::make_shared<Activity>(modelMessages(listMessages(calls)));
+  auto group = std::make_shared<Activity>(
+      modelMessages(listMessages(calls, driver.settings.devicesPerNode),
+                    calls.front().comm->maxBlocks));
   for (const Call &call : calls) {
     Item &item = work->emplace_back(call, getCommunicators().get(call.comm));
     std::erase_if(item.comm->tasks, [&](const TaskRef &old) {

@@ -28,17 +28,29 @@ static constexpr double memoryBytesPerSecond = 2.9e12;
 static constexpr double cublasTensorFlopsPerSecond = 700e12;
 static constexpr double cublasScalarFlopsPerSecond = 50e12;
 static constexpr double linkBytesPerSecond = 250e9;
+static constexpr double networkBytesPerSecond = 45e9;
 static constexpr double secondsPerNcclGroup = 10e-6;
+static constexpr double bytesPerNcclBlockSecond = 25e9;
+static constexpr unsigned usualNcclBlocks = 16;
 
 static double getMemorySeconds(const Activity &activity) {
   return double(activity.bytesRead + activity.bytesWritten) /
          memoryBytesPerSecond;
 }
 
-static double getLinkSeconds(const Activity &activity) {
-  return double(std::max(activity.countLinkBytes(/*isSent=*/true),
-                         activity.countLinkBytes(/*isSent=*/false))) /
-         linkBytesPerSecond;
+static double getLinkSeconds(const Activity &activity,
+                             double bytesPerSecond = linkBytesPerSecond) {
+  double seconds = 0;
+  for (bool isSent : {true, false}) {
+    uint64_t overNetwork = 0;
+    for (const Message &message : activity.messages)
+      if (message.isSent == isSent && message.crossesNodes)
+        overNetwork += message.bytes;
+    seconds = std::max(
+        {seconds, double(activity.countLinkBytes(isSent)) / bytesPerSecond,
+         double(overNetwork) / networkBytesPerSecond});
+  }
+  return seconds;
 }
 
 /// The costs overlap in part, which their fitted weights allow for.
@@ -73,6 +85,9 @@ Activity modelLaunch(const Launch &launch, const LaunchCounts &counts,
   activity.bytesRead = counts.bytesRead;
   activity.bytesWritten = counts.bytesWritten;
   activity.shares.resize(multiprocessors);
+  activity.holdsMultiprocessors =
+      activity.blocks <= multiprocessors &&
+      2 * launch.shape.dynamicSharedBytes > chip.sharedPerMultiprocessor;
 
   // Blocks that share a multiprocessor share its throughput, as if they ran in
   // turn, and hide each other's latency.
@@ -80,7 +95,9 @@ Activity modelLaunch(const Launch &launch, const LaunchCounts &counts,
                    double(countResidentBlocks(launch, chip, multiprocessors));
   using FreeAt = std::pair<double, unsigned>;
   std::priority_queue<FreeAt, std::vector<FreeAt>, std::greater<>> queue;
-  for (unsigned index = 0; index < multiprocessors; ++index)
+  // A block stays where it is, however many items it takes.
+  for (unsigned index = 0;
+       index < std::min<uint64_t>(multiprocessors, activity.blocks); ++index)
     queue.emplace(0, index);
   double span = 0;
   for (const Work &item : counts.items) {
@@ -141,13 +158,31 @@ Activity modelCopy(uint64_t bytes, unsigned from, unsigned to, unsigned own) {
   return activity;
 }
 
-Activity modelMessages(std::vector<Message> messages) {
+Activity modelMessages(std::vector<Message> messages, unsigned maxBlocks) {
   Activity activity{"nccl", "nccl"};
   activity.messages = std::move(messages);
   activity.bytesRead = activity.countLinkBytes(/*isSent=*/true);
   activity.bytesWritten = activity.countLinkBytes(/*isSent=*/false);
-  activity.seconds = secondsPerNcclGroup + getLinkSeconds(activity);
+  activity.blocks =
+      maxBlocks ? std::min(maxBlocks, usualNcclBlocks) : usualNcclBlocks;
+  activity.seconds =
+      secondsPerNcclGroup +
+      getLinkSeconds(activity,
+                     std::min(linkBytesPerSecond, double(activity.blocks) *
+                                                      bytesPerNcclBlockSecond));
   return activity;
+}
+
+void Occupancy::admit(Activity &activity, unsigned multiprocessors) {
+  if (activity.holdsMultiprocessors)
+    holds.push_back(
+        {activity.start, activity.getEnd(), multiprocessors - activity.blocks});
+  if (activity.kind != "nccl")
+    return;
+  // A kernel that is ready at the same moment is taken to win the race.
+  for (const Hold &hold : holds)
+    if (hold.free < activity.blocks && hold.start <= activity.start)
+      activity.start = std::max(activity.start, hold.end);
 }
 
 } // namespace attn::sim

@@ -14,6 +14,8 @@ struct Message {
   bool isSent = false;
   int peer = 0;
   uint64_t bytes = 0;
+  /// This only serves the model of time, and is not in the journal.
+  bool crossesNodes = false;
 };
 
 /// What one multiprocessor does during a launch.
@@ -48,6 +50,9 @@ struct Activity {
   double start = 0, seconds = 0;
   /// The list schedule of a kernel, for each multiprocessor.
   std::vector<Share> shares = {};
+  /// Whether the kernel's blocks all start at once, and each fills its
+  /// multiprocessor. This is not in the journal either.
+  bool holdsMultiprocessors = false;
 };
 
 /// The form in the journal, which is one line.

@@ -13,7 +13,7 @@ void Settings::exportToEnvironment() const {
   std::ostringstream text;
   text << multiprocessors << ' ' << seed << ' ' << deadlockSeconds << ' '
        << wantsStatistics << ' ' << isProfiling << ' ' << profiledDevice << ' '
-       << journalPath;
+       << devicesPerNode << ' ' << journalPath;
   for (const Chip *chip : devices)
     text << ' ' << chip->name;
   setenv(variable, text.str().c_str(), /*replace=*/1);
@@ -27,7 +27,8 @@ std::optional<Settings> Settings::importFromEnvironment() {
   Settings settings;
   text >> settings.multiprocessors >> settings.seed >>
       settings.deadlockSeconds >> settings.wantsStatistics >>
-      settings.isProfiling >> settings.profiledDevice >> settings.journalPath;
+      settings.isProfiling >> settings.profiledDevice >>
+      settings.devicesPerNode >> settings.journalPath;
   for (std::string name; text >> name;) {
     const Chip *chip = findChip(name);
     if (!chip)

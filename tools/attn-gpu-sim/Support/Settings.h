@@ -28,6 +28,8 @@ struct Settings {
   bool isProfiling = false;
   /// The only device whose work is counted, or -1 for all.
   int profiledDevice = -1;
+  /// How many consecutive devices share a node, or 0 for all.
+  unsigned devicesPerNode = 0;
   std::string journalPath;
 
   void exportToEnvironment() const;

@@ -39,6 +39,7 @@ are those of an H100: sm_90 with 132 SMs.
 
   --profile[=FILE]      prints a profile, or writes it as JSON
   --profile-device=N    counts only this device's work, which is quicker
+  --devices-per-node=N  models a network between nodes of so many GPUs
   --trace=FILE          writes the modelled timeline, for Perfetto
 )";
 
@@ -98,8 +99,9 @@ static void completeSettings(Options &options, std::vector<const Chip *> chips,
   if (settings.isProfiling && settings.wantsStatistics)
     stop("--stats needs kernels to run, which they do not under --profile");
   if (!settings.isProfiling &&
-      (settings.profiledDevice >= 0 || !options.tracePath.empty()))
-    stop("--profile-device and --trace need --profile");
+      (settings.profiledDevice >= 0 || settings.devicesPerNode ||
+       !options.tracePath.empty()))
+    stop("--profile-device, --devices-per-node and --trace need --profile");
   if (settings.profiledDevice >= std::ssize(settings.devices))
     stop("there is no device ", settings.profiledDevice, " among ",
          settings.devices.size(), "; see --devices");
@@ -136,6 +138,9 @@ static Options parseOptions(char **arguments) {
     else if (name == "--profile-device")
       options.settings.profiledDevice =
           int(parseNumber(name, value, /*limit=*/1023));
+    else if (name == "--devices-per-node")
+      options.settings.devicesPerNode =
+          parseNumber(name, value, /*limit=*/1024, /*least=*/1);
     else if (name == "--trace" && !value.empty())
       options.tracePath = value;
     else

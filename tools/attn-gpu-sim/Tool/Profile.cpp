@@ -138,10 +138,10 @@ static void printActivity(std::ostream &out, const Activity &activity) {
   printCounts(out, activity, getBusyShare({&activity, 1}));
   out << R"(, "modelled_start": )" << activity.start << R"(, "messages": [)";
   const char *separator = "";
-  for (auto [isSent, peer, bytes] : activity.messages)
+  for (const Message &message : activity.messages)
     out << std::exchange(separator, ", ")
-        << (isSent ? R"({"to": )" : R"({"from": )") << peer << R"(, "bytes": )"
-        << bytes << '}';
+        << (message.isSent ? R"({"to": )" : R"({"from": )") << message.peer
+        << R"(, "bytes": )" << message.bytes << '}';
   out << "]}";
 }
 

@@ -9,6 +9,7 @@
 #ifndef ATTN_ANALYSIS_COST_COST_H
 #define ATTN_ANALYSIS_COST_COST_H
 
+#include "attn/Dialect/Attn/IR/Documents.h"
 #include "attn/Dialect/Attn/IR/Mesh.h"
 
 #include <memory>
@@ -39,7 +40,8 @@ class CostModel {
 public:
   /// `program` has no arguments. The memory behind the `excluded` tensors is
   /// left out of the peak.
-  CostModel(const Mesh &mesh, Block &program, ArrayRef<Value> excluded);
+  CostModel(const Mesh &mesh, const Documents<int64_t> &documents,
+            Block &program, ArrayRef<Value> excluded);
   ~CostModel();
 
   RankCost run(int64_t rank, int64_t microBatch = 0);

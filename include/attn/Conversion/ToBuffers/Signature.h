@@ -32,6 +32,8 @@ struct Signature {
 
   std::string name;
   SmallVector<Tensor> arguments, results;
+  /// The argument that has `attn.documents`.
+  std::optional<int64_t> documents = {};
 };
 
 } // namespace mlir::attn

@@ -22,6 +22,10 @@ Attribute getDeviceMemorySpace(MLIRContext *context);
 
 bool isDeviceBuffer(Type type);
 
+/// What `view` is a view of, or null if it may be any buffer.
+Value findAllocation(Value view);
+bool mayOverlap(Value a, Value b);
+
 void registerBufferizationModels(DialectRegistry &registry);
 
 } // namespace mlir::attn::rt

@@ -3,7 +3,7 @@
 #ifndef ATTN_DIALECT_RUNTIME_RUNTIMEOPS_TD
 #define ATTN_DIALECT_RUNTIME_RUNTIMEOPS_TD
 
-include "attn/Dialect/Attn/IR/AttnBase.td"
+include "attn/Dialect/Attn/IR/AttnAttrs.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "mlir/Interfaces/ViewLikeInterface.td"
@@ -98,6 +98,52 @@ def AttnRt_MatmulOp : Op<AttnRt_Dialect, "matmul", [
   let extraClassDeclaration = [{
     MutableOperandRange getDpsInitsMutable() { return getDestinationMutable(); }
   }];
+}
+
+def AttnRt_StartExchangeOp : Op<AttnRt_Dialect, "start_exchange", [
+    SingleBlock, MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Begins an `attn.exchange`";
+  let description = [{
+    Until the `attn_rt.await`, nothing else may write the source or touch the
+    destination. `flags` are `attn_rt_exchange_flag`s.
+  }];
+  let arguments = (ins
+    AnyMemRef:$source, AnyMemRef:$destination, Optional<Index>:$flags,
+    StrArrayAttr:$axes, Attn_ExchangeKind:$kind, UnitAttr:$sum);
+  let results = (outs Attn_TransferType:$transfer);
+  let regions = (region SizedRegion<1>:$boxes);
+  let assemblyFormat = [{
+    $kind (`sum` $sum^)? `over` $axes (`flags` $flags^)?
+    `ins` `(` $source `:` type($source) `)`
+    `outs` `(` $destination `:` type($destination) `)` attr-dict `boxes` $boxes
+  }];
+}
+
+def AttnRt_BoxesOp : Op<AttnRt_Dialect, "boxes", [
+    Pure, Terminator, HasParent<"StartExchangeOp">]> {
+  let summary = "Gives what a member holds, and then what it wants";
+  let arguments = (ins Variadic<Attn_IndexSetType>:$sets);
+  let assemblyFormat = "attr-dict $sets";
+}
+
+def AttnRt_NoExchangeOp : Op<AttnRt_Dialect, "no_exchange", [Pure]> {
+  let summary = "Stands for an exchange that a step of a pipeline lacks";
+  let results = (outs Attn_TransferType:$transfer);
+  let assemblyFormat = "attr-dict";
+}
+
+def AttnRt_AdvanceOp : Op<AttnRt_Dialect, "advance", [
+    MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Ends the first half of an all-reduce, and begins the second";
+  let arguments = (ins Attn_TransferType:$transfer);
+  let assemblyFormat = "$transfer attr-dict";
+}
+
+def AttnRt_AwaitOp : Op<AttnRt_Dialect, "await", [
+    MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Ends exchanges, and completes their destinations";
+  let arguments = (ins Variadic<Attn_TransferType>:$transfers);
+  let assemblyFormat = "$transfers attr-dict";
 }
 
 def AttnRt_LaunchOp

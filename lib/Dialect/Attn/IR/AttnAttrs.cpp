@@ -122,6 +122,13 @@ LogicalResult MaskAttr::verify(EmitErrorFn emitError, bool, bool, int64_t left,
   }));
 }
 
+MaskAttr MaskAttr::forAnyKeyLength() const {
+  if (!getBottomRight())
+    return *this;
+  return get(getContext(), getCausal(), getBottomRight(), kOpen, getRight(),
+             getBranches(), getTorchscaleOffsets());
+}
+
 MaskAttr MaskAttr::withinBranch(Branch branch) const {
   return get(getContext(), getCausal(), getBottomRight(), getLeft(), getRight(),
              Branch{branch.segment, 1}, /*torchscaleOffsets=*/false);

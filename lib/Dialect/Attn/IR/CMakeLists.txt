@@ -9,6 +9,7 @@ attn_add_library(AttnDialect
   Clauses.cpp
   ClauseSyntax.cpp
   DialectAttributes.cpp
+  DocumentQueries.cpp
   IndexSet.cpp
   LocalFolders.cpp
   LocalOps.cpp
@@ -26,4 +27,9 @@ attn_add_library(AttnDialect
   VariantVerifiers.cpp
   Verifiers.cpp
   WholeFolders.cpp
+  # The cost model places documents with the runtime's own code.
+  ${PROJECT_SOURCE_DIR}/runtime/lib/Documents/Balance.cpp
+  ${PROJECT_SOURCE_DIR}/runtime/lib/Documents/Documents.cpp
   LINK AttnSupport)
+target_include_directories(AttnDialect PRIVATE
+  ${PROJECT_SOURCE_DIR}/runtime/include ${PROJECT_SOURCE_DIR}/runtime/lib)

@@ -26,14 +26,15 @@ std::optional<Clause> attn::findClause(StringRef name) {
 
 SmallVector<PairDim, 4> attn::getPairDims(Clause clause) {
   return llvm::map_to_vector<4>(getInfo(clause).dims, [](char letter) {
-    return static_cast<PairDim>(StringRef("bhij").find(letter));
+    return static_cast<PairDim>(StringRef("bhijn").find(letter));
   });
 }
 
 std::optional<PairDim> attn::getPairDim(Clause clause, Type type, size_t dim) {
   SmallVector<PairDim, 4> dims = getPairDims(clause);
-  if (dims.empty() || (getInfo(clause).has(ClauseInfo::Broadcasts) &&
-                       cast<ShapedType>(type).getDimSize(dim) == 1))
+  if (dims.empty() || dims[dim] == kPairDimCount ||
+      (getInfo(clause).has(ClauseInfo::Broadcasts) &&
+       cast<ShapedType>(type).getDimSize(dim) == 1))
     return std::nullopt;
   return dims[dim];
 }

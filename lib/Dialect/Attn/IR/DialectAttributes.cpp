@@ -65,6 +65,16 @@ static LogicalResult verifyMicroBatches(MeshOp op, Attribute value) {
                             kMaxMicroBatches);
 }
 
+static LogicalResult verifyRanksPerNode(MeshOp op, Attribute value) {
+  auto count = dyn_cast<IntegerAttr>(value);
+  if (!count || !count.getType().isSignlessInteger(64))
+    return op.emitOpError("expects a number of ranks in a node, but got ")
+           << value;
+  return verifyPositiveUpTo([&] { return op.emitError(); },
+                            "the number of ranks in a node", count.getInt(),
+                            kMaxRanks);
+}
+
 LogicalResult AttnDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   if (auto mesh = dyn_cast<MeshOp>(op)) {
@@ -72,6 +82,8 @@ LogicalResult AttnDialect::verifyOperationAttribute(Operation *op,
       return verifyLinks(mesh, attribute.getValue());
     if (attribute.getName() == kFlops || attribute.getName() == kMemoryLimit)
       return verifyAmount(mesh, attribute);
+    if (attribute.getName() == kRanksPerNode)
+      return verifyRanksPerNode(mesh, attribute.getValue());
     if (attribute.getName() == kMicroBatches)
       return verifyMicroBatches(mesh, attribute.getValue());
   }
@@ -160,6 +172,39 @@ static LogicalResult verifyAlias(EmitErrorFn emitError,
   return success();
 }
 
+std::optional<unsigned> attn::findDocumentsArgument(Operation *op) {
+  auto function = cast<FunctionOpInterface>(op);
+  for (unsigned argument : llvm::seq(function.getNumArguments()))
+    if (function.getArgAttr(argument, AttnDialect::kDocuments))
+      return argument;
+  return std::nullopt;
+}
+
+static LogicalResult verifyDocuments(EmitErrorFn emitError,
+                                     FunctionOpInterface function,
+                                     unsigned argument, Attribute value) {
+  auto type = dyn_cast<ShapedType>(function.getArgumentTypes()[argument]);
+  if (!type || !type.hasRank() || type.getRank() != 1 ||
+      !type.getElementType().isSignlessInteger(32))
+    return emitError() << "the offsets of documents are a vector of i32, not "
+                       << function.getArgumentTypes()[argument];
+  if (unsigned first = *findDocumentsArgument(function); first != argument)
+    return emitError() << "argument " << first << " has the documents already";
+  if (getAliasedResult(function, argument))
+    return emitError() << "the documents have no buffer to share with a result";
+  auto typical = dyn_cast<DenseI64ArrayAttr>(value);
+  auto isOffset = [](int64_t offset) {
+    return offset >= 0 && offset <= INT32_MAX;
+  };
+  if (typical ? llvm::is_sorted(typical.asArrayRef()) &&
+                    llvm::all_of(typical.asArrayRef(), isOffset)
+              : isa<UnitAttr>(value))
+    return success();
+  return emitError() << "expected no value, or an array<i64: ...> with typical "
+                        "offsets that rise from 0 to at most "
+                     << INT32_MAX << ", but got " << value;
+}
+
 LogicalResult AttnDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                     unsigned index,
                                                     NamedAttribute attribute) {
@@ -173,6 +218,8 @@ LogicalResult AttnDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   Type type = function.getArgumentTypes()[index];
   if (attribute.getName() == kAliasesResult)
     return verifyAlias(error, function, index, attribute.getValue());
+  if (attribute.getName() == kDocuments)
+    return verifyDocuments(error, function, index, attribute.getValue());
   if (attribute.getName() == kTypicalShape)
     return verifyTypicalShape(error, type, attribute.getValue());
   return verifySignatureAttribute(error, op, type, attribute);

@@ -23,7 +23,10 @@ static std::optional<int64_t> getValidConstant(Value index) {
 /// Returns the positions of a set that is made of constants alone.
 static std::optional<Positions<int64_t>> evaluate(Value set, const Mesh &mesh) {
   Operation *op = set.getDefiningOp();
-  SetFormula<int64_t> formula = op ? getSetFormula<int64_t>(op, mesh) : nullptr;
+  if (!op || followsDocuments(op))
+    return std::nullopt;
+  Documents<int64_t> unknown;
+  SetFormula<int64_t> formula = getSetFormula(op, mesh, unknown);
   if (!formula)
     return std::nullopt;
   if (auto run = dyn_cast<RunOp>(op);

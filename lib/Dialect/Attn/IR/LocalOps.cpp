@@ -3,6 +3,7 @@
 #include "attn/Dialect/Attn/IR/Attn.h"
 
 #include "Verifiers.h"
+#include "attn/Dialect/Attn/IR/Intervals.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -22,9 +23,11 @@ static LogicalResult verifySameKind(MoveOp op, bool sums) {
   auto from = cast<ShapedType>(op.getSource().getType());
   auto to = cast<ShapedType>(op.getDestination().getType());
   Type element = from.getElementType();
-  if (sums && !element.isF32() && !element.isF64())
-    return op.emitOpError("sums f32 or f64, not ") << element;
-  bool rounds = sums && roundsTo(element, to.getElementType());
+  if (sums && !element.isBF16() && !element.isF32() && !element.isF64())
+    return op.emitOpError("sums bf16, f32 or f64, not ") << element;
+  bool rounds =
+      sums && (element.isBF16() ? to.getElementType().isF32()
+                                : roundsTo(element, to.getElementType()));
   if (from.getRank() != to.getRank() ||
       (element != to.getElementType() && !rounds))
     return op.emitOpError("cannot change the rank or element type, but moves ")
@@ -77,6 +80,25 @@ LogicalResult NeededKeysOp::verify() {
   if (getGaps().has_value() != (getPart() != nullptr))
     return emitOpError("needs both 'gaps' and a part, or neither");
   return verifyLocalMask(*this, getMask());
+}
+
+LogicalResult IntervalsOp::verify() {
+  if (getNumOperands() % 2 != 0)
+    return emitOpError("needs as many starts as counts");
+  return verifyPositiveUpTo([&] { return emitOpError(); },
+                            "the number of intervals", getNumOperands() / 2,
+                            kMaxIntervals);
+}
+
+LogicalResult ReachOp::verify() {
+  return verifyLocalMask(*this, getMaskAttr());
+}
+
+LogicalResult BalancedPartOp::verify() {
+  if (getNumResults() != 2 * kMaxIntervals)
+    return emitOpError("gives ")
+           << 2 * kMaxIntervals << " bounds, not " << getNumResults();
+  return success();
 }
 
 LogicalResult LocalSliceOp::verify() { return verifyMove(*this, getDim()); }

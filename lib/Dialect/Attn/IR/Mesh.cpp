@@ -4,6 +4,8 @@
 
 #include "attn/Dialect/Attn/IR/Limits.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -53,10 +55,56 @@ const Mesh::Axis *Mesh::findAxis(StringAttr name) const {
   return micro && micro->name == name ? &*micro : nullptr;
 }
 
-bool Mesh::hasLinks() const {
+bool Mesh::statesLinks() const {
   auto links =
       dyn_cast_if_present<DictionaryAttr>(getFigure(AttnDialect::kLinks));
   return links && !links.empty();
+}
+
+std::optional<int64_t> Mesh::getRanksPerNode() const {
+  if (std::optional<double> ranks =
+          getAmount(getFigure(AttnDialect::kRanksPerNode)))
+    return static_cast<int64_t>(*ranks);
+  return std::nullopt;
+}
+
+LinkAttr Mesh::getLink(const Axis &axis, bool crossesNodes) const {
+  auto links =
+      dyn_cast_if_present<DictionaryAttr>(getFigure(AttnDialect::kLinks));
+  if (LinkAttr link = links ? links.getAs<LinkAttr>(axis.name) : nullptr)
+    return link;
+  return LinkAttr::getNamed(axis.name.getContext(),
+                            crossesNodes ? "network" : "nvlink");
+}
+
+bool Mesh::crossesNodes(const Axis &axis) const {
+  std::optional<int64_t> perNode = getRanksPerNode();
+  return perNode && countRanks() > *perNode &&
+         *perNode % (axis.stride * axis.size) != 0;
+}
+
+int64_t Mesh::countNearParts(ArrayRef<StringAttr> names) const {
+  auto getBandwidth = [&](const Axis &axis, bool crosses) {
+    return getLink(axis, crosses).getBandwidth().getValueAsDouble();
+  };
+  double slowest = std::numeric_limits<double>::infinity();
+  for (StringAttr name : names)
+    slowest = std::min(
+        slowest, getBandwidth(*findAxis(name), crossesNodes(*findAxis(name))));
+  int64_t parts = 1;
+  for (StringAttr name : llvm::reverse(names)) {
+    const Axis &axis = *findAxis(name);
+    if (getBandwidth(axis, crossesNodes(axis)) > slowest) {
+      parts *= axis.size;
+      continue;
+    }
+    // A node may hold a stretch of the axis.
+    if (getBandwidth(axis, /*crosses=*/false) > slowest &&
+        *getRanksPerNode() % axis.stride == 0)
+      parts *= std::gcd(axis.size, *getRanksPerNode() / axis.stride);
+    break;
+  }
+  return parts;
 }
 
 int64_t Mesh::countParts(ArrayRef<StringAttr> names) const {

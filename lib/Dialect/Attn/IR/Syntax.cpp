@@ -80,6 +80,8 @@ ParseResult attn::parseSplit(AsmParser &parser, SplitAttr &split) {
   int64_t block = 1;
   if (succeeded(parser.parseOptionalKeyword("zigzag"))) {
     layout = Layout::Zigzag;
+  } else if (succeeded(parser.parseOptionalKeyword("balanced"))) {
+    layout = Layout::Balanced;
   } else if (succeeded(parser.parseOptionalKeyword("striped"))) {
     layout = Layout::Striped;
     OptionalParseResult parsed = parser.parseOptionalInteger(block);

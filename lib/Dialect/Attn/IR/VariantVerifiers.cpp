@@ -120,6 +120,12 @@ LogicalResult attn::verifyClauses(Operation *op, const Variant &variant,
   if (int64_t count = std::ssize(clauses.getCaptures()); count > kMaxCaptures)
     return op->emitOpError("has ")
            << count << " captures, above the limit of " << kMaxCaptures;
+  if (variant.has(Clause::Documents) && isa<WholeAttentionOpInterface>(op) &&
+      failed(verifyCompatibleDims(
+          {getExtent(query, kRowDim), getExtent(key, kRowDim)})))
+    return op->emitOpError("needs as many queries as keys for its documents, "
+                           "but has ")
+           << getExtent(query, kRowDim) << " and " << getExtent(key, kRowDim);
   if (variant.dropout > 0 && !variant.has(Clause::Seed))
     return op->emitOpError("needs a seed for its dropout");
   return success();

@@ -76,8 +76,8 @@ LogicalResult verifyOutputs(Op op) {
   return failure(
       failed(verifyClauseNames(
           op, op.getClauseOperands(), op.getClauseNamesAttr(),
-          {Clause::Bias, Clause::Allow, Clause::KeyLengths, Clause::Seed,
-           Clause::Scale, Clause::Capture, Clause::Variant})) ||
+          {Clause::Bias, Clause::Allow, Clause::Documents, Clause::KeyLengths,
+           Clause::Seed, Clause::Scale, Clause::Capture, Clause::Variant})) ||
       failed(verifyAttention(
           op, {out, nullptr, nullptr, out, op.getLse(), op.getDout()},
           /*scale=*/nullptr)) ||

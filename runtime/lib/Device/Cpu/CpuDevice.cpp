@@ -79,6 +79,10 @@ public:
     return scores;
   }
 
+  void store(Address destination, std::span<const int32_t> words) override {
+    upload(toPointer(destination), words.data(), words.size_bytes());
+  }
+
   void copy(std::span<const StridedCopy> copies) override {
     for (const StridedCopy &each : copies)
       each.runOnHost();

@@ -2,6 +2,7 @@
 
 #include "Device/Cuda/CudaDevice.h"
 #include "Device/Cuda/TensorMap.h"
+#include "Device/Cuda/WordBatch.h"
 
 #include <algorithm>
 #include <limits>
@@ -14,6 +15,10 @@ static constexpr char copyKernelPtx[] =
 #include "CopyKernel.ptx.inc"
     ;
 
+static constexpr char storeKernelPtx[] =
+#include "StoreKernel.ptx.inc"
+    ;
+
 static constexpr char sumKernelPtx[] =
 #include "SumKernel.ptx.inc"
     ;
@@ -21,6 +26,10 @@ static constexpr char sumKernelPtx[] =
 static attn_rt_kernel getCopyKernel() {
   return getEmbeddedKernel<copyKernelPtx>("attn_strided_copy",
                                           CopyBatch::blockThreads);
+}
+
+static attn_rt_kernel getStoreKernel() {
+  return getEmbeddedKernel<storeKernelPtx>("attn_store_words");
 }
 
 static attn_rt_kernel getSumKernel() {
@@ -104,7 +113,8 @@ void CudaDevice::download(void *host, const void *device, size_t bytes) {
 }
 
 int64_t CudaDevice::prepare(std::span<const attn_rt_kernel> kernels) {
-  int64_t loaded = gpu->load(getCopyKernel()) + gpu->load(getSumKernel());
+  int64_t loaded = gpu->load(getCopyKernel()) + gpu->load(getStoreKernel()) +
+                   gpu->load(getSumKernel());
   for (const attn_rt_kernel &kernel : kernels)
     loaded += gpu->load(kernel);
   return loaded;
@@ -201,7 +211,19 @@ void CudaDevice::launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
   addresses.push_back(&counter);
   for (int64_t &word : words)
     addresses.push_back(&word);
-  launchGrid(kernel, std::min(blocks, getConcurrency()), addresses.data());
+  launchGrid(kernel, blocks, addresses.data());
+}
+
+void CudaDevice::store(Address destination, std::span<const int32_t> words) {
+  attn_rt_kernel kernel = getStoreKernel();
+  for (size_t first = 0; first < words.size(); first += WordBatch::capacity) {
+    WordBatch batch{destination + first * sizeof(int32_t),
+                    std::min<size_t>(words.size() - first, WordBatch::capacity),
+                    {}};
+    std::ranges::copy(words.subspan(first, batch.count), batch.words);
+    void *parameters[] = {&batch};
+    launchGrid(kernel, ceilDiv(batch.count, kernel.threads), parameters);
+  }
 }
 
 void CudaDevice::launchCopies(CopyBatch &batch) {

@@ -39,8 +39,9 @@ public:
   /// Whether `synchronize` would return at once.
   bool isIdle() const;
 
-  /// See `attn_rt_kernel::is_persistent`. The maps refer to `views`, and
-  /// `spareWord` is the counter if the stream has none of its own.
+  /// See `attn_rt_kernel::is_persistent`. All `blocks` fit the device at once.
+  /// The maps refer to `views`, and `spareWord` is the counter if the stream
+  /// has none of its own.
   void launchPersistent(const attn_rt_kernel &kernel, int64_t blocks,
                         std::span<const attn_rt_tensor_map> maps,
                         std::span<const View> views, Address spareWord,
@@ -68,6 +69,7 @@ public:
   int64_t prepare(std::span<const attn_rt_kernel> kernels) override;
   int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                  std::span<int64_t> parameters) override;
+  void store(Address destination, std::span<const int32_t> words) override;
   void copy(std::span<const StridedCopy> copies) override;
   void checkArrivals() override;
   void sum(const StridedSum &sum) override;

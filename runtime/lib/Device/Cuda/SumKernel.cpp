@@ -18,13 +18,23 @@ sumUnit(const StridedSum &sum, const StridedSum::Place &place, Round round) {
   using Sums = Vector<Wide, Width>;
   using Results = Vector<decltype(round(Wide())), Width>;
   using Source = Global<Sums, IsAligned ? sizeof(Sums) : 1>;
+  using Bits = Vector<uint16_t, Width>;
+  using NarrowSource = Global<Bits, IsAligned ? sizeof(Bits) : 1>;
   using Destination = Global<Results, IsAligned ? sizeof(Results) : 1>;
 
   Sums sums = Wide(sum.terms.initial);
   // Unrolling keeps the loads of several terms in flight.
 #pragma unroll(Width > 1 ? 4 : 1)
-  for (int64_t term = 0; term < sum.terms.count; ++term)
-    sums += Source::load(sum.locateTerm(place, term));
+  for (int64_t term = 0; term < sum.terms.count; ++term) {
+    uint64_t address = sum.locateTerm(place, term);
+    if (sizeof(Wide) != sizeof(float) || !sum.isNarrow(term)) {
+      sums += Source::load(address);
+      continue;
+    }
+    Bits bits = NarrowSource::load(address);
+    for (int index = 0; index < Width; ++index)
+      sums[index] += widenBF16(bits[index]);
+  }
 
   Results results;
   for (int index = 0; index < Width; ++index)
@@ -32,7 +42,7 @@ sumUnit(const StridedSum &sum, const StridedSum::Place &place, Round round) {
   Destination::store(place.addresses[StridedSum::Destination], results);
 }
 
-/// Each thread computes `width` elements: one, or as many as 16 bytes of a term
+/// Each thread computes `width` elements: one, or as many as 16 bytes of sums
 /// hold. Only a single element may lack its alignment.
 extern "C" __attribute__((nvptx_kernel, flatten)) void
 attn_strided_sum(const StridedSum sum, uint64_t width, uint64_t isAligned,

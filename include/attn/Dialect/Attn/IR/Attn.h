@@ -125,6 +125,9 @@ bool readsDestination(OpOperand &destination);
 std::optional<unsigned> getAliasedResult(Operation *function,
                                          unsigned argument);
 
+/// The number of the argument that has `attn.documents`.
+std::optional<unsigned> findDocumentsArgument(Operation *function);
+
 } // namespace mlir::attn
 
 #endif // ATTN_DIALECT_ATTN_IR_ATTN_H

@@ -16,7 +16,8 @@ def Attn_Layout : I32Enum<"Layout", "how positions are dealt to the parts", [
   I32EnumCase<"Contiguous", 1, "contiguous">,
   I32EnumCase<"Zigzag", 2, "zigzag">,
   I32EnumCase<"Striped", 3, "striped">,
-  I32EnumCase<"Weighted", 4, "weights">
+  I32EnumCase<"Weighted", 4, "weights">,
+  I32EnumCase<"Balanced", 5, "balanced">
 ]> {
   let cppNamespace = "::mlir::attn";
 }
@@ -62,6 +63,7 @@ def Attn_SplitAttr : Attn_Attr<"Split", "split"> {
     | `{a} zigzag` | chunks `r` and `2p - 1 - r` of such a split into `2p` |
     | `{a} striped 64` | `i` with `(i / 64) mod p = r`; the block defaults to 1 |
     | `{a} weights [3, 1]` | from `floor(n W(r) / W(p))` to the next part; `W(r)` sums the first `r` weights |
+    | `{a} balanced` | `floor(n / p)` positions, and one more if `r < n mod p`. Each call's documents decide which; see `attn.balanced_part` |
   }];
   let parameters = (ins
     ArrayRefParameter<"StringAttr">:$axes,
@@ -81,6 +83,12 @@ def Attn_SplitAttr : Attn_Attr<"Split", "split"> {
     SmallVector<int64_t> getWeights() const;
     bool isOpen() const { return getLayout() == Layout::Open; }
     bool isSplit() const { return !getAxes().empty(); }
+    bool isBalanced() const { return getLayout() == Layout::Balanced; }
+    /// Whether each part is one interval.
+    bool isConsecutive() const {
+      return getLayout() != Layout::Zigzag && getLayout() != Layout::Striped &&
+             !isBalanced();
+    }
     bool sharesAxisWith(SplitAttr other) const;
     /// In any order.
     bool hasSameAxesAs(SplitAttr other) const;
@@ -154,6 +162,8 @@ def Attn_MaskAttr : Attn_Attr<"Mask", "mask"> {
       return !getCausal() && getLeft() == kOpen && getRight() == kOpen &&
              !isDilated();
     }
+    /// The same without its left bound, if fewer keys could move that left.
+    MaskAttr forAnyKeyLength() const;
     /// The mask of a branch, among the rows that the branch selects.
     MaskAttr withinBranch(Branch branch) const;
   }];

@@ -35,6 +35,9 @@ def Attn_Dialect : Dialect {
 
     /// On an argument: the number of the result that may have its buffer.
     static constexpr StringLiteral kAliasesResult = "attn.aliases_result";
+    /// On an argument: the host has its elements, which are the offsets of the
+    /// call's documents. An `array<i64>` as its value gives typical ones.
+    static constexpr StringLiteral kDocuments = "attn.documents";
     /// On the `scf.index_switch` whose cases are the stages of a pipeline.
     static constexpr StringLiteral kStages = "attn.stages";
     /// On a mesh: the size of a further axis, whose indices a rank computes one
@@ -46,6 +49,8 @@ def Attn_Dialect : Dialect {
     static constexpr StringLiteral kTypicalShape = "attn.typical_shape";
     /// On a mesh: a dictionary from some of its axes to their `#attn.link`s.
     static constexpr StringLiteral kLinks = "attn.links";
+    /// On a mesh: how many consecutive ranks share a node.
+    static constexpr StringLiteral kRanksPerNode = "attn.ranks_per_node";
     /// On a mesh: the FLOP/s that a device reaches in attention.
     static constexpr StringLiteral kFlops = "attn.flops";
     /// On a mesh: the bytes that a rank may hold.
@@ -53,7 +58,8 @@ def Attn_Dialect : Dialect {
 
     static constexpr StringLiteral kAttributeNames[] = {
         kSharding, kShardings, kPartitioned, kWholeType, kAliasesResult,
-        kStages, kMicroBatches, kTypicalShape, kLinks, kFlops, kMemoryLimit};
+        kDocuments, kStages, kMicroBatches, kTypicalShape, kLinks, kRanksPerNode,
+        kFlops, kMemoryLimit};
 
   private:
     void registerAttributes();

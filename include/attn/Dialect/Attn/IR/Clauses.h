@@ -64,7 +64,8 @@ std::optional<Clause> findClause(StringRef name);
 enum PairDim : unsigned { kPairBatch, kPairHead, kPairQuery, kPairKey };
 constexpr int64_t kPairDimCount = 4;
 
-/// Those that index a clause's tensor. A capture has none.
+/// Those that index a clause's tensor. A capture has none, and a dimension
+/// of its own has `kPairDimCount`.
 SmallVector<PairDim, 4> getPairDims(Clause clause);
 
 /// The one along a dimension, unless a tensor of `type` is broadcast there.

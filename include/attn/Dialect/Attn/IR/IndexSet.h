@@ -1,6 +1,6 @@
 //===- IndexSet.h - The positions that a rank holds -----------------------===//
 //
-// Every part of every layout is one run of evenly spaced blocks. For 12
+// A part of a layout is one run of evenly spaced blocks. For 12
 // positions on the second of three ranks:
 //
 //   position    0 1 2 3 4 5 6 7 8 9 10 11   start block stride count
@@ -9,7 +9,7 @@
 //   striped     . x . . x . . x . . x  .      1     1      3     4
 //
 // `getPart` turns a layout into a run, and kernels and the runtime see only
-// runs.
+// runs. A part of `balanced` is a few `Intervals`, which only the call knows.
 //
 //===----------------------------------------------------------------------===//
 
@@ -34,7 +34,8 @@ struct IndexSet {
     return getInterval(constantLike(extent, 0), extent);
   }
 
-  /// Part `index` of the `parts` into which `split` divides `extent`.
+  /// Part `index` of the `parts` into which `split` divides `extent`. For
+  /// `balanced`, only its count is right.
   static IndexSet getPart(SplitAttr split, int64_t parts, Int extent,
                           Int index);
 
@@ -96,6 +97,11 @@ IndexSet<Int> IndexSet<Int>::getPart(SplitAttr split, int64_t parts, Int extent,
     stripes.count = stripes.countBelow(extent);
     return stripes;
   }
+  case Layout::Balanced: {
+    Int least = extent / parts, longer = extent % parts;
+    return getInterval(index * least + min(index, longer),
+                       select(index < longer, least + 1, least));
+  }
   case Layout::Weighted: {
     ArrayRef<int64_t> sums = split.getWeightSums();
     // floor(extent * sum / total), without the overflow of that product.
@@ -115,7 +121,7 @@ SmallVector<IndexSet<int64_t>> getParts(const Mesh &mesh, SplitAttr split,
                                         int64_t extent);
 
 /// Reports an index set that `op` uses and that does not come from `attn.run`
-/// or, where the op allows it, from `attn.subset`.
+/// or, where the op allows it, from `attn.intervals` or `attn.subset`.
 LogicalResult checkSetsAreRuns(Operation *op);
 
 /// The operands of the `attn.run` that defines `set`.

@@ -64,13 +64,26 @@ def Attn_RunOp : Attn_NamedResultOp<"run", Attn_IndexSetType> {
   let description = [{
     Position `l`, below `count`, is `start + (l / block) * stride + l % block`,
     where `block` and `stride` are positive. `-attn-expand-index-sets` brings
-    every set into this form, or into an `attn.subset` of such. Outside of a
-    subset, `block <= stride` and no position is negative.
+    every set into this form or that of `attn.intervals`, or into an
+    `attn.subset` of such. Outside of a subset, `block <= stride` and no position is negative.
   }];
   let arguments = (ins Index:$start, Index:$block, Index:$stride, Index:$count);
   let assemblyFormat = [{
     `start` $start `block` $block `stride` $stride `count` $count attr-dict
   }];
+}
+
+def Attn_IntervalsOp : Attn_NamedResultOp<"intervals", Attn_IndexSetType,
+                                          [SameVariadicOperandSize]> {
+  let summary = "From one to four intervals of positions";
+  let description = [{
+    An interval may be empty, but starts no earlier than the one before it ends.
+  }];
+  let arguments = (ins Variadic<Index>:$starts, Variadic<Index>:$counts);
+  let assemblyFormat = [{
+    `starts` ` ` `[` $starts `]` `counts` ` ` `[` $counts `]` attr-dict
+  }];
+  let hasVerifier = 1;
 }
 
 def Attn_SubsetOp : Attn_NamedResultOp<"subset", Attn_IndexSetType> {
@@ -128,6 +141,61 @@ def Attn_NeededKeysOp : Attn_NamedResultOp<"needed_keys", Attn_IndexSetType> {
   }];
   let hasFolder = 1;
   let hasVerifier = 1;
+}
+
+def Attn_ReachOp : Attn_NamedResultOp<"reach", Attn_IndexSetType> {
+  let summary = "The keys of a whole sequence that a part's queries see";
+  let description = [{
+    ```mlir
+    %keys = attn.reach %queries in %batches lengths [%sq, %sk]
+        {documents, mask = #attn.mask<causal>}
+    ```
+
+    Gives an interval for each of the part's, or for its first block and for
+    the rest. With `documents`, it stays within the call's documents that hold
+    those queries in any batch entry, from the first of `batches` to the last.
+  }];
+  let arguments = (ins
+    Attn_IndexSetType:$queries, Attn_IndexSetType:$batches,
+    Index:$query_length, Index:$key_length, OptionalAttr<Attn_MaskAttr>:$mask,
+    UnitAttr:$documents);
+  let assemblyFormat = [{
+    $queries `in` $batches `lengths` ` ` `[` $query_length `,` $key_length `]`
+    attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Attn_BalancedPartOp : Attn_Op<"balanced_part", [Pure]> {
+  let summary = "Where the call's documents put a part of `balanced`";
+  let description = [{
+    Gives the begin and the end of each of four ascending intervals.
+    `-attn-expand-index-sets` leaves this op and `attn.document_span` for a back
+    end to answer from the function's argument with `attn.documents`. Without
+    one, each batch entry is one document.
+
+    Any placement is right that gives each position to one part and each part
+    its size, if all ranks and all calls with these documents find the same.
+  }];
+  let arguments = (ins
+    Index:$extent, ConfinedAttr<I64Attr, [IntPositive]>:$parts, Index:$index);
+  let results = (outs Variadic<Index>:$bounds);
+  let assemblyFormat = "$index `among` $parts `of` $extent attr-dict `:` type($bounds)";
+  let hasVerifier = 1;
+}
+
+def Attn_DocumentSpanOp : Attn_Op<"document_span", [Pure]> {
+  let summary = "What the call's documents at one position span";
+  let description = [{
+    Gives the earliest begin and the latest end among the batch entries from
+    `first_entry` up to `end_entry`, each of which has `length` positions.
+  }];
+  let arguments = (ins
+    Index:$position, Index:$first_entry, Index:$end_entry, Index:$length);
+  let results = (outs Index:$begin, Index:$end);
+  let assemblyFormat = [{
+    $position `in` ` ` `[` $first_entry `,` $end_entry `]` `of` $length attr-dict
+  }];
 }
 
 def Attn_NeighborOp : Attn_NamedResultOp<"neighbor", Index, [

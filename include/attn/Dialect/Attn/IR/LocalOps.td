@@ -99,8 +99,9 @@ def Attn_ReduceScatterOp : Attn_MoveOp<"reduce_scatter",
     The transpose of `attn.all_gather`. This rule replaces C1's element types in
     every op that sums:
 
-    - (C7) The source is f32 or f64, in which the ranks' terms are added in
-      ascending order. The destination has that type, or f16 or bf16 for f32.
+    - (C7) The source is bf16, f32 or f64. The ranks' terms are added in
+      ascending order, in f32 at least. The destination has the source's type,
+      or f32 for bf16, or f16 or bf16 for f32.
   }];
 }
 

@@ -5,7 +5,8 @@
 // the same holds for local indices. So tiles are classified from their first
 // and last query alone, and likewise in the other direction.
 //
-// A dilated branch has this form among the rows that it selects.
+// A dilated branch has this form among the rows that it selects, and so have
+// documents that are given by their offsets.
 //
 //===----------------------------------------------------------------------===//
 
@@ -97,19 +98,37 @@ public:
       : Mask({attribute, queryLength, keyLength}, std::move(queries),
              std::move(keys)) {}
 
+  /// Gives the global begin and end of the document of a local index.
+  using Spans = std::function<std::pair<Int, Int>(Int)>;
+  /// Also requires a pair to be in one document.
+  void separateDocuments(Spans ofQueries, Spans ofKeys) {
+    queryDocuments = std::move(ofQueries);
+    keyDocuments = std::move(ofKeys);
+  }
+
   /// Whether some query may miss the first key, or some key the last query.
-  bool hasKeyBegin() const { return band.hasBegin(); }
+  bool hasKeyBegin() const { return band.hasBegin() || queryDocuments; }
 
   /// A query sees the keys from `getKeyBegin` up to `getKeyEnd`.
   Int getKeyBegin(Int query) const {
-    return band.hasBegin()
-               ? keys.countBelow(band.getBegin(queries.getPosition(query)))
-               : constantLike(query, 0);
+    std::optional<Int> begin;
+    if (band.hasBegin())
+      begin = band.getBegin(queries.getPosition(query));
+    if (queryDocuments) {
+      Int limit = queryDocuments(query).first;
+      begin = begin ? max(*begin, limit) : limit;
+    }
+    return begin ? keys.countBelow(*begin) : constantLike(query, 0);
   }
   Int getKeyEnd(Int query) const {
-    return band.hasEnd()
-               ? keys.countBelow(band.getEnd(queries.getPosition(query)))
-               : keys.count;
+    std::optional<Int> end;
+    if (band.hasEnd())
+      end = band.getEnd(queries.getPosition(query));
+    if (queryDocuments) {
+      Int limit = queryDocuments(query).second;
+      end = end ? min(*end, limit) : limit;
+    }
+    return end ? keys.countBelow(*end) : keys.count;
   }
 
   /// A key is seen by the queries from `getQueryBegin` up to `getQueryEnd`, and
@@ -126,7 +145,7 @@ public:
     Int begin = getKeyBegin(first), end = getKeyEnd(last);
     KeyTiles<Int> tiles{begin / tileSize, divideUp(getKeyBegin(last), tileSize),
                         getKeyEnd(first) / tileSize, divideUp(end, tileSize)};
-    return band.hasBegin() ? nest(tiles, begin < end) : tiles;
+    return hasKeyBegin() ? nest(tiles, begin < end) : tiles;
   }
 
   /// For the keys from `first` through `last`. If they overhang the last key,
@@ -154,7 +173,11 @@ public:
   Positions<Int> getNeededKeys(Gaps gaps, IndexSet<Int> part) const;
 
 private:
-  Mask transpose() const { return {band.transpose(), keys, queries}; }
+  Mask transpose() const {
+    Mask result(band.transpose(), keys, queries);
+    result.separateDocuments(keyDocuments, queryDocuments);
+    return result;
+  }
 
   /// Makes the four bounds ascend, and the range empty unless `meetsAny`.
   template <typename Bool>
@@ -173,6 +196,7 @@ private:
 
   Band<Int> band;
   Positions<Int> queries, keys;
+  Spans queryDocuments, keyDocuments;
 };
 
 template <typename Int>

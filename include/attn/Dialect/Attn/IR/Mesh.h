@@ -44,7 +44,17 @@ public:
   }
 
   /// Whether any axis states its link.
-  bool hasLinks() const;
+  bool statesLinks() const;
+  /// Whether that or the size of a node tells how fast ranks reach each other.
+  bool hasLinks() const { return statesLinks() || getRanksPerNode(); }
+  std::optional<int64_t> getRanksPerNode() const;
+  /// The link between ranks that differ along `axis`, in one node or in two.
+  LinkAttr getLink(const Axis &axis, bool crossesNodes) const;
+  /// Whether some ranks that differ only along `axis` are in different nodes.
+  bool crossesNodes(const Axis &axis) const;
+  /// How many consecutive parts of a split over `names` have faster links among
+  /// them than to the others. That divides the number of parts.
+  int64_t countNearParts(ArrayRef<StringAttr> names) const;
 
   int64_t countRanks() const {
     return axes.empty() ? 1 : axes.front().size * axes.front().stride;

@@ -15,15 +15,22 @@
 #define ATTN_DIALECT_ATTN_IR_POSITIONS_H
 
 #include "attn/Dialect/Attn/IR/IndexSet.h"
+#include "attn/Dialect/Attn/IR/Intervals.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
+
+#include <variant>
 
 namespace mlir::attn {
 
 template <typename Int>
 class Positions {
 public:
+  using Level = std::variant<IndexSet<Int>, Intervals<Int>>;
+
   Positions() = default;
   Positions(IndexSet<Int> run) : count(run.count), levels{run} {}
+  Positions(Intervals<Int> intervals)
+      : count(intervals.count), levels{std::move(intervals)} {}
 
   /// The positions at some local indices.
   Positions at(const Positions &indices) const {
@@ -61,21 +68,24 @@ public:
   Positions getEndless() const {
     Positions result = *this;
     result.count = constantLike(count, kEndless);
-    for (IndexSet<Int> &level : result.levels)
-      level.count = result.count;
+    for (Level &level : result.levels)
+      if (auto *run = std::get_if<IndexSet<Int>>(&level))
+        run->count = result.count;
     return result;
   }
 
   /// The global position of a local index. Past the count, they go on rising.
   Int getPosition(Int local) const {
-    for (const IndexSet<Int> &level : llvm::reverse(levels))
-      local = level.getPosition(local);
+    for (const Level &level : llvm::reverse(levels))
+      local = std::visit(
+          [&](const auto &set) { return set.getPosition(local); }, level);
     return local;
   }
 
   Int countBelow(Int position) const {
-    for (const IndexSet<Int> &level : levels)
-      position = level.countBelow(position);
+    for (const Level &level : levels)
+      position = std::visit(
+          [&](const auto &set) { return set.countBelow(position); }, level);
     return position;
   }
 
@@ -97,14 +107,23 @@ public:
                           bool isStriped);
 
   /// Outermost first.
-  ArrayRef<IndexSet<Int>> getLevels() const { return levels; }
+  ArrayRef<Level> getLevels() const { return levels; }
+  /// The outermost level as runs, one after the other.
+  SmallVector<IndexSet<Int>, 1> getRuns() const {
+    if (const auto *run = std::get_if<IndexSet<Int>>(&levels.front()))
+      return {*run};
+    SmallVector<IndexSet<Int>, 1> runs;
+    for (auto [start, size] : std::get<Intervals<Int>>(levels.front()).getAll())
+      runs.push_back(IndexSet<Int>::getInterval(start, size));
+    return runs;
+  }
 
   Int count{};
 
 private:
   static constexpr int64_t kEndless = kMaxExtent << 8;
 
-  SmallVector<IndexSet<Int>, 3> levels;
+  SmallVector<Level, 3> levels;
 };
 
 template <typename Int>
@@ -138,7 +157,8 @@ Positions<Int> Positions<Int>::dilate(IndexSet<Int> part, Branch branch,
       all.countBelow(second), all.countBelow(second + part.count - early));
 }
 
-/// The operands of the `attn.run`s and `attn.subset`s that define `set`.
+/// The operands of the `attn.run`s, `attn.intervals` and `attn.subset`s that
+/// define `set`.
 Positions<Expr> getPositions(ImplicitLocOpBuilder &builder, Value set);
 
 inline Expr getCount(ImplicitLocOpBuilder &builder, Value set) {

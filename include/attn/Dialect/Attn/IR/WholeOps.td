@@ -122,6 +122,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
     | `bias(%b : T)` | `[B, H, Sq, Sk]` of Q's or `lse`'s elements, added to the scores |
     | `allow(%m : T)` | `[B, H, Sq, Sk]` of i1; false excludes a pair |
     | `segments(%qs, %ks : T, T)` | `[B, Sq]` and `[B, Sk]` of i32; a pair needs equal ids that are not negative |
+    | `documents(%offsets : T)` | `[N]` of i32: the function's argument with `attn.documents`. A document starts at each offset, and a pair needs to be in one. Offsets count through all batch entries |
     | `key_lengths(%n : T)` | `[B]` of i32; only the keys below `n[b]` exist. One above Sk fails the call |
     | `sinks(%s : T)` | `[H]` of f32; one more logit in each softmax |
     | `seed(%s : tensor<i64>)` | Decides which pairs `dropout` drops |
@@ -146,7 +147,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
     - (A7) `scale` is finite in the type of `lse`.
     - (A8) `strategy` names only axes of the mesh.
     - (A9) Any other attribute has a dialect prefix.
-    - (A10) A dilated mask needs Sq = Sk.
+    - (A10) A dilated mask needs Sq = Sk, and so does `documents`.
     - (A11) A clause appears once, with the shape and the elements above. Any
       extent of `bias` and `allow` may be a static 1, which is broadcast.
     - (A12) `softcap` is from 1e-20 to 1e20. `dropout` is from 0 to below 1, and

@@ -45,7 +45,8 @@ struct OpExplanation {
     Bytes,
     MeanBytes,
     Tie,
-    Cache
+    Cache,
+    Backward
   };
 
   Location loc;
@@ -62,6 +63,8 @@ struct OpExplanation {
   SmallVector<std::pair<int64_t, RankCost>, 0> ranks = {};
   /// Of attention's last operands.
   SmallVector<Clause> clauses = {};
+  /// The function's typical ones.
+  Documents<int64_t> documents = {};
   /// Where it runs; null for everywhere. `attn.hand_over` has a source too.
   StageAttr stage = nullptr, sourceStage = nullptr;
 };

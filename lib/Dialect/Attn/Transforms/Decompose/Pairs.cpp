@@ -30,6 +30,10 @@ Pairs::Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op)
     keyLength = builder.createOrFold<tensor::DimOp>(k, kRowDim);
   }
   prepareCaptures();
+  if (variant.has(Clause::Documents)) {
+    queryDocuments = numberDocuments(q, kPairQuery);
+    keyDocuments = numberDocuments(k, kPairKey);
+  }
 }
 
 Indexed attn::inOrder(Value tensor) {
@@ -71,6 +75,19 @@ void Pairs::prepareCaptures() {
                           builder, Type(), capture, low, high,
                           Expr::constant(builder, shaped.getElementType(), 0)));
   }
+}
+
+Value Pairs::numberDocuments(Value rows, PairDim along) {
+  enum : int64_t { Batch, Row, Offset };
+  Value zeros = createZeros(builder, builder.getI32Type(),
+                            {{rows, kBatchDim}, {rows, kRowDim}});
+  return createGeneric(
+      builder, {{variant.clauses.get(Clause::Documents), {Offset}}},
+      {zeros, {Batch, Row}}, [&](ArrayRef<Expr> x) {
+        Expr place = getPosition(Batch, kPairBatch) * Expr(builder, keyLength) +
+                     getPosition(Row, along);
+        return select(x[0].to(place.getType()) <= place, x[1] + 1, x[1]);
+      });
 }
 
 Expr Pairs::getPosition(int64_t loop, int64_t set) {
@@ -236,6 +253,17 @@ Expr Pairs::isAllowed() {
   if (variant.has(Clause::QuerySegments)) {
     Expr id = read(Clause::QuerySegments);
     holds = holds & (0 <= id) & equal(id, read(Clause::KeySegments));
+  }
+  if (queryDocuments) {
+    auto readNumber = [&](Value numbers, PairDim along) {
+      SmallVector<Value> indices;
+      for (PairDim dim : {kPairBatch, along})
+        indices.push_back(linalg::IndexOp::create(builder, dim));
+      return Expr(builder,
+                  tensor::ExtractOp::create(builder, numbers, indices));
+    };
+    holds = holds & equal(readNumber(queryDocuments, kPairQuery),
+                          readNumber(keyDocuments, kPairKey));
   }
   return variant.where ? holds & inlineBody(*variant.where, {}).front() : holds;
 }

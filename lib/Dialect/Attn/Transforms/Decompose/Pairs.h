@@ -44,6 +44,8 @@ public:
 
 private:
   void prepareCaptures();
+  /// The number of the document of each query or key, as `[B, S]`.
+  Value numberDocuments(Value rows, PairDim along);
   /// Inside a generic: the global position along a loop.
   Expr getPosition(int64_t loop, int64_t set);
   Expr getPosition(PairDim dim) { return getPosition(dim, dim); }
@@ -67,6 +69,8 @@ private:
   Value queryLength, keyLength;
   /// A local op's index sets, by `PairDim`, and then that of the K/V heads.
   SmallVector<Value> sets;
+  /// From `numberDocuments`, if the op has any.
+  Value queryDocuments, keyDocuments;
   /// The captures, one longer along each dynamic extent, so none is empty.
   SmallVector<Value> paddedCaptures;
 };

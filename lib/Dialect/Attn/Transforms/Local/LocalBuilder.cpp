@@ -32,8 +32,9 @@ LocalBuilder::LocalBuilder(const Mesh &mesh, Location loc, Block *body)
 
 static int64_t getLocalExtent(const Mesh &mesh, Placement placement,
                               int64_t extent) {
-  if (ShapedType::isDynamic(extent))
-    return extent;
+  if (ShapedType::isDynamic(extent) || placement.compute ||
+      (placement.overlaps() && placement.split.isBalanced()))
+    return ShapedType::kDynamic;
   auto counts = llvm::map_to_vector(
       getParts(mesh, placement.split, extent * placement.groupSize),
       [&](IndexSet<int64_t> part) {
@@ -66,6 +67,8 @@ Value LocalBuilder::getConstant(int64_t value) {
 
 Value LocalBuilder::createPositions(Placement placement, Value extent,
                                     Value rank) {
+  if (placement.compute)
+    return (*placement.compute)(rank);
   if (placement.isWhole())
     return RangeOp::create(*this, extent);
   if (!placement.overlaps()) {
@@ -82,6 +85,9 @@ Value LocalBuilder::createPositions(Placement placement, Value extent,
 }
 
 Value LocalBuilder::getPositions(Placement placement, Value extent) {
+  // Nothing tells a function from a later one at the same address.
+  if (placement.compute)
+    return createPositions(placement, extent, ownRank);
   Value &positions =
       ownPositions[{placement.split, placement.groupSize, extent}];
   if (!positions)

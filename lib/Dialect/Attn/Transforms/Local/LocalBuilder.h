@@ -16,9 +16,12 @@ struct Placement {
   /// Above 1, `split` divides a dimension that is so many times longer, and a
   /// rank holds the groups that its part touches. Ranks may then overlap.
   int64_t groupSize = 1;
+  /// If set, it emits the positions of a rank, which differ along the axes of
+  /// `split`. Ranks may then overlap too.
+  const std::function<Value(Value rank)> *compute = nullptr;
 
   bool isWhole() const { return !split.isSplit(); }
-  bool overlaps() const { return groupSize != 1; }
+  bool overlaps() const { return groupSize != 1 || compute; }
   bool operator==(const Placement &) const = default;
 };
 
@@ -33,12 +36,23 @@ struct Shard {
   Placements placements;
 
   /// The axes along which ranks hold terms that are yet to be added.
-  SmallVector<StringAttr> pendingAxes = {};
+  SmallVector<StringAttr, 0> pendingAxes = {};
+  /// Whether those terms may travel as bf16 if their sum is that. A product's
+  /// may: its BLAS would round each rank's result so, as in Megatron.
+  bool hasNarrowTerms = false;
   /// The whole tensor, if it `isSourceless`. The shard then has no `value`, and
   /// each user computes the part that it needs.
   Value sourceless = nullptr;
-  /// What earlier upstream ops have fetched.
+  /// The same tensor as earlier ops have fetched or computed it.
   SmallVector<std::pair<Placements, Value>, 0> copies = {};
+
+  /// Null if there is none.
+  Value findCopy(ArrayRef<Placement> wanted) const {
+    for (const auto &[held, copy] : copies)
+      if (ArrayRef(held) == wanted)
+        return copy;
+    return nullptr;
+  }
 };
 
 /// Erases unused ops in `block`, in its loops and in its stages.
@@ -90,6 +104,10 @@ public:
   Shard reshard(Shard shard, ArrayRef<Placement> wanted,
                 ExchangeKind kind = ExchangeKind::SendRecv);
 
+  /// The same for a change that takes one collective, which fills the value of
+  /// `destination`.
+  Value reshardInto(const Shard &shard, const Shard &destination);
+
   /// Adds up the terms that ranks hold along `axes`, and in overlapping groups,
   /// into the type and the placements of `wanted`.
   Shard sum(Shard terms, SmallVector<StringAttr> axes, const Shard &wanted);
@@ -100,6 +118,8 @@ private:
   /// value of `layout`.
   Value createSourceless(Value tensor, const Shard &layout);
   Shard createEmptyWith(Shard shard, size_t dim, Placement placement);
+
+  Shard roundTerms(const Shard &terms, Type element);
 
   Shard slice(const Shard &shard, size_t dim, Placement placement);
   Shard allGather(const Shard &shard, size_t dim);

@@ -98,6 +98,8 @@ void OpPartitioner::keepWhole(size_t tensor, size_t dim) {
 Placement OpPartitioner::getNeededPlacement(size_t tensor, size_t dim) const {
   FactorDim use = rule.tensors[tensor][dim];
   SplitAttr split = factorSplits[use.factor];
+  if (use.factor == computedFactor)
+    return {split, /*groupSize=*/1, &computed};
   const Factor &factor = rule.factors[use.factor];
   if (factor.period || factor.granule != 1)
     return {getView(tensor, dim).toDimension(split)};
@@ -165,9 +167,20 @@ bool OpPartitioner::isSummed(size_t tensor) const {
                       std::mem_fn(&Placement::overlaps));
 }
 
+void OpPartitioner::noteCopy(Shard &owner, const Shard &working) const {
+  if (copyUser && owner.value && owner.value != working.value &&
+      llvm::none_of(working.placements, std::mem_fn(&Placement::compute)))
+    owner.copies.emplace_back(working.placements, working.value);
+}
+
 Shard OpPartitioner::fetchOperand(size_t tensor) {
-  return builder.reshard(stored[tensor], getNeededPlacements(tensor),
-                         inwardKind);
+  Shard &owner = stored[tensor];
+  Placements needed = getNeededPlacements(tensor);
+  if (Value copy = owner.findCopy(needed))
+    return {copy, owner.wholeType, owner.extents, needed};
+  Shard fetched = builder.reshard(owner, needed, inwardKind);
+  noteCopy(owner, fetched);
+  return fetched;
 }
 
 bool OpPartitioner::isWanted(size_t tensor) const {
@@ -185,7 +198,12 @@ Shard OpPartitioner::getResultLayout(size_t tensor) const {
 }
 
 Shard OpPartitioner::reshardResult(size_t tensor, const Shard &result) {
-  return builder.reshard(result, stored[tensor].placements, outwardKind);
+  if (Value whole = op->getResult(tensor - operandCount);
+      whole.hasOneUse() && *whole.user_begin() == copyUser)
+    return result;
+  Shard moved = builder.reshard(result, stored[tensor].placements, outwardKind);
+  noteCopy(moved, result);
+  return moved;
 }
 
 Shard OpPartitioner::storeResult(size_t tensor, const Shard &result) {

@@ -22,6 +22,17 @@ public:
   SplitAttr &getFactorSplit(size_t tensor, size_t dim) {
     return factorSplits[rule.tensors[tensor][dim].factor];
   }
+  /// Gives the tensors other positions of that factor than its split does. See
+  /// `Placement::compute`.
+  void computePositions(size_t tensor, size_t dim,
+                        std::function<Value(Value rank)> compute) {
+    computedFactor = rule.tensors[tensor][dim].factor;
+    computed = std::move(compute);
+  }
+  /// Makes `fetchOperand` and `reshardResult` leave the working form of a
+  /// tensor among the `copies` of its stored one, for `user`. A result that
+  /// only `user` takes just stays in that form.
+  void keepCopiesFor(Operation *user) { copyUser = user; }
   /// Makes a tensor whole along a dimension, however its factor is split.
   void keepWhole(size_t tensor, size_t dim);
   const ShardingRule &getRule() const { return rule; }
@@ -72,6 +83,7 @@ private:
   void chooseFactorSplits();
   Placement getNeededPlacement(size_t tensor, size_t dim) const;
   bool canKeepAllGroups() const;
+  void noteCopy(Shard &owner, const Shard &working) const;
 
   LocalBuilder &builder;
   const Mesh &mesh;
@@ -81,6 +93,9 @@ private:
   /// Operands, then results, as they are outside the op.
   SmallVector<Shard> stored;
   Splits factorSplits;
+  std::optional<unsigned> computedFactor;
+  std::function<Value(Value)> computed;
+  Operation *copyUser = nullptr;
   SmallVector<StringAttr> pendingAxes;
   ExchangeKind inwardKind = ExchangeKind::SendRecv,
                outwardKind = ExchangeKind::SendRecv;

@@ -86,7 +86,7 @@ SmallVector<StringAttr> attn::settleSums(LocalBuilder &builder,
       }))
     return {};
   ValueRange inputs = getLinearInputs(op);
-  SmallVector<StringAttr> axes(operands.front().pendingAxes);
+  auto axes = llvm::to_vector_of<StringAttr>(operands.front().pendingAxes);
   if (llvm::all_of(operands.take_front(inputs.size()), [&](const Shard &shard) {
         return std::ranges::is_permutation(shard.pendingAxes, axes);
       }))
@@ -94,7 +94,7 @@ SmallVector<StringAttr> attn::settleSums(LocalBuilder &builder,
   for (auto [input, shard] : llvm::zip(inputs, operands))
     if (!shard.pendingAxes.empty())
       shard = builder.sum(
-          shard, shard.pendingAxes,
+          shard, llvm::to_vector_of<StringAttr>(shard.pendingAxes),
           {/*value=*/nullptr, cast<RankedTensorType>(input.getType()),
            shard.extents, getStoredPlacements(mesh, readSplits(input))});
   return {};

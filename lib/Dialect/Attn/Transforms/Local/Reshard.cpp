@@ -2,7 +2,10 @@
 
 #include "LocalBuilder.h"
 
+#include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/IndexSet.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -117,6 +120,7 @@ static std::optional<NamedSteps> findNamedSteps(ArrayRef<Placement> from,
 static bool giveSameIntervals(const Mesh &mesh, Placement one, Placement other,
                               int64_t extent) {
   if (one == other || one.overlaps() || other.overlaps() ||
+      one.split.isBalanced() || other.split.isBalanced() ||
       ShapedType::isDynamic(extent) ||
       one.split.getAxes() != other.split.getAxes())
     return false;
@@ -160,8 +164,70 @@ Shard LocalBuilder::reshard(Shard shard, ArrayRef<Placement> wanted,
   return shard;
 }
 
+Value LocalBuilder::reshardInto(const Shard &shard, const Shard &destination) {
+  Value moved = reshard(shard, destination.placements).value;
+  auto move = moved.getDefiningOp<DestinationStyleOpInterface>();
+  Operation *empty = move.getDpsInits().front().getDefiningOp();
+  move.setDpsInitOperand(0, destination.value);
+  empty->erase();
+  return moved;
+}
+
+static Value roundInto(ImplicitLocOpBuilder &builder, Value terms,
+                       Value empty) {
+  auto type = cast<RankedTensorType>(empty.getType());
+  auto loops = llvm::to_vector<5>(llvm::seq(type.getRank()));
+  return createGeneric(
+      builder, {{terms, loops}}, {empty, loops},
+      [&](ArrayRef<Expr> x) { return x[0].to(type.getElementType()); });
+}
+
+/// Copies are what is left of the program's own roundings of such terms.
+static bool isReshapedOrCopied(Value tensor) {
+  auto generic = tensor.getDefiningOp<linalg::GenericOp>();
+  return generic
+             ? linalg::isaCopyOpInterface(generic)
+             : isa_and_present<tensor::ExpandShapeOp, tensor::CollapseShapeOp,
+                               tensor::CastOp>(tensor.getDefiningOp());
+}
+
+/// Next to its product, the rounding becomes part of that.
+static Value roundBeforeReshapes(ImplicitLocOpBuilder &builder, Value terms,
+                                 Type element) {
+  if (!isReshapedOrCopied(terms))
+    return roundInto(
+        builder, terms,
+        tensor::EmptyOp::create(
+            builder, tensor::getMixedSizes(builder, builder.getLoc(), terms),
+            element));
+  Operation *wide = terms.getDefiningOp();
+  Type narrowType = cast<RankedTensorType>(terms.getType()).clone(element);
+  Value source = roundBeforeReshapes(builder, wide->getOperand(0), element);
+  if (isa<linalg::GenericOp>(wide))
+    return builder.createOrFold<tensor::CastOp>(narrowType, source);
+  Operation *narrow = builder.clone(*wide);
+  narrow->setOperand(0, source);
+  narrow->getResult(0).setType(narrowType);
+  return narrow->getResult(0);
+}
+
+Shard LocalBuilder::roundTerms(const Shard &terms, Type element) {
+  Shard rounded = terms;
+  rounded.wholeType = rounded.wholeType.clone(element);
+  rounded.value =
+      isReshapedOrCopied(terms.value)
+          ? roundBeforeReshapes(*this, terms.value, element)
+          : roundInto(*this, terms.value, createEmpty(rounded).value);
+  return rounded;
+}
+
 Shard LocalBuilder::sum(Shard terms, SmallVector<StringAttr> axes,
                         const Shard &wanted) {
+  RankedTensorType wideType = terms.wholeType;
+  // Terms of f16 might overflow where their sum does not.
+  if (Type element = wanted.wholeType.getElementType();
+      terms.hasNarrowTerms && element.isBF16())
+    terms = roundTerms(terms, element);
   bool overlaps =
       llvm::any_of(terms.placements, std::mem_fn(&Placement::overlaps));
   auto isSummed = [&](StringAttr axis) {
@@ -178,8 +244,7 @@ Shard LocalBuilder::sum(Shard terms, SmallVector<StringAttr> axes,
     Shard part = terms;
     part.placements[dim] = to;
     // Only the last addition rounds.
-    if (axes.empty() && !overlaps)
-      part.wholeType = wanted.wholeType;
+    part.wholeType = axes.empty() && !overlaps ? wanted.wholeType : wideType;
     part = createEmpty(part);
     fill<ReduceScatterOp>(*this, terms, part, mesh.getSymbol().getValue(), dim,
                           to.split);

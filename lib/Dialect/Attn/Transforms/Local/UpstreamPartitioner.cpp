@@ -31,6 +31,9 @@ private:
     return llvm::map_to_vector(locals, std::mem_fn(&Shard::value));
   }
 
+  /// See `Shard::hasNarrowTerms`.
+  bool givesNarrowTerms() const;
+
   Operation *build();
   Operation *build(linalg::LinalgOp whole);
   Operation *build(tensor::ExpandShapeOp whole);
@@ -70,9 +73,7 @@ UpstreamPartitioner::UpstreamPartitioner(LocalBuilder &builder,
   for (auto [dim, use] :
        llvm::enumerate(partitioner.getRule().tensors[table])) {
     SplitAttr &split = partitioner.getFactorSplit(table, dim);
-    if (use.factor >= structured.getNumLoops() &&
-        llvm::is_contained({Layout::Zigzag, Layout::Striped},
-                           split.getLayout()))
+    if (use.factor >= structured.getNumLoops() && !split.isConsecutive())
       split = SplitAttr::getWhole(op->getContext());
   }
 }
@@ -106,9 +107,7 @@ Shard UpstreamPartitioner::fetch(size_t tensor) {
                partitioner.getNeededPlacements(tensor)};
   if (std::optional<size_t> result = findOverwrittenResult(op, tensor))
     return builder.createEmpty(results[*result]);
-  for (auto &[placements, copy] : owner.copies)
-    if (placements == wanted.placements)
-      wanted.value = copy;
+  wanted.value = owner.findCopy(wanted.placements);
   if (wanted.value)
     return wanted;
   wanted.value = builder.reshard(owner, wanted.placements).value;
@@ -354,6 +353,15 @@ Operation *UpstreamPartitioner::build() {
       sizes, strides);
 }
 
+bool UpstreamPartitioner::givesNarrowTerms() const {
+  if (!pendingAxes.empty())
+    return llvm::all_of(operands, [](const Shard &operand) {
+      return operand.pendingAxes.empty() || operand.hasNarrowTerms;
+    });
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  return structured && (Contraction::of(structured) || getLookup(structured));
+}
+
 SmallVector<Shard> UpstreamPartitioner::run() {
   size_t first = tensors.size();
   for (size_t tensor : llvm::seq(first, partitioner.getRule().tensors.size())) {
@@ -383,10 +391,15 @@ SmallVector<Shard> UpstreamPartitioner::run() {
       if (!extent)
         extent = builder.createOrFold<tensor::DimOp>(value, dim);
     partitioner.setExtents(tensor, result.extents);
-    if (partitioner.isSummed(tensor) && mayStayPending(whole))
-      result.pendingAxes.assign(partitioner.getSumAxes(tensor));
-    else
-      result = partitioner.storeResult(tensor, result);
+    if (!partitioner.isSummed(tensor)) {
+      result = partitioner.reshardResult(tensor, result);
+    } else {
+      result.hasNarrowTerms = givesNarrowTerms();
+      if (mayStayPending(whole))
+        result.pendingAxes.assign(partitioner.getSumAxes(tensor));
+      else
+        result = partitioner.storeResult(tensor, result);
+    }
     stored.push_back(result);
   }
   return stored;

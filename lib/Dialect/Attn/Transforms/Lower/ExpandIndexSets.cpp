@@ -13,13 +13,27 @@ namespace mlir::attn {
 using namespace mlir;
 using namespace mlir::attn;
 
+static Value createLevel(ImplicitLocOpBuilder &builder, IndexSet<Expr> run) {
+  return RunOp::create(builder, run.start, run.block, run.stride, run.count);
+}
+
+static Value createLevel(ImplicitLocOpBuilder &builder,
+                         const Intervals<Expr> &intervals) {
+  SmallVector<Value> starts, counts;
+  for (auto [start, count] : intervals.getAll()) {
+    starts.push_back(start);
+    counts.push_back(count);
+  }
+  return IntervalsOp::create(builder, starts, counts);
+}
+
 static Value createSet(ImplicitLocOpBuilder &builder,
                        const Positions<Expr> &positions) {
   Value set;
-  for (IndexSet<Expr> level : positions.getLevels()) {
-    Value run = RunOp::create(builder, level.start, level.block, level.stride,
-                              level.count);
-    set = set ? SubsetOp::create(builder, set, run) : run;
+  for (const Positions<Expr>::Level &level : positions.getLevels()) {
+    Value inner = std::visit(
+        [&](const auto &each) { return createLevel(builder, each); }, level);
+    set = set ? SubsetOp::create(builder, set, inner) : inner;
   }
   return set;
 }
@@ -37,8 +51,9 @@ static Value expand(Operation *op, const Mesh &mesh) {
         Expr(builder, neighbor.getRank()),
         llvm::to_vector(neighbor.getAxes().getAsRange<StringAttr>()),
         Expr(builder, neighbor.getHops()));
-  SetFormula<Expr> formula = getSetFormula<Expr>(op, mesh);
-  if (!formula || isa<RunOp, SubsetOp>(op))
+  Documents<Expr> documents = getCallDocuments();
+  SetFormula<Expr> formula = getSetFormula(op, mesh, documents);
+  if (!formula || isa<RunOp, IntervalsOp, SubsetOp>(op))
     return nullptr;
 
   SmallVector<Expr> numbers;

@@ -48,10 +48,27 @@ Shard BlockPartitioner::describeSourceless(Value tensor) {
   return shard;
 }
 
+SmallVector<Shard> BlockPartitioner::getOperands(Operation *op) const {
+  return llvm::map_to_vector(getTensorOperands(op),
+                             [&](Value value) { return shards.at(value); });
+}
+
+/// A copy that no op has used yet just ends with the op that made it.
+void BlockPartitioner::makeRoomFor(Operation *op) {
+  while (!keepers.empty() && !planner.canFit(op, getOperands(op))) {
+    for (Value tensor : getTensors(keepers.front()))
+      if (auto shard = shards.find(tensor); shard != shards.end())
+        shard->second.copies.clear();
+    keepers.pop_front();
+  }
+}
+
 FailureOr<SmallVector<Shard>> BlockPartitioner::partition(Operation *op) {
+  makeRoomFor(op);
+  if (findBackward(op))
+    keepers.push_back(op);
   SmallVector<Value> tensors = getTensorOperands(op);
-  SmallVector<Shard> operands = llvm::map_to_vector(
-      tensors, [&](Value value) { return shards.at(value); });
+  SmallVector<Shard> operands = getOperands(op);
   FailureOr<StrategyAttr> strategy = planner.choose(op, operands);
   if (failed(strategy))
     return failure();

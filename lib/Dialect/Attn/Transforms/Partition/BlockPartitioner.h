@@ -6,6 +6,8 @@
 #include "Planner.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include <deque>
+
 namespace mlir::attn {
 
 class BlockPartitioner {
@@ -26,11 +28,15 @@ private:
   LogicalResult visit(Operation *op);
   LogicalResult visit(scf::ForOp loop);
   Shard describeSourceless(Value tensor);
+  SmallVector<Shard> getOperands(Operation *op) const;
+  void makeRoomFor(Operation *op);
 
   LocalBuilder &builder;
   const Mesh &mesh;
   DenseMap<Value, Shard> shards;
   Planner planner;
+  /// The ops that may have kept copies for their backward ops, oldest first.
+  std::deque<Operation *> keepers;
 };
 
 } // namespace mlir::attn

@@ -34,6 +34,23 @@ static LogicalResult checkType(Location loc, Type type) {
   return success();
 }
 
+/// Documents decide what is sent, so the host has to know them.
+static LogicalResult checkDocuments(func::FuncOp function) {
+  std::optional<unsigned> argument = findDocumentsArgument(function);
+  WalkResult result = function.walk([&](AttentionOpInterface op) -> WalkResult {
+    Value offsets = op.getClauses().get(Clause::Documents);
+    while (offsets &&
+           isa_and_present<ShardOp, tensor::CastOp>(offsets.getDefiningOp()))
+      offsets = offsets.getDefiningOp()->getOperand(0);
+    if (!offsets || (argument && offsets == function.getArgument(*argument)))
+      return success();
+    return op.emitOpError("takes as its documents the argument of @")
+           << function.getName() << " that has '" << AttnDialect::kDocuments
+           << "'; for ids that only the device has, use segments";
+  });
+  return failure(result.wasInterrupted());
+}
+
 static LogicalResult checkPartitionable(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments())
     if (failed(checkType(argument.getLoc(), argument.getType())))
@@ -53,7 +70,7 @@ static LogicalResult checkPartitionable(func::FuncOp function) {
       return failure();
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("can only be partitioned with one block");
-  return success();
+  return checkDocuments(function);
 }
 
 /// Adds the local arguments to `body`, then the dynamic extents.

@@ -23,6 +23,28 @@ static Shard handOver(LocalBuilder &builder, HandOverOp op, Shard shard) {
   return shard;
 }
 
+SdpaBackwardOp attn::findBackward(Operation *op) {
+  if (!isa<SdpaOp>(op))
+    return nullptr;
+  for (Operation *user : op->getResult(1).getUsers())
+    if (auto backward = dyn_cast<SdpaBackwardOp>(user);
+        backward && user->getBlock() == op->getBlock() &&
+        readStage(user) == readStage(op) &&
+        llvm::equal(user->getOperands().take_front(kOut),
+                    op->getOperands().take_front(kOut)))
+      return backward;
+  return nullptr;
+}
+
+/// Tensors that are split by heads are no larger than they were. Gathered ones
+/// are, and would add up over the layers unless a limit stops that.
+static bool isWorthKeeping(const Mesh &mesh, Operation *op,
+                           const AttentionSplits &splits) {
+  return findBackward(op) && splits.mergeAxes.empty() &&
+         (splits.gatherAxes.empty() ||
+          mesh.getFigure(AttnDialect::kMemoryLimit));
+}
+
 FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
                                                 const Mesh &mesh, Operation *op,
                                                 MutableArrayRef<Shard> operands,
@@ -45,6 +67,12 @@ FailureOr<SmallVector<Shard>> attn::partitionOp(LocalBuilder &builder,
   if (!attention)
     return partitioner.build();
   AttentionSplits splits(partitioner);
-  splits.follow(mesh, strategy, attention.getMaskAttr());
-  return partitionAttention(builder, mesh, attention, partitioner, splits);
+  splits.follow(mesh, strategy, attention);
+  if (isWorthKeeping(mesh, op, splits))
+    partitioner.keepCopiesFor(findBackward(op));
+  FailureOr<SmallVector<Shard>> results =
+      partitionAttention(builder, mesh, attention, partitioner, splits);
+  for (auto [tensor, operand] : llvm::enumerate(operands))
+    operand.copies = partitioner.getStored(tensor).copies;
+  return results;
 }

@@ -24,7 +24,7 @@ constexpr int64_t kFewestSamples = 3, kMostSamples = 32;
 Planner::Planner(const Mesh &mesh, func::FuncOp function,
                  const DenseMap<Value, Shard> &shards, Explanation *explanation)
     : mesh(mesh), function(function), footprint(mesh, function, shards),
-      explanation(explanation),
+      documents(getTypicalDocuments(function)), explanation(explanation),
       memoryLimit(getAmount(mesh.getFigure(AttnDialect::kMemoryLimit))),
       microBatches(countMicroBatches(mesh, function)) {}
 
@@ -122,9 +122,10 @@ Planner::sampleRanks(Trial &trial, int64_t effort, int64_t most,
 }
 
 LogicalResult Planner::assess(Candidate &candidate, Operation *op,
-                              ArrayRef<Shard> operands) {
+                              ArrayRef<Shard> operands,
+                              SdpaBackwardOp backward) {
   Trial trial(*this, op, operands);
-  if (failed(trial.partition(candidate.strategy)))
+  if (failed(trial.partition(candidate.strategy, backward)))
     return failure();
   auto samples = sampleRanks(trial, kChoiceEffort, kMostSamples, readStage(op));
   for (auto [rank, cost] : samples) {
@@ -143,13 +144,57 @@ static constexpr Reason kCriteria[] = {Reason::Requested, Reason::Memory,
                                        Reason::Cache,     Reason::Time,
                                        Reason::Bytes,     Reason::MeanBytes};
 
-std::array<double, 6> Planner::getDemerits(const Candidate &candidate) const {
-  return {candidate.isAllowed ? 0.0 : 1.0,
-          candidate.fits ? 0.0 : 1.0,
-          candidate.movesCache ? 1.0 : 0.0,
-          mesh.hasLinks() ? candidate.worst.seconds : 0,
-          candidate.worst.bytesReceived,
-          candidate.meanBytesReceived};
+/// Links that are only assumed cannot tell such times apart.
+constexpr double kUnsureShare = 0.03, kUnsureSeconds = 50e-6;
+
+Reason Planner::rank(MutableArrayRef<Candidate> candidates) const {
+  double fastEnough = 0;
+  auto getDemerits = [&](const Candidate &candidate) {
+    return std::array<double, std::size(kCriteria)>{
+        candidate.isAllowed ? 0.0 : 1.0,
+        candidate.fits ? 0.0 : 1.0,
+        candidate.movesCache ? 1.0 : 0.0,
+        mesh.hasLinks() ? std::max(candidate.worst.seconds, fastEnough) : 0,
+        candidate.worst.bytesReceived,
+        candidate.meanBytesReceived};
+  };
+  // Ties go to the strategy that is declared first.
+  auto isBetter = [&](const Candidate &lhs, const Candidate &rhs) {
+    return std::pair(getDemerits(lhs), lhs.strategy.getStrategies().vec()) <
+           std::pair(getDemerits(rhs), rhs.strategy.getStrategies().vec());
+  };
+  if (candidates.size() == 1)
+    return Reason::OnlyChoice;
+  if (!mesh.statesLinks())
+    fastEnough = llvm::min_element(candidates, isBetter)->worst.seconds *
+                     (1 + kUnsureShare) +
+                 kUnsureSeconds;
+  llvm::sort(candidates, isBetter);
+  auto best = getDemerits(candidates[0]), next = getDemerits(candidates[1]);
+  size_t criterion = std::ranges::mismatch(best, next).in1 - best.begin();
+  return criterion < best.size() ? kCriteria[criterion] : Reason::Tie;
+}
+
+FailureOr<bool> Planner::rankWithBackward(MutableArrayRef<Candidate> candidates,
+                                          Operation *op,
+                                          ArrayRef<Shard> operands,
+                                          SdpaBackwardOp backward) {
+  SmallVector<Candidate> pairs;
+  for (const Candidate &alone : candidates) {
+    if (!alone.isAllowed || !alone.fits)
+      continue;
+    Candidate &pair = pairs.emplace_back(Candidate{alone.strategy, {}});
+    if (failed(assess(pair, op, operands, backward)))
+      return failure();
+    // The backward op can still choose a strategy that needs less memory.
+    pair.fits = true;
+    pair.movesCache = alone.movesCache;
+  }
+  rank(pairs);
+  Candidate *best = std::ranges::find(candidates, pairs.front().strategy,
+                                      &Candidate::strategy);
+  std::rotate(candidates.begin(), best, best + 1);
+  return best != candidates.begin();
 }
 
 static LogicalResult
@@ -173,15 +218,11 @@ reportMisfit(Operation *op, double limit,
 }
 
 LogicalResult Planner::explain(Operation *op, ArrayRef<Shard> operands,
-                               ArrayRef<Candidate> candidates) {
+                               ArrayRef<Candidate> candidates, Reason reason) {
   OpExplanation entry{op->getLoc(), function.getSymNameAttr(), op->getName()};
   entry.candidates.assign(candidates);
-  if (candidates.size() > 1) {
-    std::array<double, 6> best = getDemerits(candidates[0]),
-                          next = getDemerits(candidates[1]);
-    size_t criterion = std::ranges::mismatch(best, next).in1 - best.begin();
-    entry.reason = criterion < best.size() ? kCriteria[criterion] : Reason::Tie;
-  }
+  entry.reason = reason;
+  entry.documents = documents;
   Trial trial(*this, op, operands);
   if (failed(trial.partition(candidates.front().strategy)))
     return failure();
@@ -211,6 +252,16 @@ double Planner::countBytes(Operation *op, ArrayRef<Shard> operands) {
   return succeeded(assess(only, op, operands)) ? only.worst.bytesReceived : 0;
 }
 
+bool Planner::canFit(Operation *op, ArrayRef<Shard> operands) {
+  if (!memoryLimit)
+    return true;
+  footprint.settleExtents(op, operands);
+  return llvm::any_of(listCandidates(op, operands), [&](Candidate candidate) {
+    return candidate.isAllowed && succeeded(assess(candidate, op, operands)) &&
+           candidate.fits;
+  });
+}
+
 FailureOr<StrategyAttr> Planner::choose(Operation *op,
                                         ArrayRef<Shard> operands) {
   footprint.settleExtents(op, operands);
@@ -221,14 +272,19 @@ FailureOr<StrategyAttr> Planner::choose(Operation *op,
   for (Candidate &candidate : candidates)
     if (failed(assess(candidate, op, operands)))
       return failure();
-  // Ties go to the strategy that is declared first.
-  llvm::sort(candidates, [&](const Candidate &lhs, const Candidate &rhs) {
-    return std::pair(getDemerits(lhs), lhs.strategy.getStrategies().vec()) <
-           std::pair(getDemerits(rhs), rhs.strategy.getStrategies().vec());
-  });
+  Reason reason = rank(candidates);
   if (memoryLimit && !candidates.front().fits)
     return reportMisfit(op, *memoryLimit, candidates);
-  if (explanation && failed(explain(op, operands, candidates)))
+  if (SdpaBackwardOp backward = findBackward(op);
+      backward && candidates.size() > 1 &&
+      backward.getStrategyAttr() == cast<SdpaOp>(op).getStrategyAttr()) {
+    FailureOr<bool> differs =
+        rankWithBackward(candidates, op, operands, backward);
+    if (failed(differs))
+      return failure();
+    reason = *differs ? Reason::Backward : reason;
+  }
+  if (explanation && failed(explain(op, operands, candidates, reason)))
     return failure();
   return candidates.front().strategy;
 }

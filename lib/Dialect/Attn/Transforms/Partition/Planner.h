@@ -25,6 +25,8 @@ public:
 
   /// Null if the op has no split sequence. Reports an op that cannot fit.
   FailureOr<StrategyAttr> choose(Operation *op, ArrayRef<Shard> operands);
+  /// Whether `choose` would find a strategy within the memory limit.
+  bool canFit(Operation *op, ArrayRef<Shard> operands);
   /// The most that a rank receives for an op that is not attention.
   double countBytes(Operation *op, ArrayRef<Shard> operands);
 
@@ -44,14 +46,23 @@ private:
   sampleRanks(Trial &trial, int64_t effort, int64_t most,
               StageAttr stage = nullptr) const;
   LogicalResult assess(Candidate &candidate, Operation *op,
-                       ArrayRef<Shard> operands);
-  std::array<double, 6> getDemerits(const Candidate &candidate) const;
+                       ArrayRef<Shard> operands,
+                       SdpaBackwardOp backward = nullptr);
+  /// Puts the best first, and returns what sets it above the next.
+  OpExplanation::Reason rank(MutableArrayRef<Candidate> candidates) const;
+  /// Moves the one to the front that is best for `op` and `backward` together.
+  /// Returns whether that is another.
+  FailureOr<bool> rankWithBackward(MutableArrayRef<Candidate> candidates,
+                                   Operation *op, ArrayRef<Shard> operands,
+                                   SdpaBackwardOp backward);
   LogicalResult explain(Operation *op, ArrayRef<Shard> operands,
-                        ArrayRef<Candidate> candidates);
+                        ArrayRef<Candidate> candidates,
+                        OpExplanation::Reason reason);
 
   const Mesh &mesh;
   func::FuncOp function;
   Footprint footprint;
+  Documents<int64_t> documents;
   Explanation *explanation;
   std::optional<double> memoryLimit;
   int64_t microBatches;

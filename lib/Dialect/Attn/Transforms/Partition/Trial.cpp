@@ -4,6 +4,7 @@
 
 #include "Dialect/Attn/Transforms/Shardings/Rules.h"
 #include "PartitionOp.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -51,7 +52,32 @@ static std::string getFingerprint(Block &program, ArrayRef<Value> excluded) {
   return text;
 }
 
-LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
+LogicalResult Planner::Trial::append(SdpaBackwardOp backward,
+                                     StrategyAttr strategy) {
+  SmallVector<Value> known = getTensors(op);
+  auto shards = llvm::to_vector(llvm::concat<Shard>(operands, results));
+  SmallVector<Shard> taken;
+  for (Value tensor : backward->getOperands()) {
+    if (const Value *found = llvm::find(known, tensor); found != known.end()) {
+      taken.push_back(shards[found - known.begin()]);
+      continue;
+    }
+    // Such as `dout`, which is still to be computed.
+    auto type = cast<RankedTensorType>(tensor.getType());
+    Shard layout{/*value=*/nullptr, type, /*extents=*/{},
+                 getStoredPlacements(planner.mesh, readSplits(tensor))};
+    for (auto [dim, extent] : llvm::enumerate(type.getShape()))
+      layout.extents.push_back(
+          ShapedType::isStatic(extent)
+              ? builder.getConstant(extent)
+              : results.front().extents[std::min<size_t>(dim, kRowDim)]);
+    taken.push_back(builder.createEmpty(layout));
+  }
+  return partitionOp(builder, planner.mesh, backward, taken, strategy);
+}
+
+LogicalResult Planner::Trial::partition(StrategyAttr strategy,
+                                        SdpaBackwardOp backward) {
   // These count as standing memory. The function's results are the caller's.
   SmallVector<Value> excluded;
   for (const Shard &operand : operands) {
@@ -64,6 +90,8 @@ LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
   if (failed(built))
     return failure();
   results = std::move(*built);
+  if (backward && failed(append(backward, strategy)))
+    return failure();
 
   for (auto [index, result] : llvm::enumerate(results))
     if (result.value && (isa<func::ReturnOp>(op) ||
@@ -71,7 +99,7 @@ LogicalResult Planner::Trial::partition(StrategyAttr strategy) {
                           planner.footprint.isReturned(
                               getTensorResults(op)[index], result.placements))))
       excluded.push_back(result.value);
-  model.emplace(planner.mesh, region.front(), excluded);
+  model.emplace(planner.mesh, planner.documents, region.front(), excluded);
   findings = &planner.findings[getFingerprint(region.front(), excluded)];
   return success();
 }
@@ -115,7 +143,7 @@ void Planner::Trial::describeTensors(OpExplanation &entry,
     AttentionSplits splits(*partitioner);
     entry.mask = attention.getMaskAttr();
     entry.clauses.assign(attention.getClauses().getKinds());
-    splits.follow(planner.mesh, strategy, entry.mask);
+    splits.follow(planner.mesh, strategy, attention);
     splits.imposeOn(*partitioner);
   }
 

@@ -15,7 +15,9 @@ public:
   /// Returns an attention op's splits before any strategy has changed them.
   AttentionSplits getStoredSplits();
 
-  LogicalResult partition(StrategyAttr strategy);
+  /// A `backward` op follows under the same strategy, and is costed too.
+  LogicalResult partition(StrategyAttr strategy,
+                          SdpaBackwardOp backward = nullptr);
 
   /// \name After `partition`
   /// @{
@@ -26,6 +28,7 @@ public:
   /// @}
 
 private:
+  LogicalResult append(SdpaBackwardOp backward, StrategyAttr strategy);
   RankCost runMicroBatches(int64_t rank);
 
   Planner &planner;

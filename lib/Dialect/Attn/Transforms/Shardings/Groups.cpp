@@ -32,6 +32,8 @@ static bool hasIntervals(SplitAttr split) {
 bool Grouping::areAligned(SplitAttr members, SplitAttr groups) const {
   if (members.getAxes() != groups.getAxes())
     return false;
+  if (members.isBalanced() || groups.isBalanced())
+    return members == groups && groupSize == 1;
   for (auto [held, heldGroups] :
        llvm::zip_equal(getParts(mesh, members, groupCount * groupSize),
                        getParts(mesh, groups, groupCount))) {

@@ -41,12 +41,11 @@ static LogicalResult checkSignature(const Mesh &mesh, func::FuncOp function) {
                               << ": ";
     };
     SplitAttr split = findMicroSplit(mesh, splits);
-    if (split && (!mesh.hasMicroAxis(split.getAxes().back()) ||
-                  llvm::is_contained({Layout::Zigzag, Layout::Striped},
-                                     split.getLayout())))
+    if (split &&
+        (!mesh.hasMicroAxis(split.getAxes().back()) || !split.isConsecutive()))
       return error() << "micro-batches are consecutive pieces of a rank's "
                         "part, so 'micro' must be the last axis of a split "
-                        "that is neither zigzag nor striped";
+                        "that is not zigzag, striped or balanced";
     if (hasTurns && !split && isArgument && getAliasedResult(function, index))
       return error() << "each micro-batch would update all of it; split it "
                         "along 'micro'";

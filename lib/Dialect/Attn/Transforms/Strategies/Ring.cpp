@@ -7,13 +7,38 @@
 using namespace mlir;
 using namespace mlir::attn;
 
+bool Ring::crossesNodes(const LocalProblem &problem) {
+  Axes axes = problem.getRingAxes();
+  int64_t near = problem.mesh.countNearParts(axes);
+  // Under a window or dilation, few ranks of a node need the same rows.
+  bool isLocal = problem.mask && (problem.mask.isDilated() ||
+                                  problem.mask.getLeft() != MaskAttr::kOpen);
+  return !isLocal && near > 1 && near < problem.mesh.countParts(axes);
+}
+
+bool Ring::defersOwnKeys(const LocalProblem &problem) {
+  return problem.hasOnlyEverything() && !crossesNodes(problem) &&
+         problem.mesh.countParts(problem.getRingAxes()) > 1;
+}
+
+Ring::Ring(const LocalProblem &problem, const Selection &selection)
+    : problem(problem), builder(problem.builder), selection(selection),
+      size(problem.mesh.countParts(problem.getRingAxes())) {
+  if (!crossesNodes(problem))
+    return;
+  role = Role::Outer;
+  nodeSize = problem.mesh.countNearParts(problem.getRingAxes());
+  size /= nodeSize;
+}
+
 void Ring::countSteps() {
   Expr keyLength(builder, problem.keyLength),
       queryLength(builder, problem.queryLength);
   steps = keyLength.like(size);
   stepsBack = steps - 1;
   SplitAttr split = problem.splits.keys;
-  if (split != problem.splits.queries || split.getLayout() == Layout::Weighted)
+  if (role != Role::Only || split != problem.splits.queries ||
+      split.getLayout() == Layout::Weighted || split.isBalanced())
     return;
 
   // Neighbouring chunks lie on neighbouring ranks.
@@ -51,17 +76,71 @@ std::optional<Gaps> Ring::getGaps() const {
   auto getPeriod = [&](SplitAttr split) {
     return split.getBlock() * problem.mesh.countParts(split.getAxes());
   };
-  bool keysRepeat =
-      keys.getLayout() == Layout::Striped
-          ? getPeriod(queries) % getPeriod(keys) == 0
-          : keys.getLayout() != Layout::Zigzag && selection.isEverything();
+  bool keysRepeat = keys.getLayout() == Layout::Striped
+                        ? getPeriod(queries) % getPeriod(keys) == 0
+                        : keys.isConsecutive() && selection.isEverything();
   if (keysRepeat && getPeriod(queries) % band.segment.value_or(1) == 0)
     return Gaps::Striped;
   return std::nullopt;
 }
 
-/// What the queries of `rank` need of a part of the keys.
-RowSets Ring::getNeeded(Value keyPart, Value rank) {
+static Value createNeighbor(const LocalProblem &problem, Value rank,
+                            Expr hops) {
+  return NeighborOp::create(
+      problem.builder, problem.mesh.getSymbol(),
+      problem.builder.getArrayAttr(
+          llvm::to_vector_of<Attribute>(problem.getRingAxes())),
+      rank, hops);
+}
+
+/// The rank that is `hops` places after `rank` in its node, going round.
+static Value createNeighborInNode(const LocalProblem &problem, Value rank,
+                                  Expr hops, int64_t nodeSize) {
+  Axes axes = problem.getRingAxes();
+  Expr place =
+      problem.mesh.getPartIndex(Expr(problem.builder, rank), axes) % nodeSize;
+  return createNeighbor(problem, rank,
+                        (place + hops) % nodeSize +
+                            problem.mesh.countParts(axes) - place);
+}
+
+Value Ring::getNeighbor(Value rank, Expr hops) const {
+  return role == Role::Inner ? createNeighborInNode(problem, rank, hops, size)
+                             : createNeighbor(problem, rank, hops * nodeSize);
+}
+
+Value Ring::getKeys(Value rank, Value extent) const {
+  if (!outer)
+    return builder.createPositions({problem.splits.keys}, extent, rank);
+  Value part = outer->getKeys(
+      outer->getNeighbor(rank, outer->size - outer->current), extent);
+  if (isZeroInteger(Value(outer->current)))
+    return part;
+  return outer->getNeeded(part, builder.getRank()).rows;
+}
+
+Value Ring::getNodeQueries(Value rank) const {
+  Expr zero(builder, builder.getConstant(0));
+  SmallVector<Expr> end{zero};
+  loop(zero, zero.like(nodeSize), {&end}, [&](Expr hops) {
+    Value part = builder.createPositions(
+        {problem.splits.queries}, problem.queryLength,
+        createNeighborInNode(problem, rank, hops, nodeSize));
+    Expr count(builder, CountOp::create(builder, part));
+    Expr last(builder, PositionOp::create(builder, part, max(count - 1, 0)));
+    end = {select(0 < count, max(end.front(), last + 1), end.front())};
+  });
+  return RangeOp::create(builder, end.front());
+}
+
+/// What the queries of `rank`, or of its node, need of a part of the keys.
+RowSets Ring::getNeeded(Value keyPart, Value rank) const {
+  if (role == Role::Outer)
+    return {selection.keys.heads,
+            NeededKeysOp::create(builder, keyPart, getNodeQueries(rank),
+                                 problem.queryLength, problem.keyLength,
+                                 selection.getReach(), /*part=*/nullptr,
+                                 /*gaps=*/nullptr)};
   SplitAttr split = problem.splits.queries;
   bool isOwn = rank == builder.getRank();
   Value part =
@@ -80,20 +159,17 @@ RowSets Ring::getNeeded(Value keyPart, Value rank) {
 
 Ring::Step Ring::getStep(Expr index) {
   Value self = builder.getRank();
-  auto getNeighbor = [&](Expr hops) -> Value {
-    return NeighborOp::create(
-        builder, problem.mesh.getSymbol(),
-        builder.getArrayAttr(llvm::to_vector_of<Attribute>(axes)), self, hops);
-  };
-  Expr hops = select(index <= stepsBack, index, size - steps + index);
-  Value owner = getNeighbor(size - hops), user = getNeighbor(hops);
+  // Under `zigzag`, all queries see half of a block from a rank behind. As the
+  // last step, that finishes every row anyway, and sends the fewest gradients.
+  bool isReversed =
+      role == Role::Only && problem.splits.keys.getLayout() == Layout::Zigzag;
+  Expr place = isReversed ? max(steps - index, 0) : index;
+  Expr hops = select(place <= stepsBack, place, size - steps + place);
+  Value owner = getNeighbor(self, size - hops), user = getNeighbor(self, hops);
   Value extent = select((0 < index) & (index < steps),
                         {builder, problem.keyLength}, index.like(0));
-  auto getKeys = [&](Value rank) {
-    return builder.createPositions({problem.splits.keys}, extent, rank);
-  };
-  RowSets incoming = getNeeded(getKeys(owner), self);
-  return {owner, user, incoming, getNeeded(getKeys(self), user)};
+  RowSets incoming = getNeeded(getKeys(owner, extent), self);
+  return {owner, user, incoming, getNeeded(getKeys(self, extent), user)};
 }
 
 SmallVector<Value> Ring::takeRows(const RowSets &sets) const {
@@ -166,18 +242,41 @@ void Ring::collect(const Step &step, Expr transfer,
                  step.outgoing, problem.keys, /*add=*/true);
 }
 
-void Ring::begin(SmallVectorImpl<Expr> &sums, Visit visit) {
-  axes = problem.getRingAxes();
-  size = problem.mesh.countParts(axes);
-  if (size > 1) {
-    countSteps();
-    arriving = {send(getStep(steps.like(1)))};
-  }
+void Ring::startFirstTransfer() {
+  countSteps();
+  current = steps.like(0);
+  arriving = {send(getStep(steps.like(1)))};
+}
 
+RowSets Ring::getOwn() const {
+  if (selection.isEverything())
+    return problem.keys;
   // Only a copy is worth narrowing.
-  RowSets own = selection.isEverything() || selection.keys.isStrided()
-                    ? selection.keys
-                    : getNeeded(problem.keys.rows, builder.getRank());
+  return selection.keys.isStrided()
+             ? selection.keys
+             : getNeeded(problem.keys.rows, builder.getRank());
+}
+
+std::pair<RowSets, RowSets> Ring::halveOwn() const {
+  constexpr int64_t kTile = 128;
+  auto count = [&](Value set) {
+    return Expr(builder, CountOp::create(builder, set));
+  };
+  auto slice = [&](Expr begin, Expr size) -> RowSets {
+    Expr one = size.like(1);
+    return {
+        problem.keys.heads,
+        SubsetOp::create(builder, problem.keys.rows,
+                         RunOp::create(builder, begin, one, one, size)),
+        {{count(problem.batches)}, {count(problem.keys.heads)}, {size, begin}}};
+  };
+  Expr all = count(problem.keys.rows),
+       half = min(divideUp(all, 2 * kTile) * kTile, all);
+  return {slice(all.like(0), half), slice(half, all - half)};
+}
+
+void Ring::visitOwn(const RowSets &own, SmallVectorImpl<Expr> &sums,
+                    Visit visit) const {
   KeyBlock block = getBlock(own, takeRows(own));
   if (!sums.empty() && Value(sums.front()))
     block.sums =
@@ -188,13 +287,46 @@ void Ring::begin(SmallVectorImpl<Expr> &sums, Visit visit) {
 KeyBlock Ring::advance(Expr index, const Step &step) {
   SmallVector<Value> rows = wait(arriving.front(), takeRows(problem.keys));
   arriving = {send(getStep(index + 1))};
+  current = index;
   return getBlock(step.incoming, rows);
 }
 
-void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
-  begin(sums, visit);
+SmallVector<Value> Ring::visitNode(const KeyBlock &block,
+                                   const Carried &carried, size_t sumCount,
+                                   Visit visit) const {
+  LocalProblem relayed = problem;
+  relayed.keys = block.sets;
+  relayed.k = block.k;
+  relayed.v = block.v;
+  Ring inner(relayed, selection);
+  inner.role = Role::Inner;
+  inner.outer = this;
+  inner.size = nodeSize;
+  SmallVector<Expr> sums(sumCount, {builder, nullptr});
+  inner.runSteps(carried, sums, visit);
+  return llvm::to_vector_of<Value>(sums);
+}
+
+void Ring::run(const Carried &carried, SmallVectorImpl<Expr> &sums,
+               Visit visit) {
+  if (role == Role::Only)
+    return runSteps(carried, sums, visit);
+  runSteps(carried, sums, [&](const KeyBlock &block) {
+    return visitNode(block, carried, sums.size(), visit);
+  });
+}
+
+void Ring::runSteps(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
   if (size == 1)
-    return;
+    return visitOwn(getOwn(), sums, visit);
+  startFirstTransfer();
+  // Under a causal mask the earlier rows are more work, as gradients are more
+  // bytes than keys.
+  std::optional<RowSets> deferred;
+  RowSets first = getOwn();
+  if (!sums.empty() && defersOwnKeys(problem))
+    std::tie(deferred, first) = halveOwn();
+  visitOwn(first, sums, visit);
 
   SmallVector<Expr> returning;
   if (!sums.empty()) {
@@ -214,14 +346,17 @@ void Ring::run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit) {
     returning = {sendBack(step, terms)};
   });
   wait(arriving.front(), takeRows(problem.keys));
+  if (deferred)
+    visitOwn(*deferred, sums, visit);
   if (!sums.empty())
     collect(getStep(steps - 1), returning.front(), sums);
 }
 
 KeyBlock Ring::runUntilLast(Carried carried, Visit visit) {
   SmallVector<Expr> noSums;
-  begin(noSums, visit);
   assert(size > 1 && "the own block is the last");
+  startFirstTransfer();
+  visitOwn(getOwn(), noSums, visit);
   Expr last = max(steps - 1, 1);
   carried.push_back(&arriving);
   if (!isOneInteger(Value(last)))

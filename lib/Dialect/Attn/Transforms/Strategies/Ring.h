@@ -6,6 +6,14 @@
 // the receiver's queries see. Ranks beyond the reach of a window have no step,
 // so a narrow one is a halo exchange.
 //
+// Going backward, half of the rank's own block comes last, and hides the return
+// of the last gradients.
+//
+// Across nodes there are two rings. In a step of the outer one, each rank gets
+// what its node needs of the block of its counterpart in another node. The
+// inner one then takes those blocks round the node. So a block crosses the
+// network once for each node, and so do its gradients.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_RING_H
@@ -28,17 +36,24 @@ public:
   /// Returns the block's terms of each of the sums.
   using Visit = function_ref<SmallVector<Value>(const KeyBlock &)>;
 
-  Ring(const LocalProblem &problem, const Selection &selection)
-      : problem(problem), builder(problem.builder), selection(selection) {}
+  Ring(const LocalProblem &problem, const Selection &selection);
+
+  static bool crossesNodes(const LocalProblem &problem);
+  /// Whether a ring with sums leaves half of the own block to the end.
+  static bool defersOwnKeys(const LocalProblem &problem);
 
   /// Visits the rank's own block, and then the others. `sums` are gradients of
-  /// the rank's keys. They may be null if the selection is everything.
-  void run(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit);
+  /// the rank's keys. They may be null if the selection is everything, unless
+  /// it `defersOwnKeys`.
+  void run(const Carried &carried, SmallVectorImpl<Expr> &sums, Visit visit);
   /// The same without sums, but it returns the last block for its caller to
-  /// visit. The ring has several ranks, and that block may be empty.
+  /// visit. The ring has several ranks in one node, and that block may be
+  /// empty.
   KeyBlock runUntilLast(Carried carried, Visit visit);
 
 private:
+  enum class Role { Only, Outer, Inner };
+
   struct Step {
     /// The owner of the block that this rank computes on, and the rank that
     /// computes on this one's.
@@ -46,8 +61,17 @@ private:
     RowSets incoming, outgoing;
   };
 
-  /// Starts the first transfer, and visits the rank's own block.
-  void begin(SmallVectorImpl<Expr> &sums, Visit visit);
+  void runSteps(Carried carried, SmallVectorImpl<Expr> &sums, Visit visit);
+  /// Runs the inner ring on the block of the outer one's current step.
+  SmallVector<Value> visitNode(const KeyBlock &block, const Carried &carried,
+                               size_t sumCount, Visit visit) const;
+  void startFirstTransfer();
+  /// All of the rank's own block that matters.
+  RowSets getOwn() const;
+  /// Its earlier rows and its later ones.
+  std::pair<RowSets, RowSets> halveOwn() const;
+  void visitOwn(const RowSets &own, SmallVectorImpl<Expr> &sums,
+                Visit visit) const;
   KeyBlock getBlock(const RowSets &sets, ArrayRef<Value> rows) const {
     return {sets, rows.front(), problem.v ? rows.back() : nullptr};
   }
@@ -61,8 +85,13 @@ private:
   void countSteps();
   /// Before the first step and after the last, nothing moves.
   Step getStep(Expr index);
+  Value getNeighbor(Value rank, Expr hops) const;
+  /// The keys that `rank` passes on, of a sequence of `extent`.
+  Value getKeys(Value rank, Value extent) const;
+  /// All positions up to the last query in the node of `rank`.
+  Value getNodeQueries(Value rank) const;
   std::optional<Gaps> getGaps() const;
-  RowSets getNeeded(Value keyPart, Value rank);
+  RowSets getNeeded(Value keyPart, Value rank) const;
 
   /// K, and V if the problem has one.
   SmallVector<Value> takeRows(const RowSets &sets) const;
@@ -76,10 +105,14 @@ private:
   const LocalProblem &problem;
   LocalBuilder &builder;
   const Selection &selection;
-  Axes axes;
-  int64_t size = 1;
+  int64_t size, nodeSize = 1;
+  Role role = Role::Only;
+  /// Of an inner ring.
+  const Ring *outer = nullptr;
   /// How many steps there are, and how many take keys from a rank behind.
   Expr steps, stepsBack;
+  /// The number of the step that is being visited.
+  Expr current;
   /// The transfer of the next block.
   SmallVector<Expr> arriving;
 };

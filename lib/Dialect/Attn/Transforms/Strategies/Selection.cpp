@@ -116,18 +116,7 @@ Value Selection::selectRows(Value part, SplitAttr split) const {
 }
 
 MaskAttr Selection::getReach() const {
-  // Fewer keys move the diagonal to the left.
-  if (!problem.hasKeyLengths || !mask.getBottomRight())
-    return mask;
-  return MaskAttr::get(mask.getContext(), mask.getCausal(),
-                       mask.getBottomRight(), MaskAttr::kOpen, mask.getRight(),
-                       mask.getBranches(), mask.getTorchscaleOffsets());
-}
-
-static bool isConsecutive(SplitAttr split) {
-  return !split.isSplit() ||
-         !llvm::is_contained({Layout::Zigzag, Layout::Striped},
-                             split.getLayout());
+  return problem.hasKeyLengths ? mask.forAnyKeyLength() : mask;
 }
 
 /// Whether the selected rows of each part are evenly spaced among its own.
@@ -136,7 +125,7 @@ bool Selection::selectsEvenly(SplitAttr split) const {
     return false;
   // The gaps between a part's blocks must be multiples of the rate. Other
   // stripes have been resharded.
-  if (isConsecutive(split) || split.getLayout() == Layout::Striped)
+  if (split.isConsecutive() || split.getLayout() == Layout::Striped)
     return true;
   std::optional<int64_t> length = getConstantIntValue(problem.queryLength);
   int64_t chunks = 2 * problem.mesh.countParts(split.getAxes());
@@ -146,7 +135,7 @@ bool Selection::selectsEvenly(SplitAttr split) const {
 void Selection::selectOwnRows(RowSets &sets, const RowSets &all,
                               SplitAttr split, int64_t headStep) const {
   sets.rows = selectRows(sets.rows, split);
-  if (!isConsecutive(problem.splits.heads) || !selectsEvenly(split))
+  if (!problem.splits.heads.isConsecutive() || !selectsEvenly(split))
     return;
   LocalBuilder &builder = problem.builder;
   Expr zero(builder, builder.getConstant(0)), one = zero.like(1);

@@ -74,9 +74,10 @@ GradientSums::GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
   for (size_t gradient : wanted)
     if (gradient != kQuery)
       keySums.emplace_back(
-          builder, problem.startsWithEverything()
-                       ? nullptr
-                       : problem.clear(createTerms(gradient, problem.keys)));
+          builder,
+          problem.startsWithEverything() && !Ring::defersOwnKeys(problem)
+              ? nullptr
+              : problem.clear(createTerms(gradient, problem.keys)));
 }
 
 Value GradientSums::prepare() {

@@ -78,7 +78,8 @@ static Value computePartial(const LocalProblem &problem,
 static bool endsWithRing(const LocalProblem &problem) {
   return problem.splits.mergeAxes.empty() && problem.hasOnlyEverything() &&
          (!problem.mask || problem.mask.getBranches().size() <= 1) &&
-         problem.mesh.countParts(problem.getRingAxes()) > 1;
+         problem.mesh.countParts(problem.getRingAxes()) > 1 &&
+         !Ring::crossesNodes(problem);
 }
 
 /// Runs such a ring. Its last step writes the results, which saves storing the
@@ -110,73 +111,164 @@ static void finishInRing(const LocalProblem &problem,
   });
 }
 
-/// A rank merges only the rows that it stores, as far as the axes of `split_kv`
-/// decide that.
-static Placements getMergePlacements(const LocalProblem &problem,
-                                     Placements working, Placements stored) {
-  const Axes &axes = problem.splits.mergeAxes;
-  stored[kFeatureDim] = working[kFeatureDim];
-  if (llvm::any_of(stored, [&](Placement placement) {
-        return keepAxes(problem.mesh, placement.split, axes).isSplit();
-      }))
-    return stored;
-  // Where all store the same, only a small group has each member merge it all.
-  // A larger one shares out the heads, which takes a second collective.
-  constexpr int64_t kSmallGroup = 4;
-  if (problem.mesh.countParts(axes) > kSmallGroup)
-    working[kHeadDim].split = addAxes(working[kHeadDim].split, axes);
-  return working;
+namespace {
+/// Turns the partial softmaxes of the ranks along the axes of `split_kv` into
+/// `out` and `lse`.
+class Merger {
+public:
+  Merger(const LocalProblem &problem, SdpaOp op, OpPartitioner &partitioner)
+      : problem(problem), builder(problem.builder), op(op),
+        partitioner(partitioner), outTensor(partitioner.countOperands()) {}
+
+  /// Has no value. `placements` are those of `out`.
+  std::array<Shard, 2> getLayouts(const Placements &placements) const;
+  /// A rank merges only the rows that it stores, as far as the axes of
+  /// `split_kv` decide that.
+  std::array<Shard, 2> run(const Shard &partial);
+
+private:
+  /// Each rank fills `results`, which hold what it merges.
+  void merge(const Shard &partial, MutableArrayRef<Shard> results);
+  Expr isSmall(const Shard &partial) const;
+
+  const LocalProblem &problem;
+  LocalBuilder &builder;
+  SdpaOp op;
+  OpPartitioner &partitioner;
+  size_t outTensor;
+};
+} // namespace
+
+std::array<Shard, 2> Merger::getLayouts(const Placements &placements) const {
+  std::array layouts{partitioner.getStored(outTensor),
+                     partitioner.getStored(outTensor + 1)};
+  for (Shard &layout : layouts)
+    layout.placements.assign(
+        ArrayRef(placements).take_front(layout.placements.size()));
+  return layouts;
 }
 
-SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
-                                       OpPartitioner &partitioner,
-                                       ArrayRef<Shard> operands) {
-  LocalBuilder &builder = problem.builder;
-  size_t outTensor = operands.size(), lseTensor = outTensor + 1;
-  Variant variant(op);
-  LocalClauses clauses(problem, variant, operands);
-  const Shard &stored = partitioner.getStored(outTensor);
-  Placements working = partitioner.getNeededPlacements(outTensor);
+void Merger::merge(const Shard &partial, MutableArrayRef<Shard> results) {
+  Shard &out = results[0], &lse = results[1];
   SplitAttr whole = SplitAttr::getWhole(op.getContext());
-  Shard partial = builder.createEmpty(getPartialLayout(
-      problem, stored, addAxes(whole, problem.splits.mergeAxes), working));
-  Placements merging = getMergePlacements(problem, working, stored.placements);
-  auto getLayout = [&](size_t tensor) {
-    Shard layout = partitioner.getStored(tensor);
-    layout.placements.assign(
-        ArrayRef(merging).take_front(layout.placements.size()));
-    return layout;
-  };
-  Shard out = getLayout(outTensor), lse = getLayout(lseTensor);
-  auto reshardResults = [&]() -> SmallVector<Shard> {
-    return {partitioner.reshardResult(outTensor, out),
-            partitioner.reshardResult(lseTensor, lse)};
-  };
-  Value q = operands[kQuery].value;
-  if (endsWithRing(problem)) {
-    finishInRing(problem, clauses, q, partial.value, out, lse);
-    return reshardResults();
-  }
-
-  partial.value = computePartial(problem, clauses, q, partial.value);
-  partial = builder.reshard(
-      partial, getPartialLayout(problem, stored, whole, merging).placements,
-      ExchangeKind::AllToAll);
-  out = builder.createEmpty(out);
-  lse = builder.createEmpty(lse);
+  Value stack =
+      builder
+          .reshard(
+              partial,
+              getPartialLayout(problem, out, whole, out.placements).placements,
+              ExchangeKind::AllToAll)
+          .value;
+  Variant variant(op);
   Value sinks;
   if (variant.has(Clause::Sinks)) {
     size_t tensor =
         llvm::find(op->getOperands(), variant.clauses.get(Clause::Sinks))
             .getIndex();
     sinks =
-        builder.reshard(partitioner.getStored(tensor), merging[kHeadDim]).value;
+        builder.reshard(partitioner.getStored(tensor), out.placements[kHeadDim])
+            .value;
   }
-  auto merge = MergeOp::create(
-      builder, TypeRange{out.value.getType(), lse.value.getType()},
-      partial.value, out.value, lse.value,
-      APFloat(variant.getScoreFactor(problem.scale)), sinks);
-  out.value = merge->getResult(0);
-  lse.value = merge->getResult(1);
-  return reshardResults();
+  auto merged = MergeOp::create(
+      builder, TypeRange{out.value.getType(), lse.value.getType()}, stack,
+      out.value, lse.value, APFloat(variant.getScoreFactor(problem.scale)),
+      sinks);
+  out.value = merged->getResult(0);
+  lse.value = merged->getResult(1);
+}
+
+/// Whether gathering all partial softmaxes takes no longer than a second
+/// exchange would.
+Expr Merger::isSmall(const Shard &partial) const {
+  constexpr int64_t kSmallGroup = 4, kSmallBytes = 8 << 20;
+  Expr queries(builder, problem.queryLength);
+  int64_t members = problem.mesh.countParts(problem.splits.mergeAxes);
+  if (members <= kSmallGroup)
+    return equal(queries.like(0), 0);
+  // All ranks must agree, so this counts with global extents.
+  auto getShare = [&](size_t dim) {
+    return divideUp(
+        Expr(builder, partial.extents[dim + 1]),
+        problem.mesh.countParts(partial.placements[dim + 1].split.getAxes()));
+  };
+  int64_t rowBytes = partial.wholeType.getShape().back() *
+                     getByteWidth(partial.wholeType.getElementType());
+  return getShare(kBatchDim) * getShare(kHeadDim) * getShare(kRowDim) <=
+         kSmallBytes / rowBytes / (members - 1);
+}
+
+std::array<Shard, 2> Merger::run(const Shard &partial) {
+  const Axes &axes = problem.splits.mergeAxes;
+  Placements working = partitioner.getNeededPlacements(outTensor),
+             stored = partitioner.getStored(outTensor).placements;
+  stored[kFeatureDim] = working[kFeatureDim];
+  auto createResults = [&](const Placements &placements) {
+    std::array<Shard, 2> results = getLayouts(placements);
+    for (Shard &result : results)
+      result = builder.createEmpty(result);
+    return results;
+  };
+  bool storesParts = llvm::any_of(stored, [&](Placement placement) {
+    return keepAxes(problem.mesh, placement.split, axes).isSplit();
+  });
+  std::array<Shard, 2> results = createResults(storesParts ? stored : working);
+  if (storesParts) {
+    merge(partial, results);
+    return results;
+  }
+
+  // Where all store the same, each merges it all if that is little, as in a
+  // step of decoding. Otherwise they share out the heads, and gather those.
+  SmallVector<Expr> values;
+  for (const Shard &result : results)
+    values.emplace_back(builder, result.value);
+  auto fill = [&](bool sharesHeads) {
+    LocalBuilder::Scope scope(builder, builder.getInsertionBlock());
+    for (auto [result, value] : llvm::zip_equal(results, values))
+      result.value = value;
+    Placements shared = working;
+    shared[kHeadDim].split = addAxes(shared[kHeadDim].split, axes);
+    std::array<Shard, 2> own = sharesHeads ? createResults(shared) : results;
+    merge(partial, own);
+    for (auto [value, part, result] : llvm::zip_equal(values, own, results))
+      value = {builder,
+               sharesHeads ? builder.reshardInto(part, result) : part.value};
+  };
+  Expr small = isSmall(partial);
+  if (std::optional<int64_t> known = getConstantIntValue(Value(small))) {
+    fill(/*sharesHeads=*/*known == 0);
+  } else {
+    // Two loops, of which one runs once, fill the caller's buffers in turn. The
+    // arms of a branch would each get their own.
+    Expr zero(builder, builder.getConstant(0)), one = zero.like(1);
+    Expr middle = select(small, one, zero);
+    loop(zero, middle, {&values}, [&](Expr) { fill(/*sharesHeads=*/false); });
+    loop(middle, one, {&values}, [&](Expr) { fill(/*sharesHeads=*/true); });
+  }
+  for (auto [result, value] : llvm::zip_equal(results, values))
+    result.value = value;
+  return results;
+}
+
+SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
+                                       OpPartitioner &partitioner,
+                                       ArrayRef<Shard> operands) {
+  size_t outTensor = operands.size();
+  LocalClauses clauses(problem, Variant(op), operands);
+  Placements working = partitioner.getNeededPlacements(outTensor);
+  SplitAttr stack =
+      addAxes(SplitAttr::getWhole(op.getContext()), problem.splits.mergeAxes);
+  Shard partial = problem.builder.createEmpty(getPartialLayout(
+      problem, partitioner.getStored(outTensor), stack, working));
+  Merger merger(problem, op, partitioner);
+  std::array<Shard, 2> results;
+  Value q = operands[kQuery].value;
+  if (endsWithRing(problem)) {
+    results = merger.getLayouts(working);
+    finishInRing(problem, clauses, q, partial.value, results[0], results[1]);
+  } else {
+    partial.value = computePartial(problem, clauses, q, partial.value);
+    results = merger.run(partial);
+  }
+  return {partitioner.reshardResult(outTensor, results[0]),
+          partitioner.reshardResult(outTensor + 1, results[1])};
 }

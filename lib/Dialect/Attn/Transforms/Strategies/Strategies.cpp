@@ -63,6 +63,11 @@ SplitAttr attn::addAxes(SplitAttr split, ArrayRef<StringAttr> added) {
   return getSplit(axes, split.getLayout(), split.getBlock());
 }
 
+bool attn::selectsRows(MaskAttr mask) {
+  return mask && mask.isDilated() &&
+         (mask.getBranches().size() > 1 || mask.getBranches().front().rate > 1);
+}
+
 /// Whether the branch selects the same rows of every stripe.
 static bool stripesSuit(SplitAttr split, Branch branch) {
   return branch.segment % branch.rate == 0 &&
@@ -96,7 +101,7 @@ SmallVector<Strategy> AttentionSplits::getChoices(StringAttr axis) const {
 }
 
 void AttentionSplits::follow(const Mesh &mesh, StrategyAttr strategy,
-                             MaskAttr mask) {
+                             AttentionOpInterface op) {
   auto getAxesOf = [&, all = getSequenceAxes()](Strategy wanted) {
     return llvm::filter_to_vector(all, [&](StringAttr axis) {
       return strategy.getStrategyOn(axis) == wanted;
@@ -115,15 +120,26 @@ void AttentionSplits::follow(const Mesh &mesh, StrategyAttr strategy,
   queries = queries.isSplit() ? addAxes(queries, ringAxes)
                               : keepAxes(mesh, keys, ringAxes);
 
-  // `attn.dilate` cannot select from just any stripes.
-  ArrayRef<Branch> branches = mask ? mask.getBranches() : ArrayRef<Branch>();
-  for (Branch branch : branches) {
-    if (branch.rate > 1 && heads.getLayout() == Layout::Striped)
+  // `attn.dilate` cannot select from just any stripes, nor from intervals.
+  MaskAttr mask = op.getMaskAttr();
+  for (Branch branch : mask ? mask.getBranches() : ArrayRef<Branch>()) {
+    if (branch.rate > 1 &&
+        (heads.getLayout() == Layout::Striped || heads.isBalanced()))
       heads = getSplit(heads.getAxes(), Layout::Contiguous);
     for (SplitAttr *rows : {&queries, &keys})
-      if (rows->getLayout() == Layout::Striped && !stripesSuit(*rows, branch))
+      if (rows->getLayout() == Layout::Striped
+              ? !stripesSuit(*rows, branch)
+              : rows->isBalanced() && selectsRows(mask))
         *rows = getSplit(rows->getAxes(), Layout::Zigzag);
   }
+
+  // Stripes give every rank queries of nearly every document.
+  fetchesKeys =
+      !ringAxes.empty() && mergeAxes.empty() && !selectsRows(mask) &&
+      queries.getLayout() != Layout::Striped &&
+      (queries.isBalanced() || op.getClauses().get(Clause::Documents));
+  if (fetchesKeys)
+    keys = queries;
 }
 
 /// Only K, V and their gradients go around a ring.
@@ -142,12 +158,12 @@ void AttentionSplits::imposeOn(OpPartitioner &partitioner) const {
   partitioner.getFactorSplit(kQuery, kHeadDim) = heads;
   partitioner.getFactorSplit(kQuery, kRowDim) = queries;
   partitioner.getFactorSplit(kKey, kRowDim) = keys;
-  if (!ringAxes.empty())
+  if (!ringAxes.empty() && !fetchesKeys)
     keepKeysOfClausesWhole(partitioner);
   if (!exchangeAxes.empty())
     partitioner.setExchangeKinds(ExchangeKind::AllToAll,
                                  ExchangeKind::AllToAll);
-  else if (!gatherAxes.empty() && keys.isSplit())
+  else if (!gatherAxes.empty() && keys.isSplit() && !fetchesKeys)
     partitioner.setExchangeKinds(ExchangeKind::AllGather,
                                  ExchangeKind::SendRecv);
 }

@@ -10,6 +10,10 @@
 //
 // So any mixture is one split of each factor, and a list of ring axes.
 //
+// The steps of a ring keep its ranks in time with each other. With documents,
+// each step's work is on other ranks, and all would wait for those. So there a
+// rank fetches all the rows that it needs, and only heads go block by block.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_STRATEGIES_STRATEGIES_H
@@ -30,6 +34,9 @@ SplitAttr keepAxes(const Mesh &mesh, SplitAttr split,
 /// Divides each part further, along those of `added` that `split` lacks.
 SplitAttr addAxes(SplitAttr split, ArrayRef<StringAttr> added);
 
+/// Whether the mask, which may be null, holds several branches or skips rows.
+bool selectsRows(MaskAttr mask);
+
 /// The splits of `attn.sdpa` or `attn.sdpa_backward`.
 struct AttentionSplits {
   /// Starts from the partitioner's splits, with the keys as they are stored.
@@ -42,13 +49,15 @@ struct AttentionSplits {
   SmallVector<Strategy> getChoices(StringAttr axis) const;
 
   /// Changes the splits to those that the op computes under. `strategy` has one
-  /// of its choices for each of the sequence's axes; `mask` may be null.
-  void follow(const Mesh &mesh, StrategyAttr strategy, MaskAttr mask);
+  /// of its choices for each of the sequence's axes.
+  void follow(const Mesh &mesh, StrategyAttr strategy, AttentionOpInterface op);
   void imposeOn(OpPartitioner &partitioner) const;
 
   SplitAttr batches, heads, queries, keys;
   /// The axes of each strategy. `follow` fills them in.
   Axes gatherAxes, ringAxes, exchangeAxes, mergeAxes;
+  /// Whether the ring fetches rows in place of taking steps.
+  bool fetchesKeys = false;
 };
 
 } // namespace mlir::attn
