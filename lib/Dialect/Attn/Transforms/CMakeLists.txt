@@ -22,11 +22,18 @@ attn_add_library(AttnTransforms
   Pipeline.cpp
   Propagate/Annotate.cpp
   Propagate/PropagateSharding.cpp
+  Raise/Conditions.cpp
+  Raise/Coordinates.cpp
+  Raise/Extents.cpp
   Raise/HiddenRows.cpp
+  Raise/Likeness.cpp
   Raise/Operands.cpp
+  Raise/Polynomial.cpp
   Raise/Raise.cpp
+  Raise/Raiser.cpp
   Raise/Respell.cpp
   Raise/Scores.cpp
+  Raise/Softmax.cpp
   Raise/Tracer.cpp
   Raise/Unflatten.cpp
   Shardings/Calls.cpp

@@ -26,15 +26,16 @@ def AnnotatePass : Pass<"attn-annotate", "ModuleOp"> {
 def RaisePass : Pass<"attn-raise", "ModuleOp"> {
   let summary = "Finds attention that is spelled in linalg";
   let description = [{
-    Undoes the flattening of batch dimensions around matrix products, and then
-    replaces each product of a softmax of a product with `attn.sdpa`. Results
-    change only by rounding, except that a row with only -inf scores becomes
-    zero. The lowest finite number becomes a mask where that keeps the result.
-    What does not match stays.
+    Finds which dynamic extents are equal, and undoes the flattening of batch
+    dimensions around matrix products. Then it replaces each product of a
+    softmax of a product with `attn.sdpa`. Results change only by rounding,
+    except that a row with only -inf scores becomes zero. A very low constant
+    becomes a mask where that keeps the result. What looks like attention and
+    stays gets a remark with the reason.
   }];
   let dependentDialects = [
     "affine::AffineDialect", "arith::ArithDialect", "attn::AttnDialect",
-    "linalg::LinalgDialect", "tensor::TensorDialect"];
+    "cf::ControlFlowDialect", "linalg::LinalgDialect", "tensor::TensorDialect"];
 }
 
 def DecomposePass : Pass<"attn-decompose", "ModuleOp"> {

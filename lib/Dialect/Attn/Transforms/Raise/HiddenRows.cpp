@@ -26,8 +26,7 @@ static bool mayHide(Tracer &tracer, const Scores &scores, Value value,
            llvm::all_of(op->getUsers(), llvm::IsaPred<MulFOp>) &&
            llvm::none_of(ArrayRef{kPairBatch, kPairQuery, kPairKey},
                          [&](PairDim dim) {
-                           return tracer.dependsOn(op->getResult(0),
-                                                   tracer.getIndex(dim));
+                           return tracer.variesAlong(op->getResult(0), dim);
                          });
   };
   SetVector<Operation *> slice = tracer.getSlice(value);
@@ -102,17 +101,18 @@ static bool everyRowHasKey(Tracer &tracer, const Scores &scores,
                          keys = getConstantIntValue(extents[kPairKey]);
   // Without conditions, a query beyond the last key may still reach back to it.
   int64_t reach = scores.conditions.empty() ? scores.left : 0;
-  return queries && keys && *queries - reach <= *keys &&
+  return (extents[kPairQuery] == extents[kPairKey] ||
+          (queries && keys && *queries - reach <= *keys)) &&
          meetsConditions(tracer.getIndex(kPairQuery));
 }
 
 HiddenRows attn::findHiddenRows(Tracer &tracer, const Scores &scores,
-                                ArrayRef<OpFoldResult> extents) {
+                                bool hasSinks, ArrayRef<OpFoldResult> extents) {
   double highest = *llvm::max_element(scores.fills);
   if (mayHide(tracer, scores, scores.addend, highest) ||
       mayHide(tracer, scores, scores.function, highest))
     return HiddenRows::Unknown;
-  if (everyRowHasKey(tracer, scores, extents))
+  if (hasSinks || everyRowHasKey(tracer, scores, extents))
     return HiddenRows::None;
   // All hidden pairs must come to one score.
   bool absorbs =

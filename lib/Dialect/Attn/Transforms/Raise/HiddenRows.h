@@ -1,6 +1,6 @@
 //===- HiddenRows.h - Rows that a finite mask hides entirely --------------===//
 //
-// The lowest finite number acts like -inf in a row that has some other score.
+// A very low finite number acts like -inf in a row that has some other score.
 // In a row that has none, the softmax is even, and the result is the mean of V,
 // whereas `attn.sdpa` gives zeros for a query without keys.
 //
@@ -14,7 +14,7 @@
 namespace mlir::attn {
 
 enum class HiddenRows {
-  /// Every row has a key that no mask hides.
+  /// Every row has a sink, or a key that no mask hides.
   None,
   /// The rows that have none give the mean of V.
   Even,
@@ -23,8 +23,8 @@ enum class HiddenRows {
 };
 
 /// For `scores` whose finite masks have become conditions. `extents` are by
-/// `PairDim`.
-HiddenRows findHiddenRows(Tracer &tracer, const Scores &scores,
+/// coordinate.
+HiddenRows findHiddenRows(Tracer &tracer, const Scores &scores, bool hasSinks,
                           ArrayRef<OpFoldResult> extents);
 
 /// The `out` of `op`, but with the mean of V in the rows without a key.

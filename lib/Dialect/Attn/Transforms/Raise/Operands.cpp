@@ -2,35 +2,38 @@
 
 #include "Operands.h"
 
-#include "Scores.h"
+#include "Softmax.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-/// Runs over the query heads of a group.
-constexpr int64_t kMember = kFeature + 1;
-
-/// The constant by which an op multiplies its one input, if it does no more.
+/// The constant by which an op multiplies its one input, if it does no more
+/// but widen it.
 static std::optional<double> getFactor(linalg::LinalgOp op) {
   if (op.getNumDpsInputs() != 1 || op->getNumResults() != 1 ||
       !op.isAllParallelLoops())
     return std::nullopt;
   Value input = op.getBlock()->getArgument(0),
         result = op.getBlock()->getTerminator()->getOperand(0);
-  if (result == input)
+  auto isInput = [&](Value value) {
+    auto widening = value.getDefiningOp<arith::ExtFOp>();
+    return (widening ? widening.getIn() : value) == input;
+  };
+  if (isInput(result))
     return 1;
   auto product = result.getDefiningOp<arith::MulFOp>();
-  return product && product.getLhs() == input ? getNumber(product.getRhs())
-                                              : std::nullopt;
+  double factor = product && isInput(product.getLhs())
+                      ? getNumber(product.getRhs()).value_or(0)
+                      : 0;
+  return std::isnormal(factor) ? std::optional(factor) : std::nullopt;
 }
 
-/// The same element before its heads were collapsed from groups and members.
+/// The same element before its heads were collapsed from groups and copies.
 static std::optional<Indexed> splitHeads(const Indexed &element) {
   auto collapse = element.tensor.getDefiningOp<tensor::CollapseShapeOp>();
-  if (!collapse || llvm::is_contained(element.loops, kMember))
+  if (!collapse || llvm::is_contained(element.loops, kCopy))
     return std::nullopt;
   Indexed source{collapse.getSrc(), {}};
   for (auto [group, along] :
@@ -39,7 +42,7 @@ static std::optional<Indexed> splitHeads(const Indexed &element) {
     for (int64_t dim : group) {
       bool isLong = collapse.getSrcType().getDimSize(dim) != 1;
       source.loops.push_back(!isLong      ? Indexed::kFirst
-                             : longDims++ ? kMember
+                             : longDims++ ? kCopy
                                           : along);
     }
     if (longDims > (along == kPairHead ? 2 : 1))
@@ -48,14 +51,16 @@ static std::optional<Indexed> splitHeads(const Indexed &element) {
   return source;
 }
 
-StoredOperand::StoredOperand(Indexed given, bool repeats) : element(given) {
+StoredOperand::StoredOperand(Indexed given, Undoes undoes) : element(given) {
+  auto [scales, repeats] = undoes;
   double product = 1;
   while (true) {
     auto op = given.tensor.getDefiningOp<linalg::LinalgOp>();
     std::optional<double> step = op ? getFactor(op) : std::nullopt;
     std::optional<Indexed> source = skipUnitReshape(given);
     if (auto loops = getLoops(given, Indexed::kFirst);
-        loops && step && isa<TensorType>(op->getOperandTypes()[0]))
+        loops && step && (scales || step == 1.0) &&
+        isa<TensorType>(op->getOperandTypes()[0]))
       source = getOperandElement(op, op.getDpsInputOperand(0), *loops);
     if (!source && repeats)
       source = splitHeads(given);
@@ -64,7 +69,7 @@ StoredOperand::StoredOperand(Indexed given, bool repeats) : element(given) {
       return;
     given = *source;
     product *= step.value_or(1);
-    if (!llvm::is_contained(given.loops, kMember)) {
+    if (!llvm::is_contained(given.loops, kCopy)) {
       element = given;
       factor = product;
     }
@@ -79,24 +84,119 @@ int64_t StoredOperand::countHeads() const {
                    .getDimSize(heads - element.loops.begin());
 }
 
-Value attn::arrange(ImplicitLocOpBuilder &builder, const Indexed &element,
-                    ArrayRef<int64_t> order, ArrayRef<OpFoldResult> sizes) {
-  Value empty = tensor::EmptyOp::create(builder, sizes,
-                                        getElementTypeOrSelf(element.tensor));
+bool attn::isOnlyRounded(Value tensor, Type narrow) {
+  if (getElementTypeOrSelf(tensor) == narrow)
+    return true;
+  return llvm::all_of(tensor.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    auto op = dyn_cast<linalg::LinalgOp>(user);
+    if (op && !op.payloadUsesValueFromOperand(&use))
+      return op.isDpsInput(&use);
+    if (op ? isCopy(op)
+           : isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp,
+                 tensor::CastOp>(user))
+      return isOnlyRounded(user->getResult(0), narrow);
+    return op ? llvm::all_of(op.getMatchingBlockArgument(&use).getUsers(),
+                             [&](Operation *inner) {
+                               return isa<arith::TruncFOp>(inner) &&
+                                      inner->getResult(0).getType() == narrow;
+                             })
+              : isa<tensor::DimOp>(user);
+  });
+}
+
+SmallVector<int64_t, 5> Arrangement::listCoordinates() const {
+  SmallVector<int64_t, 5> all;
+  for (const Parts &parts : dims)
+    all.append(parts);
+  return all;
+}
+
+SmallVector<OpFoldResult> Arrangement::getSizes() const {
+  return llvm::map_to_vector<6>(listCoordinates(),
+                                [&](int64_t along) { return extents[along]; });
+}
+
+SmallVector<ReassociationIndices> Arrangement::getGroups() const {
+  SmallVector<ReassociationIndices> groups;
+  for (const Parts &parts : dims)
+    groups.push_back(llvm::map_to_vector<2>(
+        parts, [&](int64_t along) { return findLoop(along); }));
+  return groups;
+}
+
+int64_t Arrangement::findLoop(int64_t coordinate) const {
+  SmallVector<int64_t, 5> all = listCoordinates();
+  return llvm::is_contained(all, coordinate)
+             ? llvm::find(all, coordinate) - all.begin()
+             : Indexed::kFirst;
+}
+
+SmallVector<int64_t, 5> Arrangement::findLoops(const Indexed &element) const {
   ArrayRef<int64_t> shape =
       cast<ShapedType>(element.tensor.getType()).getShape();
-  Indexed source = element;
-  for (auto [dim, along] : llvm::enumerate(source.loops)) {
-    if (along != Indexed::kFirst)
-      along = llvm::find(order, along) - order.begin();
+  SmallVector<OpFoldResult> sizes = getSizes();
+  SmallVector<int64_t, 5> loops;
+  for (auto [dim, along] : llvm::enumerate(element.loops)) {
     // A dimension of 1 may as well stay where it is.
-    else if (shape.size() == order.size() && shape[dim] == 1 &&
-             isOneInteger(sizes[dim]))
-      along = dim;
+    bool stays = along == Indexed::kFirst && shape.size() == sizes.size() &&
+                 shape[dim] == 1 && isOneInteger(sizes[dim]);
+    loops.push_back(stays ? dim : findLoop(along));
   }
-  auto loops = llvm::to_vector<5>(llvm::seq<int64_t>(order.size()));
-  if (source.loops == loops)
-    return element.tensor;
-  return createGeneric(builder, source, {empty, loops},
-                       [](ArrayRef<Expr> x) { return x[0]; });
+  return loops;
+}
+
+Value Arrangement::joinParts(Value tensor) const {
+  if (listCoordinates().size() == dims.size())
+    return tensor;
+  return tensor::CollapseShapeOp::create(builder, tensor, getGroups());
+}
+
+Value Arrangement::compute(ArrayRef<Indexed> inputs, Type type,
+                           function_ref<Expr(ArrayRef<Expr>)> body) const {
+  SmallVector<OpFoldResult> sizes = getSizes();
+  return joinParts(createGeneric(
+      builder,
+      llvm::map_to_vector(inputs,
+                          [&](const Indexed &input) {
+                            return Indexed{input.tensor, findLoops(input)};
+                          }),
+      {tensor::EmptyOp::create(builder, sizes, type),
+       llvm::to_vector<5>(llvm::seq<int64_t>(sizes.size()))},
+      body));
+}
+
+Value Arrangement::gather(const Indexed &element, Type type) const {
+  if (getElementTypeOrSelf(element.tensor) == type &&
+      llvm::equal(findLoops(element),
+                  llvm::seq<int64_t>(listCoordinates().size())))
+    return joinParts(element.tensor);
+  return compute(element, type,
+                 [&](ArrayRef<Expr> x) { return x[0].to(type); });
+}
+
+Value Arrangement::scatter(Value tensor, const Indexed &model) const {
+  Indexed source{tensor, listCoordinates()};
+  if (source.loops.size() != dims.size()) {
+    SmallVector<OpFoldResult> sizes = getSizes();
+    source.tensor = tensor::ExpandShapeOp::create(
+        builder,
+        cast<RankedTensorType>(tensor.getType())
+            .clone(decomposeMixedValues(sizes).first),
+        tensor, getGroups(), sizes);
+  }
+  // The model's dimensions of 1 need coordinates too.
+  Arrangement wanted{builder, {}, extents};
+  for (int64_t along : model.loops) {
+    if (along == Indexed::kFirst) {
+      along = wanted.extents.size();
+      wanted.extents.push_back(builder.getIndexAttr(1));
+    }
+    wanted.dims.push_back({along});
+  }
+  for (int64_t &along : source.loops)
+    along = llvm::is_contained(model.loops, along) ? along : Indexed::kFirst;
+  return builder.createOrFold<tensor::CastOp>(
+      model.tensor.getType(),
+      wanted.gather(source, getElementTypeOrSelf(model.tensor)));
 }

@@ -4,24 +4,54 @@
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_OPERANDS_H
 
 #include "Tracer.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::attn {
 
-/// K or V, from before it was transposed, scaled or repeated for each head.
+/// Q, K or V, from before it was transposed, widened, scaled or repeated for
+/// each head.
 struct StoredOperand {
-  /// With `repeats`, a repeat of heads is undone too.
-  StoredOperand(Indexed given, bool repeats);
+  /// What is undone besides the first two.
+  struct Undoes {
+    bool scales, repeats;
+  };
+  StoredOperand(Indexed given, Undoes undoes);
 
   int64_t countHeads() const;
+  Type getElementType() const { return getElementTypeOrSelf(element.tensor); }
 
   Indexed element;
   /// The constant that the stored tensor was multiplied by.
   double factor = 1;
 };
 
-/// Gives `element` the dimensions `order`, with the extents `sizes`.
-Value arrange(ImplicitLocOpBuilder &builder, const Indexed &element,
-              ArrayRef<int64_t> order, ArrayRef<OpFoldResult> sizes);
+/// Whether all that is ever used of `tensor` is its rounding to `narrow`.
+bool isOnlyRounded(Value tensor, Type narrow);
+
+/// Moves elements between the program's tensors and those of `attn.sdpa`.
+struct Arrangement {
+  /// Makes a tensor of `element`, with elements of `type`.
+  Value gather(const Indexed &element, Type type) const;
+  /// The same for what `body` makes of the inputs' elements. It finds each
+  /// coordinate's index in the loop `findLoop`.
+  Value compute(ArrayRef<Indexed> inputs, Type type,
+                function_ref<Expr(ArrayRef<Expr>)> body) const;
+  int64_t findLoop(int64_t coordinate) const;
+  /// Makes a tensor like `model` of one that has these dimensions.
+  Value scatter(Value tensor, const Indexed &model) const;
+
+  ImplicitLocOpBuilder &builder;
+  SmallVector<Parts, 4> dims;
+  /// By coordinate.
+  SmallVector<OpFoldResult> extents;
+
+private:
+  SmallVector<int64_t, 5> listCoordinates() const;
+  SmallVector<OpFoldResult> getSizes() const;
+  SmallVector<ReassociationIndices> getGroups() const;
+  SmallVector<int64_t, 5> findLoops(const Indexed &element) const;
+  Value joinParts(Value tensor) const;
+};
 
 } // namespace mlir::attn
 

@@ -2,9 +2,13 @@
 
 #include "Respell.h"
 
-#include "attn/Support/Expr.h"
+#include "Extents.h"
+#include "attn/Analysis/Scalar/Structured.h"
+#include "attn/Dialect/Attn/IR/Attn.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -48,27 +52,104 @@ static void cropFirst(tensor::PadOp op) {
   op.erase();
 }
 
+void attn::cropBeforePadding(func::FuncOp function) {
+  function.walk(cropFirst);
+}
+
 namespace {
 /// Numbers of dimensions before and after a reshape that have equally many
 /// elements.
 struct Cut {
   int64_t source, result;
 };
+
+class Respeller {
+public:
+  explicit Respeller(func::FuncOp function)
+      : function(function), builder(function.getLoc(), function) {}
+
+  void run();
+
+private:
+  void visit(Operation *op);
+  void replace(Operation *op, Value value);
+  /// Whether every call that gets further has passed `op`.
+  bool isCertain(Operation *op) { return op->getBlock() == &function.front(); }
+
+  void shareNumber(Value number);
+  void rewrite(cf::AssertOp op);
+  /// Those that the extents prove, in rising order, short of all dimensions.
+  SmallVector<Cut> findCuts(ArrayRef<Polynomial> source,
+                            ArrayRef<Polynomial> result);
+  void rewrite(tensor::ReshapeOp op);
+  void rewrite(tensor::ExpandShapeOp op);
+  void rewrite(tensor::ExtractSliceOp op);
+  /// The loop that an index into a dimension of `extent` runs along.
+  std::optional<int64_t> findLoop(Value index, const Polynomial &extent,
+                                  ArrayRef<Polynomial> loops);
+  void rewrite(linalg::GenericOp op);
+
+  func::FuncOp function;
+  ImplicitLocOpBuilder builder;
+  Extents extents;
+  /// The first value of each number, and by whether it is an `index`.
+  std::map<std::pair<Polynomial, bool>, Value> numbers;
+  SmallVector<Operation *> replaced;
+};
 } // namespace
 
-/// Those that static extents prove, in rising order, short of all dimensions.
-static SmallVector<Cut> findCuts(ArrayRef<int64_t> source,
-                                 ArrayRef<int64_t> result) {
-  auto areEqual = [](ArrayRef<int64_t> lhs, ArrayRef<int64_t> rhs) {
-    return ShapedType::isStaticShape(lhs) && ShapedType::isStaticShape(rhs) &&
-           llvm::product_of(lhs) == llvm::product_of(rhs) &&
-           !llvm::is_contained(lhs, 0);
+void Respeller::replace(Operation *op, Value value) {
+  Value old = op->getResult(0);
+  if (value.getType() != old.getType())
+    value = tensor::CastOp::create(builder, old.getType(), value);
+  old.replaceAllUsesWith(value);
+  replaced.push_back(op);
+}
+
+void Respeller::shareNumber(Value number) {
+  Operation *op = number.getDefiningOp();
+  Type type = number.getType();
+  Polynomial meaning = extents.get(number);
+  auto find = [&](bool isIndex) {
+    auto found = numbers.find({meaning, isIndex});
+    return found == numbers.end() ? Value() : found->second;
+  };
+  if (std::optional<int64_t> constant = meaning.getConstant())
+    return replace(op, Expr::constant(builder, type, *constant));
+  if (Value same = find(type.isIndex()))
+    return replace(op, same);
+  Value shared = number;
+  if (Value other = find(!type.isIndex()))
+    replace(op, shared = arith::IndexCastOp::create(builder, type, other));
+  if (isCertain(op))
+    numbers[{meaning, type.isIndex()}] = shared;
+}
+
+void Respeller::rewrite(cf::AssertOp op) {
+  auto compare = op.getArg().getDefiningOp<arith::CmpIOp>();
+  if (extents.decide(op.getArg()).value_or(false))
+    replaced.push_back(op);
+  else if (compare && compare.getPredicate() == arith::CmpIPredicate::eq &&
+           holdsExtents(compare.getLhs().getType()) && isCertain(op))
+    extents.assumeEqual(extents.get(compare.getLhs()),
+                        extents.get(compare.getRhs()));
+}
+
+SmallVector<Cut> Respeller::findCuts(ArrayRef<Polynomial> source,
+                                     ArrayRef<Polynomial> result) {
+  // If these may be 0, the other dimensions need not be equal too.
+  auto prove = [&](ArrayRef<Polynomial> lhs, ArrayRef<Polynomial> rhs) {
+    Polynomial size = extents.multiply(lhs);
+    return size == extents.multiply(rhs) &&
+           (size.getBounds().first > 0 ||
+            (size != 0 &&
+             extents.multiply(source) == extents.multiply(result)));
   };
   SmallVector<Cut> cuts;
   for (int64_t i = 1, firstFree = 1; i < std::ssize(source); ++i) {
     for (int64_t j = firstFree; j < std::ssize(result); ++j) {
-      if (areEqual(source.take_front(i), result.take_front(j)) ||
-          areEqual(source.drop_front(i), result.drop_front(j))) {
+      if (prove(source.take_front(i), result.take_front(j)) ||
+          prove(source.drop_front(i), result.drop_front(j))) {
         cuts.push_back({i, j});
         firstFree = j + 1;
         break;
@@ -78,14 +159,13 @@ static SmallVector<Cut> findCuts(ArrayRef<int64_t> source,
   return cuts;
 }
 
-static void collapseAndExpand(tensor::ReshapeOp op) {
+void Respeller::rewrite(tensor::ReshapeOp op) {
   auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
   auto to = dyn_cast<RankedTensorType>(op.getType());
   auto list = op.getShape().getDefiningOp<tensor::FromElementsOp>();
   if (!from || !to || from.getRank() == 0 || to.getRank() == 0 ||
       (!list && !to.hasStaticShape()))
     return;
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
   SmallVector<OpFoldResult> sizes;
   for (auto [dim, extent] : llvm::enumerate(to.getShape()))
     sizes.push_back(ShapedType::isStatic(extent)
@@ -93,7 +173,11 @@ static void collapseAndExpand(tensor::ReshapeOp op) {
                         : Value(Expr(builder, list.getElements()[dim])
                                     .to(builder.getIndexType())));
 
-  SmallVector<Cut> cuts = findCuts(from.getShape(), to.getShape());
+  SmallVector<Cut> cuts =
+      findCuts(extents.getShape(op.getSource()),
+               llvm::map_to_vector<0>(sizes, [&](OpFoldResult size) {
+                 return extents.get(size);
+               }));
   cuts.push_back({from.getRank(), to.getRank()});
   SmallVector<ReassociationIndices> joined, split;
   Cut begin{0, 0};
@@ -111,13 +195,127 @@ static void collapseAndExpand(tensor::ReshapeOp op) {
       tensor::CollapseShapeOp::inferCollapsedType(to, split), value);
   if (std::ssize(split) < to.getRank())
     value = tensor::ExpandShapeOp::create(builder, to, value, split, sizes);
-  op.replaceAllUsesWith(value);
-  op.erase();
-  if (list && list.use_empty())
-    list.erase();
+  replace(op, value);
+}
+
+void Respeller::rewrite(tensor::ExpandShapeOp op) {
+  // Upstream sees this only if each group has at most one dynamic extent.
+  auto collapse = op.getSrc().getDefiningOp<tensor::CollapseShapeOp>();
+  if (collapse && extents.getShape(collapse.getSrc()) == extents.getShape(op))
+    replace(op, collapse.getSrc());
+}
+
+void Respeller::rewrite(tensor::ExtractSliceOp op) {
+  if (llvm::all_of(op.getMixedOffsets(), isZeroInteger) && op.hasUnitStride() &&
+      extents.getShape(op.getSource()) == extents.getShape(op))
+    replace(op, op.getSource());
+}
+
+std::optional<int64_t> Respeller::findLoop(Value index,
+                                           const Polynomial &extent,
+                                           ArrayRef<Polynomial> loops) {
+  if (auto loop = index.getDefiningOp<linalg::IndexOp>())
+    return loops[loop.getDim()] == extent
+               ? std::optional<int64_t>(loop.getDim())
+               : std::nullopt;
+  if (extent == 1 && extents.get(index) == 0)
+    return Indexed::kFirst;
+  // torch-mlir's `extent == 1 ? 0 : i`.
+  auto choice = index.getDefiningOp<arith::SelectOp>();
+  if (!choice || !isZeroInteger(choice.getTrueValue()))
+    return std::nullopt;
+  auto test = choice.getCondition().getDefiningOp<arith::CmpIOp>();
+  auto loop = choice.getFalseValue().getDefiningOp<linalg::IndexOp>();
+  if (!test || !loop || test.getPredicate() != arith::CmpIPredicate::eq ||
+      !test.getLhs().getType().isIndex() ||
+      extents.get(test.getLhs()) != extent || !isOneInteger(test.getRhs()))
+    return std::nullopt;
+  return loop.getDim();
+}
+
+void Respeller::rewrite(linalg::GenericOp op) {
+  if (op.getNumDpsInputs() != 0 || op->getNumResults() != 1 ||
+      !op.getIndexingMapsArray().front().isIdentity() || !isCertain(op) ||
+      !isMemoryEffectFree(op))
+    return;
+  auto read = op.getBody()
+                  ->getTerminator()
+                  ->getOperand(0)
+                  .getDefiningOp<tensor::ExtractOp>();
+  if (!read || read.getTensor().getParentBlock() == op.getBody())
+    return;
+  Indexed source{read.getTensor(), {}}, init{op.getOutputs().front(), {}};
+  Extents::Shape from = extents.getShape(source.tensor),
+                 to = extents.getShape(init.tensor);
+  for (auto [index, extent] : llvm::zip_equal(read.getIndices(), from)) {
+    std::optional<int64_t> loop = findLoop(index, extent, to);
+    if (!loop || (*loop != Indexed::kFirst && extent.getConstant() &&
+                  to[*loop].getConstant() && extent != to[*loop]))
+      return;
+    source.loops.push_back(*loop);
+  }
+
+  // PyTorch exports no broadcast of an extent that it keeps dynamic.
+  for (auto [dim, loop] : llvm::enumerate(source.loops)) {
+    if (loop == Indexed::kFirst || from[dim] == to[loop])
+      continue;
+    auto getSize = [&](Value tensor, int64_t at) {
+      return Expr(builder, builder.createOrFold<tensor::DimOp>(tensor, at));
+    };
+    Expr given = getSize(source.tensor, dim);
+    rewrite(cf::AssertOp::create(builder,
+                                 equal(given, getSize(init.tensor, loop)),
+                                 "a dynamic extent cannot be broadcast"));
+  }
+  llvm::append_range(init.loops, llvm::seq<int64_t>(to.size()));
+  replace(op, source.loops == init.loops
+                  ? source.tensor
+                  : createGeneric(builder, source, init,
+                                  [](ArrayRef<Expr> x) { return x[0]; }));
+}
+
+void Respeller::visit(Operation *op) {
+  if (op->hasAttr(AttnDialect::kShardings) && !isa<tensor::ReshapeOp>(op))
+    return;
+  builder.setLoc(op->getLoc());
+  builder.setInsertionPoint(op);
+  TypeSwitch<Operation *>(op)
+      .Case<cf::AssertOp, tensor::ReshapeOp, tensor::ExpandShapeOp,
+            tensor::ExtractSliceOp, linalg::GenericOp>(
+          [&](auto typed) { rewrite(typed); })
+      .Default([&](Operation *) {
+        if (op->getNumResults() == 1 &&
+            holdsExtents(op->getResult(0).getType()) &&
+            (isa<tensor::DimOp>(op) ||
+             (isa_and_present<arith::ArithDialect>(op->getDialect()) &&
+              !isa<arith::ConstantOp>(op))))
+          shareNumber(op->getResult(0));
+      });
+}
+
+void Respeller::run() {
+  SmallVector<Operation *> ops;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    // Other regions are the business of kernels.
+    return op == function || isa<RegionBranchOpInterface>(op)
+               ? WalkResult::advance()
+               : WalkResult::skip();
+  });
+  for (Operation *op : ArrayRef(ops).drop_front())
+    visit(op);
+  for (Operation *op : llvm::reverse(replaced)) {
+    auto reshape = dyn_cast<tensor::ReshapeOp>(op);
+    auto list = reshape
+                    ? reshape.getShape().getDefiningOp<tensor::FromElementsOp>()
+                    : nullptr;
+    op->erase();
+    if (list && list.use_empty())
+      list.erase();
+  }
 }
 
 void attn::respell(func::FuncOp function) {
-  function.walk(cropFirst);
-  function.walk(collapseAndExpand);
+  if (!function.isExternal())
+    Respeller(function).run();
 }

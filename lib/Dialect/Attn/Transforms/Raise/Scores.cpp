@@ -2,7 +2,7 @@
 
 #include "Scores.h"
 
-#include "attn/Dialect/Attn/IR/Limits.h"
+#include "Conditions.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -11,73 +11,10 @@ using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::arith;
 
-template <typename Op>
-static Op as(Value scalar) {
-  return skipFloatCasts(scalar).getDefiningOp<Op>();
-}
-
-std::optional<double> attn::getNumber(Value scalar) {
-  FloatAttr number;
-  if (!matchPattern(skipFloatCasts(scalar), m_Constant(&number)))
-    return std::nullopt;
-  return number.getValueAsDouble();
-}
-
-constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 /// A constant of this size is there to mask.
 constexpr double kLeastMask = 0x1p12;
-
-/// PyTorch's test for a row without a key.
-static bool isEmptyRowTest(Tracer &tracer, Value condition, Value score) {
-  TypedAttr initial;
-  Value term = tracer.traceTerm<AndIOp>(condition, initial);
-  auto test = term ? term.getDefiningOp<CmpFOp>() : nullptr;
-  return test && matchPattern(initial, m_One()) &&
-         test.getPredicate() == CmpFPredicate::OEQ &&
-         getNumber(test.getRhs()) == kMinusInfinity &&
-         skipFloatCasts(test.getLhs()) == skipFloatCasts(score);
-}
-
-static Value matchQuotient(Tracer &tracer, Value numerator, Value denominator) {
-  TypedAttr initial;
-  auto power = as<math::ExpOp>(numerator);
-  Value term = tracer.traceTerm<AddFOp>(skipFloatCasts(denominator), initial);
-  if (!power || !term || as<math::ExpOp>(term) != power ||
-      !matchPattern(initial, m_AnyZeroFloat()))
-    return nullptr;
-  // What is the same for all keys cancels, be it their maximum or not.
-  auto shifted = as<SubFOp>(power.getOperand());
-  return shifted &&
-                 !tracer.dependsOn(shifted.getRhs(), tracer.getIndex(kPairKey))
-             ? shifted.getLhs()
-             : power.getOperand();
-}
-
-Value attn::matchSoftmax(Tracer &tracer, Value weight) {
-  if (auto choice = as<SelectOp>(weight)) {
-    Value score = getNumber(choice.getTrueValue()) == 0.0
-                      ? matchSoftmax(tracer, choice.getFalseValue())
-                      : nullptr;
-    return score && isEmptyRowTest(tracer, choice.getCondition(), score)
-               ? score
-               : nullptr;
-  }
-  if (auto quotient = as<DivFOp>(weight))
-    return matchQuotient(tracer, quotient.getLhs(), quotient.getRhs());
-  if (auto product = as<MulFOp>(weight))
-    for (unsigned side : {0, 1})
-      if (auto inverse = as<DivFOp>(product.getOperand(side));
-          inverse && getNumber(inverse.getLhs()) == 1.0)
-        return matchQuotient(tracer, product.getOperand(1 - side),
-                             inverse.getRhs());
-
-  const Indexed *leaf = tracer.getLeaf(skipFloatCasts(weight));
-  auto softmax =
-      leaf ? leaf->tensor.getDefiningOp<linalg::SoftmaxOp>() : nullptr;
-  if (!softmax || leaf->loops[softmax.getDimension()] != kPairKey)
-    return nullptr;
-  return tracer.trace({softmax.getInput(), leaf->loops});
-}
+/// The lowest number in f16. Real models have scores near -1e4.
+constexpr double kHighestFill = -65504;
 
 /// Strips positive constant factors and divisors.
 static Value skipFactors(Value scalar, double &factor) {
@@ -94,72 +31,48 @@ static Value skipFactors(Value scalar, double &factor) {
   }
 }
 
-namespace {
-/// query i + key j + constant
-struct Linear {
-  int64_t query, key, constant;
-};
-} // namespace
-
-static std::optional<Linear> matchLinear(Tracer &tracer, Value value,
-                                         int depth = 16) {
-  constexpr int64_t kLargest = INT32_MAX;
-  if (value == tracer.getIndex(kPairQuery) ||
-      value == tracer.getIndex(kPairKey))
-    return value == tracer.getIndex(kPairQuery) ? Linear{1, 0, 0}
-                                                : Linear{0, 1, 0};
-  // A narrower type would wrap.
-  if (depth == 0 || getByteWidth(value.getType()) < 4)
-    return std::nullopt;
-  if (auto number = getConstantIntValue(value))
-    return -kLargest < *number && *number < kLargest
-               ? std::optional(Linear{0, 0, *number})
-               : std::nullopt;
-  Operation *op = value.getDefiningOp();
-  if (isa_and_present<IndexCastOp, ExtSIOp, TruncIOp>(op))
-    return matchLinear(tracer, op->getOperand(0), depth - 1);
-  if (!isa_and_present<AddIOp, SubIOp>(op))
-    return std::nullopt;
-  auto a = matchLinear(tracer, op->getOperand(0), depth - 1),
-       b = matchLinear(tracer, op->getOperand(1), depth - 1);
-  int64_t sign = isa<AddIOp>(op) ? 1 : -1;
-  if (!a || !b)
-    return std::nullopt;
-  return Linear{a->query + sign * b->query, a->key + sign * b->key,
-                a->constant + sign * b->constant};
+bool Scores::narrowWindow(Value condition, bool expected) {
+  std::optional<Window> window =
+      findWindow(tracer, condition, expected, extents);
+  if (!window)
+    return false;
+  for (auto [side, reach] :
+       {std::pair(&left, window->left), std::pair(&right, window->right)})
+    if (reach != MaskAttr::kOpen && (*side == MaskAttr::kOpen || reach < *side))
+      *side = reach;
+  return true;
 }
 
-bool Scores::narrowWindow(CmpIOp compare, bool expected) {
-  using enum CmpIPredicate;
-  CmpIPredicate predicate = expected ? compare.getPredicate()
-                                     : invertPredicate(compare.getPredicate());
-  auto low = matchLinear(tracer, compare.getLhs()),
-       high = matchLinear(tracer, compare.getRhs());
-  if (!low || !high || predicate == eq || predicate == ne)
-    return false;
-  auto mayBeNegative = [](Linear x) {
-    return std::min({x.query, x.key, x.constant}) < 0;
-  };
-  if (llvm::is_contained({ult, ule, ugt, uge}, predicate) &&
-      (mayBeNegative(*low) || mayBeNegative(*high)))
-    return false;
-  if (llvm::is_contained({sgt, sge, ugt, uge}, predicate))
-    std::swap(low, high);
-  // key (j - i) <= reach
-  int64_t key = low->key - high->key;
-  int64_t reach = high->constant - low->constant -
-                  llvm::is_contained({slt, ult, sgt, ugt}, predicate);
-  if (std::abs(key) != 1 || low->query - high->query != -key || reach < 0)
-    return false;
-  int64_t &side = key == 1 ? right : left;
-  side = side == MaskAttr::kOpen ? reach : std::min(side, reach);
-  return true;
+Value Scores::requireInputs(Value condition, bool expected) {
+  std::optional<TruthTable> table = TruthTable::of(tracer, condition);
+  if (!table)
+    return condition;
+  // The inputs that are true, and those that are false, wherever it is met.
+  unsigned always = -1, never = -1, rows = 0;
+  for (auto [row, value] : llvm::enumerate(table->values)) {
+    if (matchPattern(value, m_Zero()) == expected)
+      continue;
+    always &= row;
+    never &= ~row;
+    ++rows;
+  }
+  if (rows == 0)
+    return condition;
+  for (auto [bit, input] : llvm::enumerate(table->inputs)) {
+    if (!((always | never) >> bit & 1))
+      continue;
+    bool value = always >> bit & 1;
+    require(input, value);
+    condition = tracer.substitute(
+        condition, input, Expr(tracer.getBuilder(), input).like(int{value}));
+    rows *= 2;
+  }
+  return rows == table->values.size() ? nullptr : condition;
 }
 
 void Scores::require(Value condition, bool expected) {
   Operation *op = condition.getDefiningOp();
-  if (getConstantIntValue(condition) &&
-      matchPattern(condition, m_Zero()) != expected)
+  if (narrowWindow(condition, expected))
     return;
   if ((expected ? isa_and_present<AndIOp>(op) : isa_and_present<OrIOp>(op)) &&
       mayTakeApart()) {
@@ -169,27 +82,48 @@ void Scores::require(Value condition, bool expected) {
   }
   if (isa_and_present<XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
     return require(op->getOperand(0), !expected);
-  if (auto compare = dyn_cast_if_present<CmpIOp>(op);
-      compare && narrowWindow(compare, expected))
-    return;
-  conditions.push_back(expected ? condition
-                                : Expr(tracer.getBuilder(), condition) ^ 1);
+  Value rest = requireInputs(condition, expected);
+  if (rest && (rest == condition || !narrowWindow(rest, expected)))
+    conditions.push_back(expected ? rest : Expr(tracer.getBuilder(), rest) ^ 1);
+}
+
+std::optional<double> Scores::getFill(double number, Type type,
+                                      double factor) const {
+  if (!(number <= kHighestFill) || factor <= 0)
+    return std::nullopt;
+  double fill = FloatAttr::get(type, number * factor).getValueAsDouble();
+  // Nothing in f16 is lower, whatever it is scaled by.
+  double highest = number == kHighestFill ? -kLeastMask : kHighestFill;
+  if (fill != kMinusInfinity &&
+      (finiteMasks == FiniteMasks::Keep || fill > highest))
+    return std::nullopt;
+  return fill;
 }
 
 bool Scores::takeFill(Value scalar, double factor) {
-  double number = getNumber(scalar).value_or(0);
-  bool isLowest =
-      number <= -0x1.fep127 ||
-      (skipFloatCasts(scalar).getType().isF16() && number == -65504);
-  if (!isLowest || factor <= 0)
-    return false;
-  double fill =
-      FloatAttr::get(scalar.getType(), number * factor).getValueAsDouble();
-  if (fill != kMinusInfinity &&
-      (finiteMasks == FiniteMasks::Keep || fill > -kLeastMask))
-    return false;
-  fills.push_back(fill);
-  return true;
+  std::optional<double> fill =
+      getFill(getNumber(scalar).value_or(0), scalar.getType(), factor);
+  if (fill)
+    fills.push_back(*fill);
+  return fill.has_value();
+}
+
+Value Scores::takeFillsOfTable(Value term, double factor) {
+  std::optional<TruthTable> table = TruthTable::of(tracer, term);
+  if (!table)
+    return term;
+  SmallVector<double> found, others;
+  for (Attribute value : table->values) {
+    double number = cast<FloatAttr>(value).getValueAsDouble();
+    std::optional<double> fill = getFill(number, term.getType(), factor);
+    (fill ? found : others).push_back(fill.value_or(number));
+  }
+  if (found.empty() || others.empty() || !llvm::all_equal(others))
+    return term;
+  fills.append(found);
+  Expr added(tracer.getBuilder(), term);
+  require(equal(added, others.front()), /*expected=*/true);
+  return added.like(others.front());
 }
 
 bool Scores::roundsScoresAway(Operation *sum, Value term) {
@@ -210,10 +144,13 @@ void Scores::add(Value term, double factor) {
     require(choice.getCondition(), expected);
     term = expected ? choice.getTrueValue() : choice.getFalseValue();
   }
+  auto sum = as<AddFOp>(term);
+  if (!sum)
+    term = takeFillsOfTable(term, factor);
   addedMasks += fills.size() > known;
   if (getNumber(term) == 0.0)
     return;
-  if (auto sum = as<AddFOp>(term); sum && mayTakeApart()) {
+  if (sum && mayTakeApart()) {
     for (Value part : sum.getOperands())
       add(part, factor);
     return;
@@ -255,8 +192,9 @@ Value Scores::peel(Value score, double &factor) {
 }
 
 Scores::Scores(Tracer &tracer, Value score, Value product,
-               FiniteMasks finiteMasks)
-    : product(product), tracer(tracer), finiteMasks(finiteMasks) {
+               ArrayRef<OpFoldResult> extents, FiniteMasks finiteMasks)
+    : product(product), tracer(tracer), extents(extents),
+      finiteMasks(finiteMasks) {
   double factor = 1, inner = 1;
   Value core = peel(score, factor);
   auto tanh = core.getDefiningOp<math::TanhOp>();

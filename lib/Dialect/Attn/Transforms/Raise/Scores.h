@@ -3,28 +3,23 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SCORES_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SCORES_H
 
-#include "Tracer.h"
+#include "Softmax.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
 
 namespace mlir::attn {
-
-/// The value of a floating-point constant, through any conversions.
-std::optional<double> getNumber(Value scalar);
-
-/// The score whose softmax along the keys is `weight`, or null.
-Value matchSoftmax(Tracer &tracer, Value weight);
 
 /// Whether adding a score to this number leaves it as it is, even in f64.
 inline bool absorbsScores(double number) { return number <= -0x1p100; }
 
 /// A traced score, in the terms of `attn.sdpa`.
 struct Scores {
-  /// What a mask of the lowest finite number becomes: conditions, like one of
+  /// What a mask of a very low finite number becomes: conditions, like one of
   /// -inf, or a part of the score as it is written.
   enum class FiniteMasks { Exclude, Keep };
 
-  /// `product` is the leaf for q.k.
-  Scores(Tracer &tracer, Value score, Value product, FiniteMasks finiteMasks);
+  /// `product` is the leaf for q.k. `extents` are by coordinate.
+  Scores(Tracer &tracer, Value score, Value product,
+         ArrayRef<OpFoldResult> extents, FiniteMasks finiteMasks);
 
   /// Null if it would allow everything.
   MaskAttr getMask(MLIRContext *context) const;
@@ -52,19 +47,26 @@ private:
   /// has `factor` times.
   Value peel(Value score, double &factor);
   void add(Value term, double factor);
-  /// Whether a pair is excluded whose score is `scalar` times `factor`. It is
-  /// then one of the `fills`.
+  /// The score `number` times `factor`, if that excludes a pair.
+  std::optional<double> getFill(double number, Type type, double factor) const;
+  /// Adds that to the `fills`, if `scalar` is such a number.
   bool takeFill(Value scalar, double factor);
+  /// Returns what is left of a term that is such a number or one other.
+  Value takeFillsOfTable(Value term, double factor);
   /// Whether a 16-bit sum with `term` loses what the op's wider scores would
   /// keep.
   bool roundsScoresAway(Operation *sum, Value term);
   void require(Value condition, bool expected);
-  bool narrowWindow(arith::CmpIOp compare, bool expected);
+  /// Requires the inputs of `condition` that decide it alone, and returns what
+  /// is left of it, or null.
+  Value requireInputs(Value condition, bool expected);
+  bool narrowWindow(Value condition, bool expected);
 
   /// Shared subexpressions would make taking terms apart exponential.
   bool mayTakeApart() { return --budget > 0; }
 
   Tracer &tracer;
+  ArrayRef<OpFoldResult> extents;
   FiniteMasks finiteMasks;
   int64_t budget = 256;
 };

@@ -56,29 +56,70 @@ std::optional<SmallVector<int64_t>> attn::getLoops(const Indexed &result,
   return loops;
 }
 
-std::optional<Indexed> attn::skipUnitReshape(const Indexed &element) {
-  Operation *op = element.tensor.getDefiningOp();
-  if (!isa_and_present<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
-    return std::nullopt;
-  Indexed source{op->getOperand(0), {}};
+static bool isReshape(Operation *op) {
+  return isa_and_present<tensor::ExpandShapeOp, tensor::CollapseShapeOp,
+                         tensor::CastOp>(op) &&
+         llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>) &&
+         isa<RankedTensorType>(op->getOperandTypes().front());
+}
+
+/// The same element of `other`, if the two differ only in dimensions of 1.
+static std::optional<Indexed> matchUnitDims(const Indexed &element,
+                                            Value other) {
+  Indexed same{other, {}};
   auto isLong = [](int64_t extent) { return extent != 1; };
-  if (llvm::count_if(getShape(source.tensor), isLong) !=
+  if (llvm::count_if(getShape(other), isLong) !=
       llvm::count_if(getShape(element.tensor), isLong))
     return std::nullopt;
   size_t next = 0;
-  for (int64_t extent : getShape(source.tensor)) {
+  for (int64_t extent : getShape(other)) {
     while (extent != 1 && getShape(element.tensor)[next] == 1)
       ++next;
-    source.loops.push_back(extent == 1 ? Indexed::kFirst
-                                       : element.loops[next++]);
+    same.loops.push_back(extent == 1 ? Indexed::kFirst : element.loops[next++]);
   }
-  return source;
+  return same;
 }
 
-Tracer::Tracer(Location loc) : builder(loc, loc.getContext()) {
-  builder.createBlock(&region, {},
-                      SmallVector<Type>(kPairDimCount, builder.getIndexType()),
-                      SmallVector<Location>(kPairDimCount, loc));
+std::optional<Indexed> attn::skipUnitReshape(const Indexed &element) {
+  Operation *op = element.tensor.getDefiningOp();
+  return isReshape(op) ? matchUnitDims(element, op->getOperand(0))
+                       : std::nullopt;
+}
+
+std::optional<Indexed> attn::followUse(const Indexed &element, OpOperand &use) {
+  if (isReshape(use.getOwner()))
+    return matchUnitDims(element, use.getOwner()->getResult(0));
+  auto op = dyn_cast<linalg::LinalgOp>(use.getOwner());
+  if (!op || !op.isAllParallelLoops() || op->getNumResults() != 1 ||
+      !op.isDpsInput(&use))
+    return std::nullopt;
+  auto numbers = llvm::to_vector(llvm::seq<int64_t>(op.getNumLoops()));
+  std::optional<Indexed> read = getOperandElement(op, &use, numbers);
+  if (!read)
+    return std::nullopt;
+  SmallVector<int64_t> loops(op.getNumLoops(), Indexed::kFirst);
+  for (auto [loop, along, extent] :
+       llvm::zip_equal(read->loops, element.loops, getShape(element.tensor))) {
+    if (loop != Indexed::kFirst)
+      loops[loop] = along;
+    else if (extent != 1)
+      return std::nullopt;
+  }
+  for (auto [along, extent] : llvm::zip_equal(loops, op.getStaticLoopRanges()))
+    if (along == Indexed::kFirst && extent != 1)
+      return std::nullopt;
+  std::optional<Indexed> result =
+      getOperandElement(op, op.getDpsInitOperand(0), loops);
+  if (result)
+    result->tensor = op->getResult(0);
+  return result;
+}
+
+Tracer::Tracer(Location loc, const Coordinates &coordinates)
+    : coordinates(coordinates), builder(loc, loc.getContext()) {
+  builder.createBlock(
+      &region, {}, SmallVector<Type>(kCoordinateCount, builder.getIndexType()),
+      SmallVector<Location>(kCoordinateCount, loc));
 }
 
 Value Tracer::simplify(Operation *op) {
@@ -210,11 +251,19 @@ bool Tracer::dependsOn(Value value, Value other) {
          });
 }
 
+bool Tracer::variesAlong(Value value, PairDim dim) {
+  return llvm::any_of(coordinates.parts[dim], [&](int64_t part) {
+    return dependsOn(value, getIndex(part));
+  });
+}
+
 Value Tracer::substitute(Value value, Value from, Value to) {
   IRMapping mapping;
   mapping.map(from, to);
+  auto changes = [&](Value operand) { return mapping.contains(operand); };
   for (Operation *op : getSlice(value))
-    mapping.map(op->getResult(0), simplify(builder.clone(*op, mapping)));
+    if (op->getResult(0) != from && llvm::any_of(op->getOperands(), changes))
+      mapping.map(op->getResult(0), simplify(builder.clone(*op, mapping)));
   return mapping.lookupOrDefault(value);
 }
 

@@ -9,14 +9,10 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_TRACER_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_TRACER_H
 
-#include "attn/Analysis/Scalar/Structured.h"
-#include "attn/Dialect/Attn/IR/Clauses.h"
+#include "Coordinates.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::attn {
-
-/// In `Indexed::loops`, beside the `PairDim`s.
-constexpr int64_t kFeature = kPairDimCount;
 
 /// An operand of `op`, given what each loop of `op` runs along. Nothing if its
 /// map is more than a choice of loops.
@@ -33,9 +29,12 @@ std::optional<SmallVector<int64_t>> getLoops(const Indexed &result,
 /// dimensions of 1.
 std::optional<Indexed> skipUnitReshape(const Indexed &element);
 
+/// The element of the result of `use`'s owner that is made of `element` alone.
+std::optional<Indexed> followUse(const Indexed &element, OpOperand &use);
+
 class Tracer {
 public:
-  explicit Tracer(Location loc);
+  Tracer(Location loc, const Coordinates &coordinates);
 
   /// Follows elementwise ops back. Equal expressions give the same value.
   Value trace(Indexed element);
@@ -50,12 +49,18 @@ public:
   const Indexed *getLeaf(Value value) const;
   /// The ops that compute `value`, in order.
   SetVector<Operation *> getSlice(Value value);
+  bool isTraced(Operation *op) {
+    return op && op->getParentRegion() == &region;
+  }
   bool dependsOn(Value value, Value other);
+  bool variesAlong(Value value, PairDim dim);
   Value getIndex(int64_t dim) { return region.getArgument(dim); }
   /// Also takes `Indexed::kFirst`.
   Value getIndexOrZero(int64_t dim);
   ImplicitLocOpBuilder &getBuilder() { return builder; }
 
+  /// Folds a new op, or replaces it by its equal.
+  Value simplify(Operation *op);
   /// What `value` folds to with `to` in place of `from`.
   Value substitute(Value value, Value from, Value to);
   /// Copies what computes `value` and is not in `mapping` yet.
@@ -65,12 +70,8 @@ private:
   Value traceTerm(Value leaf, TypeID combiner, TypedAttr &initial);
   /// Null if the body is more than scalar ops.
   Value traceBody(linalg::LinalgOp op, ArrayRef<int64_t> loops, Value wanted);
-  /// Folds a new op, or replaces it by its equal.
-  Value simplify(Operation *op);
-  bool isTraced(Operation *op) {
-    return op && op->getParentRegion() == &region;
-  }
 
+  const Coordinates &coordinates;
   Region region;
   ImplicitLocOpBuilder builder;
   DenseMap<Value, Indexed> leaves;

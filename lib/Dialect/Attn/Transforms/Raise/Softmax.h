@@ -1,0 +1,36 @@
+//===- Softmax.h - The ways to normalise weights --------------------------===//
+
+#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SOFTMAX_H
+#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SOFTMAX_H
+
+#include "Tracer.h"
+
+namespace mlir::attn {
+
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+/// The op that gives `scalar`, through any conversions.
+template <typename Op>
+Op as(Value scalar) {
+  return skipFloatCasts(scalar).getDefiningOp<Op>();
+}
+
+/// The value of a floating-point constant, through any conversions.
+std::optional<double> getNumber(Value scalar);
+
+/// A softmax along the keys, and its product with V.
+struct Softmax {
+  /// `weight` is a traced element of one side of the product that gives `sums`.
+  static std::optional<Softmax> of(Tracer &tracer, Value weight,
+                                   const Indexed &sums);
+
+  Value score;
+  /// One more score in each row, which has no value; or null.
+  Value sink;
+  /// `sums`, or their quotient if the weights are not yet normalised.
+  Indexed out;
+};
+
+} // namespace mlir::attn
+
+#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SOFTMAX_H
