@@ -69,8 +69,6 @@ add_library(attn_runtime SHARED
   lib/Device/Cuda/CudaDriver.cpp
   lib/Device/Cuda/Gpu.cpp
   lib/Device/Cuda/TensorMap.cpp
-  lib/Documents/Balance.cpp
-  lib/Documents/Documents.cpp
   lib/Execution/Agreement.cpp
   lib/Execution/Alarm.cpp
   lib/Execution/AllReduce.cpp
@@ -87,13 +85,16 @@ add_library(attn_runtime SHARED
   lib/Execution/Shipment.cpp
   lib/Execution/SumExchange.cpp
   lib/Execution/Workspace.cpp
-  lib/Team/Team.cpp)
+  lib/Team/Team.cpp
+  ${PROJECT_SOURCE_DIR}/lib/Documents/Balance.cpp
+  ${PROJECT_SOURCE_DIR}/lib/Documents/Documents.cpp)
 attn_embed_ptx(attn_runtime lib/Communicator/BoardKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/Cuda/CopyKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/Cuda/StoreKernel.cpp)
 attn_embed_ptx(attn_runtime lib/Device/Cuda/SumKernel.cpp)
 target_include_directories(attn_runtime PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(attn_runtime PRIVATE
   AttnCudaHeaders AttnRuntimeLayout AttnRuntimeMpi Threads::Threads
   ${CMAKE_DL_LIBS})

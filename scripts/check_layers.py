@@ -15,6 +15,7 @@ def below(parent: str, names: str) -> list[str]:
 
 # Below lib/ and include/attn/. The files directly in a folder stand above its subfolders.
 COMPILER = [
+    "Documents",
     "Support",
     "Dialect/Attn/IR",
     "Dialect/Runtime",

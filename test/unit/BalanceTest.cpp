@@ -1,6 +1,6 @@
 //===- BalanceTest.cpp - The layout `balanced` against brute force --------===//
 
-#include "Documents/Documents.h"
+#include "attn/Documents/Documents.h"
 
 #include <algorithm>
 #include <chrono>
@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-using namespace attn::runtime;
+using namespace attn;
 
 /// Lengths are log-normal, and the last document is cut.
 static std::vector<int64_t> drawOffsets(unsigned seed, int64_t tokens,

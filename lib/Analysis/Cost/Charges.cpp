@@ -23,14 +23,22 @@ static double countAllReduceBytes(double count, int64_t termBytes,
   return share * (members - 1) * termBytes + (count - share) * sumBytes;
 }
 
+/// Whether it has to wait for another collective.
+static bool isSentOn(Value source) {
+  return isa_and_present<AllGatherOp, AllToAllOp, ReduceScatterOp, AllReduceOp,
+                         ExchangeOp>(source.getDefiningOp());
+}
+
 template <typename MoveOp>
 auto CostModel::Interpreter::chargeCollective(
     MoveOp op, ArrayRef<StringAttr> axes,
     std::function<double(const Tensor &, const Tensor &)> count) -> Action {
   return [=, this, link = ledger.getLink(axes), members = mesh.countParts(axes),
-          source = getSlot(op.getSource()),
+          source = getSlot(op.getSource()), waits = isSentOn(op.getSource()),
           destination = getSlot(op.getDestination())] {
     double received = count(*source->tensor, *destination->tensor);
+    if (waits)
+      ledger.freeStaging();
     ledger.stage(source->tensor->bytes, received, members);
     // It takes as long to scatter a tensor as to gather one.
     double sent =
@@ -48,7 +56,7 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
           sets = getSlots(boxes.getTerminator()->getOperands()),
           source = getSlot(op.getSource()),
           axes = llvm::to_vector(op.getAxes().getAsRange<StringAttr>()),
-          sums = op.getSum()] {
+          sums = op.getSum(), waits = isSentOn(op.getSource())] {
     using Box = SmallVector<Positions<int64_t>, 5>;
     auto getBoxes = [&](int64_t rank) {
       member->number = rank;
@@ -87,6 +95,8 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
       }
       seconds += latency;
     }
+    if (waits)
+      ledger.freeStaging();
     // Terms that cover only parts are added up in a wide copy of the result.
     double partialSums = sums ? countBytes(wanted, wanted) : 0;
     ledger.stage(source->tensor->bytes, received + partialSums,

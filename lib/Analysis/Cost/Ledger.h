@@ -38,6 +38,7 @@ public:
   /// The same for the messages of a collective, each of which is aligned. Those
   /// with no computation between them may all travel at once.
   void stage(double sourceBytes, double otherBytes, int64_t members);
+  void freeStaging() { recent.stagedBytes = recent.sourceBytes = 0; }
 
   /// With several `chunks`, the collectives before and after it overlap with
   /// all but one of them.

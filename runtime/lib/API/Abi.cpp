@@ -34,6 +34,7 @@ void attn_rt_bind(attn_rt_call *call, int64_t tensor, const int64_t *extents,
 
 void attn_rt_get_balanced_part(attn_rt_call *call, int64_t extent,
                                int64_t parts, int64_t index, int64_t *chunks) {
+  static_assert(std::tuple_size_v<attn::Chunks> == ATTN_MAX_RUNS);
   std::fill_n(chunks, 2 * ATTN_MAX_RUNS, 0);
   serve(call, nullptr, [&](Execution &execution) {
     for (auto [begin, end] :

@@ -4,12 +4,12 @@
 #define ATTN_RUNTIME_EXECUTION_EXECUTION_H
 
 #include "Communicator/Communicator.h"
-#include "Documents/Documents.h"
 #include "Execution/Alarm.h"
 #include "Execution/Exchange.h"
 #include "Execution/SendRecv.h"
 #include "Execution/Workspace.h"
 #include "Support/Error.h"
+#include "attn/Documents/Documents.h"
 
 #include <list>
 #include <unordered_map>

@@ -126,7 +126,8 @@ def test_the_dialect_alone_needs_nothing_but_mlir(tmp_path):
     assert not re.search("PTXAS|NCCL|BLAS|GTest|LLD_DIR", (tmp_path / "CMakeCache.txt").read_text())
     commands = succeed("ninja", "-C", tmp_path, "-t", "commands", "toy-opt").stdout
     folders = set(re.findall(rf" -c {ROOT}/(\w+/\w+)/", commands))
-    assert folders == {"lib/Analysis", "lib/Dialect", "lib/Support", "examples/embedding"}
+    libraries = {f"lib/{name}" for name in ("Analysis", "Dialect", "Documents", "Support")}
+    assert folders == libraries | {"examples/embedding"}
     assert f"{ROOT}/runtime" not in commands
 
 

@@ -27,9 +27,6 @@ attn_add_library(AttnDialect
   VariantVerifiers.cpp
   Verifiers.cpp
   WholeFolders.cpp
-  # The cost model places documents with the runtime's own code.
-  ${PROJECT_SOURCE_DIR}/runtime/lib/Documents/Balance.cpp
-  ${PROJECT_SOURCE_DIR}/runtime/lib/Documents/Documents.cpp
+  ${PROJECT_SOURCE_DIR}/lib/Documents/Balance.cpp
+  ${PROJECT_SOURCE_DIR}/lib/Documents/Documents.cpp
   LINK AttnSupport)
-target_include_directories(AttnDialect PRIVATE
-  ${PROJECT_SOURCE_DIR}/runtime/include ${PROJECT_SOURCE_DIR}/runtime/lib)

@@ -2,14 +2,14 @@
 
 #include "attn/Dialect/Attn/IR/Documents.h"
 
-#include "Documents/Documents.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
+#include "attn/Documents/Documents.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
-// The runtime's namespace is `attn` too, so this file is not `using` ours.
+// There is a global namespace `attn` too, so this file is not `using` ours.
 namespace mlir::attn {
 
-static_assert(kMaxIntervals == ATTN_MAX_RUNS);
+static_assert(kMaxIntervals == std::tuple_size_v<::attn::Chunks>);
 
 Documents<Expr> getCallDocuments() {
   using Span = Documents<Expr>::Span;
@@ -44,7 +44,7 @@ Documents<int64_t> getTypicalDocuments(Operation *function) {
                            .getArgAttrOfType<DenseI64ArrayAttr>(
                                *argument, AttnDialect::kDocuments))
       offsets = typical;
-  auto known = std::make_shared<::attn::runtime::Documents>(
+  auto known = std::make_shared<::attn::Documents>(
       std::span(offsets.data(), offsets.size()));
   auto getPart = [known](int64_t extent, int64_t parts, int64_t index) {
     Intervals<int64_t> part;

@@ -1,10 +1,10 @@
 //===- Documents.cpp - Packed documents, as the host knows them -----------===//
 
-#include "Documents.h"
+#include "attn/Documents/Documents.h"
 
 #include <algorithm>
 
-namespace attn::runtime {
+namespace attn {
 
 Interval Documents::findSpan(Interval entries, int64_t length,
                              int64_t position) const {
@@ -29,4 +29,4 @@ const Chunks &Documents::getPart(int64_t length, int64_t parts, int64_t index) {
   return placement.at(index);
 }
 
-} // namespace attn::runtime
+} // namespace attn

@@ -1,21 +1,20 @@
 //===- Documents.h - Packed documents, as the host knows them ---*- C++ -*-===//
 //
-// The compiler's cost model includes this file too, so that it places and
-// counts rows exactly as a call does.
+// The runtime and the compiler's cost model both have this code, so that they
+// place and count rows alike. It needs neither LLVM nor the runtime.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ATTN_RUNTIME_DOCUMENTS_DOCUMENTS_H
-#define ATTN_RUNTIME_DOCUMENTS_DOCUMENTS_H
-
-#include "attn/types.h"
+#ifndef ATTN_DOCUMENTS_DOCUMENTS_H
+#define ATTN_DOCUMENTS_DOCUMENTS_H
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <span>
 #include <vector>
 
-namespace attn::runtime {
+namespace attn {
 
 /// The positions `[begin, end)`.
 struct Interval {
@@ -24,7 +23,7 @@ struct Interval {
 
 /// Ascending. Those that are not needed are empty, and lie at the end of the
 /// last one that is.
-using Chunks = std::array<Interval, ATTN_MAX_RUNS>;
+using Chunks = std::array<Interval, 4>;
 
 /// Divides `length` positions into parts whose sizes differ by at most one, the
 /// larger ones first, and whose causal attention is about equal work.
@@ -53,6 +52,6 @@ private:
   std::map<std::pair<int64_t, int64_t>, std::vector<Chunks>> placements;
 };
 
-} // namespace attn::runtime
+} // namespace attn
 
-#endif // ATTN_RUNTIME_DOCUMENTS_DOCUMENTS_H
+#endif // ATTN_DOCUMENTS_DOCUMENTS_H

@@ -11,12 +11,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Documents.h"
+#include "attn/Documents/Documents.h"
 
 #include <algorithm>
 #include <bit>
 
-namespace attn::runtime {
+namespace attn {
 namespace {
 
 /// Pairs of query and key. All ranks must reach the same placement, which
@@ -254,4 +254,4 @@ std::vector<Chunks> balance(std::span<const int64_t> offsets, int64_t length,
   return best;
 }
 
-} // namespace attn::runtime
+} // namespace attn
