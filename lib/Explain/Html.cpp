@@ -65,7 +65,9 @@ public:
   void printFunction(const FunctionSummary &function);
 
 private:
-  void printOp(const OpExplanation &op);
+  void printOp(const Repeats &repeats);
+  void printOverview(const FunctionSummary &function,
+                     ArrayRef<Repeats> repeats);
   void printTable(const Table &table);
   void printMask(const MaskMap &map);
   void printCharts(RankCosts ranks);
@@ -164,11 +166,12 @@ void HtmlPrinter::printCharts(RankCosts ranks) {
   os << "</div>";
 }
 
-void HtmlPrinter::printOp(const OpExplanation &op) {
+void HtmlPrinter::printOp(const Repeats &repeats) {
+  const OpExplanation &op = *repeats.front();
   os << formatv("<section><h2>{0} <small>in @{1}, at {2}</small></h2>\n<dl>\n",
                 op.name, escape(spellName(op.function)),
                 escape(spellLocation(op.loc)));
-  for (const Fact &fact : listFacts(mesh, op))
+  for (const Fact &fact : listFacts(mesh, repeats))
     os << "<dt>" << fact.label << "</dt><dd>" << escape(fact.text) << "</dd>\n";
   os << "</dl>\n<div class='pictures'>\n";
   if (isForward(op) || isBackward(op))
@@ -183,14 +186,23 @@ void HtmlPrinter::printOp(const OpExplanation &op) {
 }
 
 void HtmlPrinter::printFunction(const FunctionSummary &function) {
-  for (const OpExplanation *op : function.ops)
-    printOp(*op);
-  if (function.ops.size() == 1 && !function.pipeline)
-    return;
+  SmallVector<Repeats, 0> repeats = function.findRepeats();
+  if (function.needsOverview())
+    printOverview(function, repeats);
+  for (const Repeats &each : repeats)
+    printOp(each);
+}
+
+void HtmlPrinter::printOverview(const FunctionSummary &function,
+                                ArrayRef<Repeats> repeats) {
   os << "<section><h2>All of @" << escape(spellName(function.name))
      << "</h2>\n";
   printCharts(function.totals);
   printTable(tabulateRanks(mesh, function.totals));
+  for (const Table &table :
+       {tabulateTraffic(function.listTraffic()), tabulateRepeats(repeats)})
+    if (table.rows.size() > 1)
+      printTable(table);
   if (function.pipeline) {
     os << "<p>" << escape(describePipeline(*function.pipeline)) << "</p>\n";
     printTable(tabulateStages(*function.pipeline));
@@ -201,6 +213,8 @@ void HtmlPrinter::printFunction(const FunctionSummary &function) {
 void attn::printHtml(const Explanation &explanation, raw_ostream &os) {
   os << kHead << "<h1>What is parallel, and what is sent <small>"
      << escape(describeMesh(explanation.mesh)) << "</small></h1>\n";
+  for (StringRef remark : listRemarks(explanation))
+    os << "<p>" << escape(remark) << "</p>\n";
   HtmlPrinter printer(explanation.mesh, os);
   for (const FunctionSummary &function : summarize(explanation))
     printer.printFunction(function);

@@ -97,7 +97,7 @@ public:
   JsonPrinter(const Mesh &mesh, raw_ostream &os)
       : mesh(mesh), out(os, /*IndentSize=*/2) {}
 
-  void print(ArrayRef<FunctionSummary> functions) {
+  void print(const Explanation &explanation) {
     out.object([&] {
       out.attribute("version", 1);
       out.attribute("rank_count", mesh.countRanks());
@@ -105,13 +105,25 @@ public:
         out.attribute("axis", toUtf8(axis.name));
         out.attribute("size", axis.size);
       });
-      addObjects("functions", functions, [&](const FunctionSummary &function) {
-        out.attribute("name", toUtf8(function.name));
-        addObjects("ops", function.ops,
-                   [&](const OpExplanation *op) { addOp(*op); });
-        addRanks(function.totals);
-        out.attribute("pipeline", toJson(function.pipeline));
+      addObjects("remarks", explanation.remarks, [&](const auto &remark) {
+        out.attribute("location", toJson(remark.first));
+        out.attribute("message", toUtf8(remark.second));
       });
+      addObjects("functions", summarize(explanation),
+                 [&](const FunctionSummary &function) {
+                   out.attribute("name", toUtf8(function.name));
+                   addObjects("ops", function.ops,
+                              [&](const OpExplanation *op) { addOp(*op); });
+                   addRanks(function.totals);
+                   addObjects("collectives", function.listTraffic(),
+                              [&](Traffic each) {
+                                out.attribute("kind",
+                                              stringifyExchangeKind(each.kind));
+                                out.attribute("ops", each.ops);
+                                addInteger("bytes_received", each.bytes);
+                              });
+                   out.attribute("pipeline", toJson(function.pipeline));
+                 });
     });
   }
 
@@ -152,6 +164,8 @@ private:
                                   : json::Value(nullptr));
     out.attribute("stage", op.stage ? json::Value(op.stage.getIndex())
                                     : json::Value(nullptr));
+    out.attribute("arguments",
+                  json::Array(llvm::map_range(op.arguments, toUtf8)));
     out.attribute("typical_extents", hasTypicalExtents(op));
     addObjects("tensors", nameTensors(op), [&](const NamedTensor &named) {
       out.attribute("name", named.name);
@@ -181,6 +195,6 @@ private:
 } // namespace
 
 void attn::printJson(const Explanation &explanation, raw_ostream &os) {
-  JsonPrinter(explanation.mesh, os).print(summarize(explanation));
+  JsonPrinter(explanation.mesh, os).print(explanation);
   os << '\n';
 }

@@ -2,6 +2,7 @@
 
 #include "Spelling.h"
 #include "Wording.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -168,7 +169,34 @@ static std::string describeTraffic(const OpExplanation &op) {
                            : llvm::join(sentences, " ");
 }
 
-SmallVector<Fact> attn::listFacts(const Mesh &mesh, const OpExplanation &op) {
+std::string attn::describeArguments(const Repeats &repeats) {
+  SmallVector<std::string> names;
+  for (auto [index, name] : llvm::enumerate(repeats.front()->arguments)) {
+    StringRef last = repeats.back()->arguments[index];
+    std::string pattern = generalizeName(name);
+    names.push_back(spellName(name == last        ? name
+                              : pattern == "arg*" ? name + " to " + last.str()
+                                                  : pattern));
+  }
+  return llvm::join(names, ", ");
+}
+
+SmallVector<std::string, 0> attn::listRemarks(const Explanation &explanation) {
+  llvm::MapVector<StringRef, SmallVector<Location>> places;
+  for (const auto &[loc, message] : explanation.remarks)
+    places[message].push_back(loc);
+  return llvm::map_to_vector<0>(places, [](const auto &entry) {
+    auto &[message, locs] = entry;
+    std::string others =
+        locs.size() > 1 ? llvm::formatv(" and {0} more", locs.size() - 1).str()
+                        : "";
+    return "At " + spellLocation(locs.front()) + others + ": " +
+           spellName(message) + ".";
+  });
+}
+
+SmallVector<Fact> attn::listFacts(const Mesh &mesh, const Repeats &repeats) {
+  const OpExplanation &op = *repeats.front();
   SmallVector<Fact> facts;
   if (std::optional<Parallelism> levels = Parallelism::of(mesh, op)) {
     StrategyAttr strategy = op.candidates.front().strategy;
@@ -180,6 +208,13 @@ SmallVector<Fact> attn::listFacts(const Mesh &mesh, const OpExplanation &op) {
   }
   if (op.stage)
     facts.push_back({"Stage", spellAttribute(op.stage)});
+  if (!op.arguments.empty() && !isForward(op) && !isBackward(op))
+    facts.push_back({"Arguments", describeArguments(repeats)});
+  if (repeats.size() > 1)
+    facts.push_back(
+        {"Repeats",
+         llvm::formatv("{0} ops are like this one. The last is at {1}.",
+                       repeats.size(), spellLocation(repeats.back()->loc))});
   facts.push_back({"Sent", describeTraffic(op)});
   if (hasTypicalExtents(op))
     facts.push_back({"Extents", "Some are dynamic. The figures are for the "

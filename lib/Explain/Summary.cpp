@@ -2,6 +2,8 @@
 
 #include "Summary.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -52,6 +54,67 @@ attn::summarize(const Explanation &explanation) {
       return function.name == pipeline.function;
     })->pipeline = &pipeline;
   return functions;
+}
+
+SmallVector<Traffic> FunctionSummary::listTraffic() const {
+  SmallVector<Traffic> all;
+  for (uint32_t kind :
+       llvm::seq_inclusive(0U, getMaxEnumValForExchangeKind())) {
+    auto getMost = [&](RankCosts ranks) {
+      double most = 0;
+      for (const RankCost &cost : llvm::make_second_range(ranks))
+        most = std::max(most, cost.bytesByKind[kind]);
+      return most;
+    };
+    if (int64_t count = llvm::count_if(ops, [&](const OpExplanation *op) {
+          return getMost(op->ranks) > 0;
+        }))
+      all.push_back({ExchangeKind{kind}, count, getMost(totals)});
+  }
+  return all;
+}
+
+std::string attn::generalizeName(StringRef name) {
+  // The first number is that of the layer, as in `h.3.fc1`.
+  StringRef before = name.take_until(llvm::isDigit);
+  if (before.size() == name.size())
+    return name.str();
+  return (before + "*" +
+          name.drop_front(before.size()).drop_while(llvm::isDigit))
+      .str();
+}
+
+/// Equal for ops whose reports would differ only in locations and memory.
+static std::string getLikeness(const OpExplanation &op) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << op.name << op.mask << op.candidates.front().strategy << op.stage;
+  for (const auto &[name, tensor] : nameTensors(op)) {
+    os << name << tensor.element;
+    llvm::interleaveComma(tensor.shape, os);
+    for (SplitAttr split :
+         llvm::concat<const SplitAttr>(tensor.stored, tensor.working))
+      os << split.getAsOpaquePointer();
+  }
+  for (StringRef name : op.arguments)
+    os << generalizeName(name) << ',';
+  llvm::hash_code figures(0);
+  for (const auto &[rank, cost] : op.ranks)
+    figures = llvm::hash_combine(figures, rank,
+                                 llvm::bit_cast<uint64_t>(cost.bytesReceived),
+                                 llvm::bit_cast<uint64_t>(cost.flops));
+  os << size_t{figures};
+  return text;
+}
+
+SmallVector<Repeats, 0> FunctionSummary::findRepeats() const {
+  SmallVector<Repeats, 0> all;
+  llvm::StringMap<size_t> places;
+  for (const OpExplanation *op : ops) {
+    auto [place, isNew] = places.try_emplace(getLikeness(*op), all.size());
+    (isNew ? all.emplace_back() : all[place->second]).push_back(op);
+  }
+  return all;
 }
 
 std::vector<NamedTensor> attn::nameTensors(const OpExplanation &op) {

@@ -9,7 +9,26 @@ namespace mlir::attn {
 
 using RankCosts = ArrayRef<std::pair<int64_t, RankCost>>;
 
+/// Ops with the same tensors and traffic, as in the layers of a model.
+using Repeats = SmallVector<const OpExplanation *>;
+
+/// What one kind of collective comes to in a function.
+struct Traffic {
+  ExchangeKind kind;
+  /// Those in which some rank receives something that way.
+  int64_t ops;
+  /// Of the rank that receives the most.
+  double bytes;
+};
+
 struct FunctionSummary {
+  /// Whether there is more to say than its one op does.
+  bool needsOverview() const { return ops.size() != 1 || pipeline; }
+  /// Those kinds that occur.
+  SmallVector<Traffic> listTraffic() const;
+  /// All `ops`, in the order of their first occurrences.
+  SmallVector<Repeats, 0> findRepeats() const;
+
   StringAttr name;
   /// Those that move data, and the dialect's own but for hand-overs.
   SmallVector<const OpExplanation *> ops;
@@ -19,6 +38,9 @@ struct FunctionSummary {
 };
 
 SmallVector<FunctionSummary, 0> summarize(const Explanation &explanation);
+
+/// Such as `layers.*.weight`, if the names differ only in a number.
+std::string generalizeName(StringRef name);
 
 bool isForward(const OpExplanation &op);
 bool isBackward(const OpExplanation &op);

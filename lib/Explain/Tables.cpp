@@ -2,13 +2,14 @@
 
 #include "Spelling.h"
 #include "Wording.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-constexpr size_t kMostListedRanks = 8;
+constexpr size_t kMostListedRanks = 8, kMostListedOps = 10;
 
 ArrayRef<Figure> attn::getFigures() {
   static constexpr Figure kFigures[] = {
@@ -95,6 +96,55 @@ Table attn::tabulateRanks(const Mesh &mesh, RankCosts ranks) {
   addRow(table, {"lowest"}, lowest);
   addRow(table, {"mean"}, mean);
   addRow(table, {"highest"}, highest);
+  return table;
+}
+
+Table attn::tabulateTraffic(ArrayRef<Traffic> traffic) {
+  Table table{/*wordColumns=*/1, {{"Collective", "Ops", "Received, at most"}}};
+  for (auto [kind, ops, bytes] : traffic)
+    table.rows.push_back({stringifyExchangeKind(kind).str(),
+                          std::to_string(ops), spellBytes(bytes)});
+  return table;
+}
+
+/// The strategy of attention, and the collectives of anything else.
+static std::string describeWay(const OpExplanation &op) {
+  if (StrategyAttr strategy = op.candidates.front().strategy)
+    return spellAttribute(strategy);
+  FunctionSummary alone{op.function, {&op}, op.ranks};
+  return llvm::join(llvm::map_range(alone.listTraffic(),
+                                    [](Traffic each) {
+                                      return stringifyExchangeKind(each.kind);
+                                    }),
+                    ", ");
+}
+
+Table attn::tabulateRepeats(ArrayRef<Repeats> all) {
+  auto getMost = [](const Repeats &repeats, double RankCost::*figure) {
+    double most = 0;
+    for (const RankCost &cost : llvm::make_second_range(repeats.front()->ranks))
+      most = std::max(most, cost.*figure);
+    return most * repeats.size();
+  };
+  auto order = llvm::to_vector(llvm::seq(all.size()));
+  std::ranges::sort(order, {}, [&](size_t index) {
+    return std::pair(-getMost(all[index], &RankCost::seconds), index);
+  });
+  Table table{
+      /*wordColumns=*/3,
+      {{"Op", "Arguments", "By", "Times", "Received", "Modelled time"}}};
+  for (size_t index : ArrayRef(order).take_front(kMostListedOps)) {
+    const Repeats &repeats = all[index];
+    table.rows.push_back(
+        {repeats.front()->name.getStringRef().str(), describeArguments(repeats),
+         describeWay(*repeats.front()), std::to_string(repeats.size()),
+         spellBytes(getMost(repeats, &RankCost::bytesReceived)),
+         spellSeconds(getMost(repeats, &RankCost::seconds))});
+  }
+  if (all.size() > kMostListedOps)
+    table.rows.push_back(
+        {llvm::formatv("{0} more", all.size() - kMostListedOps), "", "", "", "",
+         ""});
   return table;
 }
 

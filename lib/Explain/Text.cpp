@@ -46,12 +46,12 @@ static void printTable(const Table &table, raw_ostream &os) {
   }
 }
 
-static void printOp(const Mesh &mesh, const OpExplanation &op,
-                    raw_ostream &os) {
+static void printOp(const Mesh &mesh, const Repeats &repeats, raw_ostream &os) {
+  const OpExplanation &op = *repeats.front();
   os << '\n'
      << op.name << " in @" << spellName(op.function) << ", at "
      << spellLocation(op.loc) << "\n\n";
-  for (const Fact &fact : listFacts(mesh, op)) {
+  for (const Fact &fact : listFacts(mesh, repeats)) {
     os.indent(kIndent) << llvm::left_justify(fact.label, kLabelWidth);
     printWrapped(fact.text, kIndent + kLabelWidth, os);
   }
@@ -61,21 +61,34 @@ static void printOp(const Mesh &mesh, const OpExplanation &op,
   printTable(tabulateRanks(mesh, op.ranks), os);
 }
 
+static void printOverview(const Mesh &mesh, const FunctionSummary &function,
+                          ArrayRef<Repeats> repeats, raw_ostream &os) {
+  os << "\nAll of @" << spellName(function.name) << '\n';
+  printTable(tabulateRanks(mesh, function.totals), os);
+  for (const Table &table :
+       {tabulateTraffic(function.listTraffic()), tabulateRepeats(repeats)})
+    if (table.rows.size() > 1)
+      printTable(table, os);
+  if (function.pipeline) {
+    os << '\n';
+    printWrapped(describePipeline(*function.pipeline), /*margin=*/0, os);
+    printTable(tabulateStages(*function.pipeline), os);
+  }
+}
+
 void attn::printText(const Explanation &explanation, raw_ostream &os) {
   const Mesh &mesh = explanation.mesh;
   os << describeMesh(mesh) << '\n';
+  for (StringRef remark : listRemarks(explanation)) {
+    os << '\n';
+    printWrapped(remark, /*margin=*/0, os);
+  }
   for (const FunctionSummary &function : summarize(explanation)) {
-    for (const OpExplanation *op : function.ops)
-      printOp(mesh, *op, os);
-    if (function.ops.size() != 1) {
-      os << "\nAll of @" << spellName(function.name) << '\n';
-      printTable(tabulateRanks(mesh, function.totals), os);
-    }
-    if (function.pipeline) {
-      os << '\n';
-      printWrapped(describePipeline(*function.pipeline), /*margin=*/0, os);
-      printTable(tabulateStages(*function.pipeline), os);
-    }
+    SmallVector<Repeats, 0> repeats = function.findRepeats();
+    if (function.needsOverview())
+      printOverview(mesh, function, repeats, os);
+    for (const Repeats &each : repeats)
+      printOp(mesh, each, os);
   }
   os << '\n';
   for (StringRef note : listNotes(explanation))

@@ -19,7 +19,11 @@ struct Fact {
   StringRef label;
   std::string text;
 };
-SmallVector<Fact> listFacts(const Mesh &mesh, const OpExplanation &op);
+SmallVector<Fact> listFacts(const Mesh &mesh, const Repeats &repeats);
+/// The arguments that the ops read, or an empty string.
+std::string describeArguments(const Repeats &repeats);
+/// Each of those that differ, with its location.
+SmallVector<std::string, 0> listRemarks(const Explanation &explanation);
 
 /// How to read the figures.
 SmallVector<StringRef> listNotes(const Explanation &explanation);
@@ -47,6 +51,9 @@ Table tabulateTensors(const OpExplanation &op);
 Table tabulateCandidates(const OpExplanation &op);
 /// A row for each of a few ranks, or the range of many.
 Table tabulateRanks(const Mesh &mesh, RankCosts ranks);
+Table tabulateTraffic(ArrayRef<Traffic> traffic);
+/// A row for each of those that take the longest.
+Table tabulateRepeats(ArrayRef<Repeats> all);
 Table tabulateStages(const PipelineExplanation &pipeline);
 /// @}
 

@@ -237,11 +237,19 @@ FailureOr<Explanation> attn::explain(ModuleOp module,
           "cannot explain a function that is already "
           "partitioned; pass the program that it is from");
   Explanation explanation;
+  SmallVector<std::pair<Location, std::string>, 0> remarks;
+  // It handles nothing, so that the caller's handler still sees it all.
+  ScopedDiagnosticHandler listener(module.getContext(), [&](Diagnostic &said) {
+    if (said.getSeverity() == DiagnosticSeverity::Remark)
+      remarks.emplace_back(said.getLocation(), said.str());
+    return failure();
+  });
   if (failed(runPasses(module, runner, "Sharding", [&](OpPassManager &pm) {
         pm.addPass(createRaisePass());
         pm.addPass(createPropagateShardingPass());
         pm.addPass(createExplainingPartitionPass(explanation));
       })))
     return failure();
+  explanation.remarks = std::move(remarks);
   return explanation;
 }

@@ -23,6 +23,13 @@ static double countAllReduceBytes(double count, int64_t termBytes,
   return share * (members - 1) * termBytes + (count - share) * sumBytes;
 }
 
+static ExchangeKind getKind(Operation *op) {
+  return isa<AllGatherOp>(op)       ? ExchangeKind::AllGather
+         : isa<AllToAllOp>(op)      ? ExchangeKind::AllToAll
+         : isa<ReduceScatterOp>(op) ? ExchangeKind::ReduceScatter
+                                    : ExchangeKind::AllReduce;
+}
+
 /// Whether it has to wait for another collective.
 static bool isSentOn(Value source) {
   return isa_and_present<AllGatherOp, AllToAllOp, ReduceScatterOp, AllReduceOp,
@@ -45,7 +52,8 @@ auto CostModel::Interpreter::chargeCollective(
         isa<AllToAllOp>(*op)
             ? source->tensor->bytes - (destination->tensor->bytes - received)
             : 0;
-    ledger.exchange(received, link.getSeconds(std::max(received, sent)));
+    ledger.exchange(getKind(op), received,
+                    link.getSeconds(std::max(received, sent)));
   };
 }
 
@@ -56,7 +64,8 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
           sets = getSlots(boxes.getTerminator()->getOperands()),
           source = getSlot(op.getSource()),
           axes = llvm::to_vector(op.getAxes().getAsRange<StringAttr>()),
-          sums = op.getSum(), waits = isSentOn(op.getSource())] {
+          sums = op.getSum(), kind = op.getKind(),
+          waits = isSentOn(op.getSource())] {
     using Box = SmallVector<Positions<int64_t>, 5>;
     auto getBoxes = [&](int64_t rank) {
       member->number = rank;
@@ -101,7 +110,7 @@ auto CostModel::Interpreter::charge(ExchangeOp op) -> Action {
     double partialSums = sums ? countBytes(wanted, wanted) : 0;
     ledger.stage(source->tensor->bytes, received + partialSums,
                  mesh.countParts(axes));
-    ledger.exchange(received, seconds);
+    ledger.exchange(kind, received, seconds);
   };
 }
 

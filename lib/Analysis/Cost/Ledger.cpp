@@ -98,15 +98,17 @@ void Ledger::compute(double flops, int64_t chunks) {
   cost.seconds += seconds - hidden;
 }
 
-void Ledger::exchange(double bytesReceived, double seconds) {
+void Ledger::exchange(ExchangeKind kind, double bytesReceived, double seconds) {
   double hidden = std::min(hiddenShare * seconds, spareSeconds);
   spareSeconds -= hidden;
   recent.receivedBytes += bytesReceived;
   recent.seconds += seconds - hidden;
-  waitUntil(transfer(bytesReceived, seconds - hidden));
+  waitUntil(transfer(bytesReceived, seconds - hidden, kind));
 }
 
-double Ledger::transfer(double bytesReceived, double seconds) {
+double Ledger::transfer(double bytesReceived, double seconds,
+                        ExchangeKind kind) {
+  cost.bytesByKind[llvm::to_underlying(kind)] += bytesReceived;
   cost.bytesReceived += bytesReceived;
   linksBusyUntil = std::max(linksBusyUntil, cost.seconds) + seconds;
   return linksBusyUntil;

@@ -44,10 +44,11 @@ public:
   /// all but one of them.
   void compute(double flops, int64_t chunks = 1);
   /// A collective, which the rank waits for.
-  void exchange(double bytesReceived, double seconds);
+  void exchange(ExchangeKind kind, double bytesReceived, double seconds);
 
   /// Queues a transfer behind earlier ones, and returns when it will end.
-  double transfer(double bytesReceived, double seconds);
+  double transfer(double bytesReceived, double seconds,
+                  ExchangeKind kind = ExchangeKind::SendRecv);
   void waitUntil(double time) { cost.seconds = std::max(cost.seconds, time); }
 
 private:

@@ -1,5 +1,6 @@
 """Models as torch-mlir exports them."""
 
+import json
 import re
 import resource
 from types import SimpleNamespace
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from harness.explain import report
 from harness.tools import CPU, SM_86, execute, succeed, tool
 
 MEGATRON = {"q_proj": "[{tp}, {}]", "gate_proj": "[{tp}, {}]"}
@@ -132,3 +134,20 @@ def test_partitioning_time_grows_linearly(tmp_path):
         many.append(measure(80))
     assert min(many) < 5
     assert min(many) < 6 * few
+
+
+def test_the_report_shows_repeated_layers_once():
+    model = export_llama(6, "eager")
+    ir = model.ir
+    for index, name in enumerate(model.names):
+        ir = re.sub(rf"(%arg{index}: tensor<\w+>)(?=[,)].*->)", rf'\1 loc("{name}")', ir, count=1)
+    flags = "--mesh=tp=2", "--shard=*.{q,gate}_proj.weight=[{tp}, {}]"
+    text = report(ir, "text", *flags)
+    screen = "\n".join(text.splitlines()[:24])
+    assert re.search(r"all_reduce +12 ", screen)
+    for weight in "self_attn.o_proj", "mlp.down_proj":
+        assert re.search(rf"model\.layers\.\*\.{weight}\.weight +all_reduce +6 ", screen)
+    assert text.count("attn.sdpa in @main") == 1
+    (function,) = json.loads(report(ir, "json", *flags))["functions"]
+    (sums,) = function["collectives"]
+    assert sums["bytes_received"] == max(rank["bytes_received"] for rank in function["ranks"])

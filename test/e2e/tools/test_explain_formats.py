@@ -124,7 +124,8 @@ def test_only_the_report_is_written(tmp_path):
 
     assert run("--explain", "--target=cuda,sm_86", "-o", "report.txt") == ""
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.mlir", "report.txt"]
-    assert (tmp_path / "report.txt").read_text() == run("--explain") == run("--explain", "-o", "-")
+    assert (tmp_path / "report.txt").read_text() == run("--explain", "--target=sm_90a")
+    assert run("--explain") == run("--explain", "--target=cpu", "-o", "-")
 
 
 @pytest.mark.parametrize("output", ["new", "earlier", "model.mlir"])

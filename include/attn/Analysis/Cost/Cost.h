@@ -18,11 +18,13 @@ namespace mlir::attn {
 
 struct RankCost {
   /// Adds what comes later. Memory is a maximum, not a sum.
-  void append(const RankCost &later) {
-    bytesReceived += later.bytesReceived;
-    flops += later.flops;
+  void append(const RankCost &later, double times = 1) {
+    bytesReceived += later.bytesReceived * times;
+    for (auto [own, bytes] : llvm::zip_equal(bytesByKind, later.bytesByKind))
+      own += bytes * times;
+    flops += later.flops * times;
     peakBytes = std::max(peakBytes, later.peakBytes);
-    seconds += later.seconds;
+    seconds += later.seconds * times;
   }
 
   /// Exactly as the runtime counts them. Doubles hold sums that would overflow.
@@ -34,6 +36,8 @@ struct RankCost {
   double peakBytes = 0;
   /// Modelled from the figures of the mesh, as if no peer were ever late.
   double seconds = 0;
+  /// `bytesReceived`, by `ExchangeKind`.
+  std::array<double, getMaxEnumValForExchangeKind() + 1> bytesByKind = {};
 };
 
 class CostModel {

@@ -15,6 +15,7 @@ attn_add_library(AttnTransforms
   Partition/Assertions.cpp
   Partition/BlockPartitioner.cpp
   Partition/Footprint.cpp
+  Partition/Origins.cpp
   Partition/Partition.cpp
   Partition/PartitionOp.cpp
   Partition/Planner.cpp
@@ -24,11 +25,9 @@ attn_add_library(AttnTransforms
   Propagate/PropagateSharding.cpp
   Raise/Conditions.cpp
   Raise/Coordinates.cpp
-  Raise/Extents.cpp
   Raise/HiddenRows.cpp
   Raise/Likeness.cpp
   Raise/Operands.cpp
-  Raise/Polynomial.cpp
   Raise/Raise.cpp
   Raise/Raiser.cpp
   Raise/Respell.cpp
@@ -37,9 +36,11 @@ attn_add_library(AttnTransforms
   Raise/Tracer.cpp
   Raise/Unflatten.cpp
   Shardings/Calls.cpp
+  Shardings/Extents.cpp
   Shardings/Factors.cpp
   Shardings/Groups.cpp
   Shardings/MicroBatches.cpp
+  Shardings/Polynomial.cpp
   Shardings/Rules.cpp
   Shardings/StoredShardings.cpp
   Stages/HandOvers.cpp

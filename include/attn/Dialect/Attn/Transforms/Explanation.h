@@ -63,6 +63,8 @@ struct OpExplanation {
   SmallVector<std::pair<int64_t, RankCost>, 0> ranks = {};
   /// Of attention's last operands.
   SmallVector<Clause> clauses = {};
+  /// The names of the function's arguments that it reads, such as weights.
+  SmallVector<std::string, 0> arguments = {};
   /// The function's typical ones.
   Documents<int64_t> documents = {};
   /// Where it runs; null for everywhere. `attn.hand_over` has a source too.
@@ -86,6 +88,8 @@ struct Explanation {
   Mesh mesh;
   SmallVector<OpExplanation, 0> ops;
   SmallVector<PipelineExplanation, 0> pipelines = {};
+  /// What the passes had to say, such as why some attention was not raised.
+  SmallVector<std::pair<Location, std::string>, 0> remarks = {};
 };
 
 /// `-attn-partition`, which also fills `explanation`.

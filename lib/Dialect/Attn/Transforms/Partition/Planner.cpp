@@ -4,6 +4,7 @@
 
 #include "Dialect/Attn/Transforms/Shardings/MicroBatches.h"
 #include "Dialect/Attn/Transforms/Stages/Stages.h"
+#include "Origins.h"
 #include "PartitionOp.h"
 #include "Trial.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -223,6 +224,7 @@ LogicalResult Planner::explain(Operation *op, ArrayRef<Shard> operands,
   entry.candidates.assign(candidates);
   entry.reason = reason;
   entry.documents = documents;
+  entry.arguments = nameArguments(op);
   Trial trial(*this, op, operands);
   if (failed(trial.partition(candidates.front().strategy)))
     return failure();
@@ -240,8 +242,7 @@ LogicalResult Planner::explain(Operation *op, ArrayRef<Shard> operands,
        loop = loop->getParentOfType<scf::ForOp>())
     if (std::optional<APInt> trips = loop.getStaticTripCount())
       for (RankCost &cost : llvm::make_second_range(entry.ranks))
-        for (double *figure : {&cost.bytesReceived, &cost.flops, &cost.seconds})
-          *figure *= trips->roundToDouble();
+        cost.append(std::exchange(cost, {}), trips->roundToDouble());
   trial.describeTensors(entry, candidates.front().strategy);
   explanation->ops.push_back(std::move(entry));
   return success();

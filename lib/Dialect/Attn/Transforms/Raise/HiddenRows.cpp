@@ -2,6 +2,7 @@
 
 #include "HiddenRows.h"
 
+#include "Dialect/Attn/Transforms/Shardings/Rules.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -14,9 +15,9 @@ using namespace mlir::attn;
 using namespace mlir::arith;
 
 /// Whether `value`, which may be null, could be a mask of its own that is as
-/// low as `fill`. Products of Q and K, indices and the slope of a head are
-/// taken to stay far above that. The elements of any other tensor may be
-/// anything.
+/// low as `fill`. Products of Q and K, indices, the slope of a head and an
+/// embedding of the pair's positions are taken to stay far above that. The
+/// elements of any other tensor may be anything.
 static bool mayHide(Tracer &tracer, const Scores &scores, Value value,
                     double fill) {
   if (!value)
@@ -28,6 +29,14 @@ static bool mayHide(Tracer &tracer, const Scores &scores, Value value,
                          [&](PairDim dim) {
                            return tracer.variesAlong(op->getResult(0), dim);
                          });
+  };
+  auto isEmbedding = [&](Value real) {
+    const Indexed *leaf = tracer.getLeaf(real);
+    auto op = leaf ? leaf->tensor.getDefiningOp<linalg::LinalgOp>() : nullptr;
+    return op && getLookup(op) && op.getNumDpsInputs() == 1 &&
+           tracer.variesAlong(real, kPairQuery) &&
+           tracer.variesAlong(real, kPairKey) &&
+           !tracer.variesAlong(real, kPairBatch);
   };
   SetVector<Operation *> slice = tracer.getSlice(value);
   auto isModerate = [&](Value real) {
@@ -45,7 +54,7 @@ static bool mayHide(Tracer &tracer, const Scores &scores, Value value,
     return isa<AddFOp, SubFOp, MulFOp, NegFOp, SelectOp, ExtFOp, TruncFOp,
                SIToFPOp, UIToFPOp, MinimumFOp, MaximumFOp, MinNumFOp, MaxNumFOp,
                math::AbsFOp, math::TanhOp>(op) ||
-           isSlope(op);
+           isSlope(op) || isEmbedding(real);
   };
   return !isModerate(value) || llvm::any_of(slice, [&](Operation *op) {
     return !llvm::all_of(op->getOperands(), isModerate);

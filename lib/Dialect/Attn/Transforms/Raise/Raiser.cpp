@@ -2,7 +2,7 @@
 
 #include "Raiser.h"
 
-#include "Extents.h"
+#include "Dialect/Attn/Transforms/Shardings/Extents.h"
 #include "HiddenRows.h"
 #include "Operands.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
@@ -244,12 +244,15 @@ void Raiser::createClauses(Scores &scores, Value product, Value sink) {
     return tracer.variesAlong(value, kPairQuery) &&
            tracer.variesAlong(value, kPairKey);
   };
+  auto isCapturable = [](Value input) {
+    return isa<TensorType>(input.getType());
+  };
   Value addend = scores.addend;
   Type element = getElementTypeOrSelf(operands.front());
   if (addend &&
       llvm::is_contained<Type>({element, getScoreType(element)},
                                addend.getType()) &&
-      (!isPerPair(addend) ||
+      (!isPerPair(addend) || !llvm::all_of(getInputs(addend), isCapturable) ||
        llvm::any_of(tracer.getSlice(addend), [&](Operation *inner) {
          return tracer.getLeaf(inner->getResult(0)) &&
                 isPerPair(inner->getResult(0));
@@ -272,8 +275,7 @@ void Raiser::createClauses(Scores &scores, Value product, Value sink) {
       Expr(scalar, scores.function ? scores.function : product).to(type);
   score = addend ? result + Expr(scalar, addend).to(type) : result;
   for (Value input : getInputs(score))
-    if (isa<TensorType>(input.getType()) &&
-        input != tracer.getLeaf(product)->tensor)
+    if (isCapturable(input) && input != tracer.getLeaf(product)->tensor)
       clauses.add(Clause::Capture, input);
 }
 

@@ -2,7 +2,7 @@
 
 #include "Respell.h"
 
-#include "Extents.h"
+#include "Dialect/Attn/Transforms/Shardings/Extents.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -230,7 +230,7 @@ std::optional<int64_t> Respeller::findLoop(Value index,
       !test.getLhs().getType().isIndex() ||
       extents.get(test.getLhs()) != extent || !isOneInteger(test.getRhs()))
     return std::nullopt;
-  return loop.getDim();
+  return extent == 1 ? Indexed::kFirst : int64_t(loop.getDim());
 }
 
 void Respeller::rewrite(linalg::GenericOp op) {

@@ -2,7 +2,7 @@
 
 #include "Softmax.h"
 
-#include "Extents.h"
+#include "Dialect/Attn/Transforms/Shardings/Extents.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -112,8 +112,14 @@ static std::optional<Softmax> matchLateQuotient(Tracer &tracer, Value weight,
   if (!as<math::ExpOp>(weight))
     return std::nullopt;
   Value sum = tracer.trace(sums);
-  for (std::optional<Indexed> out = sums; out && out->tensor.hasOneUse();) {
-    out = followUse(*out, *out->tensor.use_begin());
+  for (std::optional<Indexed> out = sums; out;) {
+    auto uses =
+        llvm::make_filter_range(out->tensor.getUses(), [&](OpOperand &use) {
+          return !tracer.isTraced(use.getOwner());
+        });
+    if (!llvm::hasSingleElement(uses))
+      break;
+    out = followUse(*out, *uses.begin());
     Value element = out ? skipFloatCasts(tracer.trace(*out)) : nullptr;
     if (!element || element == sum)
       continue;

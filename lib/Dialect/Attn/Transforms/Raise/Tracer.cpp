@@ -200,7 +200,8 @@ Value Tracer::trace(Indexed element) {
   if (TypedAttr splat = getSplat(element.tensor))
     value = simplify(arith::ConstantOp::create(builder, splat));
   else if (auto loops = getLoops(element, Indexed::kFirst);
-           loops && op.isAllParallelLoops() && slot < kMaxTraced)
+           loops && op.isAllParallelLoops() && slot < kMaxTraced &&
+           isMemoryEffectFree(op))
     value = traceBody(op, *loops,
                       op.getBlock()->getTerminator()->getOperand(
                           cast<OpResult>(element.tensor).getResultNumber()));

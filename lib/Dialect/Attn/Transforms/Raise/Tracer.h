@@ -36,7 +36,8 @@ class Tracer {
 public:
   Tracer(Location loc, const Coordinates &coordinates);
 
-  /// Follows elementwise ops back. Equal expressions give the same value.
+  /// Follows elementwise ops back, except those whose assertions keep them
+  /// anyway. Equal expressions give the same value.
   Value trace(Indexed element);
   /// The term along the keys of a leaf that is a fold by `Combiner`, or null.
   /// The fold's initial value is then in `initial`.

@@ -2,6 +2,7 @@
 
 #include "Rules.h"
 
+#include "Extents.h"
 #include "StoredShardings.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -194,11 +195,6 @@ static void joinWindows(ShardingRule &rule, ArrayRef<FactorDim *> dims,
     join(rule, dims, {.name = kExtent, .period = period});
 }
 
-static Value skipHandOvers(Value tensor) {
-  auto op = tensor.getDefiningOp<HandOverOp>();
-  return op ? skipHandOvers(op.getSource()) : tensor;
-}
-
 template <typename SliceOp>
 static ShardingRule getSliceRule(SliceOp op, size_t part,
                                  ArrayRef<size_t> wholes) {
@@ -217,12 +213,9 @@ static ShardingRule getSliceRule(SliceOp op, size_t part,
     if (op.getStaticStrides()[dim] != 1)
       continue;
     bool isAll = size == extent;
-    if (op.isDynamicSize(dim)) {
-      auto query =
-          op.getDynamicSize(dim).template getDefiningOp<tensor::DimOp>();
-      isAll = query && query.getSource() == skipHandOvers(whole) &&
-              query.getConstantIndex() == static_cast<int64_t>(dim);
-    }
+    if (Extents extents; op.isDynamicSize(dim))
+      isAll =
+          extents.get(op.getDynamicSize(dim)) == extents.getShape(whole)[dim];
     if (isAll && offset == 0)
       join(rule, dims);
     else if (size != 0)

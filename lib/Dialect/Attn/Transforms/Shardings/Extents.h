@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_EXTENTS_H
-#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_EXTENTS_H
+#ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_SHARDINGS_EXTENTS_H
+#define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_SHARDINGS_EXTENTS_H
 
 #include "Polynomial.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -41,7 +41,7 @@ private:
                               Value rhs);
   Polynomial applyAssumptions(Polynomial number) const;
 
-  int64_t symbolCount = 0;
+  int64_t symbolCount = 0, depth = 0;
   DenseMap<Value, Polynomial> numbers;
   DenseMap<Value, Shape> shapes;
   SmallVector<std::pair<Polynomial::Symbol, Polynomial>, 0> assumptions;
@@ -54,4 +54,4 @@ inline bool holdsExtents(Type type) {
 
 } // namespace mlir::attn
 
-#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_EXTENTS_H
+#endif // ATTN_LIB_DIALECT_ATTN_TRANSFORMS_SHARDINGS_EXTENTS_H

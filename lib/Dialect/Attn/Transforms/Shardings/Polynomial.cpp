@@ -3,7 +3,12 @@
 #include "Polynomial.h"
 
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/CheckedArithmetic.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -42,7 +47,7 @@ std::optional<Polynomial> Polynomial::add(const Polynomial &other,
 std::optional<Polynomial> Polynomial::multiply(const Polynomial &other) const {
   Polynomial product;
   for (const auto &[own, coefficient] : terms) {
-    for (auto [factors, times] : other.terms) {
+    for (const auto &[factors, times] : other.terms) {
       Factors both = own;
       llvm::append_range(both, factors);
       if (failed(product.addTerm(std::move(both), coefficient, times)))

@@ -2,14 +2,19 @@
 
 #include "Extents.h"
 
+#include "attn/Dialect/Attn/IR/Attn.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::arith;
+
+/// What lies further back is unknown, which keeps the stack and the time small.
+constexpr int64_t kMaxDepth = 128;
 
 Polynomial Extents::applyAssumptions(Polynomial number) const {
   for (const auto &[from, to] : assumptions)
@@ -62,7 +67,8 @@ std::optional<bool> Extents::decide(Value condition) {
 std::optional<Polynomial> Extents::compute(Value number) {
   using Result = std::optional<Polynomial>;
   Operation *op = number.getDefiningOp();
-  if (!op)
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  if (!op || depth > kMaxDepth)
     return std::nullopt;
   auto at = [&](unsigned operand) { return get(op->getOperand(operand)); };
   auto choose = [&](std::optional<bool> takesFirst, unsigned first) -> Result {
@@ -120,7 +126,8 @@ Extents::Shape Extents::computeShape(Value tensor) {
     return llvm::map_to_vector<0>(sizes,
                                   [&](OpFoldResult size) { return get(size); });
   };
-  if (!tensor.getDefiningOp())
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  if (!tensor.getDefiningOp() || depth > kMaxDepth)
     return {};
   return TypeSwitch<Operation *, Shape>(tensor.getDefiningOp())
       .Case([&](tensor::EmptyOp op) { return getAll(op.getMixedSizes()); })
@@ -152,6 +159,13 @@ Extents::Shape Extents::computeShape(Value tensor) {
       .Case([&](tensor::CastOp op) {
         return op.getSource().getType().hasRank() ? getShape(op.getSource())
                                                   : Shape();
+      })
+      .Case<ShardOp, HandOverOp>(
+          [&](Operation *op) { return getShape(op->getOperand(0)); })
+      .Case([&](SdpaOp op) {
+        Shape shape = getShape(op.getQuery());
+        shape.truncate(kFeatureDim);
+        return shape;
       })
       .Case([&](DestinationStyleOpInterface op) {
         return getShape(op.getTiedOpOperand(cast<OpResult>(tensor))->get());
