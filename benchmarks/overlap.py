@@ -60,9 +60,8 @@ class Wire:
             _, other, arrival = self._unmatched.popleft()
             begin = max(self._free_at, time.perf_counter())
             self._free_at = end = begin + message.bytes * link.seconds_per_byte
-        ctypes.memmove(
-            *((other, message.data) if is_send else (message.data, other)), message.bytes
-        )
+        source, destination = (message.data, other) if is_send else (other, message.data)
+        ctypes.memmove(destination, source, message.bytes)
         arrival.set_result(end)
         return arrival
 

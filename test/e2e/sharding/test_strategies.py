@@ -126,6 +126,15 @@ def test_a_ring_leaves_half_of_its_own_block_to_the_end(device, fields):
     check_backward(device, replace(case, element="bf16", head_size=16, value_size=16))
 
 
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "fields", [{"batch": 0}, {"keys": 0}, {"batch": 0, "mask": "dilated = [[8, 2]]"}], ids=str
+)
+def test_a_ring_of_static_empty_tensors(device, fields):
+    case = Split(shardings=on_qkv(split(rows="{x}")), strategy="ring", queries=96, keys=96)
+    check_both_passes(device, replace(case, **fields))
+
+
 @pytest.mark.parametrize(("queries", "exchanges"), [(1, 1), (3000, 3)])
 def test_a_step_of_decoding_is_one_exchange(queries, exchanges):
     """With many queries, the ranks share out the merging, and gather `out` and `lse`."""

@@ -12,7 +12,7 @@ from harness.observer import list_steps
 from harness.profile import profile
 from harness.programs import GRADIENTS, Attention, on_qkv, split
 from harness.reference import number_documents
-from harness.tools import SM_90A, in_chunks
+from harness.tools import SM_90A, in_chunks, simulated
 
 RANKS = 8
 Step = partial(
@@ -54,7 +54,8 @@ def llama(ranks=RANKS, layout="zigzag", **fields):
 
 
 def count(case, direction, rank=3, **given):
-    in_nodes = SM_90A.with_simulator_option("--devices-per-node=8")
+    gpus = simulated("sm_90", gpus=int(case.mesh.split()[-1]), target="sm_90a")
+    in_nodes = gpus.with_simulator_option("--devices-per-node=8")
     return profile(case, getattr(case, direction)(), in_nodes, rank=rank, **given)
 
 
@@ -84,11 +85,12 @@ def test_chunks_of_heads_hide_their_transfers(strategy, direction):
 @pytest.mark.slow
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_a_ring_across_eight_nodes(direction):
-    counts = count(llama(64, strategy="ring"), direction)
+    """One group of heads has an eighth of the products and of the bytes, and is quicker."""
+    counts = count(replace(llama(64, strategy="ring"), heads=8, kv_heads=1), direction)
     assert share_outside_products(counts) <= 0.1
     senders = [m for each in counts.named("nccl") for m in each.messages if m.get("from", 0) >= 8]
-    # Seven blocks of K and V of 32 MiB, and their gradients in f32. The rest compares the calls.
-    blocks = 7 * 32 * 2**20 * (1 if direction == "forward" else 3)
+    # Seven blocks of K and V of 4 MiB, and their gradients in f32. The rest compares the calls.
+    blocks = 7 * 4 * 2**20 * (1 if direction == "forward" else 3)
     assert sum(message.bytes for message in senders) <= blocks + 1024
 
 

@@ -209,7 +209,7 @@ def test_a_million_tokens_on_1024_ranks():
         return len(partitioned.splitlines())
 
     function = explain(llama_ring(1024).both_passes())
-    assert count_ops(1024) == count_ops(4)
+    assert count_ops(1024) == count_ops(8)
 
     assert not function["sampled"]
     # A rank sees every other chunk of 512 rows that comes before its late one.

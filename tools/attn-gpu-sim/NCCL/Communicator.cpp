@@ -103,7 +103,9 @@ static bool isBlocking(const ncclConfig_t *config, bool byDefault) {
 }
 
 static unsigned getMaxBlocks(const ncclConfig_t *config, unsigned byDefault) {
-  if (!config || config->maxCTAs == NCCL_CONFIG_UNDEF_INT)
+  // Like NCCL, it reads no more of the struct than that says it has.
+  if (!config || config->size <= offsetof(ncclConfig_t, maxCTAs) ||
+      config->maxCTAs == NCCL_CONFIG_UNDEF_INT)
     return byDefault;
   if (config->maxCTAs <= 0 || config->minCTAs > config->maxCTAs)
     failInNccl(ncclInvalidArgument, "cannot have from ", config->minCTAs,
@@ -260,6 +262,7 @@ static ncclResult_t release(const char *function, ncclComm_t handle,
       for (const TaskRef &task : comm->tasks)
         driver.scheduler.wait(task);
     comm->tasks.clear();
+    forgetUnmatched(*comm);
     getCommunicators().remove(handle);
     return ncclSuccess;
   });

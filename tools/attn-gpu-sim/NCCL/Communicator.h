@@ -130,6 +130,9 @@ void checkCall(Driver &driver, const Call &call);
 /// Puts one task on each stream, in which that stream's calls advance together.
 void enqueueCalls(Driver &driver, const std::vector<Call> &calls);
 
+/// Drops the calls of `comm` that no peer has met, which would keep it alive.
+void forgetUnmatched(const ncclComm &comm);
+
 } // namespace attn::sim
 
 #endif // ATTN_SIM_NCCL_COMMUNICATOR_H

@@ -235,6 +235,17 @@ static std::shared_ptr<Transfer> match(const Call &call, const TaskRef &task) {
   return transfer;
 }
 
+void forgetUnmatched(const ncclComm &comm) {
+  // A split among processes has none.
+  if (!comm.clique)
+    return;
+  std::erase_if(comm.clique->unmatched, [&](const auto &entry) {
+    return std::ranges::any_of(
+        entry.second->parts,
+        [&](const Transfer::Part &part) { return part.comm.get() == &comm; });
+  });
+}
+
 /// A collective counts as the ring that moves the fewest bytes.
 static std::vector<Message> listMessages(const std::vector<Call> &calls,
                                          unsigned devicesPerNode) {

@@ -17,8 +17,11 @@ bool Ring::crossesNodes(const LocalProblem &problem) {
 }
 
 bool Ring::defersOwnKeys(const LocalProblem &problem) {
-  return problem.hasOnlyEverything() && !crossesNodes(problem) &&
-         problem.mesh.countParts(problem.getRingAxes()) > 1;
+  // In a longer ring, one transfer is not worth three more launches.
+  constexpr int64_t kLongest = 4;
+  int64_t size = problem.mesh.countParts(problem.getRingAxes());
+  return problem.hasOnlyEverything() && !crossesNodes(problem) && size > 1 &&
+         size <= kLongest;
 }
 
 Ring::Ring(const LocalProblem &problem, const Selection &selection)

@@ -6,8 +6,8 @@
 // the receiver's queries see. Ranks beyond the reach of a window have no step,
 // so a narrow one is a halo exchange.
 //
-// Going backward, half of the rank's own block comes last, and hides the return
-// of the last gradients.
+// Going backward in a short ring, half of the rank's own block comes last, and
+// hides the return of the last gradients.
 //
 // Across nodes there are two rings. In a step of the outer one, each rank gets
 // what its node needs of the block of its counterpart in another node. The

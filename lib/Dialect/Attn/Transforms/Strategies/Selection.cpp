@@ -48,6 +48,14 @@ getSliceOperands(Builder &builder, Value tensor, const RowSets &subset) {
   return {offsets, sizes, strides};
 }
 
+/// No slice of a tensor with a static extent of 0 is valid.
+static bool canSlice(const RowSets &subset, ValueRange tensors) {
+  return subset.isStrided() && llvm::none_of(tensors, [](Value tensor) {
+           return llvm::is_contained(
+               cast<ShapedType>(tensor.getType()).getShape(), 0);
+         });
+}
+
 static bool isDense(Branch branch) { return branch.rate == 1; }
 
 bool LocalProblem::startsWithEverything() const {
@@ -64,7 +72,7 @@ SmallVector<Value> LocalProblem::take(ValueRange sources, const RowSets &subset,
       (subset == all &&
        (!element || element == getElementTypeOrSelf(sources.front()))))
     return sources;
-  if (subset.isStrided())
+  if (canSlice(subset, sources))
     return llvm::map_to_vector(sources, [&](Value source) -> Value {
       assert(!element && "a view cannot round");
       auto [offsets, sizes, strides] =
@@ -85,7 +93,7 @@ void LocalProblem::update(SmallVectorImpl<Expr> &sums, ValueRange terms,
                           bool add) const {
   auto destinations = llvm::to_vector_of<Value>(sums);
   SmallVector<Value> results(terms);
-  if (subset.isStrided() && !add) {
+  if (!add && canSlice(subset, destinations)) {
     // Bufferization finds that these are the views that were taken, and copies
     // nothing.
     for (auto [result, whole] : llvm::zip_equal(results, destinations)) {
