@@ -37,6 +37,7 @@ if(ATTN_BUILD_COMPILER)
   add_subdirectory(lib)
   if(NOT ATTN_DIALECT_ONLY)
     add_subdirectory(tools)
+    add_subdirectory(runtime/xla)
   endif()
 endif()
 

@@ -12,15 +12,15 @@ if(ATTN_PREBUILT)
 else()
   include(Prerequisites.cmake)
   enable_language(C CXX)
-  # The build requirements of pyproject.toml hold NVIDIA's files and OpenBLAS.
+  # The build requirements of pyproject.toml hold NVIDIA's files, OpenBLAS and XLA's headers.
   foreach(site_packages IN LISTS CMAKE_PREFIX_PATH)
-    file(GLOB packages ${site_packages}/nvidia/* ${site_packages}/scipy_openblas32)
+    file(GLOB packages ${site_packages}/nvidia/* ${site_packages}/scipy_openblas32 ${site_packages}/jaxlib)
     list(APPEND CMAKE_PREFIX_PATH ${packages})
   endforeach()
   set(built ${PROJECT_BINARY_DIR}/attn)
   add_subdirectory(.. ${built} EXCLUDE_FROM_ALL)
   add_custom_target(AttnWheel ALL)
-  add_dependencies(AttnWheel attn-compile attn-gpu-sim attn-opt attn-run)
+  add_dependencies(AttnWheel attn-compile attn-gpu-sim attn-opt attn-run attn_xla)
 endif()
 
 find_program(patchelf patchelf NO_CACHE)

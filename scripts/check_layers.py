@@ -21,7 +21,8 @@ COMPILER = [
     "Dialect/Runtime",
     *below("Analysis", "Scalar Cost"),
     *below(
-        TRANSFORMS, "Shardings Raise Decompose Lower Local Stages Propagate Strategies Partition"
+        TRANSFORMS,
+        "Shardings Import Raise Decompose Lower Local Stages Propagate Strategies Partition",
     ),
     TRANSFORMS,
     "Explain",

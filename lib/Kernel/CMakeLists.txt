@@ -57,6 +57,7 @@ attn_add_library(AttnKernel
   Ops/GenericBody.cpp
   Ops/GenericKernel.cpp
   Ops/Grouping.cpp
+  Ops/Indexing.cpp
   Ops/Lanes.cpp
   Ops/Nest.cpp
   Ops/NestKernel.cpp

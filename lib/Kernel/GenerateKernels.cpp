@@ -7,6 +7,7 @@
 #include "Kernel/Hopper/Backend.h"
 #include "Kernel/Ops/GenericKernel.h"
 #include "Kernel/Ops/Grouping.h"
+#include "Kernel/Ops/Indexing.h"
 #include "Kernel/Ops/Moves.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/IndexSet.h"
@@ -123,8 +124,9 @@ void GenerateKernelsPass::runOnOperation() {
                       LocalSdpaBackwardOp, LocalStatisticsOp, LocalSdpaTermsOp,
                       FinishGradientOp, LocalWeightSumsOp, LocalBiasBackwardOp,
                       LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
-                      PickOp, PlaceOp, LocalUpdateCacheOp, linalg::GenericOp>(
-              getOperation(), kernels)) ||
+                      PickOp, PlaceOp, LocalUpdateCacheOp, LocalScanOp,
+                      LocalScatterOp, linalg::GenericOp>(getOperation(),
+                                                         kernels)) ||
       failed(checkEach<rt::LaunchOp>(getOperation(), [&](rt::LaunchOp op) {
         return backend->checkLaunch(op);
       })))

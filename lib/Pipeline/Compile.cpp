@@ -225,8 +225,22 @@ LogicalResult attn::annotate(ModuleOp module, StringRef mesh,
                              ArrayRef<std::string> shardings,
                              const PassRunner &runner) {
   return runPasses(module, runner, "Annotations", [&](OpPassManager &pm) {
+    pm.addPass(createImportPass());
     pm.addPass(createAnnotatePass({mesh.str(), llvm::to_vector(shardings)}));
   });
+}
+
+FailureOr<std::string> attn::compileToRaisedIr(ModuleOp module,
+                                               const PassRunner &runner) {
+  if (failed(runPasses(module, runner, "Raising", [](OpPassManager &pm) {
+        pm.addPass(createImportPass());
+        pm.addPass(createRaisePass());
+        pm.addPass(createSymbolDCEPass());
+      })))
+    return failure();
+  std::string text;
+  llvm::raw_string_ostream(text) << module << '\n';
+  return text;
 }
 
 FailureOr<Explanation> attn::explain(ModuleOp module,
@@ -245,6 +259,7 @@ FailureOr<Explanation> attn::explain(ModuleOp module,
     return failure();
   });
   if (failed(runPasses(module, runner, "Sharding", [&](OpPassManager &pm) {
+        pm.addPass(createImportPass());
         pm.addPass(createRaisePass());
         pm.addPass(createPropagateShardingPass());
         pm.addPass(createExplainingPartitionPass(explanation));

@@ -3,6 +3,7 @@
 #include "attn/Pipeline/Source.h"
 
 #include "LongLiterals.h"
+#include "StableHlo.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -10,8 +11,8 @@
 
 using namespace llvm;
 
-Expected<std::unique_ptr<MemoryBuffer>>
-mlir::attn::readSource(StringRef path, bool requiresNullTerminator) {
+static Expected<std::unique_ptr<MemoryBuffer>>
+readUtf8(StringRef path, bool requiresNullTerminator) {
   auto file = MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false,
                                            requiresNullTerminator);
   if (!file)
@@ -28,6 +29,14 @@ mlir::attn::readSource(StringRef path, bool requiresNullTerminator) {
     return std::move(*file);
   }
   return MemoryBuffer::getMemBufferCopy(text, (*file)->getBufferIdentifier());
+}
+
+Expected<std::unique_ptr<MemoryBuffer>>
+mlir::attn::readSource(StringRef path, bool requiresNullTerminator) {
+  auto file = readUtf8(path, requiresNullTerminator);
+  if (file && isStableHlo(**file))
+    return lowerStableHlo(**file);
+  return file;
 }
 
 Expected<mlir::OwningOpRef<mlir::ModuleOp>>

@@ -9,10 +9,12 @@ from ._function import Function
 from ._library import TensorType
 from ._program import Program, compile, load
 from ._split import SplitArray
+from .exported import ExportedProgram, from_jax, from_torch
 
 __all__ = [
     "CompileError",
     "Error",
+    "ExportedProgram",
     "Function",
     "Gpu",
     "Program",
@@ -20,6 +22,8 @@ __all__ = [
     "Statistics",
     "TensorType",
     "compile",
+    "from_jax",
+    "from_torch",
     "gpus",
     "load",
 ]
@@ -27,6 +31,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These take seconds to import, and need packages that are optional.
-    if name in ("torch", "transformers"):
+    if name in ("jax", "torch", "transformers"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

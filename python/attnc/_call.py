@@ -42,13 +42,13 @@ class Call:
             if tensor != entry.documents:
                 self._check_place(tensor, operand)
 
-    def split(self, tensor: int) -> SplitArray:
+    def split(self, tensor: int, copy: bool = True) -> SplitArray:
         operand = self.operands[tensor]
         if isinstance(operand, SplitArray):
             return operand
         if operand.gpu is not None:
             raise ValueError(f"{self.entry.name_tensor(tensor)} is on a GPU; only the host's split")
-        return self._scatter(tensor, operand, copy=True)
+        return self._scatter(tensor, operand, copy)
 
     def add_result(self, value: Any, join: bool) -> Any:
         """Takes `value` as the next result, or allocates one for None. Returns the result."""

@@ -66,6 +66,9 @@ class Source:
         request = f"--explain={format}", f"--target={target}"
         return _cache.read(self._fetch(request, ".report", None)).decode()
 
+    def show_raised(self) -> str:
+        return _cache.read(self._fetch(("--emit=mlir",), ".mlir", None)).decode()
+
     def _fetch(self, request: tuple[str, ...], suffix: str, machine: object) -> Path:
         digest = hashlib.sha256(self.content).hexdigest()
         key = _identify_compiler(), digest, self.path.name, self.annotations, request, machine

@@ -1,5 +1,6 @@
 """A compiled function, called on whole tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ._call import Call
@@ -41,15 +42,20 @@ class Function:
             raise TypeError(
                 f"@{self.name} has {len(self.results)} results, but `out` has {len(out)}"
             )
-        call = Call(self._library, self._entry, arguments)
-        results = tuple([call.add_result(value, join) for value in out])
-        self.statistics = call.run()
+        results = self._finish(self._start(arguments), out, join)
         return results[0] if len(results) == 1 else results
+
+    def _start(self, arguments: Sequence[Any]) -> Call:
+        return Call(self._library, self._entry, arguments)
+
+    def _finish(self, call: Call, out: Sequence[Any] = (), join: bool = True) -> tuple[Any, ...]:
+        results = tuple([call.add_result(each, join) for each in out or [None] * len(self.results)])
+        self.statistics = call.run()
+        return results
 
     def split(self, *arguments: Any) -> tuple[SplitArray, ...]:
         """Copies the arguments of a call to the ranks, for any number of calls to use.
 
         They serve every function that declares the same mesh, type and sharding.
         """
-        call = Call(self._library, self._entry, arguments)
-        return tuple(map(call.split, range(len(arguments))))
+        return tuple(map(self._start(arguments).split, range(len(arguments))))

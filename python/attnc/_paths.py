@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -17,7 +18,8 @@ def prefix() -> Path:
 
 
 def tool_environment() -> dict[str, str]:
-    environment = dict(os.environ)
+    # The compiler lowers StableHLO with jaxlib.
+    environment = {"ATTN_PYTHON": sys.executable, **os.environ}
     for name, bundled in NVIDIA_FILES.items():
         if name in environment:
             environment[name] = str(Path(environment[name]).absolute())

@@ -33,11 +33,19 @@ class Program:
             raise TypeError(f"there is no @main; call one of `functions`, which are {names}")
         return self.functions[names[0]](*arguments, out=out, join=join)
 
+    @property
+    def source(self) -> str:
+        """The text of the program after raising, on whole tensors."""
+        return self._require_source().show_raised()
+
     def explain(self, format: Literal["text", "json", "html"] = "text") -> str:
         """Returns the report on what is parallel and what is sent."""
+        return self._require_source().explain(format, self._target)
+
+    def _require_source(self) -> Source:
         if self._source is None:
-            raise Error(f"{self.path} was loaded without its IR, which an explanation needs")
-        return self._source.explain(format, self._target)
+            raise Error(f"{self.path} was loaded without its IR")
+        return self._source
 
 
 def compile(

@@ -54,7 +54,7 @@ class Attributes(NamedTuple):
     softcap: float | None = None
     dropout: float = 0.0
     deterministic: bool = False
-    # Pairs of an axis of the mesh and its strategy.
+    # Pairs of an axis of the mesh and its strategy. An empty name stands for all axes.
     strategies: Sequence[tuple[str, str]] = ()
 
 
@@ -81,8 +81,21 @@ def _spell_attributes(attributes: Attributes) -> Iterator[str]:
     if attributes.deterministic:
         yield "deterministic"
     if attributes.strategies:
-        chosen = (f"{axis} = {name}" for axis, name in attributes.strategies)
+        chosen = (f"{axis} = {name}" if axis else name for axis, name in attributes.strategies)
         yield f"strategy = #attn.strategy<{', '.join(chosen)}>"
+
+
+# Makes the seed of two words, for a framework without 64-bit integers.
+_JOIN_WORDS = """\
+  %zero = arith.constant dense<0> : tensor<i64>
+  %seed = linalg.reduce ins(%seed_words : tensor<2xi32>) outs(%zero : tensor<i64>) dimensions = [0]
+    (%word: i32, %earlier: i64) {
+      %bits = arith.constant 32 : i64
+      %high = arith.shli %earlier, %bits : i64
+      %low = arith.extui %word : i32 to i64
+      %both = arith.ori %high, %low : i64
+      linalg.yield %both : i64
+    }"""
 
 
 def write_attention(
@@ -99,7 +112,7 @@ def write_attention(
 
     `tensors` describes q, k, v, out, lse, the tensors of `CLAUSES` that are among the arguments,
     and the `captures`. With the argument `dout`, the op is the backward pass. `mesh` and `regions`
-    are IR.
+    are IR. The argument `seed_words` gives the seed as two i32s.
     """
 
     def spec(name: str) -> TensorSpec:
@@ -122,6 +135,9 @@ def write_attention(
     def values(names: Sequence[str]) -> str:
         return ", ".join(f"%{'pinned_' * bool(spec(n).working_sharding)}{n}" for n in names)
 
+    parameters = ", ".join(f"%{name}: {declare(name)}" for name in arguments)
+    if has_words := "seed_words" in arguments:
+        tensors, arguments = {**tensors, "seed": TensorSpec((), "int64")}, [*arguments, "seed"]
     op, operands, made = "attn.sdpa", ["q", "k", "v"], ["out", "lse"]
     if "dout" in arguments:
         op, operands = "attn.sdpa_backward", [*operands, *made, "dout"]
@@ -131,10 +147,10 @@ def write_attention(
         for clause, names in {**CLAUSES, "captures": captures}.items()
         if names and names[0] in arguments
     ]
-    parameters = ", ".join(f"%{name}: {declare(name)}" for name in arguments)
     lines = [
         mesh,
         f"func.func @main({parameters}) -> ({', '.join(map(declare, results))}) {{",
+        *[_JOIN_WORDS] * has_words,
         *pin(arguments),
         f"  %{', %'.join(made)} = {op} {values(operands)} {' '.join(clauses)}",
         f"      {{{', '.join(_spell_attributes(attributes))}}}",

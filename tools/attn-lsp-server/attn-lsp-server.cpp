@@ -1,6 +1,7 @@
 //===- attn-lsp-server.cpp - A language server for editors ----------------===//
 
 #include "Version.h"
+#include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -13,6 +14,7 @@ int main(int argc, char **argv) {
   registerAllDialects(registry);
   registerAllExtensions(registry);
   mlir::attn::registerDialects(registry);
+  mlir::attn::registerStandInDialects(registry);
   llvm::cl::SetVersionPrinter([](raw_ostream &os) {
     os << ::attn::tools::describeVersion("attn-lsp-server");
   });

@@ -3,6 +3,7 @@
 #include "OutputFiles.h"
 #include "Signals.h"
 #include "Version.h"
+#include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Pipeline/Pipelines.h"
 #include "attn/Pipeline/Source.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -57,6 +58,7 @@ int main(int argc, char **argv) {
   registerAllExtensions(registry);
   registerAllPasses();
   mlir::attn::registerDialects(registry);
+  mlir::attn::registerStandInDialects(registry);
   mlir::attn::registerPasses();
 
   llvm::cl::SetVersionPrinter([](raw_ostream &os) {

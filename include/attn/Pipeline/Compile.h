@@ -34,7 +34,7 @@ struct CompiledLibrary {
   std::string sharedObject, header;
 };
 
-/// Runs `-attn-annotate`.
+/// Runs `-attn-import` and `-attn-annotate`.
 LogicalResult annotate(ModuleOp module, StringRef mesh,
                        ArrayRef<std::string> shardings,
                        const PassRunner &runner = {});
@@ -50,6 +50,10 @@ FailureOr<CompiledLibrary> compileToLibrary(ModuleOp module,
 /// Needs exactly one target, a GPU.
 FailureOr<std::string> compileToPtx(ModuleOp module,
                                     const CompileOptions &options);
+
+/// The text of the program after raising, on whole tensors.
+FailureOr<std::string> compileToRaisedIr(ModuleOp module,
+                                         const PassRunner &runner = {});
 
 /// Partitions `module`, which needs no target.
 FailureOr<Explanation> explain(ModuleOp module, const PassRunner &runner = {});

@@ -12,6 +12,7 @@ namespace mlir::attn {
 
 /// Reads text or bytecode; `-` is standard input. Text with a byte-order mark,
 /// as Windows tools save it, becomes the plain UTF-8 that the parser expects.
+/// StableHLO is lowered to linalg.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path, bool requiresNullTerminator = true);
 

@@ -5,6 +5,7 @@
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -121,10 +122,10 @@ TypedAttr attn::getSplat(Value tensor) {
   if (auto argument = dyn_cast<BlockArgument>(element);
       argument && argument.getOwner() == op.getBlock())
     element = op.getMatchingOpOperand(argument)->get();
+  if (isa<ShapedType>(element.getType()))
+    return getSplat(element);
   TypedAttr number;
-  if (!matchPattern(element, m_Constant(&number)))
-    return nullptr;
-  return isa<ShapedType>(number.getType()) ? getSplat(element) : number;
+  return matchPattern(element, m_Constant(&number)) ? number : nullptr;
 }
 
 bool attn::isZeros(Value tensor) {
@@ -193,6 +194,30 @@ Value attn::createGeneric(ImplicitLocOpBuilder &builder,
              llvm::map_to_vector(inputs, std::mem_fn(&Indexed::tensor)),
              init.tensor, maps, kinds, fill)
       .getResult(0);
+}
+
+Indexed attn::inOrder(Value tensor) {
+  return {tensor, llvm::to_vector<5>(
+                      llvm::seq(cast<ShapedType>(tensor.getType()).getRank()))};
+}
+
+Value attn::createEmptyLike(ImplicitLocOpBuilder &builder, Value model,
+                            Type element) {
+  SmallVector<Value> sizes;
+  auto type = cast<RankedTensorType>(model.getType());
+  for (int64_t dim : llvm::seq(type.getRank()))
+    if (type.isDynamicDim(dim))
+      sizes.push_back(builder.createOrFold<tensor::DimOp>(model, dim));
+  return tensor::EmptyOp::create(builder, type.clone(element), sizes);
+}
+
+Value attn::convertElements(ImplicitLocOpBuilder &builder, Value tensor,
+                            Type element) {
+  if (getElementTypeOrSelf(tensor) == element)
+    return tensor;
+  return createGeneric(builder, inOrder(tensor),
+                       inOrder(createEmptyLike(builder, tensor, element)),
+                       [&](ArrayRef<Expr> x) { return x[0].to(element); });
 }
 
 Value attn::createFilled(ImplicitLocOpBuilder &builder, Value destination,

@@ -15,6 +15,12 @@ namespace mlir::attn {
 using namespace mlir;
 using namespace mlir::attn;
 
+/// No view of a buffer with a static extent of 0 is valid.
+static bool isEmpty(Type type) {
+  auto buffer = dyn_cast<MemRefType>(type);
+  return buffer && llvm::is_contained(buffer.getShape(), 0);
+}
+
 namespace {
 struct PipelineCollectivesPass
     : attn::impl::PipelineCollectivesPassBase<PipelineCollectivesPass> {
@@ -22,7 +28,8 @@ struct PipelineCollectivesPass
   void runOnOperation() override {
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) {
-      if (isa<LocalSdpaOp, LocalSdpaBackwardOp, rt::MatmulOp>(op))
+      if (isa<LocalSdpaOp, LocalSdpaBackwardOp, rt::MatmulOp>(op) &&
+          llvm::none_of(op->getOperandTypes(), isEmpty))
         ops.push_back(op);
     });
     int64_t least = leastBytes < 0 ? kLeastPipelinedBytes : leastBytes;

@@ -264,7 +264,8 @@ static void sinkConstants(Operation *stages) {
 
 static bool hasOnlyAttention(func::FuncOp function) {
   return llvm::all_of(function.getOps(), [](Operation &op) {
-    return isa_and_present<AttnDialect>(op.getDialect()) ||
+    return (isa_and_present<AttnDialect>(op.getDialect()) &&
+            !isa<LocalScatterOp>(op)) ||
            isa<func::ReturnOp, tensor::EmptyOp>(op) ||
            (isa_and_present<arith::ArithDialect>(op.getDialect()) &&
             getTensorOperands(&op).empty() &&

@@ -3,6 +3,7 @@
 #include "ToGenerics.h"
 
 #include "attn/Analysis/Scalar/Structured.h"
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -118,12 +119,36 @@ static void selectHalves(RewriterBase &rewriter, tensor::ConcatOp op) {
           SmallVector(type.getRank(), utils::IteratorType::parallel), fill));
 }
 
+/// Leaves the kernel only the updates, which it adds up in f32 or f64.
+static void prepareDestination(LocalScatterOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Value start = op.getDestination(), result = op->getResult(0);
+  Type element = getElementTypeOrSelf(start);
+  bool widens =
+      isNarrowReal(element) && op.getKind() == arith::AtomicRMWKind::addf;
+  Type wide = widens ? builder.getF32Type() : element;
+  start = op.getClears()
+              ? createFilled(builder, createEmptyLike(builder, start, wide), 0)
+              : convertElements(builder, start, wide);
+  op.getDestinationMutable().assign(start);
+  op.setClears(false);
+  if (!widens)
+    return;
+  auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+  result.setType(start.getType());
+  builder.setInsertionPointAfter(op);
+  Value rounded = convertElements(builder, result, element);
+  for (OpOperand *use : uses)
+    use->set(rounded);
+}
+
 static void spellOut(IRRewriter &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
   if (auto pad = dyn_cast<tensor::PadOp>(op))
     stateKnownExtents(rewriter, pad);
   TypeSwitch<Operation *>(op)
       .Case(replaceAssertion)
+      .Case(prepareDestination)
       .Case([&](linalg::SoftmaxOp softmax) {
         // The decomposition gives its results the type of the input.
         softmax.getInputMutable().assign(rewriter.createOrFold<tensor::CastOp>(

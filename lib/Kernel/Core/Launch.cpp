@@ -91,6 +91,12 @@ DeviceArray Launch::passView(Value buffer, int64_t access) {
   return array;
 }
 
+DeviceArray Launch::passBroadcastView(Value buffer) {
+  DeviceArray array = passView(buffer, ATTN_RT_READ);
+  broadcastStaticSingles(array.strides, buffer);
+  return array;
+}
+
 Expr Launch::passExtent(Value buffer, int64_t dim) {
   int64_t extent = cast<MemRefType>(buffer.getType()).getDimSize(dim);
   return ShapedType::isStatic(extent)

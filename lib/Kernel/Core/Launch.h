@@ -86,6 +86,8 @@ public:
   DeviceArray passArray(Value buffer, int64_t access);
   /// Takes any strides, and never a copy.
   DeviceArray passView(Value buffer, int64_t access);
+  /// The same for one that is only read. A static extent of 1 is broadcast.
+  DeviceArray passBroadcastView(Value buffer);
   Expr passScalar(Value index);
   /// Rounds it to the score type.
   Expr passReal(double number);

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+
+from .._writer import OFFSETS, Attributes
 
 # Under PyTorch's tracers, these integers may be symbols.
 Sizes = tuple[int, ...] | list[int]
@@ -35,6 +38,31 @@ class Inputs(NamedTuple):
     # On a mesh: one of `_writer.OFFSETS`, which stay on the host.
     offsets: Tensor | None = None
     layout_offsets: Tensor | None = None
+
+    def name_tensors(self, saved: dict[str, Tensor], mask_name: str) -> dict[str, Tensor]:
+        """Returns the arguments of the op's program, by their names in `_writer`."""
+        if (self.query_ids is None) != (self.key_ids is None):
+            raise ValueError("query_ids and key_ids must both be given if one is")
+        tensors = {"q": self.query, "k": self.key, "v": self.value, **saved}
+        if self.mask is not None:
+            tensors[mask_name] = self.mask
+        for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed", *OFFSETS):
+            if (tensor := getattr(self, name)) is not None:
+                tensors[name] = tensor
+        return tensors
+
+    def list_attributes(self, scale: float | None, may_vary: bool) -> Attributes:
+        """`may_vary` says that the op's bits could differ from run to run."""
+        return Attributes(
+            causal=self.causal,
+            scale=scale,
+            bottom_right=self.bottom_right,
+            window=tuple(self.window),
+            dilation=tuple(self.dilation),
+            softcap=self.softcap,
+            dropout=self.dropout,
+            deterministic=may_vary and torch.are_deterministic_algorithms_enabled(),
+        )
 
 
 # How many of them most calls need.

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._writer import OFFSETS, Attributes
 from ._inputs import GRADIENTS, Inputs
 from ._launch import launch
 from ._peers import find_peers
@@ -55,34 +54,20 @@ def prepare(
 ) -> tuple[PreparedCall, list[Tensor]]:
     """Returns what to launch, and on which tensors."""
     q, k, seed = inputs.query, inputs.key, inputs.seed
-    tensors = {"q": q, "k": k, "v": inputs.value, **saved}
-    if (mask := inputs.mask) is not None:
-        if not inputs.sharding and "dbias" not in results:
-            # With strides of 0, one program serves masks of all shapes. But a GPU only looks for
-            # -inf in a bias if its type says that all heads share it.
-            mask = mask.expand(*q.shape[:3], k.shape[2])
-            if q.is_cuda and mask.dtype != torch.bool and mask.stride(1) == 0:
-                mask = mask[:, :1]
-        tensors["allow" if mask.dtype == torch.bool else "bias"] = mask
-    if (inputs.query_ids is None) != (inputs.key_ids is None):
-        raise ValueError("query_ids and key_ids must both be given if one is")
-    for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed", *OFFSETS):
-        if (tensor := getattr(inputs, name)) is not None:
-            tensors[name] = tensor
+    mask = inputs.mask
+    mask_name = "allow" if mask is not None and mask.dtype == torch.bool else "bias"
+    tensors = inputs.name_tensors(saved, mask_name)
+    if mask is not None and not inputs.sharding and "dbias" not in results:
+        # With strides of 0, one program serves masks of all shapes. But a GPU only looks for -inf
+        # in a bias if its type says that all heads share it.
+        mask = mask.expand(*q.shape[:3], k.shape[2])
+        is_shared = q.is_cuda and mask_name == "bias" and mask.stride(1) == 0
+        tensors[mask_name] = mask[:, :1] if is_shared else mask
     scale = None if is_default(inputs.scale, q) else inputs.scale
     # Ranks compare their programs, and so notice if their scales differ.
     if scale is not None and not inputs.sharding:
         tensors["scale"], scale = hold_scale(scale, q), None
-    attributes = Attributes(
-        causal=inputs.causal,
-        scale=scale,
-        bottom_right=inputs.bottom_right,
-        window=tuple(inputs.window),
-        dilation=tuple(inputs.dilation),
-        softcap=inputs.softcap,
-        dropout=inputs.dropout,
-        deterministic=bool(saved) and q.is_cuda and torch.are_deterministic_algorithms_enabled(),
-    )
+    attributes = inputs.list_attributes(scale, may_vary=bool(saved) and q.is_cuda)
     prepared = prepare_call(
         tuple(tensors),
         tuple(results),

@@ -135,6 +135,13 @@ def test_a_ring_of_static_empty_tensors(device, fields):
     check_both_passes(device, replace(case, **fields))
 
 
+@pytest.mark.quick
+@pytest.mark.parametrize("strategy", ["all_to_all", "all_gather"])
+def test_static_empty_tensors_are_not_cut_into_chunks(strategy):
+    case = Split(shardings=on_qkv(split(rows="{x}")), strategy=strategy, queries=0, keys=96)
+    check_both_passes(CPU.compiled_with("--least-pipelined-bytes=0"), case)
+
+
 @pytest.mark.parametrize(("queries", "exchanges"), [(1, 1), (3000, 3)])
 def test_a_step_of_decoding_is_one_exchange(queries, exchanges):
     """With many queries, the ranks share out the merging, and gather `out` and `lse`."""

@@ -51,9 +51,14 @@ struct Indexed {
   /// For a dimension of which only the index 0 is used.
   static constexpr int64_t kFirst = -1;
 
+  bool operator==(const Indexed &) const = default;
+
   Value tensor;
   SmallVector<int64_t, 5> loops;
 };
+
+/// A tensor that is indexed by its first loops.
+Indexed inOrder(Value tensor);
 
 /// Emits a `linalg.generic`. The loops are numbered from 0 without a gap, and
 /// those that `init` lacks are reductions. `body` gets an element of each input
@@ -61,6 +66,12 @@ struct Indexed {
 Value createGeneric(ImplicitLocOpBuilder &builder, ArrayRef<Indexed> inputs,
                     const Indexed &init,
                     function_ref<Expr(ArrayRef<Expr>)> body);
+
+/// An uninitialised tensor of `element`s, with the shape of `model`.
+Value createEmptyLike(ImplicitLocOpBuilder &builder, Value model, Type element);
+
+Value convertElements(ImplicitLocOpBuilder &builder, Value tensor,
+                      Type element);
 
 Value createFilled(ImplicitLocOpBuilder &builder, Value destination,
                    double value);

@@ -10,6 +10,7 @@ attn_add_library(AttnDialect
   ClauseSyntax.cpp
   DialectAttributes.cpp
   DocumentQueries.cpp
+  IndexingOps.cpp
   IndexSet.cpp
   LocalFolders.cpp
   LocalOps.cpp

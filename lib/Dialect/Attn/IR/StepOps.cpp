@@ -14,7 +14,7 @@ bool attn::readsDestination(OpOperand &destination) {
     return terms.getAccumulate() ||
            (terms.getDquery() && &destination == terms.getDpsInitOperand(0));
   auto partial = dyn_cast<LocalSdpaPartialOp>(op);
-  return isa<PutOp, PlaceOp, LocalUpdateCacheOp>(op) ||
+  return isa<PutOp, PlaceOp, LocalUpdateCacheOp, LocalScatterOp>(op) ||
          (partial && partial.getAccumulate());
 }
 

@@ -29,6 +29,14 @@ parseClauses(OpAsmParser &parser,
 void printClauses(OpAsmPrinter &printer, Operation *, ValueRange operands,
                   TypeRange, ArrayAttr names);
 
+/// `[%ids, dim 2]`
+ParseResult
+parseSubscripts(OpAsmParser &parser,
+                SmallVectorImpl<OpAsmParser::UnresolvedOperand> &indices,
+                DenseI64ArrayAttr &dims);
+void printSubscripts(OpAsmPrinter &printer, Operation *, ValueRange indices,
+                     DenseI64ArrayAttr dims);
+
 /// `score {...} where {...}`
 ParseResult parseBodies(OpAsmParser &parser,
                         SmallVectorImpl<std::unique_ptr<Region>> &bodies);

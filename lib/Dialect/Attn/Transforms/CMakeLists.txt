@@ -3,7 +3,14 @@ attn_add_library(AttnTransforms
   Decompose/Cache.cpp
   Decompose/Decompose.cpp
   Decompose/Forward.cpp
+  Decompose/Indexing.cpp
   Decompose/Pairs.cpp
+  Import/Import.cpp
+  Import/Shardy.cpp
+  Import/StableHlo.cpp
+  Import/StandIns.cpp
+  Import/Subscripts.cpp
+  Import/Torch.cpp
   Local/LocalBuilder.cpp
   Local/OpPartitioner.cpp
   Local/PendingSums.cpp
@@ -23,10 +30,15 @@ attn_add_library(AttnTransforms
   Pipeline.cpp
   Propagate/Annotate.cpp
   Propagate/PropagateSharding.cpp
+  Raise/Algebra.cpp
   Raise/Conditions.cpp
+  Raise/Constants.cpp
   Raise/Coordinates.cpp
+  Raise/Folds.cpp
+  Raise/Gradients.cpp
   Raise/HiddenRows.cpp
   Raise/Likeness.cpp
+  Raise/Offsets.cpp
   Raise/Operands.cpp
   Raise/Raise.cpp
   Raise/Raiser.cpp

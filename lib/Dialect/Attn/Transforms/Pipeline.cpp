@@ -17,6 +17,7 @@ using namespace mlir;
 
 void attn::buildShardingPipelineWith(OpPassManager &pm,
                                      const ShardingPipelineOptions &options) {
+  pm.addPass(createImportPass());
   if (options.raise)
     pm.addPass(createRaisePass());
   pm.addPass(createPropagateShardingPass());
@@ -38,6 +39,6 @@ void attn::registerShardingPassesAndPipeline() {
   registerShardingPasses();
   PassPipelineRegistration<ShardingPipelineOptions>(
       "attn-shard-pipeline",
-      "Propagates shardings, partitions, and separates stages",
+      "Imports, propagates shardings, partitions, and separates stages",
       buildShardingPipelineWith);
 }

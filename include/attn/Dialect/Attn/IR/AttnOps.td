@@ -5,6 +5,7 @@
 
 include "attn/Dialect/Attn/IR/CacheOps.td"
 include "attn/Dialect/Attn/IR/IndexSetOps.td"
+include "attn/Dialect/Attn/IR/IndexingOps.td"
 include "attn/Dialect/Attn/IR/LocalOps.td"
 include "attn/Dialect/Attn/IR/RingOps.td"
 include "attn/Dialect/Attn/IR/StageOps.td"

@@ -28,6 +28,7 @@ constexpr const char *kKeyLengthTooLarge =
     "a key length is above the number of rows of K and V";
 constexpr const char *kCacheTooSmall =
     "the new rows go beyond the capacity of the cache";
+constexpr const char *kIndexOutside = "an index must be inside its tensor";
 
 } // namespace mlir::attn
 

@@ -26,14 +26,18 @@ struct ShardingPipelineOptions : PassPipelineOptions<ShardingPipelineOptions> {
                          llvm::cl::init(false)};
 };
 
-/// Propagates, partitions and separates stages. Its command-line name is
-/// `attn-shard-pipeline`.
+/// Imports, propagates, partitions and separates stages. Its command-line name
+/// is `attn-shard-pipeline`.
 void buildShardingPipelineWith(OpPassManager &pm,
                                const ShardingPipelineOptions &options);
 
 /// Adds the attn dialect, the upstream dialects whose ops have sharding rules,
 /// and the interfaces of theirs that the passes above use.
 void registerShardingDialects(DialectRegistry &registry);
+
+/// Lets the parser read what `-attn-import` translates. It is for a tool that
+/// has none of the dialects `stablehlo`, `chlo`, `sdy` and `tm_tensor`.
+void registerStandInDialects(DialectRegistry &registry);
 
 /// Registers the passes above and their pipeline.
 void registerShardingPassesAndPipeline();

@@ -5,6 +5,35 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ImportPass : Pass<"attn-import", "ModuleOp"> {
+  let summary = "Translates what exporters leave beside linalg";
+  let description = [{
+    Takes the output of torch-mlir's linalg back end, or of
+    `stablehlo-legalize-to-linalg`. It knows the other dialects' ops only by
+    their names and their attributes' text, so they need not be registered.
+
+    | From | To |
+    |---|---|
+    | `sdy.mesh`, `sdy.sharding` | `attn.mesh`, `attn.sharding` |
+    | `sdy.sharding_constraint`, `sdy.reshard` | `attn.shard` |
+    | `tm_tensor.scan` | `attn.scan` |
+    | `tm_tensor.scatter`, `stablehlo.scatter` | `attn.scatter` |
+    | `stablehlo.while` that counts to a constant | `scf.for` |
+    | `stablehlo.dot_general` | `linalg.generic` |
+    | `stablehlo.composite` | a call of its decomposition |
+    | `stablehlo.optimization_barrier` | `linalg.copy` |
+    | Tensors of unsigned integers | signless ones |
+
+    A composite or a declared function that has the attribute `attnc.source`
+    becomes the `@main` of the IR in that string. Any other op of those dialects
+    is an error, and so is a sharding that this dialect cannot express.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "attn::AttnDialect", "func::FuncDialect",
+    "linalg::LinalgDialect", "math::MathDialect", "scf::SCFDialect",
+    "tensor::TensorDialect"];
+}
+
 def AnnotatePass : Pass<"attn-annotate", "ModuleOp"> {
   let summary = "Adds a mesh and shardings to a module that was exported";
   let description = [{
@@ -28,10 +57,14 @@ def RaisePass : Pass<"attn-raise", "ModuleOp"> {
   let description = [{
     Finds which dynamic extents are equal, and undoes the flattening of batch
     dimensions around matrix products. Then it replaces each product of a
-    softmax of a product with `attn.sdpa`. Results change only by rounding,
+    softmax of a product with `attn.sdpa`, and the products that give its
+    gradients with `attn.sdpa_backward`. Results change only by rounding,
     except that a row with only -inf scores becomes zero. A very low constant
     becomes a mask where that keeps the result. What looks like attention and
     stays gets a remark with the reason.
+
+    A fold over growing windows becomes `attn.scan`. A slice at an offset that a
+    tensor holds becomes a lookup, or `attn.scatter` if it is inserted.
   }];
   let dependentDialects = [
     "affine::AffineDialect", "arith::ArithDialect", "attn::AttnDialect",
@@ -42,8 +75,8 @@ def DecomposePass : Pass<"attn-decompose", "ModuleOp"> {
   let summary = "Spells attention in linalg";
   let description = [{
     Replaces attention on tensors, whole or local, and its gradients with
-    `linalg.generic` ops that hold all scores at once. Updates of a cache become
-    such ops too. What fails a call becomes a `cf.assert` in their bodies.
+    `linalg.generic` ops that hold all scores at once. Updates of a cache, scans
+    and scatters become such ops too. What fails a call becomes a `cf.assert` in their bodies.
   }];
   let dependentDialects = [
     "arith::ArithDialect", "cf::ControlFlowDialect", "linalg::LinalgDialect",

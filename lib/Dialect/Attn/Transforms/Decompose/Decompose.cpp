@@ -44,7 +44,8 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
                 LocalSdpaFinishOp, MergeOp, LocalSdpaBackwardOp,
                 LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp,
                 LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
-                UpdateCacheOp, LocalUpdateCacheOp>(
+                UpdateCacheOp, LocalUpdateCacheOp, ScanOp, LocalScanOp,
+                ScatterOp, LocalScatterOp>(
               [](auto typed) { return replace(typed); })
           .Default(success());
     });

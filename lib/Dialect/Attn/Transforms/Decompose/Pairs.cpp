@@ -36,11 +36,6 @@ Pairs::Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op)
   }
 }
 
-Indexed attn::inOrder(Value tensor) {
-  return {tensor, llvm::to_vector<5>(
-                      llvm::seq(cast<ShapedType>(tensor.getType()).getRank()))};
-}
-
 Value attn::createLike(ImplicitLocOpBuilder &builder, Value model, size_t rank,
                        Type element, double value) {
   SmallVector<OpFoldResult> sizes =

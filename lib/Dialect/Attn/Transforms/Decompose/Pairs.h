@@ -75,8 +75,6 @@ private:
   SmallVector<Value> paddedCaptures;
 };
 
-/// A tensor that is indexed by its first loops.
-Indexed inOrder(Value tensor);
 /// A tensor of `element`s, with some dimensions of `model`, filled with
 /// `value`.
 Value createLike(ImplicitLocOpBuilder &builder, Value model, size_t rank,

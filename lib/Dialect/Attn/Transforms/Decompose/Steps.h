@@ -35,6 +35,10 @@ SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, UpdateCacheOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalUpdateCacheOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, ScanOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, LocalScanOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, ScatterOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, LocalScatterOp op);
 
 } // namespace mlir::attn
 

@@ -117,8 +117,8 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
                  LocalSdpaPartialOp, LocalSdpaFinishOp, MergeOp,
                  LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp, ZerosOp,
                  TakeOp, PutOp, LocalWeightSumsOp, LocalBiasBackwardOp,
-                 LocalRowBackwardOp, PickOp, PlaceOp, LocalUpdateCacheOp>(
-        context);
+                 LocalRowBackwardOp, PickOp, PlaceOp, LocalUpdateCacheOp,
+                 LocalScanOp, LocalScatterOp>(context);
     StartOp::attachInterface<StartModel>(*context);
     WaitOp::attachInterface<WaitModel>(*context);
   });

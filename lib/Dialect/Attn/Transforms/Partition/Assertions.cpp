@@ -2,6 +2,7 @@
 
 #include "Assertions.h"
 
+#include "attn/Dialect/Attn/IR/Limits.h"
 #include "attn/Support/Expr.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -87,7 +88,7 @@ static void addAssertions(Block &body) {
     };
     if (auto read = dyn_cast<tensor::ExtractOp>(op);
         read && read.getTensor().getParentBlock() != &body)
-      require(isOutside(builder, read), "an index must be inside its tensor");
+      require(isOutside(builder, read), kIndexOutside);
     else if (isa<DivSIOp, DivUIOp, RemSIOp, RemUIOp, CeilDivSIOp, CeilDivUIOp,
                  FloorDivSIOp>(op) &&
              op->getResult(0).getType().isIntOrIndex())

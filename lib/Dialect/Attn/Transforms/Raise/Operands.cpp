@@ -30,25 +30,44 @@ static std::optional<double> getFactor(linalg::LinalgOp op) {
   return std::isnormal(factor) ? std::optional(factor) : std::nullopt;
 }
 
-/// The same element before its heads were collapsed from groups and copies.
-static std::optional<Indexed> splitHeads(const Indexed &element) {
-  auto collapse = element.tensor.getDefiningOp<tensor::CollapseShapeOp>();
-  if (!collapse || llvm::is_contained(element.loops, kCopy))
+std::optional<PairProduct> attn::findProduct(Tracer &tracer, Value scalar,
+                                             Value except) {
+  for (Operation *inner : tracer.getSlice(scalar)) {
+    const Indexed *leaf = tracer.getLeaf(inner->getResult(0));
+    if (!leaf || inner->getResult(0) == except)
+      continue;
+    auto op = leaf->tensor.getDefiningOp<linalg::LinalgOp>();
+    std::optional<SmallVector<int64_t>> loops = getLoops(*leaf, kFeature);
+    if (!loops || !Contraction::of(op) || !isZeros(op.getDpsInits().front()))
+      continue;
+    Indexed q = *getOperandElement(op, op.getDpsInputOperand(0), *loops),
+            k = *getOperandElement(op, op.getDpsInputOperand(1), *loops);
+    if (llvm::is_contained(q.loops, kPairKey))
+      std::swap(q, k);
+    if (!llvm::is_contained(q.loops, kPairKey) &&
+        !llvm::is_contained(k.loops, kPairQuery) &&
+        llvm::is_contained(k.loops, kPairKey))
+      return PairProduct{inner->getResult(0), q, k};
+  }
+  return std::nullopt;
+}
+
+std::optional<SmallVector<int64_t, 5>>
+attn::splitHeads(ArrayRef<int64_t> loops, ArrayRef<ReassociationIndices> groups,
+                 RankedTensorType fine) {
+  if (llvm::is_contained(loops, kCopy))
     return std::nullopt;
-  Indexed source{collapse.getSrc(), {}};
-  for (auto [group, along] :
-       llvm::zip_equal(collapse.getReassociationIndices(), element.loops)) {
+  SmallVector<int64_t, 5> split;
+  for (auto [group, along] : llvm::zip_equal(groups, loops)) {
     size_t longDims = 0;
-    for (int64_t dim : group) {
-      bool isLong = collapse.getSrcType().getDimSize(dim) != 1;
-      source.loops.push_back(!isLong      ? Indexed::kFirst
-                             : longDims++ ? kCopy
-                                          : along);
-    }
+    for (int64_t dim : group)
+      split.push_back(fine.getDimSize(dim) == 1 ? Indexed::kFirst
+                      : longDims++              ? kCopy
+                                                : along);
     if (longDims > (along == kPairHead ? 2 : 1))
       return std::nullopt;
   }
-  return source;
+  return split;
 }
 
 StoredOperand::StoredOperand(Indexed given, Undoes undoes) : element(given) {
@@ -62,8 +81,12 @@ StoredOperand::StoredOperand(Indexed given, Undoes undoes) : element(given) {
         loops && step && (scales || step == 1.0) &&
         isa<TensorType>(op->getOperandTypes()[0]))
       source = getOperandElement(op, op.getDpsInputOperand(0), *loops);
-    if (!source && repeats)
-      source = splitHeads(given);
+    if (auto collapse = given.tensor.getDefiningOp<tensor::CollapseShapeOp>();
+        collapse && !source && repeats)
+      if (auto loops =
+              splitHeads(given.loops, collapse.getReassociationIndices(),
+                         collapse.getSrcType()))
+        source = {collapse.getSrc(), *loops};
     if (!source || (!repeats && llvm::is_contained(given.loops, kPairHead) &&
                     !llvm::is_contained(source->loops, kPairHead)))
       return;
@@ -199,4 +222,21 @@ Value Arrangement::scatter(Value tensor, const Indexed &model) const {
   return builder.createOrFold<tensor::CastOp>(
       model.tensor.getType(),
       wanted.gather(source, getElementTypeOrSelf(model.tensor)));
+}
+
+bool Arrangement::hasCoordinatesOf(const Indexed &model) const {
+  SmallVector<int64_t, 5> own = listCoordinates();
+  llvm::erase_if(own,
+                 [&](int64_t along) { return isOneInteger(extents[along]); });
+  for (auto [along, extent] : llvm::zip_equal(
+           model.loops, cast<ShapedType>(model.tensor.getType()).getShape())) {
+    if (extent == 1)
+      continue;
+    // A group has the coordinate of its heads, but there are fewer.
+    if (!llvm::is_contained(own, along) ||
+        (along == kPairHead && getConstantIntValue(extents[along]) != extent))
+      return false;
+    llvm::erase(own, along);
+  }
+  return own.empty();
 }

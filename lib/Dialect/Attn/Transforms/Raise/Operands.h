@@ -8,6 +8,22 @@
 
 namespace mlir::attn {
 
+/// A product along the features, which has an element for each pair.
+struct PairProduct {
+  Value leaf;
+  Indexed queries, keys;
+};
+
+/// The first that `scalar` is computed from, other than the leaf `except`.
+std::optional<PairProduct> findProduct(Tracer &tracer, Value scalar,
+                                       Value except = nullptr);
+
+/// What the dimensions of `fine` run along, whose `groups` run along `loops`.
+/// Only the heads may be split, into groups and copies.
+std::optional<SmallVector<int64_t, 5>>
+splitHeads(ArrayRef<int64_t> loops, ArrayRef<ReassociationIndices> groups,
+           RankedTensorType fine);
+
 /// Q, K or V, from before it was transposed, widened, scaled or repeated for
 /// each head.
 struct StoredOperand {
@@ -39,6 +55,8 @@ struct Arrangement {
   int64_t findLoop(int64_t coordinate) const;
   /// Makes a tensor like `model` of one that has these dimensions.
   Value scatter(Value tensor, const Indexed &model) const;
+  /// Whether `scatter` would repeat no element, and leave out none.
+  bool hasCoordinatesOf(const Indexed &model) const;
 
   ImplicitLocOpBuilder &builder;
   SmallVector<Parts, 4> dims;

@@ -7,13 +7,17 @@
 // `Tracer` rewrites all tensor ops between the two products as the scalar
 // function f of one score and its coordinates. `Scores` takes a scale, a
 // softcap, a mask and a bias out of f, and what is left becomes a region.
+// The other users of the weights may then turn out to be the `Gradients`.
 //
 //===----------------------------------------------------------------------===//
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
+#include "Constants.h"
 #include "Dialect/Attn/Transforms/Shardings/Calls.h"
+#include "Folds.h"
 #include "Likeness.h"
+#include "Offsets.h"
 #include "Raiser.h"
 #include "Respell.h"
 #include "Unflatten.h"
@@ -44,26 +48,29 @@ static LogicalResult normalize(func::FuncOp function) {
 /// By the product of Q and K: why its result is still needed, if it is.
 using Reasons = DenseMap<Operation *, std::string>;
 
-static void attempt(linalg::LinalgOp op, Reasons &reasons) {
-  if (!op.hasPureTensorSemantics() || !Contraction::of(op))
+static void attempt(linalg::LinalgOp op, Reasons &reasons,
+                    DenseSet<Operation *> &gradients) {
+  if (!op.hasPureTensorSemantics() || !Contraction::of(op) ||
+      gradients.contains(op))
     return;
   for (unsigned side : {0, 1}) {
     linalg::LinalgOp scores = findScoreProduct(op.getDpsInputs()[side]);
     std::optional<Coordinates> coordinates = Coordinates::of(op, side);
-    llvm::Error problem =
+    llvm::Expected<Products> found =
         coordinates ? raiseProduct(op, side, *coordinates)
                     : llvm::createStringError(
                           "its product with V has an initial value, or several "
                           "loops over the keys or over V's columns");
-    bool isRaised = !problem;
+    bool isRaised = bool(found);
     std::string reason =
-        isRaised ? "more than the product with V uses them or their weights, "
-                   "as a backward pass does"
-                 : llvm::toString(std::move(problem));
+        isRaised
+            ? "more than `out` and the gradients of Q, K and V use them or "
+              "their weights"
+            : llvm::toString(found.takeError());
     if (scores)
       reasons.try_emplace(scores, reason);
     if (isRaised)
-      return;
+      return gradients.insert_range(*found);
   }
 }
 
@@ -72,13 +79,20 @@ static LogicalResult raise(func::FuncOp function) {
   if (function->hasAttr(AttnDialect::kPartitioned))
     return success();
   cropBeforePadding(function);
+  computeNumbersOnHost(function);
   respell(function);
+  if (function.walk(hasLinalg).wasInterrupted()) {
+    computeRegularConstants(function);
+    if (failed(normalize(function)))
+      return failure();
+  }
+  resolveOffsets(function);
   if (!function.walk(hasLinalg).wasInterrupted())
     return success();
-  if (failed(normalize(function)))
-    return failure();
+  raiseFolds(function);
   Reasons reasons;
-  function.walk([&](linalg::LinalgOp op) { attempt(op, reasons); });
+  DenseSet<Operation *> gradients;
+  function.walk([&](linalg::LinalgOp op) { attempt(op, reasons, gradients); });
 
   // The old ops may be left only for their extents.
   respell(function);

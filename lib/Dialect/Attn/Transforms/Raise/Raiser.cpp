@@ -3,32 +3,18 @@
 #include "Raiser.h"
 
 #include "Dialect/Attn/Transforms/Shardings/Extents.h"
+#include "Gradients.h"
 #include "HiddenRows.h"
-#include "Operands.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
-/// Q and K, if `leaf` is their product.
-static std::optional<std::pair<Indexed, Indexed>>
-matchProduct(const Indexed &leaf) {
-  auto op = leaf.tensor.getDefiningOp<linalg::LinalgOp>();
-  std::optional<SmallVector<int64_t>> loops = getLoops(leaf, kFeature);
-  if (!loops || !Contraction::of(op) || !isZeros(op.getDpsInits().front()))
-    return std::nullopt;
-  Indexed q = *getOperandElement(op, op.getDpsInputOperand(0), *loops),
-          k = *getOperandElement(op, op.getDpsInputOperand(1), *loops);
-  if (llvm::is_contained(q.loops, kPairKey))
-    std::swap(q, k);
-  if (llvm::is_contained(q.loops, kPairKey) ||
-      llvm::is_contained(k.loops, kPairQuery) ||
-      !llvm::is_contained(k.loops, kPairKey))
-    return std::nullopt;
-  return std::pair(q, k);
-}
+constexpr StringLiteral kNoSoftmax =
+    "its weights are more than a softmax along the keys, as after dropout";
 
 namespace {
 class Raiser {
@@ -37,9 +23,11 @@ public:
       : op(op), coordinates(coordinates), builder(op.getLoc(), op),
         tracer(op.getLoc(), coordinates) {}
 
-  llvm::Error run(unsigned side);
+  llvm::Expected<Products> run(unsigned side);
 
 private:
+  llvm::Expected<SpelledAttention> match(unsigned side);
+  OpFoldResult countFeatures(const Indexed &element);
   /// Null if no tensor has it.
   OpFoldResult findExtent(int64_t along, ArrayRef<Indexed> elements);
   LogicalResult findExtents(const Indexed &q, const Indexed &k,
@@ -68,8 +56,9 @@ private:
   /// By coordinate. That of the features is V's.
   SmallVector<OpFoldResult> extents;
   SmallVector<Value> operands;
-  /// What Q and K were multiplied by.
-  double operandFactor = 1;
+  /// By `AttentionTensor`.
+  SmallVector<RaisedTensor, 0> tensors;
+  SmallVector<Gradient, 0> gradients;
   bool fillsHiddenRows = false;
   Clauses clauses;
   /// What the regions yield, or null.
@@ -78,6 +67,14 @@ private:
 } // namespace
 
 constexpr PairDim kAllDims[] = {kPairBatch, kPairHead, kPairQuery, kPairKey};
+
+OpFoldResult Raiser::countFeatures(const Indexed &element) {
+  const int64_t *feature = llvm::find(element.loops, kFeature);
+  if (feature == element.loops.end())
+    return builder.getIndexAttr(1);
+  return tensor::getMixedSize(builder, op.getLoc(), element.tensor,
+                              feature - element.loops.begin());
+}
 
 OpFoldResult Raiser::findExtent(int64_t along, ArrayRef<Indexed> elements) {
   ArrayRef<int64_t> loops = coordinates.loops;
@@ -97,7 +94,7 @@ OpFoldResult Raiser::findExtent(int64_t along, ArrayRef<Indexed> elements) {
 LogicalResult Raiser::findExtents(const Indexed &q, const Indexed &k,
                                   const Indexed &v) {
   for (int64_t along : llvm::seq(kCoordinateCount))
-    extents.push_back(along == kFeature ? findExtent(along, v)
+    extents.push_back(along == kFeature ? countFeatures(v)
                                         : findExtent(along, {q, k, v}));
   if (llvm::is_contained(extents, OpFoldResult()))
     return failure();
@@ -127,7 +124,6 @@ LogicalResult Raiser::createOperands(const Indexed &q, const Indexed &k,
     keys = StoredOperand(k, {.scales = true, .repeats = false});
     values = StoredOperand(v, {.scales = false, .repeats = false});
   }
-  operandFactor = queries.factor * keys.factor;
   int64_t heads = std::max(keys.countHeads(), values.countHeads());
   if (heads < 1)
     return failure();
@@ -136,7 +132,8 @@ LogicalResult Raiser::createOperands(const Indexed &q, const Indexed &k,
   Type type = values.getElementType();
   if (!isNarrowReal(type) || queries.getElementType() != type ||
       keys.getElementType() != type ||
-      (getElementTypeOrSelf(v.tensor) != type && !isOnlyRounded(out, type))) {
+      (getElementTypeOrSelf(v.tensor) != type && out &&
+       !isOnlyRounded(out, type))) {
     Type ofScores = getElementTypeOrSelf(q.tensor),
          ofValues = getElementTypeOrSelf(v.tensor);
     type = ofScores == ofValues ? ofValues
@@ -153,12 +150,11 @@ LogicalResult Raiser::createOperands(const Indexed &q, const Indexed &k,
     ofValues.extents[kPairHead] = builder.getIndexAttr(heads);
   }
   Arrangement ofKeys = ofValues;
-  const int64_t *feature = llvm::find(q.loops, kFeature);
-  ofQueries.extents[kFeature] = ofKeys.extents[kFeature] =
-      feature == q.loops.end()
-          ? builder.getIndexAttr(1)
-          : tensor::getMixedSize(builder, op.getLoc(), q.tensor,
-                                 feature - q.loops.begin());
+  ofQueries.extents[kFeature] = ofKeys.extents[kFeature] = countFeatures(q);
+  tensors.append({{ofQueries, queries.factor},
+                  {ofKeys, keys.factor},
+                  {ofValues},
+                  {arrangeLikeQueries()}});
   operands = {ofQueries.gather(queries.element, type),
               ofKeys.gather(keys.element, type),
               ofValues.gather(values.element, type)};
@@ -223,8 +219,9 @@ Scores Raiser::readScores(const Softmax &softmax, Value product) {
                     llvm::any_of(masked.conditions, [&](Value condition) {
                       return getInputs(condition).empty();
                     });
-  fillsHiddenRows =
-      hidden == HiddenRows::Even && (skipsTiles || masked.selectsFills);
+  // The backward op knows nothing of what is filled in afterwards.
+  fillsHiddenRows = hidden == HiddenRows::Even && gradients.empty() &&
+                    (skipsTiles || masked.selectsFills);
   if (hidden == HiddenRows::None || fillsHiddenRows)
     return masked;
   return {tracer, softmax.score, product, extents, Scores::FiniteMasks::Keep};
@@ -317,7 +314,8 @@ llvm::Expected<SdpaOp> Raiser::createOp(const Scores &scores, Value product) {
       queries.clone(ArrayRef(shape).drop_back(),
                     getScoreType(queries.getElementType())),
       operands[0], operands[1], operands[2], clauses.getValues(),
-      builder.getF64FloatAttr(scores.scale * operandFactor),
+      builder.getF64FloatAttr(scores.scale * tensors[kQuery].factor *
+                              tensors[kKey].factor),
       scores.getMask(op.getContext()),
       /*strategy=*/nullptr,
       scores.softcap ? builder.getF64FloatAttr(*scores.softcap) : nullptr,
@@ -337,49 +335,74 @@ llvm::Expected<SdpaOp> Raiser::createOp(const Scores &scores, Value product) {
   return llvm::createStringError(problem);
 }
 
-llvm::Error Raiser::run(unsigned side) {
+llvm::Expected<SpelledAttention> Raiser::match(unsigned side) {
   auto getElement = [&](OpOperand *operand) {
     return *getOperandElement(op, operand, coordinates.loops);
   };
+  Value weight = tracer.trace(getElement(op.getDpsInputOperand(side)));
   std::optional<Softmax> softmax = Softmax::of(
-      tracer, tracer.trace(getElement(op.getDpsInputOperand(side))),
+      tracer, weight,
       {op->getResult(0), getElement(op.getDpsInitOperand(0)).loops});
-  if (!softmax)
-    return llvm::createStringError(
-        "its weights are more than a softmax along the keys, as after dropout");
+  if (!softmax) {
+    // If nothing needs `out`, the product that gives dQ is all there is.
+    softmax = Softmax::findIn(tracer, weight);
+    if (auto qk = softmax ? findProduct(tracer, softmax->score) : std::nullopt)
+      if (auto dp = findProduct(tracer, weight, /*except=*/qk->leaf))
+        return SpelledAttention{
+            *softmax, qk->leaf, {qk->queries, qk->keys, dp->keys}};
+    return llvm::createStringError(kNoSoftmax);
+  }
   if (softmax->sink && (tracer.variesAlong(softmax->sink, kPairBatch) ||
                         tracer.variesAlong(softmax->sink, kPairQuery)))
     return llvm::createStringError("a head has several sinks");
-  Value product;
-  std::optional<std::pair<Indexed, Indexed>> factors;
-  for (Operation *inner : tracer.getSlice(softmax->score))
-    if (const Indexed *leaf = tracer.getLeaf(inner->getResult(0));
-        leaf && !factors)
-      if ((factors = matchProduct(*leaf)))
-        product = inner->getResult(0);
-  if (!factors)
+  std::optional<PairProduct> qk = findProduct(tracer, softmax->score);
+  if (!qk)
     return llvm::createStringError(
         "more than elementwise ops lie between the product of Q and K and the "
         "softmax");
+  return SpelledAttention{
+      *softmax,
+      qk->leaf,
+      {qk->queries, qk->keys, getElement(op.getDpsInputOperand(1 - side))}};
+}
 
-  builder.setInsertionPoint(softmax->out.tensor.getDefiningOp());
-  auto [q, k] = *factors;
-  Indexed v = getElement(op.getDpsInputOperand(1 - side));
-  if (failed(findExtents(q, k, v)) ||
-      failed(createOperands(q, k, v, softmax->out.tensor)))
+llvm::Expected<Products> Raiser::run(unsigned side) {
+  llvm::Expected<SpelledAttention> attention = match(side);
+  if (!attention)
+    return attention.takeError();
+  const Softmax &softmax = attention->softmax;
+  Value product = attention->product, out = softmax.out.tensor;
+  const auto &[q, k, v] = attention->operands;
+  gradients = findGradients(tracer, coordinates, *attention);
+  if (out) {
+    builder.setInsertionPoint(out.getDefiningOp());
+  } else {
+    const Gradient *first = llvm::find_if(gradients, [&](const Gradient &each) {
+      return DominanceInfo().properlyDominates(v.tensor, each.getProduct());
+    });
+    if (first == gradients.end() || llvm::none_of(gradients, [&](auto &each) {
+          return each.getProduct() == op;
+        }))
+      return llvm::createStringError(kNoSoftmax);
+    builder.setInsertionPoint(first->getProduct());
+  }
+
+  if (failed(findExtents(q, k, v)) || failed(createOperands(q, k, v, out)))
     return llvm::createStringError("its number of heads is not static");
-  Scores scores = readScores(*softmax, product);
-  createClauses(scores, product, softmax->sink);
+  Scores scores = readScores(softmax, product);
+  createClauses(scores, product, softmax.sink);
   llvm::Expected<SdpaOp> sdpa = createOp(scores, product);
   if (!sdpa)
     return sdpa.takeError();
-  Value out = fillsHiddenRows ? fillHiddenRows(builder, *sdpa) : sdpa->getOut();
-  softmax->out.tensor.replaceAllUsesWith(
-      arrangeLikeQueries().scatter(out, softmax->out));
-  return llvm::Error::success();
+  if (out)
+    out.replaceAllUsesWith(arrangeLikeQueries().scatter(
+        fillsHiddenRows ? fillHiddenRows(builder, *sdpa) : sdpa->getOut(),
+        softmax.out));
+  raiseGradients(tracer, *sdpa, tensors, gradients);
+  return llvm::map_to_vector(gradients, std::mem_fn(&Gradient::getProduct));
 }
 
-llvm::Error attn::raiseProduct(linalg::LinalgOp op, unsigned side,
-                               const Coordinates &coordinates) {
+llvm::Expected<Products> attn::raiseProduct(linalg::LinalgOp op, unsigned side,
+                                            const Coordinates &coordinates) {
   return Raiser(op, coordinates).run(side);
 }

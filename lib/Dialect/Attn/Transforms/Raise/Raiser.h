@@ -8,10 +8,13 @@
 
 namespace mlir::attn {
 
+using Products = SmallVector<Operation *>;
+
 /// Replaces the uses of `op`, whose operand `side` may be weights, with
-/// `attn.sdpa`. The error says why it did not. What it then leaves is dead.
-llvm::Error raiseProduct(linalg::LinalgOp op, unsigned side,
-                         const Coordinates &coordinates);
+/// `attn.sdpa`, and returns the products of its backward pass. The error says
+/// why it did not. What it then leaves is dead.
+llvm::Expected<Products> raiseProduct(linalg::LinalgOp op, unsigned side,
+                                      const Coordinates &coordinates);
 
 } // namespace mlir::attn
 

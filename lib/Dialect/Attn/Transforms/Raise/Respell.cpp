@@ -5,6 +5,7 @@
 #include "Dialect/Attn/Transforms/Shardings/Extents.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -81,9 +82,13 @@ private:
   /// Those that the extents prove, in rising order, short of all dimensions.
   SmallVector<Cut> findCuts(ArrayRef<Polynomial> source,
                             ArrayRef<Polynomial> result);
+  /// A collapse and an expansion that keep as many dimensions as `cuts` allow.
+  Value reshape(Value source, RankedTensorType to, ArrayRef<OpFoldResult> sizes,
+                SmallVector<Cut> cuts);
   void rewrite(tensor::ReshapeOp op);
   void rewrite(tensor::ExpandShapeOp op);
   void rewrite(tensor::ExtractSliceOp op);
+  void rewrite(tensor::InsertSliceOp op);
   /// The loop that an index into a dimension of `extent` runs along.
   std::optional<int64_t> findLoop(Value index, const Polynomial &extent,
                                   ArrayRef<Polynomial> loops);
@@ -159,6 +164,29 @@ SmallVector<Cut> Respeller::findCuts(ArrayRef<Polynomial> source,
   return cuts;
 }
 
+Value Respeller::reshape(Value source, RankedTensorType to,
+                         ArrayRef<OpFoldResult> sizes, SmallVector<Cut> cuts) {
+  auto from = cast<RankedTensorType>(source.getType());
+  cuts.push_back({from.getRank(), to.getRank()});
+  SmallVector<ReassociationIndices> joined, split;
+  Cut begin{0, 0};
+  for (Cut end : cuts) {
+    llvm::append_range(joined.emplace_back(),
+                       llvm::seq(begin.source, end.source));
+    llvm::append_range(split.emplace_back(),
+                       llvm::seq(begin.result, end.result));
+    begin = end;
+  }
+  Value value = source;
+  if (std::ssize(joined) < from.getRank())
+    value = tensor::CollapseShapeOp::create(builder, value, joined);
+  value = builder.createOrFold<tensor::CastOp>(
+      tensor::CollapseShapeOp::inferCollapsedType(to, split), value);
+  if (std::ssize(split) < to.getRank())
+    value = tensor::ExpandShapeOp::create(builder, to, value, split, sizes);
+  return value;
+}
+
 void Respeller::rewrite(tensor::ReshapeOp op) {
   auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
   auto to = dyn_cast<RankedTensorType>(op.getType());
@@ -173,41 +201,43 @@ void Respeller::rewrite(tensor::ReshapeOp op) {
                         : Value(Expr(builder, list.getElements()[dim])
                                     .to(builder.getIndexType())));
 
-  SmallVector<Cut> cuts =
-      findCuts(extents.getShape(op.getSource()),
-               llvm::map_to_vector<0>(sizes, [&](OpFoldResult size) {
-                 return extents.get(size);
-               }));
-  cuts.push_back({from.getRank(), to.getRank()});
-  SmallVector<ReassociationIndices> joined, split;
-  Cut begin{0, 0};
-  for (Cut end : cuts) {
-    llvm::append_range(joined.emplace_back(),
-                       llvm::seq(begin.source, end.source));
-    llvm::append_range(split.emplace_back(),
-                       llvm::seq(begin.result, end.result));
-    begin = end;
-  }
-  Value value = op.getSource();
-  if (std::ssize(joined) < from.getRank())
-    value = tensor::CollapseShapeOp::create(builder, value, joined);
-  value = builder.createOrFold<tensor::CastOp>(
-      tensor::CollapseShapeOp::inferCollapsedType(to, split), value);
-  if (std::ssize(split) < to.getRank())
-    value = tensor::ExpandShapeOp::create(builder, to, value, split, sizes);
-  replace(op, value);
+  replace(op, reshape(op.getSource(), to, sizes,
+                      findCuts(
+                          extents.getShape(op.getSource()),
+                          llvm::map_to_vector<0>(sizes, [&](OpFoldResult size) {
+                            return extents.get(size);
+                          }))));
 }
 
 void Respeller::rewrite(tensor::ExpandShapeOp op) {
   // Upstream sees this only if each group has at most one dynamic extent.
   auto collapse = op.getSrc().getDefiningOp<tensor::CollapseShapeOp>();
-  if (collapse && extents.getShape(collapse.getSrc()) == extents.getShape(op))
-    replace(op, collapse.getSrc());
+  if (!collapse)
+    return;
+  Extents::Shape from = extents.getShape(collapse.getSrc()),
+                 to = extents.getShape(op);
+  if (from == to)
+    return replace(op, collapse.getSrc());
+  if (SmallVector<Cut> cuts = findCuts(from, to);
+      !op.getType().hasStaticShape() &&
+      std::ssize(cuts) >= collapse.getType().getRank())
+    replace(op, reshape(collapse.getSrc(), op.getResultType(),
+                        op.getMixedOutputShape(), cuts));
 }
 
 void Respeller::rewrite(tensor::ExtractSliceOp op) {
   if (llvm::all_of(op.getMixedOffsets(), isZeroInteger) && op.hasUnitStride() &&
       extents.getShape(op.getSource()) == extents.getShape(op))
+    replace(op, op.getSource());
+}
+
+void Respeller::rewrite(tensor::InsertSliceOp op) {
+  Extents::Shape shape = extents.getShape(op);
+  if (llvm::all_of(op.getMixedOffsets(), isZeroInteger) && op.hasUnitStride() &&
+      extents.getShape(op.getSource()) == shape &&
+      llvm::equal(op.getMixedSizes(), shape, [&](auto size, auto &extent) {
+        return extents.get(size) == extent;
+      }))
     replace(op, op.getSource());
 }
 
@@ -281,12 +311,12 @@ void Respeller::visit(Operation *op) {
   builder.setInsertionPoint(op);
   TypeSwitch<Operation *>(op)
       .Case<cf::AssertOp, tensor::ReshapeOp, tensor::ExpandShapeOp,
-            tensor::ExtractSliceOp, linalg::GenericOp>(
+            tensor::ExtractSliceOp, tensor::InsertSliceOp, linalg::GenericOp>(
           [&](auto typed) { rewrite(typed); })
       .Default([&](Operation *) {
         if (op->getNumResults() == 1 &&
             holdsExtents(op->getResult(0).getType()) &&
-            (isa<tensor::DimOp>(op) ||
+            (isa<tensor::DimOp, affine::AffineApplyOp>(op) ||
              (isa_and_present<arith::ArithDialect>(op->getDialect()) &&
               !isa<arith::ConstantOp>(op))))
           shareNumber(op->getResult(0));

@@ -16,21 +16,6 @@ constexpr double kLeastMask = 0x1p12;
 /// The lowest number in f16. Real models have scores near -1e4.
 constexpr double kHighestFill = -65504;
 
-/// Strips positive constant factors and divisors.
-static Value skipFactors(Value scalar, double &factor) {
-  while (true) {
-    Operation *op = (scalar = skipFloatCasts(scalar)).getDefiningOp();
-    if (!isa_and_present<MulFOp, DivFOp>(op))
-      return scalar;
-    unsigned side = isa<MulFOp>(op) && !getNumber(op->getOperand(1)) ? 0 : 1;
-    double number = getNumber(op->getOperand(side)).value_or(0);
-    if (!(number > 0) || std::isinf(number))
-      return scalar;
-    factor = isa<MulFOp>(op) ? factor * number : factor / number;
-    scalar = op->getOperand(1 - side);
-  }
-}
-
 bool Scores::narrowWindow(Value condition, bool expected) {
   std::optional<Window> window =
       findWindow(tracer, condition, expected, extents);

@@ -18,6 +18,20 @@ std::optional<double> attn::getNumber(Value scalar) {
   return number.getValueAsDouble();
 }
 
+Value attn::skipFactors(Value scalar, double &factor) {
+  while (true) {
+    Operation *op = (scalar = skipFloatCasts(scalar)).getDefiningOp();
+    if (!isa_and_present<MulFOp, DivFOp>(op))
+      return scalar;
+    unsigned side = isa<MulFOp>(op) && !getNumber(op->getOperand(1)) ? 0 : 1;
+    double number = getNumber(op->getOperand(side)).value_or(0);
+    if (!(number > 0) || std::isinf(number))
+      return scalar;
+    factor = isa<MulFOp>(op) ? factor * number : factor / number;
+    scalar = op->getOperand(1 - side);
+  }
+}
+
 /// PyTorch's test for a row without a key.
 static bool isEmptyRowTest(Tracer &tracer, Value condition, Value score) {
   TypedAttr initial;
@@ -103,7 +117,7 @@ static std::optional<Softmax> matchWithSink(Tracer &tracer, Value weight,
   if (extents.getShape(scores.tensor) != extents.getShape(slice) ||
       cast<ShapedType>(sinks.tensor.getType()).getDimSize(concat.getDim()) != 1)
     return std::nullopt;
-  return Softmax{tracer.trace(scores), tracer.trace(sinks), sums};
+  return Softmax{weight, tracer.trace(scores), tracer.trace(sinks), sums};
 }
 
 /// The product's only use is to be divided by the sum of its weights.
@@ -113,13 +127,10 @@ static std::optional<Softmax> matchLateQuotient(Tracer &tracer, Value weight,
     return std::nullopt;
   Value sum = tracer.trace(sums);
   for (std::optional<Indexed> out = sums; out;) {
-    auto uses =
-        llvm::make_filter_range(out->tensor.getUses(), [&](OpOperand &use) {
-          return !tracer.isTraced(use.getOwner());
-        });
-    if (!llvm::hasSingleElement(uses))
+    SmallVector<OpOperand *> uses = tracer.getUses(out->tensor);
+    if (uses.size() != 1)
       break;
-    out = followUse(*out, *uses.begin());
+    out = followUse(*out, *uses.front());
     Value element = out ? skipFloatCasts(tracer.trace(*out)) : nullptr;
     if (!element || element == sum)
       continue;
@@ -127,7 +138,7 @@ static std::optional<Softmax> matchLateQuotient(Tracer &tracer, Value weight,
     if (!numerator || skipFloatCasts(numerator) != sum)
       break;
     if (Value score = matchQuotient(tracer, weight, denominator))
-      return Softmax{score, /*sink=*/nullptr, *out};
+      return Softmax{weight, score, /*sink=*/nullptr, *out};
     break;
   }
   return std::nullopt;
@@ -136,8 +147,20 @@ static std::optional<Softmax> matchLateQuotient(Tracer &tracer, Value weight,
 std::optional<Softmax> Softmax::of(Tracer &tracer, Value weight,
                                    const Indexed &sums) {
   if (Value score = matchSoftmax(tracer, weight))
-    return Softmax{score, /*sink=*/nullptr, sums};
+    return Softmax{weight, score, /*sink=*/nullptr, sums};
   if (std::optional<Softmax> softmax = matchWithSink(tracer, weight, sums))
     return softmax;
   return matchLateQuotient(tracer, weight, sums);
+}
+
+std::optional<Softmax> Softmax::findIn(Tracer &tracer, Value scalar) {
+  SetVector<Operation *> slice = tracer.getSlice(scalar);
+  for (Operation *op : llvm::reverse(slice)) {
+    Value weight = op->getResult(0);
+    Value score = isa<math::ExpOp>(op) ? skipShift(tracer, op->getOperand(0))
+                                       : matchSoftmax(tracer, weight);
+    if (score)
+      return Softmax{weight, score, /*sink=*/nullptr, /*out=*/{}};
+  }
+  return std::nullopt;
 }

@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace mlir::attn;
 
 /// Beyond so many elements, the rest are leaves.
-constexpr size_t kMaxTraced = 128;
+constexpr size_t kMaxTraced = 256;
 
 static ArrayRef<int64_t> getShape(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getShape();
@@ -29,6 +29,14 @@ std::optional<Indexed> attn::getOperandElement(linalg::LinalgOp op,
                                                 : Indexed::kFirst);
   }
   return element;
+}
+
+int64_t attn::countLongReductions(linalg::LinalgOp op) {
+  SmallVector<unsigned> loops;
+  op.getReductionDims(loops);
+  SmallVector<int64_t> extents = op.getStaticLoopRanges();
+  return llvm::count_if(loops,
+                        [&](unsigned loop) { return extents[loop] != 1; });
 }
 
 std::optional<SmallVector<int64_t>> attn::getLoops(const Indexed &result,
@@ -51,7 +59,7 @@ std::optional<SmallVector<int64_t>> attn::getLoops(const Indexed &result,
       return std::nullopt;
     }
   }
-  if (named != op.getNumParallelLoops() || op.getNumReductionLoops() > 1)
+  if (named != op.getNumParallelLoops() || countLongReductions(op) > 1)
     return std::nullopt;
   return loops;
 }
@@ -86,18 +94,17 @@ std::optional<Indexed> attn::skipUnitReshape(const Indexed &element) {
                        : std::nullopt;
 }
 
-std::optional<Indexed> attn::followUse(const Indexed &element, OpOperand &use) {
-  if (isReshape(use.getOwner()))
-    return matchUnitDims(element, use.getOwner()->getResult(0));
-  auto op = dyn_cast<linalg::LinalgOp>(use.getOwner());
-  if (!op || !op.isAllParallelLoops() || op->getNumResults() != 1 ||
-      !op.isDpsInput(&use))
-    return std::nullopt;
+std::optional<SmallVector<int64_t>>
+attn::findUserLoops(const Indexed &element, OpOperand &use, int64_t others) {
+  auto op = cast<linalg::LinalgOp>(use.getOwner());
   auto numbers = llvm::to_vector(llvm::seq<int64_t>(op.getNumLoops()));
   std::optional<Indexed> read = getOperandElement(op, &use, numbers);
   if (!read)
     return std::nullopt;
-  SmallVector<int64_t> loops(op.getNumLoops(), Indexed::kFirst);
+  auto loops =
+      llvm::map_to_vector(op.getStaticLoopRanges(), [&](int64_t extent) {
+        return extent == 1 ? Indexed::kFirst : others;
+      });
   for (auto [loop, along, extent] :
        llvm::zip_equal(read->loops, element.loops, getShape(element.tensor))) {
     if (loop != Indexed::kFirst)
@@ -105,14 +112,31 @@ std::optional<Indexed> attn::followUse(const Indexed &element, OpOperand &use) {
     else if (extent != 1)
       return std::nullopt;
   }
-  for (auto [along, extent] : llvm::zip_equal(loops, op.getStaticLoopRanges()))
-    if (along == Indexed::kFirst && extent != 1)
-      return std::nullopt;
+  return loops;
+}
+
+std::optional<Indexed> attn::getUserElement(const Indexed &element,
+                                            OpOperand &use) {
+  auto op = cast<linalg::LinalgOp>(use.getOwner());
+  std::optional<SmallVector<int64_t>> loops =
+      findUserLoops(element, use, /*others=*/kCoordinateCount);
+  if (!loops || llvm::is_contained(*loops, kCoordinateCount))
+    return std::nullopt;
   std::optional<Indexed> result =
-      getOperandElement(op, op.getDpsInitOperand(0), loops);
+      getOperandElement(op, op.getDpsInitOperand(0), *loops);
   if (result)
     result->tensor = op->getResult(0);
   return result;
+}
+
+std::optional<Indexed> attn::followUse(const Indexed &element, OpOperand &use) {
+  if (isReshape(use.getOwner()))
+    return matchUnitDims(element, use.getOwner()->getResult(0));
+  auto op = dyn_cast<linalg::LinalgOp>(use.getOwner());
+  if (!op || !op.isAllParallelLoops() || op->getNumResults() != 1 ||
+      !op.isDpsInput(&use))
+    return std::nullopt;
+  return getUserElement(element, use);
 }
 
 Tracer::Tracer(Location loc, const Coordinates &coordinates)
@@ -190,7 +214,7 @@ Value Tracer::trace(Indexed element) {
        llvm::zip_equal(element.loops, getShape(element.tensor)))
     along = extent == 1 ? Indexed::kFirst : along;
   for (const auto &[other, value] : known)
-    if (value && other.tensor == element.tensor && other.loops == element.loops)
+    if (value && other == element)
       return value;
   size_t slot = known.size();
   known.emplace_back(element, nullptr);
@@ -244,6 +268,14 @@ SetVector<Operation *> Tracer::getSlice(Value value) {
   SmallVector<Operation *, 0> ops = slice.takeVector();
   llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
   return {llvm::from_range, ops};
+}
+
+SmallVector<OpOperand *> Tracer::getUses(Value tensor) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(tensor.getUses()),
+                                [&](OpOperand *use) {
+                                  return !isTraced(use->getOwner()) &&
+                                         !isa<tensor::DimOp>(use->getOwner());
+                                });
 }
 
 bool Tracer::dependsOn(Value value, Value other) {

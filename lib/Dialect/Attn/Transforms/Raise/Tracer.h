@@ -29,6 +29,17 @@ std::optional<SmallVector<int64_t>> getLoops(const Indexed &result,
 /// dimensions of 1.
 std::optional<Indexed> skipUnitReshape(const Indexed &element);
 
+/// A reduction over one index changes nothing.
+int64_t countLongReductions(linalg::LinalgOp op);
+
+/// What the loops of the op of linalg that has `use` run along. The long ones
+/// that `element` lacks run along `others`.
+std::optional<SmallVector<int64_t>>
+findUserLoops(const Indexed &element, OpOperand &use, int64_t others);
+
+/// The element of that op's one result into which `element` goes.
+std::optional<Indexed> getUserElement(const Indexed &element, OpOperand &use);
+
 /// The element of the result of `use`'s owner that is made of `element` alone.
 std::optional<Indexed> followUse(const Indexed &element, OpOperand &use);
 
@@ -53,6 +64,8 @@ public:
   bool isTraced(Operation *op) {
     return op && op->getParentRegion() == &region;
   }
+  /// Those in the program that read the elements of `tensor`.
+  SmallVector<OpOperand *> getUses(Value tensor);
   bool dependsOn(Value value, Value other);
   bool variesAlong(Value value, PairDim dim);
   Value getIndex(int64_t dim) { return region.getArgument(dim); }

@@ -14,7 +14,13 @@ using namespace mlir::attn;
 /// The op that flattens the leading dimensions of `use`, or null.
 static tensor::CollapseShapeOp getFlattening(OpOperand &use) {
   auto collapse = use.get().getDefiningOp<tensor::CollapseShapeOp>();
-  bool flattens = collapse && collapse.getResultType().getRank() > 1 &&
+  if (!collapse || collapse.getResultType().getRank() == 0)
+    return nullptr;
+  // A column that becomes a vector has lost nothing.
+  bool isColumn = collapse.getResultType().getRank() == 1 &&
+                  llvm::count(collapse.getSrcType().getShape(), 1) + 1 >=
+                      collapse.getSrcType().getRank();
+  bool flattens = !isColumn &&
                   collapse.getReassociationIndices().front().size() > 1 &&
                   !collapse->hasAttr(AttnDialect::kShardings) &&
                   !use.getOwner()->hasAttr(AttnDialect::kShardings);
@@ -24,6 +30,30 @@ static tensor::CollapseShapeOp getFlattening(OpOperand &use) {
 static bool shouldExpand(OpOperand *use) {
   auto op = dyn_cast<linalg::LinalgOp>(use->getOwner());
   return op && op.isDpsInput(use) && getFlattening(*use);
+}
+
+/// Upstream expands no op that has a constant index, as one with `keepdim` has,
+/// nor through a dimension of 1 that was added after the flattening.
+static LogicalResult dropUnitDims(linalg::GenericOp op,
+                                  PatternRewriter &rewriter) {
+  bool hasConstant =
+      !cast<linalg::LinalgOp>(*op).hasOnlyProjectedPermutations();
+  if (op->hasAttr(AttnDialect::kShardings) ||
+      llvm::none_of(op.getInputsMutable(), [&](OpOperand &use) {
+        auto expand = use.get().getDefiningOp<tensor::ExpandShapeOp>();
+        return expand ? expand.getSrcType().getRank() == 1 &&
+                            expand.getResultType().getShape().drop_front() ==
+                                ArrayRef<int64_t>(1) &&
+                            getFlattening(expand.getSrcMutable())
+                      : hasConstant && getFlattening(use);
+      }))
+    return failure();
+  linalg::ControlDropUnitDims options;
+  FailureOr<linalg::DropUnitDimsResult> narrow =
+      linalg::dropUnitDims(rewriter, op, options);
+  if (succeeded(narrow))
+    rewriter.replaceOp(op, narrow->replacements);
+  return narrow;
 }
 
 static LogicalResult expandSoftmax(linalg::SoftmaxOp op,
@@ -51,6 +81,7 @@ LogicalResult attn::unflatten(func::FuncOp function) {
   MLIRContext *context = function.getContext();
   RewritePatternSet patterns(context);
   linalg::populateFoldReshapeOpsByExpansionPatterns(patterns, shouldExpand);
+  patterns.add(dropUnitDims);
   patterns.add(expandSoftmax);
   linalg::FillOp::getCanonicalizationPatterns(patterns, context);
   tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns, context);

@@ -3,6 +3,7 @@
 #include "Extents.h"
 
 #include "attn/Dialect/Attn/IR/Attn.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -101,11 +102,34 @@ std::optional<Polynomial> Extents::compute(Value number) {
       .Case([&](SelectOp select) {
         return choose(decide(select.getCondition()), /*first=*/1);
       })
-      .Case<MinSIOp, MaxSIOp>([&](auto extreme) {
-        return choose(
-            compare(isa<MinSIOp>(op) ? CmpIPredicate::sle : CmpIPredicate::sge,
-                    extreme.getLhs(), extreme.getRhs()),
-            /*first=*/0);
+      .Case<MinSIOp, MaxSIOp>([&](auto) {
+        CmpIPredicate wins =
+            isa<MinSIOp>(op) ? CmpIPredicate::sle : CmpIPredicate::sge;
+        for (unsigned side : {0, 1})
+          if (compare(wins, op->getOperand(side), op->getOperand(1 - side))
+                  .value_or(false))
+            return Result(at(side));
+        return Result();
+      })
+      .Case([&](affine::AffineApplyOp apply) {
+        AffineMap map = apply.getAffineMap();
+        auto evaluate = [&](auto &self, AffineExpr expr) -> Result {
+          if (auto number = dyn_cast<AffineConstantExpr>(expr))
+            return number.getValue();
+          if (auto dim = dyn_cast<AffineDimExpr>(expr))
+            return at(dim.getPosition());
+          if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+            return at(map.getNumDims() + symbol.getPosition());
+          auto binary = cast<AffineBinaryOpExpr>(expr);
+          Result lhs = self(self, binary.getLHS()),
+                 rhs = self(self, binary.getRHS());
+          if (!lhs || !rhs || expr.getKind() == AffineExprKind::Mod)
+            return std::nullopt;
+          return expr.getKind() == AffineExprKind::Add   ? lhs->add(*rhs, 1)
+                 : expr.getKind() == AffineExprKind::Mul ? lhs->multiply(*rhs)
+                                                         : lhs->divide(*rhs);
+        };
+        return evaluate(evaluate, map.getResult(0));
       })
       .Default(std::nullopt);
 }
@@ -156,16 +180,29 @@ Extents::Shape Extents::computeShape(Value tensor) {
                     .value_or(createSymbol(/*isExtent=*/true));
         return shape;
       })
+      .Case([&](tensor::PadOp op) {
+        Shape shape = getShape(op.getSource());
+        for (ArrayRef<OpFoldResult> side :
+             {op.getMixedLowPad(), op.getMixedHighPad()})
+          for (auto [extent, amount] : llvm::zip_equal(shape, side))
+            extent = extent.add(get(amount), /*times=*/1)
+                         .value_or(createSymbol(/*isExtent=*/true));
+        return shape;
+      })
       .Case([&](tensor::CastOp op) {
         return op.getSource().getType().hasRank() ? getShape(op.getSource())
                                                   : Shape();
       })
-      .Case<ShardOp, HandOverOp>(
+      .Case<ShardOp, HandOverOp, ScanOp, ScatterOp>(
           [&](Operation *op) { return getShape(op->getOperand(0)); })
       .Case([&](SdpaOp op) {
         Shape shape = getShape(op.getQuery());
         shape.truncate(kFeatureDim);
         return shape;
+      })
+      .Case([&](SdpaBackwardOp op) {
+        unsigned result = cast<OpResult>(tensor).getResultNumber();
+        return result < kOut ? getShape(op->getOperand(result)) : Shape();
       })
       .Case([&](DestinationStyleOpInterface op) {
         return getShape(op.getTiedOpOperand(cast<OpResult>(tensor))->get());

@@ -1,0 +1,75 @@
+"""From a traced graph to IR, through torch-mlir."""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch_mlir import ir
+from torch_mlir.dialects import func
+from torch_mlir.dialects import torch as torch_dialect
+from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
+from torch_mlir.passmanager import PassManager
+
+from .._errors import CompileError
+from ._torch_definitions import define
+from ._torch_tracing import Trace
+
+_PIPELINE = (
+    "builtin.module(torchdynamo-export-to-torch-backend-pipeline,"
+    "torch-backend-to-linalg-on-tensors-backend-pipeline)"
+)
+# It refuses calls.
+_CONTRACT = ",torch-verify-linalg-on-tensors-backend-contract"
+
+
+class _NodeImporter(GraphNodeImporter):
+    """Makes each op that has a `Definition` a call, which torch-mlir passes through."""
+
+    def _import_torch_op_overload(self, loc: Any, node: fx.Node, *target: Any) -> None:
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            raise CompileError(f"{node.target} is not supported; only dropout may be random")
+        if (definition := define(node)) is None:
+            return super()._import_torch_op_overload(loc, node, *target)
+        values = node.meta.get("val")
+        if isinstance(values, tuple | list):
+            self._multi_result_nodes.add(node)
+        else:
+            values = [] if values is None else [values]
+        operands = [self._import_argument(loc, operand) for operand in definition.operands]
+        types = [x.type for x in operands], [self._cc.value_info_to_type(x) for x in values]
+        end = ir.InsertionPoint(self.fx_importer.module.body)
+        declared = func.FuncOp(node.name, types, visibility="private", ip=end, loc=loc)
+        declared.attributes["attnc.source"] = ir.StringAttr.get(definition.source, loc.context)
+        for index, result in enumerate(func.CallOp(declared, operands, loc=loc).results):
+            self.bind_node_value(node, result, index)
+        return None
+
+
+def _refuse_leftovers(module: Any) -> None:
+    for function in module.body:
+        for op in (op for region in function.regions for block in region for op in block):
+            if op.operation.name.startswith(("torch.aten.", "torch.operator", "torch.prims.")):
+                name = op.attributes["name"] if "name" in op.attributes else op.operation.name
+                raise CompileError(f"{op.location}: error: torch-mlir cannot lower {name}")
+
+
+def lower(trace: Trace) -> str:
+    with ir.Context() as context:
+        torch_dialect.register_dialect(context)
+        importer = FxImporter(context=context, graph_node_importer_cls=_NodeImporter)
+        try:
+            importer.import_stateless_graph(trace.graph.graph)
+            passes = str(PassManager.parse(_PIPELINE)).replace(_CONTRACT, "")
+            PassManager.parse(passes).run(importer.module.operation)
+        except (ir.MLIRError, NotImplementedError) as error:
+            raise CompileError(f"torch-mlir cannot lower the module: {error}") from None
+        _refuse_leftovers(importer.module)
+        main: Any = ir.SymbolTable(importer.module.operation)["main"]
+        attributes: list[dict[str, Any]] = [{} for _ in trace.names]
+        for result, argument in enumerate(trace.written, trace.result_count):
+            number = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), result)
+            attributes[argument]["attn.aliases_result"] = number
+        main.arg_attrs = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in attributes])
+        for argument, names in zip(main.arguments, trace.names, strict=True):
+            argument.set_location(ir.Location.name(names[0]))
+        return str(importer.module.operation.get_asm(enable_debug_info=True))
