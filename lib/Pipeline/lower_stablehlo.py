@@ -3,6 +3,7 @@
 The arguments are the input, what diagnostics call it, and the output.
 """
 
+import re
 import sys
 from pathlib import Path
 
@@ -14,6 +15,12 @@ except ImportError:
     sys.exit(f"{sys.executable} has no jaxlib; install it, or set ATTN_PYTHON to one that has")
 
 PIPELINE = "builtin.module(func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg)"
+
+
+def pack_flags(found: re.Match[str]) -> str:
+    """jaxlib's newer MLIR prints a byte for each i1 of a large constant, and ours reads a bit."""
+    bits = found[1][::-2]
+    return int(bits, 2).to_bytes((len(bits) + 7) // 8, "little").hex()
 
 
 def lower(content: bytes, name: str) -> str:
@@ -39,7 +46,8 @@ def lower(content: bytes, name: str) -> str:
             if module is None or module.name != "builtin.module":
                 module = ir.Module.parse(content.decode()).operation
         passes.run(module)
-        return str(module.get_asm(print_generic_op_form=True, enable_debug_info=True))
+        text = module.get_asm(print_generic_op_form=True, enable_debug_info=True)
+    return re.sub(r'(?<=dense<"0x)([01]+)(?="> : tensor<[0-9x]+i1>)', pack_flags, str(text))
 
 
 if __name__ == "__main__":

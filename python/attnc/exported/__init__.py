@@ -26,7 +26,8 @@ def from_torch(
         gradients: the module returns a loss, and a call `(loss, {parameter name: gradient})`.
         mesh, target: as for `attnc.compile`.
         shardings: by globs over the names of parameters and buffers, the tensors among the
-            arguments (`arg0`, `arg1`, ...) and the results (`result0`, ...).
+            arguments (`arg0`, `arg1`, ...), the results (`result0`, ...) and the gradients
+            (`NAME.grad`). A last `...` among the splits keeps the other dimensions whole.
     """
     # It takes seconds to import, and needs packages that are optional.
     from ._torch_program import TorchProgram

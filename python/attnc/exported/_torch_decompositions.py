@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from .._errors import CompileError
+
 aten = torch.ops.aten
 # In the `dims` of `scatter`.
 INDEXED = -1
@@ -33,7 +35,11 @@ def _index_put(
 ) -> Any:
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
-        return NotImplemented
+        if len(given) > 1 or values.numel() > 1:
+            raise CompileError("assigning several values through a mask is not supported")
+        ((dim, flags),) = given.items()
+        flags = flags.bool()[(..., *[None] * (x.dim() - dim - flags.dim()))]
+        return torch.where(flags, x + values if accumulate else values, x)
     shape = torch.broadcast_shapes(*(index.shape for index in given.values()))  # type: ignore[no-untyped-call]
     others = [dim for dim in range(x.dim()) if dim not in given]
     # As in NumPy, indexed dimensions that are not neighbours come first.

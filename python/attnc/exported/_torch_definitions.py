@@ -140,3 +140,17 @@ _DEFINERS: dict[Any, Callable[..., Definition | None]] = {
 def define(node: fx.Node) -> Definition | None:
     definer = _DEFINERS.get(node.target)
     return definer(node, *node.args) if definer else None
+
+
+def write_equality(first: str, first_dim: int, second: str, second_dim: int) -> str:
+    """A function of two tensors of these types, which tells the compiler of equal extents."""
+    return f"""
+        func.func @main(%first: {first}, %second: {second}) {{
+          %first_dim = arith.constant {first_dim} : index
+          %second_dim = arith.constant {second_dim} : index
+          %one = tensor.dim %first, %first_dim : {first}
+          %other = tensor.dim %second, %second_dim : {second}
+          %are_equal = arith.cmpi eq, %one, %other : index
+          cf.assert %are_equal, "two extents were exported as equal"
+          return
+        }}"""

@@ -50,20 +50,23 @@ class Inputs:
     def _check_shapes(self, shapes: tuple[torch.Size, ...]) -> None:
         examples = (x for x in self._examples if isinstance(x, Tensor))
         dynamic = [
-            (f"dimension {dim} of arg{index}", symbol.node._expr, extent)
+            (f"dimension {dim} of arg{index}", symbol.node, extent)
             for index, (example, shape) in enumerate(zip(examples, shapes, strict=True))
             for dim, (symbol, extent) in enumerate(zip(example.shape, shape, strict=False))
             if isinstance(symbol, torch.SymInt)
         ]
         values: dict[Any, int] = {}
-        for name, expression, extent in dynamic:
+        for name, node, extent in dynamic:
+            # The first has any symbol that tracing found to be equal in place of the second.
+            expression, own = node.expr, node._expr
             # An extent may be derived from another, as `2 * length` is.
             if unknown := expression.free_symbols - values.keys():
                 solution = sympy.solve(expression.xreplace(values) - extent, list(unknown)[:1])
                 values[next(iter(unknown))] = solution[0].round()
             if (expected := expression.xreplace(values)) != extent:
                 raise ValueError(f"{name} must be {expected} to fit the others, but is {extent}")
-            bounds = self._ranges.get(expression)
+            values[own] = extent
+            bounds = self._ranges.get(own, self._ranges.get(expression))
             if bounds and not bounds.lower <= max(extent, 2) <= max(bounds.upper, 2):
                 raise ValueError(
                     f"{name} is {extent}, but was exported for {bounds.lower} to {bounds.upper}"
@@ -71,5 +74,5 @@ class Inputs:
         raised = {symbol: sympy.Max(value, 2) for symbol, value in values.items()}
         for guard in self._guards:
             if guard.xreplace(values) == sympy.false and guard.xreplace(raised) == sympy.false:
-                names = {str(expression): name for name, expression, _ in reversed(dynamic)}
+                names = {str(node._expr): name for name, node, _ in reversed(dynamic)}
                 raise ValueError(f"the export holds only where {guard}, of {names}")

@@ -11,7 +11,7 @@ from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
 from torch_mlir.passmanager import PassManager
 
 from .._errors import CompileError
-from ._torch_definitions import define
+from ._torch_definitions import define, write_equality
 from ._torch_tracing import Trace
 
 _PIPELINE = (
@@ -20,6 +20,15 @@ _PIPELINE = (
 )
 # It refuses calls.
 _CONTRACT = ",torch-verify-linalg-on-tensors-backend-contract"
+
+
+def _call(module: Any, source: str, operands: list[Any], results: list[Any], loc: Any) -> Any:
+    """Declares a function that `source` defines, and returns the results of a call."""
+    name, types = f"defined{len(module.body.operations)}", ([x.type for x in operands], results)
+    end = ir.InsertionPoint(module.body)
+    declared = func.FuncOp(name, types, visibility="private", ip=end, loc=loc)
+    declared.attributes["attnc.source"] = ir.StringAttr.get(source, loc.context)
+    return func.CallOp(declared, operands, loc=loc).results
 
 
 class _NodeImporter(GraphNodeImporter):
@@ -36,11 +45,9 @@ class _NodeImporter(GraphNodeImporter):
         else:
             values = [] if values is None else [values]
         operands = [self._import_argument(loc, operand) for operand in definition.operands]
-        types = [x.type for x in operands], [self._cc.value_info_to_type(x) for x in values]
-        end = ir.InsertionPoint(self.fx_importer.module.body)
-        declared = func.FuncOp(node.name, types, visibility="private", ip=end, loc=loc)
-        declared.attributes["attnc.source"] = ir.StringAttr.get(definition.source, loc.context)
-        for index, result in enumerate(func.CallOp(declared, operands, loc=loc).results):
+        types = [self._cc.value_info_to_type(x) for x in values]
+        module = self.fx_importer.module
+        for index, result in enumerate(_call(module, definition.source, operands, types, loc)):
             self.bind_node_value(node, result, index)
         return None
 
@@ -65,6 +72,11 @@ def lower(trace: Trace) -> str:
             raise CompileError(f"torch-mlir cannot lower the module: {error}") from None
         _refuse_leftovers(importer.module)
         main: Any = ir.SymbolTable(importer.module.operation)["main"]
+        with ir.InsertionPoint.at_block_begin(main.entry_block):
+            for (first, first_dim), (second, second_dim) in trace.equal_dims:
+                x, y = main.arguments[first], main.arguments[second]
+                source = write_equality(str(x.type), first_dim, str(y.type), second_dim)
+                _call(importer.module, source, [x, y], [], ir.Location.unknown())
         attributes: list[dict[str, Any]] = [{} for _ in trace.names]
         for result, argument in enumerate(trace.written, trace.result_count):
             number = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), result)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
 from .._program import compile
@@ -26,20 +26,45 @@ def _expand_braces(pattern: str) -> Iterator[str]:
         yield from _expand_braces(pattern[: found.start()] + alternative + pattern[found.end() :])
 
 
+def _list_candidates(glob: str, trace: Trace) -> list[tuple[str, list[str], fx.Node]]:
+    """What the compiler calls each tensor that `glob` may mean, what users do, and its node."""
+    graph = trace.graph.graph
+    made: Any = graph.output_node().args[0]
+    results = [(f"result{at}", node) for at, node in enumerate(made[: trace.result_count])]
+    if glob.startswith("result"):
+        return [(name, [name], node) for name, node in results]
+    if glob.endswith(".grad"):
+        gradients = zip(trace.trained or (), results[1:], strict=False)
+        return [(name, [f"{weight}.grad"], node) for weight, (name, node) in gradients]
+    arguments = zip(trace.names, graph.find_nodes(op="placeholder"), strict=True)
+    return [(re.sub(r"[][{}*?\\]", r"\\\g<0>", names[0]), names, node) for names, node in arguments]
+
+
+def _fit_splits(splits: str, rank: int) -> str:
+    """A last `...` keeps the other dimensions whole."""
+    if not (found := re.fullmatch(r"\s*\[(.*?),?\s*\.\.\.\s*\](.*)", splits)):
+        return splits
+    given = [found[1]] if found[1].strip() else []
+    others = ["{}"] * (rank - len(re.findall(r"\{.*?\}|\?", found[1])))
+    return f"[{', '.join(given + others)}]{found[2]}"
+
+
 def _resolve(shardings: Mapping[str, str], trace: Trace) -> dict[str, str]:
     """The compiler would also take `arg*` for the weights, and know one name of tied ones."""
-    results = [f"result{index}" for index in range(trace.result_count)]
     resolved = {}
     for pattern, splits in shardings.items():
         for glob in _expand_braces(pattern):
-            names = [[name] for name in results] if glob.startswith("result") else trace.names
-            matches = [each[0] for each in names if any(fnmatchcase(n, glob) for n in each)]
+            matches = {
+                name: _fit_splits(splits, node.meta["val"].dim())
+                for name, aliases, node in _list_candidates(glob, trace)
+                if any(fnmatchcase(alias, glob) for alias in aliases)
+            }
             if not matches:
                 raise ValueError(
                     f"the sharding {glob!r} names no parameter, buffer, argument or result; "
                     f"some names are {[each[0] for each in trace.names[:8]]}"
                 )
-            resolved |= {re.sub(r"[][{}*?\\]", r"\\\g<0>", name): splits for name in matches}
+            resolved |= matches
     return resolved
 
 

@@ -1,6 +1,7 @@
 """From a module to one graph of ATen ops without side effects, whose arguments are all tensors."""
 
 import functools
+import itertools
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,8 @@ from ..torch import scaled_dot_product_attention
 from ._torch_decompositions import list_decompositions
 
 aten = torch.ops.aten
+# The number of an argument, and of one of its dimensions.
+Dim = tuple[int, int]
 # torch-mlir knows these only as ops.
 _EXTREMES = {torch.sym_max: torch.ops.prim.max.int, torch.sym_min: torch.ops.prim.min.int}
 
@@ -74,6 +77,8 @@ class Trace:
         gradients: bool,
     ) -> None:
         _refuse_experts(module)
+        # An export would take a tensor that is passed twice for one argument.
+        args, kwargs = pytree.tree_map_only(Tensor, torch.empty_like, (args, kwargs))
         self.exported = torch.export.export(
             module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False
         )
@@ -95,6 +100,7 @@ class Trace:
         self.trained = list(self._trained_at) if gradients else None
         # The leaves of the module's result, with the class in place of each tensor.
         self.outputs: list[Any] = []
+        self.equal_dims = self._find_equal_dims()
         self.graph = self._trace()
         self.written = self._return_writes()
 
@@ -138,6 +144,31 @@ class Trace:
                 else:
                     self.names[at].append(name)
                 self._sources.append(operator.itemgetter(at))
+
+    def _find_equal_dims(self) -> list[tuple[Dim, Dim]]:
+        """Returns the dynamic dimensions of the inputs that equal an earlier one.
+
+        Of ids and labels that are both flattened, an export only knows that they have equally many
+        elements. Their shapes must be the same too, or a split of one says nothing of the other.
+        """
+        dynamic = {
+            (at, dim): extent
+            for at, example in enumerate(self._examples[: self.input_count])
+            for dim, extent in enumerate(example.shape)
+            if isinstance(extent, torch.SymInt)
+        }
+
+        def are_equal(first: Dim, second: Dim) -> bool:
+            one, other = dynamic[first].node, dynamic[second].node
+            guards = (guard.expr for guard in one.shape_env.guards if guard.expr.is_Equality)
+            is_linked = any({one.expr, other.expr} <= guard.free_symbols for guard in guards)
+            is_alike = first[1] == second[1] and one.hint == other.hint
+            # Asking makes it a condition of the export.
+            return one.expr == other.expr or (
+                is_alike and is_linked and bool(dynamic[first] == dynamic[second])
+            )
+
+        return [pair for pair in itertools.combinations(dynamic, 2) if are_equal(*pair)]
 
     def _run(self, *tensors: Tensor) -> list[Tensor]:
         inputs = [source(tensors) for source in self._sources]

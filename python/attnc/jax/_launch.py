@@ -44,7 +44,7 @@ def _transpose(tensor: Tensor, array: Array) -> Array:
 def _loosen(tensor: Tensor) -> Tensor:
     """One program serves all batch sizes and lengths."""
     shape = zip(tensor.dims, tensor.shape, strict=True)
-    return tensor._replace(shape=tuple(None if letter in "bqk" else n for letter, n in shape))
+    return tensor._replace(shape=tuple(None if letter in "bqka" else n for letter, n in shape))
 
 
 def launch(

@@ -117,10 +117,8 @@ def _write_rule(signature: Signature) -> tuple[str, dict[str, int]]:
     factors["k"] = "q" if q[2] == k[2] else "k"
 
     def spell(dims: str) -> str:
-        # Of pairs, a rank has all keys.
-        own = {**factors, "k": "all"} if "q" in dims else factors
         return " ".join(
-            f"one{at}" if x == BROADCAST else own.get(x, x) for at, x in enumerate(dims)
+            f"one{at}" if x == BROADCAST else factors.get(x, x) for at, x in enumerate(dims)
         )
 
     sides = signature.operands, signature.results

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from .._writer import Attributes, TensorSpec, primal, write_attention
 
-# A letter for each dimension: batch, heads, K/V heads, queries, keys, the head sizes of K and V,
-# and the words of a seed.
+# A letter for each dimension: batch, heads, K/V heads, queries, keys, all keys on each rank, the
+# head sizes of K and V, and the words of a seed.
 _DIMS = {
     "q": "bhqd",
     "k": "bgkd",
     "v": "bgke",
     "out": "bhqe",
     "lse": "bhq",
-    "bias": "bhqk",
-    "allow": "bhqk",
+    "bias": "bhqa",
+    "allow": "bhqa",
     "query_ids": "bq",
     "key_ids": "bk",
     "key_lengths": "b",
@@ -42,7 +42,8 @@ class Signature(NamedTuple):
         attributes: Attributes, arrays: Mapping[str, Any], results: Sequence[str]
     ) -> "Signature":
         q, k, v = arrays["q"], arrays["k"], arrays["v"]
-        extents = dict(zip("bhqdgke", (*q.shape, *k.shape[1:3], v.shape[3]), strict=True), w=2)
+        extents = dict(zip("bhqdgke", (*q.shape, *k.shape[1:3], v.shape[3]), strict=True))
+        extents |= {"a": extents["k"], "w": 2}
         wide = "float64" if q.dtype == "float64" else "float32"
 
         def describe(name: str) -> Tensor:

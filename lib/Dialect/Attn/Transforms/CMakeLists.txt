@@ -5,6 +5,7 @@ attn_add_library(AttnTransforms
   Decompose/Forward.cpp
   Decompose/Indexing.cpp
   Decompose/Pairs.cpp
+  Import/Concatenations.cpp
   Import/Import.cpp
   Import/Shardy.cpp
   Import/StableHlo.cpp

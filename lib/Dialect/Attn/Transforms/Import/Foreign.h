@@ -14,6 +14,10 @@ using Translation = llvm::Expected<SmallVector<Value>>;
 Translation translateTorchOp(ImplicitLocOpBuilder &builder, Operation *op);
 Translation translateStableHloOp(ImplicitLocOpBuilder &builder, Operation *op);
 
+/// StableHLO's lowering spells a concatenation as branches in a generic,
+/// through which no split passes. This makes it `tensor.concat`.
+void restoreConcatenations(ModuleOp module);
+
 /// Replaces all meshes and shardings of Shardy.
 LogicalResult translateShardy(ModuleOp module);
 

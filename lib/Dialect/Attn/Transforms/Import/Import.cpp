@@ -169,6 +169,7 @@ static LogicalResult import(ModuleOp module) {
     return failure();
   if (isLowered && listOps(module, "").empty())
     forgetSigns(module);
+  restoreConcatenations(module);
   return success();
 }
 

@@ -67,6 +67,17 @@ void OpPartitioner::chooseFactorSplits() {
       factorSplits[use.factor] = placement.split;
     return;
   }
+  // A product whose inputs are split alike moves neither. So the gradient of a
+  // weight is summed over the batch, however that weight is split.
+  if (auto product = dyn_cast<linalg::LinalgOp>(op);
+      product && Contraction::of(product))
+    for (auto [left, one] :
+         llvm::zip_equal(rule.tensors[0], stored[0].placements))
+      for (auto [right, other] :
+           llvm::zip_equal(rule.tensors[1], stored[1].placements))
+        if (left.factor == right.factor && one == other &&
+            rule.factors[left.factor].kind == Factor::Parallel)
+          factorSplits[left.factor] = one.split;
   for (auto [tensor, dim] : getPrecedence(rule, operandCount)) {
     unsigned factor = rule.tensors[tensor][dim].factor;
     Placement placement = stored[tensor].placements[dim];

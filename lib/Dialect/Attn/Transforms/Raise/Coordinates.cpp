@@ -22,7 +22,7 @@ std::optional<Coordinates> Coordinates::of(linalg::LinalgOp op, unsigned side) {
   result.loops[columns.front()] = kFeature;
 
   // The other rows are heads that share V. Either choice gives the same result,
-  // and the queries are usually the last, or many more.
+  // and the queries are usually the last, as many as the keys, or many more.
   SmallVector<int64_t> extents = op.getStaticLoopRanges();
   constexpr int64_t kLargestGroup = 128;
   auto isLong = [&](unsigned loop) {
@@ -30,8 +30,13 @@ std::optional<Coordinates> Coordinates::of(linalg::LinalgOp op, unsigned side) {
            extents[loop] > kLargestGroup;
   };
   unsigned *queries = std::prev(rows.end());
-  if (!isLong(*queries) && !batch.empty() && llvm::any_of(rows, isLong))
-    queries = llvm::find_if(rows, isLong);
+  auto isLikeKeys = [&](unsigned loop) {
+    return extents[loop] == extents[depth.front()];
+  };
+  for (auto isLikely :
+       std::array<function_ref<bool(unsigned)>, 2>{isLikeKeys, isLong})
+    if (!isLikely(*queries) && !batch.empty() && llvm::any_of(rows, isLikely))
+      queries = llvm::find_if(rows, isLikely);
   result.loops[*queries] = kPairQuery;
   rows.erase(queries);
 
