@@ -52,6 +52,14 @@ class _Replay(fx.Interpreter):
         return super().call_function(target, args, kwargs)
 
 
+class _ReplayValues(_Replay):
+    """For a graph that writes to no view. A decomposition may give a tensor other strides."""
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        is_view = target in (aten.view.default, aten._unsafe_view.default)
+        return super().call_function(aten.reshape.default if is_view else target, args, kwargs)
+
+
 def _find_owner(module: torch.nn.Module, name: str) -> Callable[[], Tensor]:
     path, _, attribute = name.rpartition(".")
     return functools.partial(getattr, module.get_submodule(path), attribute)
@@ -211,7 +219,7 @@ class Trace:
 
             def decompose(*tensors: Tensor) -> Any:
                 seeds.append(tensors[-1])
-                return _Replay(pure).run(*tensors[:-1])
+                return _ReplayValues(pure).run(*tensors[:-1])
 
             graph: fx.GraphModule = make_fx(decompose, list_decompositions(seeds))(*examples)
         for function, op in _EXTREMES.items():

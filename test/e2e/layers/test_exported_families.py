@@ -1,14 +1,10 @@
 """The attention of Transformers' models is raised with its own type, K/V heads and mask."""
 
 import re
-from itertools import chain
-from types import SimpleNamespace
 
-import ml_dtypes
-import numpy as np
 import pytest
 
-from harness.tools import CPU, execute, succeed, tool
+import attnc
 
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}
 SIZES |= {"num_hidden_layers": 2, "initializer_range": 0.2}
@@ -39,89 +35,70 @@ FAMILIES = {
 }
 
 
-def draw_inputs(family, length, dtype):
+def draw_inputs(family, shape, dtype, is_padded):
     """The first is split along its sequence, unless it is a picture or a sound."""
     import torch
 
-    ids = torch.randint(3, 50, (3, length))
-    is_token = (torch.arange(length) < torch.tensor([[length], [length - 4], [5]])).long()
+    batch, length = shape
+    ids = torch.randint(3, 50, shape)
+    is_token = (torch.arange(length) < length - 4 * torch.arange(batch)[:, None]).long()
+    encoder = {"input_ids": ids} | ({"attention_mask": is_token} if is_padded else {})
+    decoder = {f"decoder_{name}": x for name, x in encoder.items()}
     if family == "vit":
-        return {"pixel_values": torch.randn(3, 3, 16, 16).to(dtype)}
-    decoder = {"decoder_input_ids": ids, "decoder_attention_mask": is_token}
+        return {"pixel_values": torch.randn(batch, 3, 16, 16).to(dtype)}
     if family == "whisper":
-        return decoder | {"input_features": torch.randn(3, 5, 24).to(dtype)}
-    inputs = {"input_ids": ids, "attention_mask": is_token}
-    return inputs | {name: x.clone() for name, x in decoder.items()} if family == "t5" else inputs
+        return decoder | {"input_features": torch.randn(batch, 5, 24).to(dtype)}
+    return encoder | decoder if family == "t5" else encoder
 
 
-def export(family, implementation, element, is_dynamic):
-    import torch
-    from torch_mlir.fx import export_and_import
-    from transformers import AutoConfig, AutoModel
-
-    torch.manual_seed(0)
-    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[element]
-    config = AutoConfig.for_model(family, use_cache=False, **FAMILIES[family][0])
-    model = AutoModel.from_config(config, attn_implementation=implementation).eval().to(dtype)
-    names, weights = zip(*chain(model.named_parameters(), model.named_buffers()), strict=True)
-    weights, inputs = [each.detach() for each in weights], draw_inputs(family, 21, dtype)
-
-    class States(torch.nn.Module):
-        def forward(self, given, weights):
-            state = dict(zip(names, weights, strict=True))
-            keywords = dict(zip(inputs, given, strict=True))
-            return torch.func.functional_call(model, state, (), keywords).last_hidden_state
-
-    length = {1: torch.export.Dim.DYNAMIC} if is_dynamic else None
-    shapes = [length if x.dim() == 2 else None for x in inputs.values()], [None] * len(weights)
-    module = export_and_import(
-        States(),
-        list(inputs.values()),
-        weights,
-        output_type="linalg-on-tensors",
-        dynamic_shapes=shapes,
-    )
-
-    def convert(tensor):
-        if tensor.dtype == torch.bfloat16:
-            return tensor.float().numpy().astype(ml_dtypes.bfloat16)
-        return tensor.numpy()
-
-    def widen(tensors):
-        return [x.float() if x.is_floating_point() else x for x in tensors]
-
-    given = list(draw_inputs(family, 30 if is_dynamic else 21, dtype).values())
-    return SimpleNamespace(
-        ir=str(module),
-        names=[*inputs, *names],
-        arguments=[convert(each) for each in (*given, *weights)],
-        results=["states"],
-        exact=States()(widen(given), widen(weights)).numpy(),
-        rounded=States()(given, weights).float().numpy(),
-    )
-
-
+@pytest.mark.parametrize("is_padded", [False, True], ids=["full", "padded"])
 @pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
 @pytest.mark.parametrize("element", ["f32", "bf16"])
 @pytest.mark.parametrize("implementation", ["eager", "sdpa"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_family(family, implementation, element, is_dynamic):
-    model = export(family, implementation, element, is_dynamic)
-    raised = succeed(tool("attn-opt"), "--attn-raise", input=model.ir)
-    assert "remark" not in raised.stderr
-    ops = re.findall(r"attn.sdpa .*", raised.stdout)
+def test_family(family, implementation, element, is_dynamic, is_padded):
+    import torch
+    from transformers import AutoConfig, AutoModel
+
+    torch.manual_seed(0)
     settings, masks = FAMILIES[family]
+    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[element]
+    config = AutoConfig.for_model(family, use_cache=False, **settings)
+    model = AutoModel.from_config(config, attn_implementation=implementation).eval().to(dtype)
+    inputs = draw_inputs(family, (3, 21), dtype, is_padded)
+
+    class States(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = model
+
+        def forward(self, given):
+            return self.model(**dict(zip(inputs, given, strict=True))).last_hidden_state
+
+    dims = [range(2 if x.dim() == 2 else 1) for x in inputs.values()]
+    shapes = ([dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in dims],)
+    shardings = {"arg0": "[{}, {cp} zigzag]"} if family != "vit" else {}
+    shardings |= {
+        name: "[{tp}, {}]"
+        for name, _ in States().named_parameters()
+        if re.search(r"\.(q_proj|query|q|Wi|gate_proj|fc1)\.weight", name)
+    }
+    program = attnc.from_torch(
+        States(),
+        (list(inputs.values()),),
+        dynamic_shapes=shapes if is_dynamic else None,
+        mesh={"tp": 2, "cp": 2},
+        shardings=shardings,
+    )
+    assert "keeps all its scores" not in program.explain()
+    ops = re.findall(r"attn.sdpa .*", program.source)
     assert ["".join(re.findall(r"mask = #attn.mask<(.*?)>", op)) for op in ops] == masks
-    keys = rf"tensor<3x{settings.get('num_key_value_heads', 4)}x[?\d]+x8x{element}>\) ->"
+    keys = rf"tensor<[3?]x{settings.get('num_key_value_heads', 4)}x[?\d]+x8x{element}>\) ->"
     assert all(re.search(keys, op) for op in ops)
 
-    flags = ["--mesh=tp=2,cp=2"] + ["--shard=arg0=[{}, {cp} zigzag]"] * (family != "vit")
-    flags += [
-        f"--shard=arg{index}=[{{tp}}, {{}}]"
-        for index, name in enumerate(model.names)
-        if re.search(r"\.(q_proj|query|q|Wi|gate_proj|fc1)\.weight", name)
-    ]
-    device = CPU.compiled_with(*flags)
-    (actual,) = execute(device, model, model.arguments, quietly=True).results
-    error, plain = (np.abs(each - model.exact).max() for each in (actual, model.rounded))
+    given = list(draw_inputs(family, (2, 30) if is_dynamic else (3, 21), dtype, is_padded).values())
+    with torch.no_grad():
+        actual, rounded = program(given), States()(given)
+        exact = States().float()([x.float() if x.is_floating_point() else x for x in given])
+    error, plain = ((each - exact).abs().max() for each in (actual, rounded))
     assert error <= (1e-4 if element == "f32" else 2 * plain)

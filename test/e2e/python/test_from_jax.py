@@ -30,7 +30,11 @@ ATTENTIONS = {
     "causal": (attention(is_causal=True), "float32", "mask<causal>"),
     "window": (attention(local_window_size=(3, 1)), "bfloat16", "mask<window = [3, 1]>"),
     "constant-mask": (attention(mask=np.tri(16, dtype=bool)), "float32", "mask<causal>"),
-    "hidden-rows": (attention(key_value_seq_lengths=np.int32([0, 9])), "float32", ""),
+    "hidden-rows": (
+        attention(key_value_seq_lengths=np.int32([0, 9]), is_causal=True),
+        "float32",
+        "mask<causal>",
+    ),
     "checkpoint": (jax.checkpoint(attention(is_causal=True)), "float32", "mask<causal>"),
     "ours": (
         lambda *qkv: attnc.jax.dot_product_attention(*qkv, softcap=2.0, strategy="ring"),

@@ -90,3 +90,18 @@ def test_gpt2_example():
     done = succeed(sys.executable, ROOT / "examples/gpt2/greedy.py", "--tokens=3")
     assert len(set(re.findall(r": ('.*?')", done.stdout.replace("{'", "")))) == 1
     assert "'all_reduce': 24" in done.stdout
+
+
+@pytest.mark.model
+@pytest.mark.slow
+def test_exported_training_example():
+    script = ROOT / "examples/pytorch/exported_training.py"
+    done = succeed(sys.executable, script, "--layers=3", "--tokens=32")
+    assert len(re.findall(r"losses: [\d. ]+", done.stdout)) == 3
+    assert "'reduce_scatter': 29}; the update: " in done.stdout
+
+
+def test_flax_example():
+    done = succeed(sys.executable, ROOT / "examples/jax/flax_transformer.py")
+    assert "It has 2 backward ops" in done.stdout
+    assert "all_gather" not in done.stdout

@@ -3,6 +3,7 @@
 #include "Gradients.h"
 
 #include "Algebra.h"
+#include "HiddenRows.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -230,7 +231,7 @@ static SdpaBackwardOp createBackward(ImplicitLocOpBuilder &builder,
 
 void attn::raiseGradients(Tracer &tracer, SdpaOp forward,
                           ArrayRef<RaisedTensor> tensors,
-                          ArrayRef<Gradient> gradients) {
+                          ArrayRef<Gradient> gradients, bool fillsHiddenRows) {
   const Arrangement &ofOut = tensors[kOut].arrangement;
   ImplicitLocOpBuilder &builder = ofOut.builder;
   SmallVector<std::pair<Indexed, SdpaBackwardOp>, 1> ops;
@@ -252,7 +253,9 @@ void attn::raiseGradients(Tracer &tracer, SdpaOp forward,
           createBackward(builder, forward,
                          ofOut.gather(gradient.dout,
                                       getElementTypeOrSelf(forward.getOut()))));
-    Value value = op->second->getResult(gradient.of);
+    Value value = gradient.of == kValue && fillsHiddenRows
+                      ? addGradientOfMeans(builder, op->second)
+                      : op->second->getResult(gradient.of);
     if (Type wide = getElementTypeOrSelf(forward.getLse());
         std::abs(factor - 1) > 0x1p-40)
       value = createGeneric(

@@ -51,7 +51,7 @@ struct RaisedTensor {
 /// `AttentionTensor`.
 void raiseGradients(Tracer &tracer, SdpaOp forward,
                     ArrayRef<RaisedTensor> tensors,
-                    ArrayRef<Gradient> gradients);
+                    ArrayRef<Gradient> gradients, bool fillsHiddenRows);
 
 } // namespace mlir::attn
 

@@ -168,3 +168,43 @@ Value attn::fillHiddenRows(ImplicitLocOpBuilder &builder, SdpaOp op) {
                       mean.to(x[0].getType()), x[0]);
       });
 }
+
+Value attn::addGradientOfMeans(ImplicitLocOpBuilder &builder,
+                               SdpaBackwardOp op) {
+  Type wide = getElementTypeOrSelf(op.getLse());
+  auto createZeros = [&](ArrayRef<OpFoldResult> sizes) {
+    return createFilled(builder, tensor::EmptyOp::create(builder, sizes, wide),
+                        0);
+  };
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(builder, op.getLoc(), op.getDout());
+  sizes.erase(sizes.begin() + kRowDim);
+  Value sums = createGeneric(
+      builder, {{op.getDout(), {0, 1, 3, 2}}, {op.getLse(), {0, 1, 3}}},
+      inOrder(createZeros(sizes)), [&](ArrayRef<Expr> x) {
+        return x[2] +
+               select(equal(x[1], kMinusInfinity), x[0].to(wide), x[2].like(0));
+      });
+  if (int64_t groupSize = op.getGroupSize(); groupSize != 1) {
+    sizes[kHeadDim] =
+        builder.getIndexAttr(op.getValue().getType().getDimSize(kHeadDim));
+    Value zeros = createZeros(sizes);
+    sizes.insert(sizes.begin() + kRowDim, builder.getIndexAttr(groupSize));
+    Value grouped = tensor::ExpandShapeOp::create(
+        builder, RankedTensorType::get(decomposeMixedValues(sizes).first, wide),
+        sums, ArrayRef<ReassociationIndices>{{0}, {1, 2}, {3}}, sizes);
+    sums = createGeneric(builder, {{grouped, {0, 1, 3, 2}}}, inOrder(zeros),
+                         [](ArrayRef<Expr> x) { return x[1] + x[0]; });
+  }
+
+  Value dv = op.getDvalue();
+  Expr keys(builder,
+            builder.createOrFold<tensor::DimOp>(op.getValue(), kRowDim));
+  return createGeneric(
+      builder, {inOrder(dv), {sums, {0, 1, 3}}},
+      inOrder(
+          createEmptyLike(builder, op.getValue(), getElementTypeOrSelf(dv))),
+      [&](ArrayRef<Expr> x) {
+        return (x[0].to(wide) + x[1] / keys.to(wide)).to(x[0].getType());
+      });
+}

@@ -29,6 +29,8 @@ HiddenRows findHiddenRows(Tracer &tracer, const Scores &scores, bool hasSinks,
 
 /// The `out` of `op`, but with the mean of V in the rows without a key.
 Value fillHiddenRows(ImplicitLocOpBuilder &builder, SdpaOp op);
+/// The dV of `op`, plus what arrives through those means.
+Value addGradientOfMeans(ImplicitLocOpBuilder &builder, SdpaBackwardOp op);
 
 } // namespace mlir::attn
 

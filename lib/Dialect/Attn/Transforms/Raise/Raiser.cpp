@@ -219,9 +219,9 @@ Scores Raiser::readScores(const Softmax &softmax, Value product) {
                     llvm::any_of(masked.conditions, [&](Value condition) {
                       return getInputs(condition).empty();
                     });
-  // The backward op knows nothing of what is filled in afterwards.
-  fillsHiddenRows = hidden == HiddenRows::Even && gradients.empty() &&
-                    (skipsTiles || masked.selectsFills);
+  // Gradients pass a mask that is added, also to the scores of a hidden row.
+  fillsHiddenRows = hidden == HiddenRows::Even &&
+                    (masked.selectsFills || (skipsTiles && gradients.empty()));
   if (hidden == HiddenRows::None || fillsHiddenRows)
     return masked;
   return {tracer, softmax.score, product, extents, Scores::FiniteMasks::Keep};
@@ -398,7 +398,7 @@ llvm::Expected<Products> Raiser::run(unsigned side) {
     out.replaceAllUsesWith(arrangeLikeQueries().scatter(
         fillsHiddenRows ? fillHiddenRows(builder, *sdpa) : sdpa->getOut(),
         softmax.out));
-  raiseGradients(tracer, *sdpa, tensors, gradients);
+  raiseGradients(tracer, *sdpa, tensors, gradients, fillsHiddenRows);
   return llvm::map_to_vector(gradients, std::mem_fn(&Gradient::getProduct));
 }
 
