@@ -79,6 +79,12 @@ def run_generation(options: argparse.Namespace, folder: Path) -> None:
     generation.run()
 
 
+def run_exported(options: argparse.Namespace, folder: Path) -> None:
+    from . import exported
+
+    exported.run()
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -98,6 +104,7 @@ def make_parser() -> argparse.ArgumentParser:
     generation = commands.add_parser(
         "generation", help="time GPT-2 beside Hugging Face, on the CPU"
     )
+    exported = commands.add_parser("exported", help="time from_torch and attnc.jax, on the CPU")
 
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
     runs = {
@@ -109,6 +116,7 @@ def make_parser() -> argparse.ArgumentParser:
         tune: run_tune,
         overhead: run_overhead,
         generation: run_generation,
+        exported: run_exported,
     }
     for command, run in runs.items():
         command.set_defaults(run=run)

@@ -43,7 +43,7 @@ def define_step(attend: Callable[..., jax.Array]) -> Any:
 
 
 def main() -> None:
-    jax.config.update("jax_num_cpu_devices", 4)  # type: ignore[no-untyped-call]
+    jax.config.update("jax_num_cpu_devices", 4)
     mesh = jax.make_mesh((2, 2), ("tp", "cp"), (AxisType.Auto,) * 2, devices=jax.devices("cpu"))
     ids, labels = jax.random.randint(jax.random.key(0), (2, 2, 128), 0, VOCABULARY)
     weights = Transformer(jax.nn.dot_product_attention).init(jax.random.key(1), ids)
@@ -56,7 +56,7 @@ def main() -> None:
     tokens = NamedSharding(mesh, PartitionSpec(None, "cp"))
     shardings = jax.tree.map_with_path(split, weights), tokens, tokens
     plain = jax.jit(define_step(jax.nn.dot_product_attention), in_shardings=shardings)
-    routes = {
+    routes: dict[str, Any] = {
         "attnc.jax": jax.jit(define_step(attnc.jax.dot_product_attention), in_shardings=shardings),
         "attnc.from_jax": (program := attnc.from_jax(plain.lower(weights, ids, labels))),
     }

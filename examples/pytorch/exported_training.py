@@ -44,7 +44,7 @@ class Adam(torch.nn.Module):
 
     @torch.no_grad()
     def forward(self, *gradients: Tensor) -> None:
-        self.count += 1
+        self.count.add_(1)
         corrections = [1 - beta**self.count for beta in BETAS]
         for at, (weight, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
             mean = self.get_buffer(f"mean_{at}").lerp_(gradient, 1 - BETAS[0])

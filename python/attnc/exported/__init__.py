@@ -38,7 +38,7 @@ def from_torch(
 
 
 def from_jax(lowered: Any, *, target: str | Sequence[str] | None = None) -> ExportedProgram:
-    """Compiles `jax.jit(f).lower(...)`, with its shardings, into a program that is called like f."""
+    """Compiles `jax.jit(f).lower(...)` and its shardings into a program that is called like f."""
     from ._jax_program import JaxProgram
 
     return JaxProgram(lowered, target)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from .._program import compile
@@ -12,7 +13,7 @@ from ._program import ExportedProgram
 
 def _to_host(value: Any, declared: Any, name: str) -> Any:
     """The IR has no unsigned types, so those travel as their bits."""
-    if jax.dtypes.issubdtype(declared.dtype, jax.dtypes.prng_key):
+    if jnp.issubdtype(declared.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     else:
         # As under jit, a Python number takes the declared type, and 64 bits may become 32.
@@ -30,7 +31,7 @@ def _to_host(value: Any, declared: Any, name: str) -> Any:
 
 
 def _to_jax(array: Any, declared: Any) -> Any:
-    if jax.dtypes.issubdtype(declared.dtype, jax.dtypes.prng_key):
+    if jnp.issubdtype(declared.dtype, jax.dtypes.prng_key):
         return jax.random.wrap_key_data(array.view(np.uint32), dtype=declared.dtype)
     return jax.device_put(array.view(declared.dtype))
 
@@ -45,9 +46,10 @@ class JaxProgram(ExportedProgram):
         self._arguments, self._in_tree = jax.tree.flatten_with_path(lowered.args_info)
         self._results, self._out_tree = jax.tree.flatten(lowered.out_info)
         # JAX leaves out the arguments that nothing uses, and has no public list of them.
-        self._used = sorted(lowered._lowering.compile_args["kept_var_idx"])  # type: ignore[attr-defined]
+        self._used = sorted(lowered._lowering.compile_args["kept_var_idx"])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        tree: Any
         values, tree = jax.tree.flatten((args, kwargs))
         if tree != self._in_tree:
             raise TypeError(f"the arguments were lowered as {self._in_tree}, but are {tree}")

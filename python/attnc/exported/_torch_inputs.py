@@ -1,5 +1,6 @@
 """Checks that an export holds for the arguments of a call."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import sympy
@@ -30,10 +31,8 @@ class Inputs:
         """Returns the tensors among them."""
         leaves, spec = pytree.tree_flatten((args, kwargs))
         if spec != self._spec:
-            raise TypeError(
-                f"the arguments and keywords were exported as {pytree.treespec_pprint(self._spec)}, "
-                f"but are {pytree.treespec_pprint(spec)}"
-            )
+            expected, given = map(pytree.treespec_pprint, (self._spec, spec))
+            raise TypeError(f"the arguments were exported as {expected}, but are {given}")
         tensors: list[Tensor] = []
         for leaf, example in zip(leaves, self._examples, strict=True):
             if isinstance(example, Tensor):
@@ -48,7 +47,7 @@ class Inputs:
         return tensors
 
     def _check_shapes(self, shapes: tuple[torch.Size, ...]) -> None:
-        examples = (x for x in self._examples if isinstance(x, Tensor))
+        examples: Iterator[Any] = (x for x in self._examples if isinstance(x, Tensor))
         dynamic = [
             (f"dimension {dim} of arg{index}", symbol.node, extent)
             for index, (example, shape) in enumerate(zip(examples, shapes, strict=True))

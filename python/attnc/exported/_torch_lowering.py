@@ -31,10 +31,10 @@ def _call(module: Any, source: str, operands: list[Any], results: list[Any], loc
     return func.CallOp(declared, operands, loc=loc).results
 
 
-class _NodeImporter(GraphNodeImporter):
+class _NodeImporter(GraphNodeImporter):  # type: ignore[misc]
     """Makes each op that has a `Definition` a call, which torch-mlir passes through."""
 
-    def _import_torch_op_overload(self, loc: Any, node: fx.Node, *target: Any) -> None:
+    def _import_torch_op_overload(self, loc: Any, node: fx.Node, *target: Any) -> Any:
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
             raise CompileError(f"{node.target} is not supported; only dropout may be random")
         if (definition := define(node)) is None:
@@ -56,7 +56,11 @@ def _refuse_leftovers(module: Any) -> None:
     for function in module.body:
         for op in (op for region in function.regions for block in region for op in block):
             if op.operation.name.startswith(("torch.aten.", "torch.operator", "torch.prims.")):
-                name = op.attributes["name"] if "name" in op.attributes else op.operation.name
+                name = (
+                    op.attributes["name"]
+                    if op.operation.name == "torch.operator"
+                    else op.operation.name
+                )
                 raise CompileError(f"{op.location}: error: torch-mlir cannot lower {name}")
 
 

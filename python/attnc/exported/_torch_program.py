@@ -51,7 +51,7 @@ def _fit_splits(splits: str, rank: int) -> str:
 
 def _resolve(shardings: Mapping[str, str], trace: Trace) -> dict[str, str]:
     """The compiler would also take `arg*` for the weights, and know one name of tied ones."""
-    resolved = {}
+    resolved: dict[str, str] = {}
     for pattern, splits in shardings.items():
         for glob in _expand_braces(pattern):
             matches = {

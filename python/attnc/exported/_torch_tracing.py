@@ -36,6 +36,13 @@ def _refuse_experts(module: torch.nn.Module) -> None:
             )
 
 
+def _unname(dim: Any) -> Any:
+    """A named dimension fails the export on any condition that it cannot prove, as grouped heads
+    have one. This kind keeps those conditions, for each call to check."""
+    dynamic: Any = torch.export.Dim.DYNAMIC
+    return dynamic(min=dim.min, max=dim.max if isinstance(dim.max, int) else None)
+
+
 class _Replay(fx.Interpreter):
     """Runs a graph so that a new trace knows the user's line of each op."""
 
@@ -65,6 +72,14 @@ def _find_owner(module: torch.nn.Module, name: str) -> Callable[[], Tensor]:
     return functools.partial(getattr, module.get_submodule(path), attribute)
 
 
+def _give(value: Any) -> Callable[[Any], Any]:
+    return lambda _: value
+
+
+def _fill(model: Tensor, number: Any, _: Any) -> Tensor:
+    return model.new_full((), number)
+
+
 def _draw_seed(device: torch.device) -> Tensor:
     return torch.randint(2**62, (), device=device)
 
@@ -87,8 +102,9 @@ class Trace:
         _refuse_experts(module)
         # An export would take a tensor that is passed twice for one argument.
         args, kwargs = pytree.tree_map_only(Tensor, torch.empty_like, (args, kwargs))
+        shapes = pytree.tree_map_only(torch.export.Dim, _unname, dynamic_shapes)
         self.exported = torch.export.export(
-            module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False
+            module, args, kwargs, dynamic_shapes=shapes, strict=False
         )
         self.out_spec: Any = self.exported.call_spec.out_spec
         # The names of each argument, of which tied weights have several.
@@ -133,16 +149,16 @@ class Trace:
             if not isinstance(value, Tensor):
                 if isinstance(value, torch.SymInt):
                     raise CompileError(f"the argument {spec.arg.name} is a dynamic integer")
-                self._sources.append(lambda _, value=value: value)  # type: ignore[misc]
+                self._sources.append(_give(value))
             elif spec.kind == InputKind.USER_INPUT:
                 self._sources.append(operator.itemgetter(next(next_input)))
             elif spec.kind == InputKind.CONSTANT_TENSOR and value.dim() == 0:
                 # Raising must see such a number, which may be a mask's.
-                number = exported.constants[name].item()  # type: ignore[union-attr]
-                self._sources.append(lambda _, x=value, n=number: x.new_full((), n))  # type: ignore[misc]
+                number = exported.constants[name].item()
+                self._sources.append(functools.partial(_fill, value, number))
             else:
                 fetch: Callable[[], Tensor] = (
-                    functools.partial(exported.constants.get, name)  # type: ignore[assignment]
+                    functools.partial(exported.constants.get, name)
                     if spec.kind == InputKind.CONSTANT_TENSOR
                     else _find_owner(module, name)
                 )
@@ -159,7 +175,7 @@ class Trace:
         Of ids and labels that are both flattened, an export only knows that they have equally many
         elements. Their shapes must be the same too, or a split of one says nothing of the other.
         """
-        dynamic = {
+        dynamic: dict[Dim, Any] = {
             (at, dim): extent
             for at, example in enumerate(self._examples[: self.input_count])
             for dim, extent in enumerate(example.shape)

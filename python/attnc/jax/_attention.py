@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -166,5 +167,5 @@ def dot_product_attention(
     if not return_residual:
         return out
     # JAX's number for a masked logit.
-    lse = jnp.maximum(lse, -0.7 * float(jnp.finfo(jnp.float32).max)).astype(q.dtype)
+    lse = jnp.maximum(lse, -0.7 * float(np.finfo(np.float32).max)).astype(q.dtype)
     return out, jax.lax.stop_gradient(lse.swapaxes(1, 2)[dropped])

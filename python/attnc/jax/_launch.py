@@ -72,7 +72,7 @@ def launch(
         _swap(x, dense_strides(tuple(shape))) for x, shape in zip(tensors, stored, strict=True)
     ]
     types = [
-        jax.ShapeDtypeStruct(shape, tensor.dtype)  # type: ignore[no-untyped-call]
+        jax.ShapeDtypeStruct(shape, tensor.dtype)
         for tensor, shape in zip(results, stored[len(operands) :], strict=True)
     ]
     made = jax.ffi.ffi_call(_TARGET, types)(

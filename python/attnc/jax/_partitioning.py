@@ -92,9 +92,10 @@ class _Plan:
         if self.own:
             sizes = (f"axis{at} = {self.mesh.shape[axis]}" for at, axis in enumerate(self.own))
             shardings = {x.name: self._spell(x) for x in (*operands, *results)}
-            shapes = [
-                s.shard_shape(x.shape) for s, x in zip(self.shard(results), results, strict=True)
-            ]  # type: ignore[arg-type]
+            shapes: list[Any] = [
+                s.shard_shape(tuple(n or 0 for n in x.shape))
+                for s, x in zip(self.shard(results), results, strict=True)
+            ]
             source = team.write_program(f"attn.mesh @mesh <{', '.join(sizes)}>", shardings)
             parts = launch(team, arrays, source, shapes, self._list_teams())
         else:
@@ -106,7 +107,7 @@ class _Plan:
         covered = {*self.own, *(axis for axes in self._split(result) for axis in axes)}
         axes = tuple(axis for axis in self.axes["b"] + self.axes["h"] if axis not in covered)
         wide = jnp.promote_types(part.dtype, jnp.float32)
-        return jax.lax.psum(part.astype(wide), axes).astype(part.dtype) if axes else part  # type: ignore[no-any-return]
+        return jax.lax.psum(part.astype(wide), axes).astype(part.dtype) if axes else part
 
 
 def _write_rule(signature: Signature) -> tuple[str, dict[str, int]]:
@@ -136,7 +137,7 @@ def partition(signature: Signature) -> Callable[..., Any]:
         plan = _Plan(signature, mesh, arrays)
         return mesh, plan.run, plan.shard(signature.results), plan.shard(signature.operands)
 
-    op: Any = custom_partitioning(run_whole)  # type: ignore[no-untyped-call]
+    op: Any = custom_partitioning(run_whole)
     rule, sizes = _write_rule(signature)
     op.def_partition(follow, sharding_rule=rule, **sizes)
     return op  # type: ignore[no-any-return]

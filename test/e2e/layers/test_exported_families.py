@@ -76,7 +76,14 @@ def test_family(family, implementation, element, is_dynamic, is_padded):
             return self.model(**dict(zip(inputs, given, strict=True))).last_hidden_state
 
     dims = [range(2 if x.dim() == 2 else 1) for x in inputs.values()]
-    shapes = ([dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in dims],)
+    # Models have tables of positions, so a named length needs a limit.
+    named = torch.export.Dim("batch"), torch.export.Dim("length", max=64)
+    shapes = (
+        [
+            {dim: named[dim] if is_padded else torch.export.Dim.DYNAMIC for dim in each}
+            for each in dims
+        ],
+    )
     shardings = {"arg0": "[{}, {cp} zigzag]"} if family != "vit" else {}
     shardings |= {
         name: "[{tp}, {}]"

@@ -27,9 +27,22 @@ static tensor::CollapseShapeOp getFlattening(OpOperand &use) {
   return flattens ? collapse : nullptr;
 }
 
+/// Whether a flattening has joined more than trailing dimensions of 1.
+static bool joinsLongDims(OpOperand *use) {
+  tensor::CollapseShapeOp collapse = getFlattening(*use);
+  return collapse &&
+         llvm::any_of(
+             llvm::drop_begin(collapse.getReassociationIndices().front()),
+             [&](int64_t dim) {
+               return collapse.getSrcType().getDimSize(dim) != 1;
+             });
+}
+
 static bool shouldExpand(OpOperand *use) {
   auto op = dyn_cast<linalg::LinalgOp>(use->getOwner());
-  return op && op.isDpsInput(use) && getFlattening(*use);
+  return op && op.isDpsInput(use) && getFlattening(*use) &&
+         (joinsLongDims(use) ||
+          llvm::none_of(op.getDpsInputOperands(), joinsLongDims));
 }
 
 /// Upstream expands no op that has a constant index, as one with `keepdim` has,
