@@ -85,6 +85,12 @@ def run_exported(options: argparse.Namespace, folder: Path) -> None:
     exported.run()
 
 
+def run_serving(options: argparse.Namespace, folder: Path) -> None:
+    from . import serving
+
+    serving.run(options.device)
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -105,6 +111,7 @@ def make_parser() -> argparse.ArgumentParser:
         "generation", help="time GPT-2 beside Hugging Face, on the CPU"
     )
     exported = commands.add_parser("exported", help="time from_torch and attnc.jax, on the CPU")
+    serving = commands.add_parser("serving", help="time an engine's steps beside the peers")
 
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
     runs = {
@@ -117,6 +124,7 @@ def make_parser() -> argparse.ArgumentParser:
         overhead: run_overhead,
         generation: run_generation,
         exported: run_exported,
+        serving: run_serving,
     }
     for command, run in runs.items():
         command.set_defaults(run=run)
@@ -147,7 +155,10 @@ def make_parser() -> argparse.ArgumentParser:
     tune.add_argument("--target", default="cuda", help="as for attn-compile; default: cuda")
     tune.add_argument("--kernel", nargs="+", choices=KERNELS)
     tune.add_argument("--variant", choices=GPU_VARIANTS, help="in place of the causal mask")
-    overhead.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is one")
+    for command in (overhead, serving):
+        command.add_argument(
+            "--device", choices=["cpu", "cuda"], help="default: cuda if there is one"
+        )
     return parser
 
 

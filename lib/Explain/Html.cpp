@@ -174,7 +174,10 @@ void HtmlPrinter::printOp(const Repeats &repeats) {
   for (const Fact &fact : listFacts(mesh, repeats))
     os << "<dt>" << fact.label << "</dt><dd>" << escape(fact.text) << "</dd>\n";
   os << "</dl>\n<div class='pictures'>\n";
-  if (isForward(op) || isBackward(op))
+  // Only a call knows the pairs of a ragged batch or of pages.
+  if ((isForward(op) || isBackward(op)) &&
+      !llvm::is_contained(op.clauses, Clause::QueryOffsets) &&
+      !llvm::is_contained(op.clauses, Clause::Pages))
     printMask(MaskMap(mesh, op));
   printCharts(op.ranks);
   os << "</div>\n";

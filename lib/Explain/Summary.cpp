@@ -127,6 +127,8 @@ std::vector<NamedTensor> attn::nameTensors(const OpExplanation &op) {
     results = {"dq", "dk", "dv"};
   } else if (is<UpdateCacheOp>(op)) {
     operands = {"cache", "rows", "starts"};
+  } else if (is<UpdatePagesOp>(op)) {
+    operands = {"pool", "rows", "starts", "table"};
   }
   for (Clause clause : op.clauses) {
     operands.push_back(getName(clause).str());

@@ -4,6 +4,7 @@ attn_add_library(AttnKernel
   Attention/Forward.cpp
   Attention/KeyGradients.cpp
   Attention/KeyWalk.cpp
+  Attention/ListedForward.cpp
   Attention/Merge.cpp
   Attention/PackedForward.cpp
   Attention/QueryGradient.cpp
@@ -12,7 +13,10 @@ attn_add_library(AttnKernel
   Attention/ScoreGradients.cpp
   Attention/Softmax.cpp
   Attention/WeightSums.cpp
+  Core/BlockList.cpp
   Core/Broadcast.cpp
+  Core/DeviceTensor.cpp
+  Core/E4M3.cpp
   Core/Elementary.cpp
   Core/Inliner.cpp
   Core/KernelModule.cpp
@@ -53,6 +57,7 @@ attn_add_library(AttnKernel
   NVIDIA/ThreadBlock.cpp
   NVIDIA/Threads.cpp
   NVIDIA/Tilings.cpp
+  NVIDIA/WideningPanel.cpp
   Ops/ElementMoves.cpp
   Ops/GenericBody.cpp
   Ops/GenericKernel.cpp
@@ -62,6 +67,7 @@ attn_add_library(AttnKernel
   Ops/Nest.cpp
   Ops/NestKernel.cpp
   Ops/NestLaunch.cpp
+  Ops/PageUpdate.cpp
   Ops/RowMoves.cpp
   Pairs/AllowedColumns.cpp
   Pairs/DocumentSpans.cpp
@@ -73,9 +79,11 @@ attn_add_library(AttnKernel
   Pairs/QueryRange.cpp
   Pairs/Scale.cpp
   Pairs/SegmentRanges.cpp
+  Pairs/Sequences.cpp
   Pairs/TileClassifier.cpp
   Pairs/TileLists.cpp
   Pairs/TilePairs.cpp
   Pairs/VariantOperands.cpp
   Pairs/Waves.cpp
+  Pairs/WorkList.cpp
   LINK AttnAnalysis AttnRuntimeDialect)

@@ -124,9 +124,9 @@ void GenerateKernelsPass::runOnOperation() {
                       LocalSdpaBackwardOp, LocalStatisticsOp, LocalSdpaTermsOp,
                       FinishGradientOp, LocalWeightSumsOp, LocalBiasBackwardOp,
                       LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
-                      PickOp, PlaceOp, LocalUpdateCacheOp, LocalScanOp,
-                      LocalScatterOp, linalg::GenericOp>(getOperation(),
-                                                         kernels)) ||
+                      PickOp, PlaceOp, LocalUpdateCacheOp, LocalUpdatePagesOp,
+                      LocalScanOp, LocalScatterOp, linalg::GenericOp>(
+              getOperation(), kernels)) ||
       failed(checkEach<rt::LaunchOp>(getOperation(), [&](rt::LaunchOp op) {
         return backend->checkLaunch(op);
       })))

@@ -31,6 +31,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These take seconds to import, and need packages that are optional.
-    if name in ("jax", "torch", "transformers"):
+    if name in ("flash_attn", "jax", "torch", "transformers"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,7 +12,12 @@ from ._view import View, dense_strides
 
 _HOST_DEVICES, _CUDA, _CUDA_MANAGED = (1, 3), 2, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 5: "complex"}
-_BFLOAT, _BOOL = 4, 6
+# By code, bits and lanes.
+_OTHER_TYPES = {
+    (4, 16, 1): ml_dtypes.bfloat16,
+    (6, 8, 1): bool,
+    (10, 8, 1): ml_dtypes.float8_e4m3fn,
+}
 _READ_ONLY_OR_COPIED = 0b11
 
 
@@ -49,11 +54,9 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
 
 def _read_dtype(tensor: _Tensor) -> np.dtype[Any]:
     element = tensor.code, tensor.bits, tensor.lanes
-    if element == (_BFLOAT, 16, 1):
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
-    if element == (_BOOL, 8, 1):
-        return np.dtype(bool)
+    if element in _OTHER_TYPES:
+        other: np.dtype[Any] = np.dtype(_OTHER_TYPES[element])
+        return other
     if tensor.code not in _KINDS or tensor.lanes != 1:
         raise TypeError(f"DLPack's type (code, bits, lanes) = {element} is not supported")
     return np.dtype(f"{_KINDS[tensor.code]}{tensor.bits}")

@@ -12,7 +12,12 @@ CLAUSES = {
     "allow": ("allow",),
     "segments": ("query_ids", "key_ids"),
     "documents": ("offsets",),
+    "query_offsets": ("query_offsets",),
+    "key_offsets": ("key_offsets",),
+    "pages": ("pages",),
     "key_lengths": ("key_lengths",),
+    "head_scales": ("k_head_scales", "v_head_scales"),
+    "token_scales": ("k_token_scales", "v_token_scales"),
     "sinks": ("sinks",),
     "seed": ("seed",),
     "scale": ("scale",),
@@ -98,6 +103,15 @@ _JOIN_WORDS = """\
     }"""
 
 
+def _slice_values(k: TensorSpec, v: TensorSpec) -> Iterator[str]:
+    for dim, extent in enumerate(k.shape):
+        if extent is None:
+            yield f"  %dim{dim} = arith.constant {dim} : index"
+            yield f"  %size{dim} = tensor.dim %k, %dim{dim} : {k}"
+    sizes = ", ".join(f"%size{dim}" if n is None else str(n) for dim, n in enumerate(v.shape))
+    yield f"  %v = tensor.extract_slice %k[0, 0, 0, 0] [{sizes}] [1, 1, 1, 1] : {k} to {v}"
+
+
 def write_attention(
     *,
     tensors: Mapping[str, TensorSpec],
@@ -112,7 +126,8 @@ def write_attention(
 
     `tensors` describes q, k, v, out, lse, the tensors of `CLAUSES` that are among the arguments,
     and the `captures`. With the argument `dout`, the op is the backward pass. `mesh` and `regions`
-    are IR. The argument `seed_words` gives the seed as two i32s.
+    are IR. The argument `seed_words` gives the seed as two i32s. Without the argument `v`, V is
+    the first columns of K, and without scales of its own it has K's.
     """
 
     def spec(name: str) -> TensorSpec:
@@ -142,16 +157,17 @@ def write_attention(
     if "dout" in arguments:
         op, operands = "attn.sdpa_backward", [*operands, *made, "dout"]
         made = [f"d{name}" for name in DIFFERENTIABLE if name in arguments]
-    clauses = [
-        f"{clause}({values(names)} : {types(names)})"
-        for clause, names in {**CLAUSES, "captures": captures}.items()
-        if names and names[0] in arguments
-    ]
+    clauses = []
+    for clause, names in {**CLAUSES, "captures": captures}.items():
+        if names and names[0] in arguments:
+            given = [name if name in arguments else names[0] for name in names]
+            clauses.append(f"{clause}({values(given)} : {types(given)})")
     lines = [
         mesh,
         f"func.func @main({parameters}) -> ({', '.join(map(declare, results))}) {{",
         *[_JOIN_WORDS] * has_words,
         *pin(arguments),
+        *(() if "v" in arguments else _slice_values(spec("k"), spec("v"))),
         f"  %{', %'.join(made)} = {op} {values(operands)} {' '.join(clauses)}",
         f"      {{{', '.join(_spell_attributes(attributes))}}}",
         f"      : ({types(operands)}) -> ({types(made)}) {regions}",
@@ -160,3 +176,36 @@ def write_attention(
         "}",
     ]
     return "\n".join(lines)
+
+
+def write_page_updates(tensors: Mapping[str, TensorSpec]) -> str:
+    """Returns a program that takes `tensors`, and writes `k` into `k_pool` and `v` into `v_pool`.
+
+    The others are `starts`, `table`, `offsets`, `k_head_scales` and their like. The results are the
+    pools and the token scales, in their own buffers.
+    """
+    results, body = [], []
+    for rows in filter(tensors.__contains__, "kv"):
+        pool, scales = f"{rows}_pool", f"{rows}_token_scales"
+        made = [name for name in (pool, scales) if name in tensors]
+        results += made
+        clauses = {
+            "offsets": "offsets",
+            "head_scales": f"{rows}_head_scales",
+            "token_scales": scales,
+        }
+        body += [
+            f"  {', '.join(f'%new_{name}' for name in made)} =",
+            f"    attn.update_pages %{pool}, %{rows} at %starts through %table",
+            *(f"    {word}(%{n} : {tensors[n]})" for word, n in clauses.items() if n in tensors),
+            f"    : {', '.join(str(tensors[name]) for name in (pool, rows, 'starts', 'table'))}",
+            *(f"    -> {tensors[name]}" for name in made[1:]),
+        ]
+    parameters = ", ".join(
+        f"%{name}: {spec}"
+        + (f" {{attn.aliases_result = {results.index(name)}}}" if name in results else "")
+        for name, spec in tensors.items()
+    )
+    types = ", ".join(str(tensors[name]) for name in results)
+    returned = f"  return {', '.join(f'%new_{name}' for name in results)} : {types}"
+    return "\n".join([f"func.func @main({parameters}) -> ({types}) {{", *body, returned, "}"])

@@ -10,49 +10,53 @@
 namespace attn::run {
 namespace {
 
-/// A binary floating-point number of 16 bits. The compiler's own types would
-/// pass through float on some hosts, and so round twice.
-template <int FractionBits>
-class Half {
+/// A binary floating-point number of 8 or 16 bits. The compiler's own types
+/// would pass through float on some hosts, and so round twice. One of 8 bits
+/// has no infinity, and one NaN.
+template <typename Bits, int FractionBits>
+class Narrow {
 public:
-  Half() = default;
+  Narrow() = default;
 
   template <std::floating_point Wide>
-  explicit Half(Wide value) {
+  explicit Narrow(Wide value) {
     Wide magnitude = std::abs(value);
     if (std::isnan(value)) {
-      bits = infinity | one / 2;
+      bits = overflow | one / 2;
     } else {
       int exponent = std::clamp(std::ilogb(magnitude), 1 - bias, bias + 1);
       Wide units = std::rint(std::ldexp(magnitude, FractionBits - exponent));
       // The leading one, or a carry out of the fraction, adds to the exponent.
-      bits = uint16_t(
-          std::min<Wide>((exponent + bias - 1) * one + units, infinity));
+      bits =
+          Bits(std::min<Wide>((exponent + bias - 1) * one + units, overflow));
     }
     bits |= std::signbit(value) ? sign : 0;
   }
 
   float toFloat() const {
     int magnitude = bits & ~sign, exponent = std::max(magnitude / one, 1);
-    float value = magnitude > infinity ? NAN
-                  : magnitude == infinity
-                      ? INFINITY
-                      : std::ldexp(float(magnitude - (exponent - 1) * one),
-                                   exponent - bias - FractionBits);
+    float value = magnitude < overflow
+                      ? std::ldexp(float(magnitude - (exponent - 1) * one),
+                                   exponent - bias - FractionBits)
+                  : magnitude == overflow && hasInfinity ? INFINITY
+                                                         : NAN;
     return bits & sign ? -value : value;
   }
 
 private:
-  static constexpr int sign = 0x8000;
+  static constexpr bool hasInfinity = sizeof(Bits) > 1;
+  static constexpr int sign = 1 << (8 * sizeof(Bits) - 1);
   static constexpr int one = 1 << FractionBits;
-  static constexpr int infinity = sign - one;
-  static constexpr int bias = infinity / one / 2;
+  /// What a number that is too large becomes.
+  static constexpr int overflow = sign - (hasInfinity ? one : 1);
+  static constexpr int bias = sign / one / 2 - 1;
 
-  uint16_t bits;
+  Bits bits;
 };
 
-using Float16 = Half<10>;
-using BFloat16 = Half<7>;
+using Float16 = Narrow<uint16_t, 10>;
+using BFloat16 = Narrow<uint16_t, 7>;
+using E4M3 = Narrow<uint8_t, 3>;
 using Bytes = std::vector<std::byte>;
 
 struct TypeInfo {
@@ -138,6 +142,8 @@ static Bytes convert(const NpyArray &array, attn_element_type type) {
     return roundTo<Float16>(array);
   case ATTN_BF16:
     return roundTo<BFloat16>(array);
+  case ATTN_F8E4M3FN:
+    return roundTo<E4M3>(array);
   case ATTN_F32:
     return roundTo<float>(array);
   case ATTN_F64:
@@ -168,10 +174,13 @@ Tensor toTensor(NpyArray array, attn_element_type type) {
 }
 
 NpyArray toArray(Tensor tensor) {
-  if (tensor.type == ATTN_BF16) {
+  // NumPy has neither type.
+  if (tensor.type == ATTN_BF16 || tensor.type == ATTN_F8E4M3FN) {
+    auto widen = [](auto value) { return value.toFloat(); };
+    tensor.data = tensor.type == ATTN_BF16
+                      ? mapElements<BFloat16>(tensor.data, widen)
+                      : mapElements<E4M3>(tensor.data, widen);
     tensor.type = ATTN_F32;
-    tensor.data = mapElements<BFloat16>(
-        tensor.data, [](BFloat16 value) { return value.toFloat(); });
   }
   TypeInfo info = describe(tensor.type);
   return {info.kind, info.bytes, tensor.shape, tensor.isColumnMajor,

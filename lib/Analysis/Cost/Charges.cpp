@@ -187,9 +187,15 @@ auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
   int64_t bytesPerQuery =
       isa<LocalSdpaBackwardOp>(*op)
           ? (kStatisticColumns + headSize) *
-                getByteWidth(getScoreType(getElementTypeOrSelf(op.getKey())))
+                getByteWidth(getScoreType(getElementTypeOrSelf(op.getQuery())))
           : 0;
-  return [=, this, mask = op.getMaskAttr(), chunks = countChunks(op),
+  auto findSlot = [&](Clause clause) {
+    Value tensor = op.getClauses().get(clause);
+    return tensor ? getSlot(tensor) : nullptr;
+  };
+  return [=, this, table = findSlot(Clause::Pages),
+          offsets = findSlot(Clause::KeyOffsets), mask = op.getMaskAttr(),
+          chunks = countChunks(op),
           hasDocuments = op.getClauses().get(Clause::Documents) != nullptr,
           batches = getSlot(op.getBatches()),
           heads = getSlot(op.getQueryHeads()),
@@ -214,10 +220,16 @@ auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
                                       {entry, entry + 1}, keyLength->number);
           },
           /*ofKeys=*/nullptr);
-    if (keys->set.count != 0)
-      ledger.compute(matrices * flopsPerPair *
-                         countPairs(pairs, queries->set.count),
-                     chunks);
+    if (keys->set.count == 0)
+      return;
+    // Only the device knows the lengths, so a table counts as full, and the
+    // sequences of a ragged batch as equal.
+    double count = table ? static_cast<double>(queries->set.count) *
+                               keys->set.count * table->tensor->sizes.back()
+                         : countPairs(pairs, queries->set.count);
+    if (offsets)
+      count /= std::max<int64_t>(offsets->tensor->sizes.front() - 1, 1);
+    ledger.compute(matrices * flopsPerPair * count, chunks);
   };
 }
 

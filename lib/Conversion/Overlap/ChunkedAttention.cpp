@@ -164,9 +164,13 @@ std::optional<Cut> ChunkedAttention::getCut(OpOperand &operand) const {
                      (clauses.empty() ? 0 : clauses.getBeginOperandIndex());
       index < clauses.size()) {
     Clause clause = attention.getClauses().getKinds()[index];
-    for (int64_t dim : llvm::seq(type.getRank()))
-      if (getPairDim(clause, type, dim) == kPairHead)
+    for (int64_t dim : llvm::seq(type.getRank())) {
+      std::optional<PairDim> along = getPairDim(clause, type, dim);
+      if (along == kPairHead)
         return Cut{buffer, dim, queryHeads};
+      if (along == kKeyHead && cutsKeys)
+        return Cut{buffer, dim};
+    }
     return std::nullopt;
   }
   // The rest are tensors of attention, with one kind of heads or the other.
@@ -292,7 +296,7 @@ Value ChunkedAttention::allocateWide(Value model, int64_t columns,
 
 void ChunkedAttention::replaceWithTerms(LocalSdpaBackwardOp whole) {
   Value q = whole.getQuery(), querySum;
-  bool isTiled = isNarrowReal(getElementTypeOrSelf(q));
+  bool isTiled = mayTileSum(whole);
   Value statistics = allocateWide(q, kStatisticColumns);
   if (whole.getDquery())
     querySum = allocateWide(

@@ -91,7 +91,7 @@ static bool isAlwaysInPlace(Operation *op) {
   if (auto slice = dyn_cast<tensor::InsertSliceOp>(op))
     return slice.getSource().getDefiningOp<LocalSdpaTermsOp>() != nullptr;
   return isa_and_present<AttnDialect>(op->getDialect()) &&
-         !isa<LocalUpdateCacheOp, LocalScatterOp>(op);
+         !isa<LocalUpdateCacheOp, LocalUpdatePagesOp, LocalScatterOp>(op);
 }
 
 void attn::yieldInPlace(scf::ForOp loop) {

@@ -35,8 +35,8 @@ static LogicalResult readTensors(func::FuncOp function, TypeRange types,
     if (!element)
       return emitError(function.getLoc(), "the elements of ")
              << type
-             << " are not supported; use f16, bf16, f32, f64, i1, i8, i16, i32 "
-                "or i64";
+             << " are not supported; use f16, bf16, f32, f64, f8E4M3FN, i1, "
+                "i8, i16, i32 or i64";
     if (type.getRank() > ATTN_MAX_DIMS)
       return emitError(function.getLoc())
              << type << " has " << type.getRank()

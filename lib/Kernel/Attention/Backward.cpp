@@ -120,8 +120,7 @@ void Products::emit(Value querySum) {
 void attn::emitKernels(KernelModule &kernels, LocalSdpaBackwardOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
   Type element = getElementTypeOrSelf(op.getQuery());
-  const SumFormat &format =
-      kernels.getBackend().getSumFormat(isNarrowReal(element));
+  const SumFormat &format = kernels.getBackend().getSumFormat(mayTileSum(op));
   Backward backward(kernels, host, op, {format});
   backward.allocateStatistics();
   Products products(backward, op);

@@ -10,12 +10,17 @@ using namespace mlir;
 using namespace mlir::attn;
 
 ForwardKernel::ForwardKernel(Forward &forward, KernelKind kind,
-                             const SoftmaxResults &results)
+                             const SoftmaxResults &results, Value pieceResults)
     : attention(forward.attention), launch(forward.createLaunch(kind)),
       q(launch.passTensor(forward.q, ATTN_RT_READ)),
       k(launch.passTensor(forward.k, ATTN_RT_READ)),
       v(launch.passTensor(forward.v, ATTN_RT_READ)),
-      destination(launch, results), geometry(launch, attention) {}
+      destination(launch, results),
+      pieces(launch.passOptional(pieceResults, ATTN_RT_WRITE)),
+      geometry(launch, attention) {
+  k.scales = geometry.operands.keyScales;
+  v.scales = geometry.operands.valueScales;
+}
 
 void ForwardKernel::emit(StringRef name) {
   launch.finish(name, Schedules::of(launch.getWorkgroup()).emitForward(*this));
@@ -23,13 +28,25 @@ void ForwardKernel::emit(StringRef name) {
 
 void ForwardKernel::store(ForwardSteps &steps) {
   Workgroup &workgroup = launch.getWorkgroup();
+  Expr zero = workgroup.getInteger(0);
+  Expr isPiece = pieces ? 1 < workgroup.toUniform(launch.getPieceCount())
+                        : workgroup.getBoolean(false);
+  auto storePiece = [&] {
+    steps.softmax.store(getPieceRows(launch, *pieces), zero,
+                        launch.getRowBlock().count);
+  };
+  auto storeWhole = [&] {
+    // Without a list, packed rows always go to a stack of their own.
+    destination.write(steps.softmax,
+                      QueryRows(launch, pieces ? packedHeads : std::nullopt),
+                      zero);
+  };
   // Most queries see nothing of a halo.
-  when(destination.updatesInPlace() ? steps.range.hasSteps()
+  when(destination.updatesInPlace() ? steps.range.hasSteps() | isPiece
                                     : workgroup.getBoolean(true),
        [&] {
          steps.endTiles();
-         destination.write(steps.softmax, launch.getRowBlock(),
-                           workgroup.getInteger(0));
+         branch(isPiece, storePiece, storeWhole);
        });
 }
 
@@ -71,31 +88,44 @@ std::optional<Expr> Schedules::emitForward(ForwardKernel &kernel) const {
   KeyRange range = kernel.getRange();
   ForwardSteps steps(kernel, range);
   std::unique_ptr<Panel> queries = workgroup.createRowPanel(kernel.q.columns);
-  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(kernel.k.columns);
-  std::unique_ptr<Panel> values = workgroup.createColumnPanel(kernel.v.columns);
+  std::unique_ptr<Panel> both, keys, values;
+  if (kernel.attention.hasValuesInKeys())
+    both = workgroup.createAlternatingPanel(kernel.k.columns);
+  if (!both) {
+    keys = workgroup.createColumnPanel(kernel.k.columns);
+    values = workgroup.createColumnPanel(kernel.v.columns);
+  }
   Tile &scores = *steps.scores;
   PartialSoftmax &softmax = steps.softmax;
   auto useKeys = [&](KeyTile tile) {
-    workgroup.multiplyTransposed(scores, *queries, *keys);
+    workgroup.multiplyTransposed(scores, *queries, both ? *both : *keys);
     steps.score(range.getPairs(tile));
   };
   auto useValues = [&](KeyTile tile) {
     softmax.rescale(softmax.follow(scores));
     steps.weigh(range.getPairs({tile.first, workgroup.getBoolean(false)}));
-    workgroup.multiplyAdd(softmax.getAccumulator(), scores, *values);
+    workgroup.multiplyAdd(softmax.getAccumulator(), scores,
+                          both ? *both : *values);
   };
   Carried carried;
   softmax.addTo(carried);
   // The mask takes care of padding in Q and K.
   const QueryRows &rows = range.getRows();
-  walkKeys(
-      workgroup, range,
-      [&] {
-        queries->fetch(rows.of(kernel.q), rows.block.count,
-                       /*cleared=*/std::nullopt);
-      },
-      {*keys, kernel.k, useKeys, /*clearsPadding=*/false},
-      {*values, kernel.v, useValues}, carried);
+  auto fetchQueries = [&] {
+    queries->fetch(rows.of(kernel.q), rows.block.count,
+                   /*cleared=*/std::nullopt);
+  };
+  auto useBoth = [&](KeyTile tile) {
+    useKeys(tile);
+    useValues(tile);
+  };
+  if (both)
+    walkKeys(workgroup, range, fetchQueries, {*both, kernel.k, useBoth},
+             /*second=*/std::nullopt, carried);
+  else
+    walkKeys(workgroup, range, fetchQueries,
+             {*keys, kernel.k, useKeys, /*clearsPadding=*/false},
+             KeyPhase{*values, kernel.v, useValues}, carried);
   kernel.store(steps);
   return range.countScores();
 }
@@ -110,6 +140,8 @@ static void emitEitherWay(KernelModule &kernels, LocalAttentionOpInterface op,
   attention.checkLengths(host);
   forward.results.hasFinalScores =
       attention.variant.getScoreFactor(attention.scale.constant) == 1;
+  if (attention.listsBlocks())
+    return emitListed(forward);
   attention.scanMaskFor(kernels.getBackend());
   emitPackedOrWhole(forward, [&] {
     forward.forEachWave(KernelKind::Forward, [&] {

@@ -29,12 +29,13 @@ struct ForwardSteps;
 
 /// The operands of a kernel that has a workgroup for each block of queries.
 struct ForwardKernel {
-  /// Its caller lays out the grid.
+  /// Its caller lays out the grid. Blocks that are cut into pieces write to
+  /// `pieceResults`, if it is given.
   ForwardKernel(Forward &forward, KernelKind kind,
-                const SoftmaxResults &results);
+                const SoftmaxResults &results, Value pieceResults = nullptr);
 
   KeyRange getRange(KeyRange::Order order = KeyRange::Order::MaskedFirst) {
-    return {launch, geometry, QueryRows(launch, geometry, packedHeads), order};
+    return {launch, geometry, QueryRows(launch, packedHeads), order};
   }
   void store(ForwardSteps &steps);
   /// Writes the body, and the launch.
@@ -44,6 +45,8 @@ struct ForwardKernel {
   Launch launch;
   DeviceTensor q, k, v;
   SoftmaxDestination destination;
+  /// See `WorkList`.
+  std::optional<DeviceTensor> pieces;
   Geometry geometry;
   /// See `QueryRows`.
   std::optional<Launch::Divisor> packedHeads;
@@ -73,6 +76,9 @@ struct ForwardSteps {
 /// Emits the kernels that pack heads and cut the keys into pieces, for the
 /// calls that are faster that way. `emitWhole` serves the others.
 void emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole);
+
+/// Emits the kernels for an op with offsets or pages.
+void emitListed(Forward &forward);
 
 } // namespace mlir::attn
 

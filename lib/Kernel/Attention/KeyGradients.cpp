@@ -26,7 +26,7 @@ KeyGradientKernel::KeyGradientKernel(
   // A thread cannot overtake another in the same head, so a slow one would hold
   // up the rest.
   constexpr int64_t kInterleavedHeads = 4;
-  if (takesTurns)
+  if (takesTurns && !attention.blocks)
     launch.interleaveHeads(Expr::constant(
         backward.host, backward.host.getIndexType(), kInterleavedHeads));
 }
@@ -42,10 +42,14 @@ QueryRange KeyGradientKernel::getRange() {
 }
 
 Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
+                                       const QueryRange &range,
                                        QueryTile tile) {
+  // Found afresh, the batch entry takes no register.
   Expr batch = launch.getRowBlock().batch;
-  return tensor.getMatrix(batch, tile.head.to(batch.getType()))
-      .dropRows(tile.index * launch.getWorkgroup().getTiling().columns);
+  return tensor.getTile(
+      RowMap::getConsecutive(batch, range.getSequence().queries.origin),
+      tile.head.to(batch.getType()), range.getFirstQuery(tile),
+      launch.getWorkgroup().getTiling().columns);
 }
 
 KeyGradientSteps::KeyGradientSteps(KeyGradientKernel &kernel,
@@ -145,8 +149,8 @@ public:
 
 private:
   void fetch(Panel &panel, const DeviceTensor &source, QueryTile tile) {
-    panel.fetch(kernel.getQueryRows(source, tile), range.countQueriesFrom(tile),
-                range.findPaddedQueries(tile));
+    panel.fetch(kernel.getQueryRows(source, range, tile),
+                range.countQueriesFrom(tile), range.findPaddedQueries(tile));
   }
 
   void fetchQueries(QueryTile tile);
@@ -186,7 +190,7 @@ void SequentialSchedule::fetchQueries(QueryTile tile) {
     fetch(*queries, in.q, tile);
     statistics->fetch(
         [&](const DeviceTensor &source) {
-          return kernel.getQueryRows(source, tile);
+          return kernel.getQueryRows(source, range, tile);
         },
         range.countQueriesFrom(tile));
   });
@@ -216,10 +220,10 @@ void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
     workgroup.multiplyAdd(*steps.valueSum, *steps.probabilities, *outGradients);
   if (kernel.takesTurns)
     queryTerms->setTurn(
-        {kernel.getQueryRows(in.statistics.getTurns(), tile).start,
+        {kernel.getQueryRows(in.statistics.getTurns(), range, tile).start,
          range.countEarlierVisits(tile)});
   if (queryTerms)
-    queryTerms->addProduct(kernel.getQueryRows(*kernel.querySum, tile),
+    queryTerms->addProduct(kernel.getQueryRows(*kernel.querySum, range, tile),
                            range.countQueriesFrom(tile), *keys);
 }
 
@@ -246,10 +250,11 @@ void Schedules::emitKeyGradients(KeyGradientKernel &kernel) const {
   SequentialSchedule(kernel).emit();
 }
 
-/// A host value, or nothing if the target never cuts blocks.
+/// A host value, or nothing if blocks are never cut.
 static std::optional<Expr> choosePieces(Backward &backward,
                                         const KernelShape &shape) {
-  if (!backward.kernels.getBackend().isManyThreaded())
+  if (!backward.kernels.getBackend().isManyThreaded() ||
+      backward.attention.listsBlocks() || backward.attention.isDeterministic)
     return std::nullopt;
   auto [batches, heads, keys] = countRows(backward.host, backward.k);
   Workload workload(backward.kernels, backward.host, backward.attention, shape,

@@ -37,7 +37,8 @@ struct KeyGradientKernel {
   /// For the launch's block.
   QueryRange getRange();
   /// The top of the tile's rows in a tensor that has one for each query.
-  Matrix getQueryRows(const DeviceTensor &tensor, QueryTile tile);
+  Matrix getQueryRows(const DeviceTensor &tensor, const QueryRange &range,
+                      QueryTile tile);
   /// What the terms of dQ and dK are multiplied by.
   Expr getScale() const {
     return sums.areTerms ? geometry.operands.scale.like(1)

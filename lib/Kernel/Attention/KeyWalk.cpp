@@ -7,13 +7,14 @@ using namespace mlir::attn;
 
 void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
                     function_ref<void()> fetchQueries, KeyPhase first,
-                    KeyPhase second, const Carried &carried) {
-  const QueryRows &rows = range.getRows();
+                    std::optional<KeyPhase> second, const Carried &carried) {
   auto fetch = [&](const KeyPhase &phase, Expr step, bool mayOverhang,
                    bool mayBePadded) {
     Expr key = range.getFirstKey(step);
+    if (!second)
+      phase.panel.alternate(step);
     phase.panel.fetch(
-        phase.source.getMatrix(rows.block.batch, rows.keyHead).dropRows(key),
+        range.getKeys(phase.source, key),
         mayOverhang ? std::optional(range.countKeysFrom(key)) : std::nullopt,
         mayBePadded && phase.clearsPadding
             ? range.findPaddedKeys({key, workgroup.getBoolean(true)})
@@ -22,15 +23,22 @@ void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
   auto visit = [&](Expr begin, Expr end, bool needsMask) {
     loop(begin, end, carried, [&](Expr step) {
       KeyTile tile{range.getFirstKey(step), workgroup.getBoolean(needsMask)};
-      workgroup.awaitPanels();
-      fetch(second, step, /*mayOverhang=*/needsMask, /*mayBePadded=*/needsMask);
-      first.compute(tile);
+      if (second) {
+        workgroup.awaitPanels();
+        fetch(*second, step, /*mayOverhang=*/needsMask,
+              /*mayBePadded=*/needsMask);
+        first.compute(tile);
+      } else {
+        first.panel.alternate(step);
+      }
       workgroup.awaitPanels();
       when(step + 1 < range.getEnd(), [&] {
         fetch(first, step + 1, /*mayOverhang=*/false,
               /*mayBePadded=*/needsMask);
       });
-      second.compute(tile);
+      if (!second)
+        first.panel.alternate(step);
+      (second ? *second : first).compute(tile);
     });
   };
 

@@ -22,10 +22,11 @@ struct KeyPhase {
   bool clearsPadding = true;
 };
 
-/// `fetchQueries` is only run if there is a tile to visit.
+/// `fetchQueries` is only run if there is a tile to visit. Without a second
+/// phase, the panel of the first alternates.
 void walkKeys(Workgroup &workgroup, const KeyRange &range,
               function_ref<void()> fetchQueries, KeyPhase first,
-              KeyPhase second, const Carried &carried);
+              std::optional<KeyPhase> second, const Carried &carried);
 
 } // namespace mlir::attn
 

@@ -25,163 +25,179 @@ SoftmaxDestination::SoftmaxDestination(Launch &launch,
     sinks = launch.passArray(results.sinks, ATTN_RT_READ);
 }
 
-void SoftmaxDestination::write(PartialSoftmax &softmax, RowBlock block,
+void SoftmaxDestination::write(PartialSoftmax &softmax, const QueryRows &rows,
                                Expr firstColumn) {
+  Expr count = rows.block.count;
   if (partial) {
     if (hasFinalScores)
       softmax.applyFactor();
     if (accumulates)
-      softmax.merge(block.of(*partial), firstColumn, block.count);
+      softmax.merge(rows.of(*partial), firstColumn, count);
     if (!out)
-      return softmax.store(block.of(*partial), firstColumn, block.count);
+      return softmax.store(rows.of(*partial), firstColumn, count);
   }
-  std::optional<Expr> sink;
+  Rows ownSinks;
   if (sinks)
-    sink = sinks->read(block.head).to(workgroup.getScoreType());
-  Rows logSumExp = softmax.finish(sink);
+    for (Expr head : rows.heads)
+      ownSinks.push_back(sinks->read(head).to(workgroup.getScoreType()));
+  Rows logSumExp = softmax.finish(ownSinks);
   when(equal(firstColumn, 0),
-       [&] { workgroup.storeRows(logSumExp, block.of(*lse), block.count); });
+       [&] { workgroup.storeRows(logSumExp, rows.of(*lse), count); });
   softmax.getAccumulator().store(
-      block.of(*out).sliceColumns(firstColumn, softmax.getValueSize()),
-      block.count);
+      rows.of(*out).sliceColumns(firstColumn, softmax.getValueSize()), count);
 }
 
-namespace {
-/// What the rows of a workgroup's tile stand for.
-enum class Spread {
-  /// Each merges all parts of its own query.
-  Queries,
-  /// They share out the parts of a single query, which takes fewer rounds of
-  /// loads.
-  Parts,
-};
-
-struct Merge {
-  void emit(Spread spread) const;
-  /// The first part's rows for `block`.
-  Matrix locate(Launch &launch, const DeviceTensor &parts,
-                RowBlock block) const;
-
-  KernelModule &kernels;
-  ImplicitLocOpBuilder &host;
-  Value stack;
-  Type valueType;
-  Scale scale;
-  const SoftmaxResults &results;
-  std::optional<PackedHeads> packing;
-  bool overlapsLoads;
-};
-} // namespace
-
-Matrix Merge::locate(Launch &launch, const DeviceTensor &parts,
-                     RowBlock block) const {
-  if (!packing)
-    return block.of(parts);
-  LocalAttention plain = packing->attention;
-  plain.variant = {};
-  plain.scannedMask.reset();
-  Geometry geometry(launch, plain);
-  Expr packedHeads = launch.passScalar(packing->count);
-  Expr keyHead = geometry.getKeyHead(block.head);
-  Matrix first = parts.getMatrix(block.batch, keyHead)
-                     .dropRows(block.first * packedHeads + block.head -
-                               geometry.getQueryHeads(keyHead).first);
-  first.rowStride = first.rowStride * packedHeads;
-  return first;
+Matrix attn::getPieceRows(Launch &launch, const DeviceTensor &all) {
+  Expr stride = all.strides[kRowDim];
+  return {all.start +
+              launch.getPartialRow().toUnsigned(stride.getType()) * stride,
+          stride * launch.getPieceCount().toUnsigned(stride.getType()),
+          all.columns};
 }
 
-void Merge::emit(Spread spread) const {
-  int64_t valueSize = cast<ShapedType>(valueType).getDimSize(kFeatureDim);
-  Launch launch(kernels, host,
-                {KernelKind::Merge, getElementTypeOrSelf(valueType), valueSize,
-                 valueSize, /*causal=*/false});
-  Workgroup &workgroup = launch.getWorkgroup();
-  DeviceTensor parts = launch.passTensor(stack, ATTN_RT_READ);
-  SoftmaxDestination destination(launch, results);
-  ScoreScale scoreScale = ScaleOperand(launch, scale).pass(launch);
-  Expr partCount =
-      launch.passScalar(getSize(host, stack, 0)).to(host.getI32Type());
-  // Strips would race for the reference and the sum that they add to.
-  int64_t width = results.accumulates ? valueSize : kMergedColumns;
-  int64_t strips = divideUp(valueSize, width);
+Merge::Merge(KernelModule &kernels, ImplicitLocOpBuilder &host,
+             const KernelShape &given, Scale scale,
+             const SoftmaxResults &results)
+    : kernels(kernels), host(host),
+      shape{KernelKind::Merge, given.element, given.valueSize, given.valueSize,
+            /*causal=*/false},
+      scale(scale), results(results),
+      // Strips would race for the reference and the sum that they add to.
+      width(results.accumulates ? given.valueSize : kMergedColumns) {}
+
+int64_t Merge::countRows(Spread spread) const {
+  return spread == Spread::Parts ? 1
+                                 : kernels.getBackend()
+                                       .createWorkgroup(host.getLoc(), shape)
+                                       ->getTiling()
+                                       .rows;
+}
+
+void Merge::mergeBlock(Workgroup &workgroup, Spread spread, Parts parts,
+                       const QueryRows &rows, Expr strip,
+                       const ScoreScale &factor,
+                       SoftmaxDestination &destination) const {
   int64_t partsAtOnce =
       spread == Spread::Parts ? workgroup.getTiling().rows : 1;
-  auto [batches, heads, rows] =
-      countRows(host, results.partial ? results.partial : results.out);
-  launch.coverRows(batches, heads, rows * partsAtOnce,
-                   Launch::Order::FirstRowsFirst);
-  launch.cutIntoPieces(rows.like(strips));
-
-  RowBlock block = launch.getRowBlock();
-  Expr strip = *std::exchange(block.piece, std::nullopt);
-  if (spread == Spread::Parts) {
-    block.first = block.first / partsAtOnce;
-    block.count = block.count.like(1);
-  }
-  Matrix first = locate(launch, parts, block);
   if (spread == Spread::Parts)
-    first.rowStride = parts.stackStride;
-
-  int64_t runLength = overlapsLoads ? kPartsInFlight : 1;
+    parts.first.rowStride = parts.stride;
+  Expr count = rows.block.count;
   auto mergeStrip = [&](int64_t columns) {
-    PartialSoftmax softmax(workgroup, columns, scoreScale);
+    PartialSoftmax softmax(workgroup, columns, factor);
     // A run's loads all start together, so the last one repeats a part where
     // it has too few.
     auto mergeFrom = [&](Expr index) {
-      Expr existing = min(index, partCount - 1);
-      Matrix part = first;
-      part.start = first.start +
-                   existing.toUnsigned(host.getI64Type()) * parts.stackStride;
+      Expr existing = min(index, parts.count - 1);
+      Matrix part = parts.first;
+      part.start =
+          part.start + existing.toUnsigned(host.getI64Type()) * parts.stride;
       if (spread == Spread::Parts)
-        softmax.merge(part, strip * width, partCount - existing,
-                      partCount - index);
+        softmax.merge(part, strip * width, parts.count - existing,
+                      parts.count - index);
       else if (runLength > 1)
-        softmax.merge(part, strip * width, block.count,
-                      select(index < partCount, block.count, index.like(0)));
+        softmax.merge(part, strip * width, count,
+                      select(index < parts.count, count, index.like(0)));
       else
-        softmax.merge(part, strip * width, block.count);
+        softmax.merge(part, strip * width, count);
     };
     Carried carried;
     softmax.addTo(carried);
-    loop(partCount.like(0), divideUp(partCount, runLength * partsAtOnce),
+    loop(parts.count.like(0), divideUp(parts.count, runLength * partsAtOnce),
          carried, [&](Expr run) {
            for (int64_t index : llvm::seq(runLength))
              mergeFrom((run * runLength + index) * partsAtOnce);
          });
     if (spread == Spread::Parts)
       softmax.mergeRows();
-    destination.write(softmax, block, strip * width);
+    destination.write(softmax, rows, strip * width);
   };
-  int64_t rest = valueSize % width;
+  int64_t rest = shape.valueSize % width, strips = countStrips();
   Expr isWhole = rest == 0 || strips == 1 ? workgroup.getBoolean(rest == 0)
                                           : strip < strips - 1;
   branch(isWhole, [&] { mergeStrip(width); }, [&] { mergeStrip(rest); });
-  launch.finish(spread == Spread::Parts ? "attention_merge_parts"
-                                        : "attention_merge");
 }
 
-void attn::emitMerge(KernelModule &kernels, ImplicitLocOpBuilder &host,
-                     Value stack, Type valueType, Scale scale,
-                     const SoftmaxResults &results,
-                     std::optional<PackedHeads> packing) {
-  bool overlapsLoads =
-      kernels.getBackend().isManyThreaded() && packing && !results.accumulates;
-  Merge merge{kernels, host,    stack,   valueType,
-              scale,   results, packing, overlapsLoads};
-  if (!overlapsLoads)
-    return merge.emit(Spread::Queries);
+static StringRef nameKernel(Merge::Spread spread) {
+  return spread == Merge::Spread::Parts ? "attention_merge_parts"
+                                        : "attention_merge";
+}
+
+void Merge::emitStack(Spread spread, Value stack,
+                      std::optional<Expr> packedHeads) {
+  Launch launch(kernels, host, shape);
+  Workgroup &workgroup = launch.getWorkgroup();
+  DeviceTensor all = launch.passTensor(stack, ATTN_RT_READ);
+  SoftmaxDestination destination(launch, results);
+  ScoreScale factor = ScaleOperand(launch, scale).pass(launch);
+  Expr count = launch.passScalar(getSize(host, stack, 0)).to(host.getI32Type());
+  int64_t partsAtOnce = workgroup.getTiling().rows / countRows(spread);
+  auto [batches, heads, queries] =
+      attn::countRows(host, results.partial ? results.partial : results.out);
+  launch.coverRows(batches, heads, queries * partsAtOnce,
+                   Launch::Order::FirstRowsFirst);
+  launch.cutIntoPieces(queries.like(countStrips()));
+
+  QueryRows rows(launch);
+  RowBlock &block = rows.block;
+  Expr strip = *std::exchange(block.piece, std::nullopt);
+  if (spread == Spread::Parts) {
+    block.first = block.first / partsAtOnce;
+    block.count = block.count.like(1);
+  }
+  Matrix first = block.of(all);
+  if (packedHeads) {
+    Launch::Divisor run = launch.passDivisor(*packedHeads);
+    auto [matrix, member] = run.divide(block.head.to(host.getI32Type()));
+    auto widen = [&](Expr word) { return word.toUnsigned(host.getI64Type()); };
+    first = all.getMatrix(block.batch, widen(matrix))
+                .dropRows(block.first * widen(run.value) + widen(member));
+    first.rowStride = first.rowStride * widen(run.value);
+  }
+  mergeBlock(workgroup, spread, {first, all.stackStride, count}, rows, strip,
+             factor, destination);
+  launch.finish(nameKernel(spread));
+}
+
+void Merge::emitPacked(Value stack, Expr packedHeads, Expr queries) {
+  if (!canSpreadParts())
+    return emitStack(Spread::Queries, stack, packedHeads);
+  runLength = kPartsInFlight;
   // The other way has a block for each query, and is only worth that with many
   // parts, or with too few queries for a tile.
   constexpr int64_t kManyParts = 32, kFewQueries = 4;
-  Expr queries = getCount(host, packing->attention.queries);
   branch((queries <= kFewQueries) | (kManyParts < getSize(host, stack, 0)),
-         [&] { merge.emit(Spread::Parts); },
-         [&] { merge.emit(Spread::Queries); });
+         [&] { emitStack(Spread::Parts, stack, packedHeads); },
+         [&] { emitStack(Spread::Queries, stack, packedHeads); });
+}
+
+void Merge::emitListed(Spread spread, const BlockList &blocks, Value partials,
+                       std::optional<Expr> packedHeads) {
+  runLength = canSpreadParts() ? kPartsInFlight : 1;
+  Launch launch(kernels, host, shape);
+  DeviceTensor all = launch.passTensor(partials, ATTN_RT_READ);
+  SoftmaxDestination destination(launch, results);
+  launch.passBlockList(blocks);
+  ScoreScale factor = ScaleOperand(launch, scale).pass(launch);
+  std::optional<Launch::Divisor> run;
+  if (packedHeads)
+    run = launch.passDivisor(*packedHeads);
+  launch.walkList(countStrips(), [&](Expr strip) {
+    mergeBlock(launch.getWorkgroup(), spread,
+               {getPieceRows(launch, all), all.strides[kRowDim],
+                launch.getPieceCount()},
+               QueryRows(launch, run), strip, factor, destination);
+  });
+  launch.finish(nameKernel(spread));
 }
 
 void attn::emitKernels(KernelModule &kernels, MergeOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  emitMerge(kernels, host, op.getPartial(), op.getOut().getType(),
-            {op.getScale().convertToDouble()},
-            {.out = op.getOut(), .lse = op.getLse(), .sinks = op.getSinks()});
+  Value out = op.getOut();
+  int64_t size = getExtent(out, kFeatureDim);
+  Merge(kernels, host,
+        {KernelKind::Merge, getElementTypeOrSelf(out), size, size,
+         /*causal=*/false},
+        {op.getScale().convertToDouble()},
+        {.out = out, .lse = op.getLse(), .sinks = op.getSinks()})
+      .emitStack(op.getPartial());
 }

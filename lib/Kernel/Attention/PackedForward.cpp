@@ -19,6 +19,8 @@ using namespace mlir::attn;
 constexpr int64_t kMinKeys = 129;
 /// With more queries, wide tiles make up for their empty rows.
 constexpr int64_t kMaxDecodingQueries = 16;
+/// Under `deterministic`, the number of pieces must not follow the batch.
+constexpr int64_t kFixedPieces = 16, kFixedCpuPieces = 4;
 /// So many rows fill any GPU. Where the shapes are static, this spares
 /// compiling kernels that would never run.
 constexpr int64_t kPlentyOfRows = 1 << 17, kPlentyOfQueries = 512;
@@ -43,14 +45,15 @@ private:
   Forward &forward;
   const LocalAttention &attention;
   /// Host values.
-  Expr packedHeads, packedRows;
+  Expr packedHeads, packedRows, matrices;
 };
 } // namespace
 
 PackedForward::PackedForward(Forward &forward)
     : forward(forward), attention(forward.attention),
-      packedHeads(attention.countHeadsPerGroup(forward.host)),
-      packedRows(packedHeads * count(attention.queries)) {}
+      packedHeads(attention.countPackedHeads(forward.host)),
+      packedRows(packedHeads * count(attention.queries)),
+      matrices(count(attention.heads) / packedHeads) {}
 
 Expr PackedForward::isDecoding() const {
   int64_t mostRows = forward.kernels.getBackend().getMaxDecodingRows(
@@ -62,7 +65,11 @@ Expr PackedForward::isDecoding() const {
 Expr PackedForward::hasFewQueries() const {
   // The global length is more often static, which saves compiling both ways.
   Expr queries(forward.host, attention.queryLength);
-  return (queries <= kMaxDecodingQueries) & (kMinKeys <= count(attention.keys));
+  Expr areFew = queries <= kMaxDecodingQueries;
+  // The other entries of a batch may be what makes its cache long.
+  return attention.isDeterministic
+             ? areFew
+             : areFew & (kMinKeys <= count(attention.keys));
 }
 
 Expr PackedForward::mayBeChunk() const {
@@ -85,7 +92,7 @@ Workload PackedForward::weigh(KernelKind kind) const {
           attention,
           shape,
           count(attention.batches) *
-              count(packs ? attention.keyHeads : attention.heads),
+              (packs ? matrices : count(attention.heads)),
           packs ? packedRows : count(attention.queries)};
 }
 
@@ -98,7 +105,11 @@ Expr PackedForward::countDecodingPieces() const {
   // For each thread or multiprocessor, to keep enough loads in flight.
   constexpr int64_t kBlocksPerUnit = 4;
   Expr keys = count(attention.keys);
-  Expr blocks = max(count(attention.batches) * count(attention.keyHeads) *
+  if (attention.isDeterministic)
+    return keys.like(forward.kernels.getBackend().isManyThreaded()
+                         ? kFixedPieces
+                         : kFixedCpuPieces);
+  Expr blocks = max(count(attention.batches) * matrices *
                         divideUp(packedRows, kMaxDecodingQueries),
                     1);
   Expr pieces = min(countUnits(forward.host) * kBlocksPerUnit / blocks,
@@ -108,25 +119,25 @@ Expr PackedForward::countDecodingPieces() const {
 
 void PackedForward::emit(KernelKind kind, Expr pieces) {
   ImplicitLocOpBuilder &host = forward.host;
-  Expr batches = count(attention.batches), heads = count(attention.keyHeads);
+  Expr batches = count(attention.batches);
   Value partials =
-      attention.allocateScores(host, {pieces, batches, heads, packedRows},
+      attention.allocateScores(host, {pieces, batches, matrices, packedRows},
                                getPartialColumns(attention.getValueSize()));
   forward.forEachWave(kind, [&] {
     ForwardKernel kernel(forward, kind, {.partial = partials});
     kernel.packedHeads = kernel.launch.passDivisor(packedHeads);
-    kernel.launch.coverRows(batches, heads, packedRows,
+    kernel.launch.coverRows(batches, matrices, packedRows,
                             Launch::Order::LastRowsFirst);
     kernel.launch.cutIntoPieces(pieces);
     // The longest blocks of all heads come first.
     if (kind == KernelKind::Chunk)
-      kernel.launch.interleaveHeads(batches * heads);
+      kernel.launch.interleaveHeads(batches * matrices);
     kernel.emit(kind == KernelKind::Chunk ? "attention_chunk"
                                           : "attention_decode");
   });
-  emitMerge(forward.kernels, host, partials, attention.valueType,
-            attention.getScoreFactor(), forward.results,
-            PackedHeads{attention, packedHeads});
+  Merge(forward.kernels, host, attention.getShape(KernelKind::Merge),
+        attention.getScoreFactor(), forward.results)
+      .emitPacked(partials, packedHeads, count(attention.queries));
   memref::DeallocOp::create(host, partials);
 }
 
@@ -141,6 +152,11 @@ void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
     if (!forward.kernels.getBackend().isManyThreaded())
       return emitWhole();
     Expr isCertain = packed.hasFewQueries();
+    if (forward.attention.isDeterministic)
+      return branch(
+          isCertain,
+          [&] { packed.emit(KernelKind::Chunk, packed.countDecodingPieces()); },
+          emitWhole);
     SmallVector<Expr> pieces{
         Expr::constant(forward.host, forward.host.getIndexType(), 0)};
     when(isCertain | packed.mayBeChunk(), {&pieces}, [&] {

@@ -92,7 +92,7 @@ void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
   Carried carried;
   steps.sum->addTo(carried);
   walkKeys(workgroup, range, fetchQueries, {*values, in.v, useValues},
-           {*keys, in.k, useKeys}, carried);
+           KeyPhase{*keys, in.k, useKeys}, carried);
   steps.store();
 }
 

@@ -160,20 +160,20 @@ void PartialSoftmax::applyFactor() {
   scale.factor = scale.factor.like(1);
 }
 
-Rows PartialSoftmax::finish(std::optional<Expr> sink) {
+Rows PartialSoftmax::finish(const Rows &sinks) {
   Rows inverse, logSumExp;
-  for (auto [rowReference, rowSum] : llvm::zip_equal(reference, sum)) {
+  for (auto [slot, rowReference, rowSum] : llvm::enumerate(reference, sum)) {
     Expr top = rowReference * scale.factor, total = rowSum,
          weight = top.like(1);
-    if (sink) {
+    if (!sinks.empty()) {
       // A merge in the scale of the final scores, which the sink is in.
       Expr own = select(equal(total, 0), getLowestLike(top), top);
-      top = max(own, *sink);
+      top = max(own, sinks[slot]);
       auto weigh = [&](Expr score) {
         return workgroup.exp2((score - top) * llvm::numbers::log2e);
       };
       weight = weigh(own);
-      total = multiplyAdd(total, weight, weigh(*sink));
+      total = multiplyAdd(total, weight, weigh(sinks[slot]));
     }
     Expr isEmpty = equal(total, 0);
     inverse.push_back(select(isEmpty, total, weight / total));

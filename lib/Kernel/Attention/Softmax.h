@@ -52,8 +52,8 @@ public:
   void applyFactor();
 
   /// Normalises the accumulator and returns the log-sum-exp. A sink is the
-  /// final score of one more key, whose value is zero.
-  Rows finish(std::optional<Expr> sink);
+  /// final score of one more key, whose value is zero. There may be none.
+  Rows finish(const Rows &sinks);
 
 private:
   Expr getWeight(Expr score, Expr top);

@@ -37,9 +37,8 @@ static void addWeights(Launch &launch, const Geometry &geometry,
   workgroup.awaitPanels();
   loop(range.getBegin(), range.getEnd(), {&sums}, [&](Expr step) {
     KeyTile tile = range.getTile(step);
-    keys->fetch(
-        k.getMatrix(rows.block.batch, rows.keyHead).dropRows(tile.first),
-        range.countKeysFrom(tile.first), /*cleared=*/std::nullopt);
+    keys->fetch(range.getKeys(k, tile.first), range.countKeysFrom(tile.first),
+                /*cleared=*/std::nullopt);
     workgroup.awaitPanels();
     workgroup.multiplyTransposed(*scores, *queries, *keys);
     TilePairs pairs = range.getPairs(tile);

@@ -2,6 +2,7 @@
 
 #include "ScalarPanel.h"
 
+#include "Kernel/Core/E4M3.h"
 #include "Pieces.h"
 
 using namespace mlir;
@@ -23,18 +24,52 @@ int64_t ScalarPanel::getRowStride(int64_t columns, Type element) {
   return (divideUp(columns, perLine) | 1) * perLine;
 }
 
-ScalarPanel::ScalarPanel(Pointer start, Pointer note, int64_t rows,
-                         int64_t columns,
+ScalarPanel::ScalarPanel(std::function<Pointer(int64_t, Type)> given,
+                         Type element, int64_t rows, int64_t columns,
                          SmallVectorImpl<ScalarPanel *> &arriving)
-    : start(start), notedAddress(note), notedStride(note + 1),
-      notedCount(note + 2), rows(rows), columns(columns), arriving(arriving) {
-  notedCount.store(Expr::constant(note.address.getBuilder(), note.element, 0));
+    : allocate(std::move(given)),
+      start(allocate(rows * getRowStride(columns, element), element)),
+      notedAddress(allocate(3, IntegerType::get(element.getContext(), 64))),
+      notedStride(notedAddress + 1), notedCount(notedAddress + 2), rows(rows),
+      columns(columns), arriving(arriving) {
+  notedCount.store(
+      Expr::constant(start.address.getBuilder(), notedCount.element, 0));
+}
+
+void ScalarPanel::noteRows(const Matrix &source, Expr present) {
+  Type i32 = present.getBuilder().getI32Type();
+  if (source.locateRow) {
+    // The copy prefetches into the next tile.
+    int64_t together = source.rowsTogether,
+            count = llvm::alignTo(rows + kPrefetchDistance, together);
+    if (!notedOffsets)
+      notedOffsets = allocate(count, present.getType());
+    loop(present.like(0), present.like(count / together), [&](Expr run) {
+      Expr first = run * together, offset = source.locateRow(first.to(i32));
+      for (int64_t row : llvm::seq(together))
+        (*notedOffsets + first + row).store(offset + source.rowStride * row);
+    });
+  }
+  if (source.locateScale) {
+    if (!notedScales)
+      notedScales = allocate(rows, start.element);
+    loop(present.like(0), present, [&](Expr row) {
+      (*notedScales + row).store(source.locateScale(row.to(i32)).load());
+    });
+  }
+}
+
+Expr ScalarPanel::widen(Expr stored, Expr row) const {
+  Expr values = holdsE4M3 ? widenE4M3(stored) : stored.to(start.element);
+  return notedScales ? values * (*notedScales + row).load() : values;
 }
 
 void ScalarPanel::fetch(Matrix source, std::optional<Expr> rowCount,
                         const std::optional<RowChoice> &cleared) {
   Expr present = countPresent(source, rowCount, rows);
   sourceElement = source.start.element;
+  holdsE4M3 = source.holdsE4M3;
+  noteRows(source, present);
   notedAddress.store(source.start.address, sizeof(int64_t));
   notedStride.store(source.rowStride);
   notedCount.store(present);
@@ -68,6 +103,10 @@ SideJob ScalarPanel::takeCopy() {
   llvm::erase(arriving, this);
   Expr address = notedAddress.as(start.address.getType()).load();
   Matrix source{{address, sourceElement}, notedStride.load(), columns};
+  if (notedOffsets)
+    source.locateRow = [this](Expr row) {
+      return (*notedOffsets + row).load();
+    };
   Expr count = notedCount.load();
   notedCount.store(count.like(0));
 
@@ -79,8 +118,10 @@ SideJob ScalarPanel::takeCopy() {
     if (columns % size != 0)
       column = min(column, columns - size);
     Pointer from = source.getRow(row) + column;
-    prefetch(from + source.rowStride * divideUp(kPrefetchDistance, perRow));
-    at(row, column).store(from.loadVector(size).to(start.element));
+    int64_t ahead = divideUp(kPrefetchDistance, perRow);
+    prefetch(notedOffsets ? source.getRow(row + ahead) + column
+                          : from + source.rowStride * ahead);
+    at(row, column).store(widen(from.loadVector(size), row));
   };
   return {count * perRow, rows * perRow, copyPiece};
 }

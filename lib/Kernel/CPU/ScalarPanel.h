@@ -13,15 +13,14 @@ namespace mlir::attn::cpu {
 /// or for whoever uses the panel first.
 class ScalarPanel : public Panel {
 public:
-  static constexpr int64_t kNoteWords = 3;
-
   /// An odd number of cache lines, so that a column spreads over all of the
   /// cache's sets.
   static int64_t getRowStride(int64_t columns, Type element);
 
-  /// `note` has room for `kNoteWords` i64s. A fetch adds the panel to
-  /// `arriving`.
-  ScalarPanel(Pointer start, Pointer note, int64_t rows, int64_t columns,
+  /// `allocate` gives scratch memory for a number of elements of a type. A
+  /// fetch adds the panel to `arriving`.
+  ScalarPanel(std::function<Pointer(int64_t, Type)> allocate, Type element,
+              int64_t rows, int64_t columns,
               SmallVectorImpl<ScalarPanel *> &arriving);
 
   void fetch(Matrix source, std::optional<Expr> rowCount,
@@ -40,9 +39,16 @@ private:
   /// Takes i64s.
   void storeZeros(Expr firstRow, Expr endRow);
 
+  void noteRows(const Matrix &source, Expr present);
+  Expr widen(Expr stored, Expr row) const;
+
+  std::function<Pointer(int64_t, Type)> allocate;
   Pointer start;
   Pointer notedAddress, notedStride, notedCount;
+  /// For each row, if the source has them.
+  std::optional<Pointer> notedOffsets, notedScales;
   Type sourceElement;
+  bool holdsE4M3 = false;
   int64_t rows, columns;
   SmallVectorImpl<ScalarPanel *> &arriving;
 };

@@ -101,11 +101,14 @@ public:
   }
 
   std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
-    Pointer start = allocateScores(
-        tiling.columns * ScalarPanel::getRowStride(columns, scoreType));
-    Pointer note = allocateArray(ScalarPanel::kNoteWords, builder.getI64Type());
-    return std::make_unique<ScalarPanel>(start, note, tiling.columns, columns,
-                                         arrivingPanels);
+    return std::make_unique<ScalarPanel>(
+        [this](int64_t count, Type type) {
+          // The first fetch, which may ask, is in a branch.
+          OpBuilder::InsertionGuard guard(builder);
+          builder.setInsertionPointToStart(&function->front());
+          return allocateArray(count, type);
+        },
+        scoreType, tiling.columns, columns, arrivingPanels);
   }
 
   std::unique_ptr<ColumnValues> createColumnValues() override {

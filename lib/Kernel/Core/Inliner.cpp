@@ -2,6 +2,7 @@
 
 #include "Inliner.h"
 
+#include "E4M3.h"
 #include "LinearTerms.h"
 #include "attn/Analysis/Scalar/Defined.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
@@ -30,8 +31,11 @@ OperandRange Inliner::getScalarOperands(Operation *op) {
   return op->getOperands().drop_front(isa<tensor::ExtractOp>(op));
 }
 
+/// Whether its values are computed in f32, and rounded after each op.
+static bool isWidened(Type type) { return isNarrowReal(type) || isE4M3(type); }
+
 Type Inliner::convertType(Type type) {
-  if (isNarrowReal(type))
+  if (isWidened(type))
     return Float32Type::get(type.getContext());
   return type.isIndex() ? IntegerType::get(type.getContext(), 64) : type;
 }
@@ -132,17 +136,20 @@ SmallVector<Expr> Inliner::inlineOp(Operation *op, ArrayRef<Expr> given) const {
   for (Expr model : given)
     for (Expr &operand : operands)
       operand = broadcastLike(operand, model);
-  if (isa<arith::BitcastOp>(op))
-    return {
-        operands[0].to(op->getOperand(0).getType()).bitcast(written).to(type)};
-  if (isNarrowReal(written) && isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+  if (auto cast = dyn_cast<arith::BitcastOp>(op)) {
+    Type from = cast.getIn().getType();
+    Expr bits = isE4M3(from) ? roundToE4M3(operands[0]) : operands[0].to(from);
+    return {isE4M3(written) ? widenE4M3(bits) : bits.bitcast(written).to(type)};
+  }
+  if (isWidened(written) && isa<arith::SIToFPOp, arith::UIToFPOp>(op))
     operands[0] = shortenToOdd(operands[0], isa<arith::SIToFPOp>(op));
-  else if (isNarrowReal(written) && getElementTypeOrSelf(operands[0]).isF64())
+  else if (isWidened(written) && getElementTypeOrSelf(operands[0]).isF64())
     operands[0] = truncateToOdd(operands[0]);
   SmallVector<Expr> results = inlineWidened(op, operands);
-  if (isNarrowReal(written))
+  if (isWidened(written))
     for (Expr &result : results)
-      result = result.to(written).to(type);
+      result = isE4M3(written) ? widenE4M3(roundToE4M3(result))
+                               : result.to(written).to(type);
   return results;
 }
 

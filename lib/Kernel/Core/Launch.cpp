@@ -2,6 +2,7 @@
 
 #include "Launch.h"
 
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -21,14 +22,6 @@ std::array<Expr, 3> attn::countRows(ImplicitLocOpBuilder &host, Value buffer) {
 
 Expr attn::countUnits(ImplicitLocOpBuilder &host) {
   return {host, rt::ConcurrencyOp::create(host, host.getIndexType())};
-}
-
-Matrix RowBlock::of(const DeviceTensor &tensor) const {
-  Matrix rows = tensor.getMatrix(batch, head).dropRows(first);
-  if (piece && Value(tensor.stackStride))
-    rows.start =
-        rows.start + piece->toUnsigned(batch.getType()) * tensor.stackStride;
-  return rows;
 }
 
 Value attn::allocate(ImplicitLocOpBuilder &host, ArrayRef<Expr> sizes,
@@ -53,9 +46,11 @@ DeviceArray Launch::passBuffer(Value buffer, int64_t access,
 
   DeviceArray array;
   array.holdsFlags = type.getElementType().isInteger(1);
+  array.holdsE4M3 = isE4M3(type.getElementType());
   array.start = workgroup->toPointer(workgroup->takeParameter(),
-                                     array.holdsFlags ? host.getI8Type()
-                                                      : type.getElementType());
+                                     array.holdsFlags || array.holdsE4M3
+                                         ? host.getI8Type()
+                                         : type.getElementType());
   while (std::ssize(array.strides) < type.getRank())
     array.strides.push_back(workgroup->takeParameter());
   return array;
@@ -117,6 +112,7 @@ std::optional<DeviceTensor> Launch::passOptional(Value buffer, int64_t access) {
   DeviceTensor tensor;
   tensor.operand = std::ssize(buffers) - 1;
   tensor.start = array.start;
+  tensor.holdsE4M3 = array.holdsE4M3;
   int64_t stack = type.getRank() == kPartialRank;
   if (stack)
     tensor.stackStride = array.strides.front();
@@ -237,6 +233,8 @@ void Launch::coverRows(Expr batches, Expr heads, Expr rows, Order rowOrder) {
 
 Expr Launch::countBlocks() const {
   assert(Value(rowCount) && "coverRows comes first");
+  if (list)
+    return listedGrid;
   Expr blocks = matrixCount * rowBlockCount;
   return pieces ? blocks * pieceCount : blocks;
 }
@@ -271,8 +269,57 @@ std::pair<Expr, Expr> Launch::locate(Expr block) const {
           select(isEarly, earlyIndex, index)};
 }
 
+void Launch::passBlockList(const BlockList &blocks) {
+  list = blocks;
+  listed.emplace(passArray(blocks.buffer, ATTN_RT_READ).start);
+}
+
+void Launch::coverList() {
+  listedGrid = list->capacity;
+  Expr count = listed->readCount();
+  rowCount = count.toUnsigned(host.getI64Type());
+  workgroup->returnIf(count <= workgroup->getBlockIndex());
+}
+
+void Launch::walkList(int64_t parts, function_ref<void(Expr)> visit) {
+  constexpr int64_t kBlocksPerUnit = 16;
+  listedGrid = min(list->capacity * parts,
+                   countUnits(host) *
+                       (getBackend().isManyThreaded() ? kBlocksPerUnit : 1));
+  Type i32 = host.getI32Type(), i64 = host.getI64Type();
+  rowCount = listed->readCount().toUnsigned(i64);
+  Expr step = passScalar(listedGrid),
+       first = workgroup->getBlockIndex().toUnsigned(i64);
+  loop(step.like(0), divideUp(max(rowCount * parts - first, 0), step),
+       [&](Expr turn) {
+         Expr index = first + turn * step;
+         visited = (index / parts).to(i32);
+         visit((index % parts).to(i32));
+       });
+}
+
+ListedBlock Launch::readListed() {
+  return listed->read(Value(visited) ? visited : workgroup->getBlockIndex());
+}
+
+Expr Launch::getPieceCount() {
+  return list ? readListed().pieces : pieces->value;
+}
+
+Expr Launch::passBlockCount() {
+  return list ? rowCount : passScalar(countBlocks());
+}
+
 RowBlock Launch::getRowBlock() {
   assert(Value(rowCount) && "coverRows comes first");
+  if (list) {
+    RowBlock rows = readListed().rows;
+    if (!list->isRagged)
+      rows.origin.reset();
+    if (!list->hasPieces)
+      rows.piece.reset();
+    return rows;
+  }
   Expr block = workgroup->getBlockIndex();
   std::optional<Expr> piece;
   if (pieces)
@@ -295,6 +342,11 @@ void Launch::finish(StringRef name, std::optional<Expr> scoresComputed) {
   Expr blocks = countBlocks();
   CheckOp::create(host, "a kernel's number of blocks", blocks, blocks.like(0),
                   blocks.like(INT32_MAX));
+  // Such a launch writes only some rows. If the runtime repacks a view, the
+  // others must make that trip too.
+  if (list || firstRow)
+    for (int64_t &access : accesses)
+      access |= ATTN_RT_READ;
   SymbolRefAttr kernel = kernels.insert(
       name, workgroup->finish(scoresComputed.value_or(rowCount.like(0))));
   rt::LaunchOp::create(host, kernel, blocks, buffers, scalars, accesses,

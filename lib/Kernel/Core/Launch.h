@@ -3,43 +3,13 @@
 #ifndef ATTN_LIB_KERNEL_CORE_LAUNCH_H
 #define ATTN_LIB_KERNEL_CORE_LAUNCH_H
 
+#include "BlockList.h"
 #include "KernelModule.h"
 #include "attn/Dialect/Attn/IR/Positions.h"
 #include "attn/Dialect/Runtime/Runtime.h"
 #include "attn/abi.h"
 
 namespace mlir::attn {
-
-/// A buffer of shape [batch, head, row] or [batch, head, row, feature], as a
-/// kernel sees it.
-struct DeviceTensor {
-  Pointer start;
-  SmallVector<Expr, 4> strides;
-  int64_t columns;
-  /// Its place among the launch's operands.
-  int64_t operand = 0;
-  /// The stride between the layers of a stack of partial results. Other tensors
-  /// have none.
-  Expr stackStride = {};
-
-  Matrix getMatrix(Expr batch, Expr head) const {
-    return {start + (batch * strides[kBatchDim] + head * strides[kHeadDim]),
-            strides[kRowDim], columns};
-  }
-};
-
-/// The rows that one workgroup owns.
-struct RowBlock {
-  /// Local indices, as i64s.
-  Expr batch, head, first;
-  /// An i32, and at least 1.
-  Expr count;
-  /// An i32, if the launch has several workgroups for these rows.
-  std::optional<Expr> piece = std::nullopt;
-
-  /// Each piece has its own layer of a stack.
-  Matrix of(const DeviceTensor &tensor) const;
-};
 
 /// On the host: a dimension of a buffer, and its batch entries, heads and rows.
 Expr getSize(ImplicitLocOpBuilder &host, Value buffer, int64_t dim);
@@ -88,6 +58,8 @@ public:
   DeviceArray passView(Value buffer, int64_t access);
   /// The same for one that is only read. A static extent of 1 is broadcast.
   DeviceArray passBroadcastView(Value buffer);
+  /// It counts as a tensor. The launch will have the list's blocks.
+  void passBlockList(const BlockList &blocks);
   Expr passScalar(Value index);
   /// Rounds it to the score type.
   Expr passReal(double number);
@@ -127,10 +99,20 @@ public:
   void interleaveHeads(Expr count);
   /// Asks for `count` neighbouring workgroups in place of each.
   void cutIntoPieces(Expr count);
+  /// In place of all those, asks for a workgroup for each listed block.
+  void coverList();
+  /// Or lets just enough workgroups to fill the device visit them in turn, each
+  /// as `parts` times. `visit` gets the i32 number of the part.
+  void walkList(int64_t parts, function_ref<void(Expr)> visit);
+
   RowBlock getRowBlock();
-  /// An i32.
-  Expr getPieceCount() const { return pieces->value; }
-  Expr passBlockCount() { return passScalar(countBlocks()); }
+  /// \name i32s
+  /// @{
+  Expr getPieceCount();
+  /// See `ListedBlock`.
+  Expr getPartialRow() { return readListed().partialRow; }
+  /// @}
+  Expr passBlockCount();
 
   /// Ends the kernel and emits its launch.
   void finish(StringRef name,
@@ -163,6 +145,13 @@ private:
     Divisor firstHeads, heads, blocks;
   };
   std::optional<Sections> sections;
+
+  std::optional<BlockList> list;
+  std::optional<DeviceBlockList> listed;
+  /// The number of workgroups, as a host value, and the entry that is visited.
+  Expr listedGrid, visited;
+  ListedBlock readListed();
+
   /// The matrix of a block, and its place in the order of that one's blocks.
   std::pair<Expr, Expr> locate(Expr block) const;
 };

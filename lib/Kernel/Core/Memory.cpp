@@ -2,6 +2,7 @@
 
 #include "Memory.h"
 
+#include "E4M3.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Support/Control.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -114,4 +115,25 @@ Expr DeviceArray::getOffset(ArrayRef<Expr> indices) const {
 Expr DeviceArray::read(ArrayRef<Expr> indices,
                        std::optional<Expr> condition) const {
   return decode(start.read(getOffset(indices), condition));
+}
+
+Expr DeviceArray::decode(Expr stored) const {
+  if (holdsE4M3)
+    return widenE4M3(stored);
+  return holdsFlags ? equal(stored, 0) ^ 1 : stored;
+}
+
+Expr DeviceArray::encode(Expr value) const {
+  if (holdsE4M3)
+    return roundToE4M3(value);
+  return holdsFlags ? value.toUnsigned(start.element) : value.to(start.element);
+}
+
+Matrix Matrix::dropRows(Expr count) const {
+  assert(!locateScale && "a tile with scales is fetched whole");
+  if (!locateRow)
+    return {getRow(count), rowStride, columns};
+  return {start, rowStride, columns, [count, locate = locateRow](Expr row) {
+            return locate(row + count.to(row.getType()));
+          }};
 }

@@ -49,18 +49,15 @@ struct DeviceArray {
   }
   Expr getOffset(ArrayRef<Expr> indices) const;
   /// These convert from and to what is stored.
-  Expr decode(Expr stored) const {
-    return holdsFlags ? equal(stored, 0) ^ 1 : stored;
-  }
-  Expr encode(Expr value) const {
-    return holdsFlags ? value.toUnsigned(start.element)
-                      : value.to(start.element);
-  }
+  Expr decode(Expr stored) const;
+  Expr encode(Expr value) const;
 
   Pointer start;
   SmallVector<Expr, 4> strides;
   /// Whether the elements are bytes that stand for i1s.
   bool holdsFlags = false;
+  /// Whether they are bytes that stand for f32s.
+  bool holdsE4M3 = false;
 };
 
 /// Rows in device memory. `rowStride` is an i64.
@@ -68,24 +65,39 @@ struct Matrix {
   Pointer start;
   Expr rowStride;
   int64_t columns;
-  /// If set, gives the offset of a row in place of the stride. Such a matrix
-  /// can only be fetched into a row panel.
+  /// If set, gives the offset of an i32 row in place of the stride. That still
+  /// holds for `rowsTogether` rows from each multiple of their number.
   std::function<Expr(Expr)> locateRow = nullptr;
+  int64_t rowsTogether = 1;
+
+  /// \name For elements of one byte, which only a column panel can fetch
+  /// @{
+  /// They are integers otherwise.
+  bool holdsE4M3 = false;
+  /// If set, gives the f32 that multiplies an i32 row.
+  std::function<Pointer(Expr)> locateScale = nullptr;
+  /// @}
 
   Pointer getRow(Expr row) const {
     return start + (locateRow ? locateRow(row)
                               : row.to(rowStride.getType()) * rowStride);
   }
-  Matrix dropRows(Expr count) const {
-    return {getRow(count), rowStride, columns};
-  }
+  Matrix dropRows(Expr count) const;
   /// At most `count` columns.
   Matrix sliceColumns(int64_t first, int64_t count) const {
-    return {start + first, rowStride, std::min(count, columns - first)};
+    return withColumns(start + first, std::min(count, columns - first));
   }
   /// Exactly `count` columns.
   Matrix sliceColumns(Expr first, int64_t count) const {
-    return {start + first, rowStride, count};
+    return withColumns(start + first, count);
+  }
+
+private:
+  Matrix withColumns(Pointer first, int64_t count) const {
+    Matrix result = *this;
+    result.start = first;
+    result.columns = count;
+    return result;
   }
 };
 

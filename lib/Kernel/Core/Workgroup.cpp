@@ -20,6 +20,17 @@ Workgroup::Workgroup(Location loc, Tiling tiling, Type element, Type result,
   builder.setInsertionPointToStart(function->addEntryBlock(builder));
 }
 
+void Workgroup::returnIf(Expr isIdle) {
+  Block *idle = function->addBlock(), *busy = function->addBlock();
+  LLVM::CondBrOp::create(builder, isIdle, idle, busy);
+  builder.setInsertionPointToStart(idle);
+  SmallVector<Value> results;
+  if (Type type = function->getFunctionType().getReturnType(); type.isInteger())
+    results.push_back(Expr::constant(builder, type, 0));
+  LLVM::ReturnOp::create(builder, results);
+  builder.setInsertionPointToStart(busy);
+}
+
 Expr Workgroup::inAnyRow(const Rows &conditions) {
   Expr any = conditions.front();
   for (Expr condition : llvm::drop_begin(conditions))

@@ -29,6 +29,12 @@ public:
   /// this.
   virtual void fetch(Matrix source, std::optional<Expr> rowCount,
                      const std::optional<RowChoice> &cleared) = 0;
+
+  /// For a panel that has the room for two tiles: what follows concerns the one
+  /// that the parity of this i32 picks.
+  virtual void alternate(Expr turn) {
+    llvm_unreachable("the panel holds one tile");
+  }
 };
 
 /// One number for each column of the scores, fetched from a matrix of one
@@ -130,6 +136,10 @@ struct KernelShape {
   /// Whether it walks lists of tiles.
   bool isSparse = false;
   bool hasSoftcap = false;
+  /// Whether K and V have elements of one byte.
+  bool widensKeys = false;
+  /// As in `RowMap`.
+  int64_t pageRows = 0;
 
   /// \name Only for `KeyGradients`
   /// @{
@@ -143,6 +153,10 @@ struct KernelShape {
 
   static KernelShape withoutProducts(KernelKind kind, Type element) {
     return {kind, element, /*headSize=*/1, /*valueSize=*/1, /*causal=*/false};
+  }
+  /// Of a row of Q and one of V.
+  int64_t getPairBytes() const {
+    return (headSize + valueSize) * getByteWidth(element);
   }
   /// Whether it is one of the three kernels that `Schedules` orders.
   bool isMain() const {
@@ -168,6 +182,9 @@ struct Tiling {
   /// The most tiles of an operand in the queue between a producer and its
   /// consumers. It is 0 in a block whose threads all copy and compute.
   int64_t stages = 0;
+  /// So many warps have the same rows. They all hold the scores, and each has
+  /// some columns of any other tile.
+  int64_t teamSize = 1;
 };
 
 /// For a variable that is set only where it is read. It takes no instruction.
@@ -221,6 +238,9 @@ public:
   int64_t getScratchBytes() const { return scratchBytes; }
   /// The words of a persistent kernel's `attn_rt_tensor_map`s, or else null.
   virtual DenseI64ArrayAttr getTensorMaps() { return nullptr; }
+  /// Ends the workgroup if all its threads find that `isIdle`. It must not be
+  /// in a loop or a branch.
+  void returnIf(Expr isIdle);
   /// Ends all work that is queued, once the host can see this thread's stores.
   virtual void stopDevice() {}
   /// @}
@@ -231,7 +251,7 @@ public:
   void shareLoop(Expr begin, Expr end, const Carried &carried,
                  function_ref<void(Expr)> body);
   /// Gives each thread the fold over its team of `size` neighbours, which is a
-  /// power of two. All threads take part, and not in a loop.
+  /// power of two. All threads take part, and above 32 not in a loop.
   virtual Expr foldTeam(Expr value, int64_t size, Combiner) { return value; }
   /// These two are for a `Scan`, and give each thread the result.
   virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
@@ -279,6 +299,10 @@ public:
   virtual std::unique_ptr<Panel> createRowPanel(int64_t columns) = 0;
   /// A panel of `tiling.columns` rows: the right side of either product.
   virtual std::unique_ptr<Panel> createColumnPanel(int64_t columns) = 0;
+  /// One that can `alternate`, or null if reading a tile twice is as fast.
+  virtual std::unique_ptr<Panel> createAlternatingPanel(int64_t columns) {
+    return nullptr;
+  }
   virtual std::unique_ptr<ColumnValues> createColumnValues() = 0;
   /// Reads `compute(column)` for an element of the scores, but only where
   /// `isNeeded` holds. Threads that have the same columns may share the work,
@@ -292,9 +316,9 @@ public:
   /// Waits for all fetches, and for all threads to be done with earlier reads.
   virtual void awaitPanels() = 0;
 
-  /// result = left right^T
+  /// result = left right^T. With teams, an `awaitPanels` comes between two.
   virtual void multiplyTransposed(Tile &result, Panel &left, Panel &right) = 0;
-  /// sum += left right
+  /// sum += left right, without any columns of `right` that `sum` lacks.
   virtual void multiplyAdd(Tile &sum, Tile &left, Panel &right) = 0;
   /// @}
 

@@ -96,8 +96,10 @@ public:
 
 private:
   static bool isSpecialized(const KernelShape &shape) {
+    // A box of TMA has to hold a whole period of the swizzle.
     return (shape.isMain() || shape.kind == KernelKind::Chunk) &&
-           usesTensorCores(shape.element);
+           usesTensorCores(shape.element) && !shape.widensKeys &&
+           !needsTeams(shape) && shape.pageRows % nvidia::kSquare == 0;
   }
   Tiling getTiling(const KernelShape &shape) const {
     return forcedMain && shape.isMain() ? *forcedMain : fitTiling(shape);

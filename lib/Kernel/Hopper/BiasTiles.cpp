@@ -24,7 +24,8 @@ BiasTiles::BiasTiles(WarpSpecializedBlock &block,
 
 void BiasTiles::send(Expr batch, Expr head, Expr firstQuery, Expr firstKey) {
   if (channel)
-    channel->send(batch, head, firstQuery * operands.biasRowStep, firstKey);
+    channel->send(RowMap::getConsecutive(batch, /*origin=*/std::nullopt), head,
+                  firstQuery * operands.biasRowStep, firstKey);
 }
 
 Pointer BiasTiles::locate(Expr threadRow, Expr threadColumn,

@@ -4,7 +4,6 @@
 
 #include "Kernel/NVIDIA/InlinePtx.h"
 #include "WarpTile.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -23,11 +22,7 @@ constexpr int64_t kChunk = kChunkBytes / sizeof(float);
 static_assert(kSumRowStep == kWarpRows);
 
 static Expr toChunk(ArrayRef<Expr> registers) {
-  ImplicitLocOpBuilder &builder = registers.front().getBuilder();
-  return {builder,
-          vector::FromElementsOp::create(
-              builder, VectorType::get(kChunk, registers.front().getType()),
-              llvm::to_vector_of<Value>(registers.take_front(kChunk)))};
+  return nvidia::packVector(registers.take_front(kChunk));
 }
 
 /// Visits the chunks of the thread's first `columns`, and their places in the

@@ -15,7 +15,7 @@ unsigned Channel::add(const DeviceTensor &tensor, int64_t columns,
   Type element = tensor.start.element;
   int64_t bytes = rows * columns * getByteWidth(element);
   payloads.push_back({tensor, columns, boxColumns,
-                      block.takeTensorMap(tensor, rows, boxColumns),
+                      block.takeTensorMap(tensor, boxRows, boxColumns),
                       queue.stageBytes});
   copiedBytes += bytes;
   queue.stageBytes += llvm::alignTo(bytes, SharedPanel::kAlignment);
@@ -49,31 +49,52 @@ constexpr StringLiteral kLoadBox = R"({
       [$0], [$1, {$2, $3, head, batch}], [$8];
 })";
 
-void Channel::send(Expr batch, Expr head, Expr row,
+void Channel::send(const RowMap &map, Expr head, Expr first,
                    std::optional<Expr> firstColumn) {
   Type i32 = block.getBuilder().getI32Type();
+  // The table is read while the stage is still in use.
+  SmallVector<RowPlace> boxes;
+  for (int64_t row = 0; row < rows; row += boxRows)
+    boxes.push_back(map.find(first + row));
   queue.awaitEmpty();
   Pointer barrier = queue.expect(copiedBytes);
   for (const Payload &payload : payloads)
-    for (int64_t column = 0; column < payload.columns;
-         column += payload.boxColumns)
-      nvidia::emitPtx(block.getBuilder(), kLoadBox,
-                      {(getStage(payload) + column * rows).address, payload.map,
-                       firstColumn.value_or(block.getInteger(0)) + column,
-                       row.to(i32), head.to(i32),
-                       payload.tensor.strides[kHeadDim], batch.to(i32),
-                       payload.tensor.strides[kBatchDim], barrier.address});
+    for (auto [index, box] : llvm::enumerate(boxes))
+      for (int64_t column = 0; column < payload.columns;
+           column += payload.boxColumns)
+        nvidia::emitPtx(
+            block.getBuilder(), kLoadBox,
+            {(getStage(payload) +
+              (column * rows + index * boxRows * payload.boxColumns))
+                 .address,
+             payload.map, firstColumn.value_or(block.getInteger(0)) + column,
+             box.row.to(i32), head.to(i32), payload.tensor.strides[kHeadDim],
+             box.entry.to(i32), payload.tensor.strides[kBatchDim],
+             barrier.address});
   queue.advance();
 }
 
-void Channel::clear(const std::optional<RowChoice> &choice) {
+void Channel::clear(const std::optional<RowChoice> &choice,
+                    bool clearsPlainRows) {
   if (!choice)
     return;
   when(choice->isAny, [&] {
     receive();
-    for (auto [index, payload] : llvm::enumerate(payloads))
-      if (!payload.isPlain)
+    for (auto [index, payload] : llvm::enumerate(payloads)) {
+      if (!payload.isPlain) {
         getPanel(index).storeZeros(choice->contains);
+      } else if (clearsPlainRows) {
+        // There are more threads than rows.
+        Expr row = block.getThreadIndex();
+        Matrix all = getPlainRows(index);
+        when((row < rows) & choice->contains(row), [&] {
+          all.getRow(row).store(
+              Expr::real(block.getBuilder(),
+                         VectorType::get(all.columns, all.start.element), 0),
+              nvidia::kChunkBytes);
+        });
+      }
+    }
     publishSharedStores(block.getBuilder());
     block.synchronizeConsumers();
   });
@@ -82,7 +103,8 @@ void Channel::clear(const std::optional<RowChoice> &choice) {
 void Channel::clearRowsFrom(Expr count) {
   // Past a branch that may diverge, ptxas keeps less in uniform registers.
   clear(RowChoice{block.inAnyRow({count < rows}),
-                  [=](Expr row) { return count <= row; }});
+                  [=](Expr row) { return count <= row; }},
+        /*clearsPlainRows=*/true);
 }
 
 SharedPanel Channel::getPanel(unsigned payload) const {

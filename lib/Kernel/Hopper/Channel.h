@@ -5,14 +5,19 @@
 
 #include "WarpSpecializedBlock.h"
 
+#include <numeric>
+
 namespace mlir::attn::hopper {
 
 /// Carries the same rows of some tensors from the producer to the consumers.
 /// What lies outside a tensor arrives as zeros.
 class Channel {
 public:
-  Channel(WarpSpecializedBlock &block, int64_t rows, int64_t maxStages)
-      : block(block), queue(block.createQueue(maxStages)), rows(rows) {}
+  /// `pageRows` are those of the `RowMap`s that `send` will get.
+  Channel(WarpSpecializedBlock &block, int64_t rows, int64_t maxStages,
+          int64_t pageRows = 0)
+      : block(block), queue(block.createQueue(maxStages)), rows(rows),
+        boxRows(std::gcd(rows, pageRows)) {}
 
   /// These return the number of the new payload. A panel is padded to at least
   /// `minColumns`. Plain rows are not swizzled, and have a multiple of 16
@@ -21,7 +26,7 @@ public:
   unsigned addPlainRows(const DeviceTensor &tensor);
 
   /// In the producer, loads the rows at these local indices into a stage.
-  void send(Expr batch, Expr head, Expr row,
+  void send(const RowMap &map, Expr head, Expr row,
             std::optional<Expr> firstColumn = std::nullopt);
 
   /// \name For consumers
@@ -29,7 +34,8 @@ public:
   void receive() { queue.awaitFull(); }
   /// Makes some rows zero in the next stage's panels. All consumers must come
   /// here, and not during a turn.
-  void clear(const std::optional<RowChoice> &choice);
+  void clear(const std::optional<RowChoice> &choice,
+             bool clearsPlainRows = false);
   /// Zeroes the stage's rows from `count` on, as if the tensor ended there.
   void clearRowsFrom(Expr count);
   nvidia::SharedPanel getPanel(unsigned payload = 0) const;
@@ -66,7 +72,7 @@ private:
 
   WarpSpecializedBlock &block;
   StageQueue &queue;
-  int64_t rows;
+  int64_t rows, boxRows;
   /// What the copies of one stage bring.
   int64_t copiedBytes = 0;
   SmallVector<Payload, 2> payloads;

@@ -49,8 +49,10 @@ private:
 
 ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
     : kernel(kernel), block(WarpSpecializedBlock::of(kernel.launch)),
-      keys(block, block.getTiling().columns, block.getTiling().stages),
-      values(block, block.getTiling().columns, block.getTiling().stages),
+      keys(block, block.getTiling().columns, block.getTiling().stages,
+           kernel.launch.getShape().pageRows),
+      values(block, block.getTiling().columns, block.getTiling().stages,
+             kernel.launch.getShape().pageRows),
       bias(block, kernel.geometry.operands, /*rowsAreKeys=*/false) {
   keys.addPanel(kernel.k);
   values.addPanel(kernel.v);
@@ -68,7 +70,7 @@ void ForwardSchedule::produce() {
   KeyRange range = kernel.getRange(KeyRange::Order::Downward);
   const RowBlock &rows = range.getRows().block;
   auto send = [&](Channel &channel, Expr step) {
-    channel.send(rows.batch, range.getRows().keyHead, range.getFirstKey(step));
+    channel.send(range.mapKeys(), range.getKeyHead(), range.getFirstKey(step));
   };
   auto sendBias = [&](Expr step) {
     bias.send(rows.batch, rows.head, rows.first.to(step.getType()),
@@ -78,15 +80,20 @@ void ForwardSchedule::produce() {
     // The last block's keys are done with sooner than its queries.
     send(keys, range.getBegin());
     if (queries)
-      queries->send(rows.batch, rows.head, rows.first);
+      queries->send(rows.getMap(), rows.head, rows.first);
     sendBias(range.getBegin());
+    // Consumers that clear the first tile of V wait for it before all else.
+    int64_t lag = kernel.attention.hasSpareKeys() ? 0 : 1;
+    if (lag == 0)
+      send(values, range.getBegin());
     loop(range.getBegin() + 1, range.getEnd(), block.getCarried(),
          [&](Expr step) {
            send(keys, step);
-           send(values, step - 1);
+           send(values, step - lag);
            sendBias(step);
          });
-    send(values, range.getEnd() - 1);
+    if (lag == 1)
+      send(values, range.getEnd() - 1);
   });
 }
 
@@ -134,15 +141,12 @@ void ForwardSchedule::visit(ForwardSteps &steps, Expr begin, Expr end) {
   // The accumulator is still zero, and needs no correction.
   computeWeights(steps, begin, /*pending=*/0);
   weights = PackedTile(*steps.scores, element);
-  // The mask takes care of padding and of what lies past the key length in K,
-  // but not in V.
+  // The mask takes care of padding in K, but not in V.
   auto clearPadding = [&](Expr step) {
-    if (kernel.geometry.operands.keySegments)
+    if (range.hasPaddedKeys())
       values.clear(range.findPaddedKeys(range.getTile(step)));
   };
   clearPadding(begin);
-  if (kernel.geometry.operands.keyLengths)
-    values.clearRowsFrom(range.countKeysFrom(range.getFirstKey(begin)));
 
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
@@ -196,8 +200,10 @@ void ForwardSchedule::consume() {
     else
       fetchPackedQueries(range.getRows());
     // It takes all consumers to clear rows.
-    const VariantOperands &operands = kernel.geometry.operands;
-    if (operands.keySegments || operands.keyLengths)
+    if (kernel.attention.hasSpareKeys())
+      values.clearRowsFrom(
+          range.countKeysFrom(range.getFirstKey(range.getBegin())));
+    if (range.hasPaddedKeys())
       return visit(steps, range.getBegin(), range.getEnd());
 
     // A consumer leaves out the tiles that only concern the others' rows.

@@ -31,7 +31,7 @@ private:
     issueMultiplyAdd(*steps.valueSum, probabilities, outGradients.getPanel());
   }
   void addQueryTerms(size_t share, const QueryRange &range, QueryTile tile) {
-    queryTerms->addTo(share, kernel.getQueryRows(*kernel.querySum, tile),
+    queryTerms->addTo(share, kernel.getQueryRows(*kernel.querySum, range, tile),
                       range.countQueriesFrom(tile));
   }
 
@@ -94,10 +94,11 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
 void KeyGradientSchedule::produce() {
   RowBlock rows = kernel.launch.getRowBlock();
   QueryRange range = kernel.getRange();
-  resident.send(rows.batch, rows.head, rows.first);
+  resident.send(rows.getMap(), rows.head, rows.first);
   range.forEach(block.getCarried(), [&](QueryTile tile, QueryTile) {
     for (Channel *channel : {&queries, &outGradients})
-      channel->send(rows.batch, tile.head, range.getFirstQuery(tile));
+      channel->send(range.getSequence().mapQueries(), tile.head,
+                    range.getFirstQuery(tile));
     bias.send(rows.batch, tile.head, range.getFirstQuery(tile),
               rows.first.to(tile.head.getType()));
   });
@@ -224,13 +225,17 @@ void KeyGradientSchedule::consume() {
   Carried carried = block.getCarried();
   steps.addTo(carried);
   resident.receive();
-  if (kernel.geometry.operands.keyLengths)
+  if (kernel.attention.hasSpareKeys())
     resident.clearRowsFrom(range.countKeys());
   resident.clear(range.findPaddedKeys());
   range.forEach(carried, [&](QueryTile tile, QueryTile) {
     std::optional<RowChoice> padding = range.findPaddedQueries(tile);
-    for (Channel *channel : {&queries, &outGradients})
+    for (Channel *channel : {&queries, &outGradients}) {
       channel->clear(padding);
+      // What overhangs is then the next sequence's.
+      if (kernel.attention.isRagged())
+        channel->clearRowsFrom(range.countQueriesFrom(tile));
+    }
     queries.receive();
     issueTransposed(block, *steps.probabilities, resident.getPanel(keys),
                     queries.getPanel(), in.k.columns);

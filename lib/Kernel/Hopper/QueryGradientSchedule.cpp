@@ -28,10 +28,10 @@ void hopper::SpecializedSchedules::emitQueryGradient(
   auto produce = [&] {
     RowBlock rows = kernel.launch.getRowBlock();
     KeyRange range(kernel.launch, kernel.geometry);
-    rowOperands.send(rows.batch, rows.head, rows.first);
+    rowOperands.send(rows.getMap(), rows.head, rows.first);
     loop(range.getBegin(), range.getEnd(), block.getCarried(), [&](Expr step) {
       for (Channel *channel : {&values, &keys})
-        channel->send(rows.batch, range.getRows().keyHead,
+        channel->send(range.mapKeys(), range.getKeyHead(),
                       range.getFirstKey(step));
       bias.send(rows.batch, rows.head, rows.first.to(step.getType()),
                 range.getFirstKey(step));
@@ -43,7 +43,7 @@ void hopper::SpecializedSchedules::emitQueryGradient(
     Carried carried = block.getCarried();
     steps.sum->addTo(carried);
     rowOperands.receive();
-    if (kernel.geometry.operands.keyLengths)
+    if (kernel.attention.hasSpareKeys())
       when(range.hasSteps(), [&] {
         for (Channel *channel : {&values, &keys})
           channel->clearRowsFrom(

@@ -35,18 +35,29 @@ GpuBackend::createWorkgroup(Location loc, const KernelShape &shape) const {
     tiling = forcedDecoding.value_or(tiling);
   else if (shape.isMain() && forcedMain && forcedMain->stages == 0)
     tiling = *forcedMain;
-  return std::make_unique<ThreadBlock>(loc, target, tiling, shape.element,
-                                       splitsF32(target, shape));
+  auto block = std::make_unique<ThreadBlock>(loc, target, tiling, shape.element,
+                                             splitsF32(target, shape));
+  if (shape.widensKeys)
+    block->widenColumnPanels();
+  return block;
 }
 
 bool GpuBackend::hasSharedSum(const KernelShape &shape) const {
-  return usesTensorCores(shape.element);
+  return usesTensorCores(shape.element) && !needsTeams(shape);
+}
+
+int64_t GpuBackend::getMaxDecodingRows(const KernelShape &shape) const {
+  // Each further block would read the wide rows again.
+  return usesTensorCores(shape.element) && needsTeams(shape)
+             ? chooseTiling(target, shape).rows
+             : INT64_MAX;
 }
 
 bool GpuBackend::fitsBothKeyGradients(const KernelShape &shape) const {
   // In registers of one thread, for the fewest rows that a warp can have.
   constexpr int64_t kBudget = 160;
-  int64_t columns = shape.headSize + shape.valueSize;
+  int64_t columns =
+      (shape.headSize + shape.valueSize) / chooseTiling(target, shape).teamSize;
   // The parts of the operands take 32 more than those of 16 bits.
   if (splitsF32(target, shape))
     return columns / 2 <= kBudget - 32;

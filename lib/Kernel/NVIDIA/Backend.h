@@ -22,6 +22,7 @@ public:
   Operation *createContainer(ModuleOp module) const override;
   std::unique_ptr<Workgroup>
   createWorkgroup(Location loc, const KernelShape &shape) const override;
+  int64_t getMaxDecodingRows(const KernelShape &shape) const override;
   bool hasSharedSum(const KernelShape &shape) const override;
   const SumFormat &getSumFormat(bool) const override { return rowMajor; }
   bool fitsBothKeyGradients(const KernelShape &shape) const override;

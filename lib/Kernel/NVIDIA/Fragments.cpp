@@ -2,8 +2,6 @@
 
 #include "Fragments.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
@@ -23,8 +21,8 @@ Expr nvidia::widenHalf(Expr word, int64_t index, Type element) {
 Fragments::Fragments(const FragmentLayout &layout, Type element,
                      int64_t columns, int64_t columnStep,
                      std::function<Pointer(int64_t)> getStaging)
-    : layout(layout), element(element),
-      paddedColumns(llvm::alignTo(columns, columnStep)),
+    : layout(layout), element(element), ways(getStaging ? layout.teamSize : 1),
+      paddedColumns(llvm::alignTo(columns, columnStep * ways) / ways),
       getStaging(std::move(getStaging)),
       registers(layout.slots * paddedColumns / FragmentLayout::kLanesPerRow) {}
 
@@ -33,11 +31,7 @@ Expr &Fragments::at(int64_t slot, int64_t column) {
 }
 
 Expr Fragments::getPair(int64_t slot, int64_t column, Type type) {
-  ImplicitLocOpBuilder &builder = layout.threads.builder;
-  SmallVector<Value> pair{at(slot, column), at(slot, column + 1)};
-  return Expr(builder, vector::FromElementsOp::create(
-                           builder, VectorType::get(2, element), pair))
-      .to(type);
+  return packVector({at(slot, column), at(slot, column + 1)}).to(type);
 }
 
 void Fragments::fill(double value) {
@@ -45,12 +39,12 @@ void Fragments::fill(double value) {
 }
 
 void Fragments::update(function_ref<Expr(Expr, Element)> function) {
-  FragmentLayout::Origin origin = layout.getOrigin();
+  Expr first = getFirstColumn(layout.getOrigin());
   for (int64_t square = 0; square < paddedColumns; square += kSquare)
     for (unsigned slot : llvm::seq<unsigned>(layout.slots))
       for (int64_t column : {square, square + 1})
         at(slot, column) =
-            function(at(slot, column), {slot, origin.column, column});
+            function(at(slot, column), {slot, first, toOffset(column)});
 }
 
 void Fragments::updateAndSum(Rows &sums,
@@ -81,20 +75,23 @@ void Fragments::load(Matrix source, Expr rowCount) {
   FragmentLayout::Origin origin = layout.getOrigin();
   fill(0);
   int64_t pairBytes = 2 * getByteWidth(source.start.element);
-  int64_t wholeColumns = llvm::alignDown(source.columns, kSquare);
+  Expr first = getFirstColumn(origin);
   for (int64_t slot : llvm::seq(layout.slots)) {
     Pointer row = source.getRow(min(origin.row + slot * kSquare, rowCount - 1));
-    for (int64_t column = 0; column < wholeColumns; column += kSquare) {
-      Expr pair = (row + origin.column + column).loadVector(2, pairBytes);
-      for (int64_t lane : {0, 1})
-        at(slot, column + lane) = pair.getLane(lane).to(element);
-    }
-    if (wholeColumns == source.columns)
-      continue;
-    for (int64_t offset : {wholeColumns, wholeColumns + 1}) {
-      Expr column = origin.column + offset;
-      Expr value = (row + min(column, source.columns - 1)).load().to(element);
-      at(slot, offset) = select(column < source.columns, value, value.like(0));
+    for (int64_t own = 0; toOffset(own) < source.columns; own += kSquare) {
+      int64_t offset = toOffset(own);
+      if (offset + (ways - 1) * kRun + kSquare <= source.columns) {
+        Expr pair = (row + first + offset).loadVector(2, pairBytes);
+        for (int64_t lane : {0, 1})
+          at(slot, own + lane) = pair.getLane(lane).to(element);
+        continue;
+      }
+      for (int64_t lane : {0, 1}) {
+        Expr column = first + (offset + lane);
+        Expr value = (row + min(column, source.columns - 1)).load().to(element);
+        at(slot, own + lane) =
+            select(column < source.columns, value, value.like(0));
+      }
     }
   }
 }
@@ -102,16 +99,18 @@ void Fragments::load(Matrix source, Expr rowCount) {
 void Fragments::copyTo(const SharedPanel &panel) {
   FragmentLayout::Origin origin = layout.getOrigin();
   Type stored = panel.getElement();
-  for (int64_t column = 0; column < panel.getColumns(); column += kSquare)
+  for (int64_t own = 0; toOffset(own) < panel.getColumns(); own += kSquare)
     for (int64_t slot : llvm::seq(layout.slots))
-      panel.at(origin.row, origin.column, slot * kSquare, column)
-          .store(getPair(slot, column, stored), 2 * getByteWidth(stored));
+      panel
+          .at(origin.row, getFirstColumn(origin), slot * kSquare, toOffset(own))
+          .store(getPair(slot, own, stored), 2 * getByteWidth(stored));
 }
 
 void Fragments::store(Matrix destination, Expr rowCount) {
   // Through shared memory, so that each thread writes 16 adjacent bytes.
   Type stored = destination.start.element;
-  int64_t bytes = SharedPanel::getBytes(stored, layout.rows, paddedColumns);
+  int64_t bytes =
+      SharedPanel::getBytes(stored, layout.rows, paddedColumns * ways);
   SharedPanel staging(layout.threads, getStaging(bytes).as(stored), layout.rows,
                       destination.columns);
   layout.threads.synchronize();

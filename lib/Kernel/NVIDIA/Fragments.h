@@ -4,6 +4,9 @@
 // Of each 8 x 8 square of its warp, lane l holds row l / 4 and the two columns
 // from 2 (l % 4), so four neighbouring lanes share a row.
 //
+// For wide heads, the neighbouring warps of a *team* have the same rows. They
+// take turns along the columns of a tile that is *divided*, 16 at a time.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef ATTN_LIB_KERNEL_NVIDIA_FRAGMENTS_H
@@ -23,41 +26,44 @@ Expr widenHalf(Expr word, int64_t index, Type element);
 struct FragmentLayout {
   static constexpr int64_t kLanesPerRow = 4;
 
+  static constexpr int64_t kTeamStep = 16;
+
   /// The first row of the running thread's warp, and its own first row and
-  /// column. Slot s is row `row + 8 s`.
+  /// column. Slot s is row `row + 8 s`. `warpColumn` is where the warp starts
+  /// in a divided tile.
   struct Origin {
-    Expr lane, warpRow, row, column;
+    Expr lane, warpRow, row, column, warpColumn;
   };
 
-  FragmentLayout(const Threads &threads, int64_t rows)
-      : threads(threads), rows(rows),
-        slots(rows / threads.warpCount / kSquare) {}
+  FragmentLayout(const Threads &threads, int64_t rows, int64_t teamSize = 1)
+      : threads(threads), rows(rows), teamSize(teamSize),
+        slots(rows * teamSize / threads.warpCount / kSquare) {}
 
   Origin
   getOrigin(Threads::Lifetime lifetime = Threads::Lifetime::Brief) const {
     auto [index, warp, lane] = threads.getPlace(lifetime);
-    Expr warpRow = warp * (slots * kSquare);
+    Expr warpRow = warp / teamSize * (slots * kSquare);
     return {lane, warpRow, warpRow + lane / kLanesPerRow,
-            lane % kLanesPerRow * 2};
+            lane % kLanesPerRow * 2, warp % teamSize * kTeamStep};
   }
 
   const Threads &threads;
-  int64_t rows, slots;
+  int64_t rows, teamSize, slots;
 };
 
 class Fragments : public Tile {
 public:
   /// Columns are padded to a multiple of `columnStep`. `getStaging` yields
-  /// shared memory of some bytes, for `store`.
+  /// shared memory of some bytes, for `store`. A tile that has it is divided.
   Fragments(const FragmentLayout &layout, Type element, int64_t columns,
             int64_t columnStep,
             std::function<Pointer(int64_t)> getStaging = nullptr);
 
   Expr get(Element position) override {
-    return at(position.slot, position.columnOffset);
+    return at(position.slot, toOwn(position.columnOffset));
   }
   void set(Element position, Expr value) override {
-    at(position.slot, position.columnOffset) = value;
+    at(position.slot, toOwn(position.columnOffset)) = value;
   }
   void load(Matrix source, Expr rowCount) override;
   void fill(double value) override;
@@ -71,6 +77,15 @@ public:
   /// Rounds the tile to the panel's type and stores it there.
   void copyTo(const SharedPanel &panel);
 
+  /// These convert between the warp's own columns, as `at` counts them, and
+  /// their distances from its first in the tile.
+  int64_t toOwn(int64_t offset) const {
+    return offset / (kRun * ways) * kRun + offset % kRun;
+  }
+  int64_t toOffset(int64_t own) const {
+    return own / kRun * kRun * ways + own % kRun;
+  }
+
   /// The element `column` to the right of the thread's first; `column % 8` is 0
   /// or 1.
   Expr &at(int64_t slot, int64_t column);
@@ -78,14 +93,23 @@ public:
   Expr getPair(int64_t slot, int64_t column, Type type);
 
   const FragmentLayout &getLayout() const { return layout; }
+  /// The warp's own.
   int64_t getColumns() const { return paddedColumns; }
   /// For each square of 8 columns and each slot, two elements.
   MutableArrayRef<Expr> getRegisters() { return registers; }
 
 protected:
+  static constexpr int64_t kRun = FragmentLayout::kTeamStep;
+
+  /// The first column of the running thread.
+  Expr getFirstColumn(const FragmentLayout::Origin &origin) const {
+    return ways == 1 ? origin.column : origin.column + origin.warpColumn;
+  }
+
   const FragmentLayout &layout;
   Type element;
-  int64_t paddedColumns;
+  /// Among how many warps it is divided.
+  int64_t ways, paddedColumns;
   std::function<Pointer(int64_t)> getStaging;
   SmallVector<Expr> registers;
 };

@@ -14,7 +14,7 @@ public:
   /// The rows of a warp, and the columns of a tile, are multiples of this.
   virtual int64_t getStep() const = 0;
 
-  /// sum += left right^T
+  /// sum += left right^T. Each warp of a team adds only some of the terms.
   virtual void multiplyAddTransposed(Fragments &sum, const SharedPanel &left,
                                      const SharedPanel &right) const = 0;
   /// sum += left right, with `left` rounded to the type of `right`.

@@ -60,22 +60,25 @@ void MmaSync::multiplyAddTransposed(Fragments &sum, const SharedPanel &left,
                                     const SharedPanel &right) const {
   FragmentLayout::Origin origin = layout.getOrigin(kLasting);
   Expr lane = origin.lane, zero = lane.like(0);
-  for (int64_t k = 0; k < left.getColumns(); k += kStep) {
+  static_assert(kStep == FragmentLayout::kTeamStep);
+  for (int64_t k = 0; k < left.getColumns(); k += kStep * layout.teamSize) {
     SmallVector<Squares> a;
     for (int64_t m = 0; m < layout.slots * kSquare; m += kStep)
-      a.push_back(loadLeft(left, lane, {origin.warpRow, zero, m, k},
+      a.push_back(loadLeft(left, lane,
+                           {origin.warpRow, origin.warpColumn, m, k},
                            Order::KAlongRows));
     for (int64_t n = 0; n < right.getRows(); n += kStep)
-      multiplySquares(
-          sum, n, a,
-          loadRight(right, lane, {zero, zero, n, k}, Order::KAlongRows),
-          right.getElement());
+      multiplySquares(sum, n, a,
+                      loadRight(right, lane, {zero, origin.warpColumn, n, k},
+                                Order::KAlongRows),
+                      right.getElement());
   }
 }
 
 void MmaSync::multiplyAdd(Fragments &sum, Fragments &left,
                           const SharedPanel &right) const {
-  Expr lane = layout.threads.getPlace(kLasting).lane, zero = lane.like(0);
+  FragmentLayout::Origin origin = layout.getOrigin(kLasting);
+  Expr lane = origin.lane, zero = lane.like(0);
   Type element = right.getElement();
   for (int64_t k = 0; k < right.getRows(); k += kStep) {
     // An accumulator already has the layout of a left operand.
@@ -84,11 +87,12 @@ void MmaSync::multiplyAdd(Fragments &sum, Fragments &left,
       for (int64_t slot : llvm::seq(layout.slots))
         a[slot / 2].push_back(asOperand(
             lane.getBuilder(), left.getPair(slot, column, element), element));
-    for (int64_t n = 0; n < right.getColumns(); n += kStep)
-      multiplySquares(
-          sum, n, a,
-          loadRight(right, lane, {zero, zero, k, n}, Order::KDownRows),
-          element);
+    for (int64_t n = 0; n < sum.getColumns(); n += kStep)
+      multiplySquares(sum, n, a,
+                      loadRight(right, lane,
+                                {zero, origin.warpColumn, k, sum.toOffset(n)},
+                                Order::KDownRows),
+                      element);
   }
 }
 

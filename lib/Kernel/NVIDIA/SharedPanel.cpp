@@ -43,71 +43,112 @@ Pointer SharedPanel::at(Expr threadRow, Expr threadColumn, int64_t row,
       .as(start.element);
 }
 
-void SharedPanel::forEachChunk(Matrix matrix,
+void SharedPanel::widenStrips() {
+  stripSize = kBankBytes / getByteWidth(start.element);
+}
+
+void SharedPanel::alternate(Expr turn) {
+  start = firstStart +
+          (turn & 1) * (rows * divideUp(columns, stripSize) * stripSize);
+}
+
+void SharedPanel::forEachChunk(const Matrix *matrix, int64_t size,
                                function_ref<void(Chunk)> visit) const {
-  int64_t threadsPerRow = stripSize / chunkSize;
+  int64_t threadsPerRow = stripSize / size;
   int64_t rowsPerPass = threads.getCount() / threadsPerRow;
   Expr index = threads.getPlace().index;
   Expr threadRow = index / threadsPerRow;
-  Expr threadColumn = index % threadsPerRow * chunkSize;
+  Expr threadColumn = index % threadsPerRow * size;
 
-  Pointer global = matrix.getRow(threadRow) + threadColumn;
+  Pointer global;
+  auto moveTo = [&](int64_t row) {
+    int64_t together = matrix->locateRow ? matrix->rowsTogether : rows;
+    if (matrix->locateRow && together % rowsPerPass != 0)
+      global = matrix->getRow(threadRow + row) + threadColumn;
+    else if (row % together != 0)
+      global = global + matrix->rowStride * rowsPerPass;
+    else if (!matrix->locateRow)
+      global = matrix->getRow(threadRow) + threadColumn;
+    else
+      global = matrix->getRow(threadRow.like(row)) +
+               threadRow.to(matrix->rowStride.getType()) * matrix->rowStride +
+               threadColumn;
+  };
   for (int64_t row = 0; row < rows; row += rowsPerPass) {
-    if (matrix.locateRow)
-      global = matrix.getRow(threadRow + row) + threadColumn;
+    if (matrix)
+      moveTo(row);
     // A single warp covers fewer rows than the swizzle's period.
     int64_t inPeriod = row % kSwizzleRows;
     auto visitStrips = [&] {
-      for (int64_t column = 0; column < columns; column += stripSize)
-        visit({at(threadRow + inPeriod, threadColumn, row - inPeriod, column),
-               global + column, threadRow + row,
-               columns - column - threadColumn, columns - column < stripSize});
+      for (int64_t column = 0; column < columns; column += stripSize) {
+        auto locate = [&](int64_t step) {
+          return at(threadRow + inPeriod, threadColumn, row - inPeriod,
+                    column + step * chunkSize);
+        };
+        visit({locate, matrix ? global + column : global, threadRow + row,
+               columns - column - threadColumn, columns - column < stripSize,
+               column == 0});
+      }
     };
     if (row + rowsPerPass <= rows)
       visitStrips();
     else
       when(threadRow < rows - row, visitStrips);
-    global = global + matrix.rowStride * rowsPerPass;
   }
 }
 
-void SharedPanel::fetch(Matrix source, std::optional<Expr> rowCount,
-                        const std::optional<RowChoice> &cleared) {
+void SharedPanel::startCopies(const Matrix &source,
+                              std::optional<Expr> rowCount,
+                              const std::optional<RowChoice> &cleared,
+                              function_ref<void(Expr, Expr)> visitRow) const {
   ImplicitLocOpBuilder &builder = threads.builder;
-  forEachChunk(source, [&](Chunk chunk) {
+  int64_t width = getByteWidth(source.start.element),
+          size = kChunkBytes / width;
+  forEachChunk(&source, size, [&](Chunk chunk) {
     // cp.async fills what it is not asked to read with zeros.
-    Expr bytes = chunk.row.like(kChunkBytes);
-    if (chunk.mayBeCut)
-      bytes =
-          clampTo(chunk.elementsLeft, chunkSize) * getByteWidth(getElement());
-    if (rowCount)
-      bytes = select(chunk.row < *rowCount, bytes, bytes.like(0));
-    if (cleared)
-      bytes = select(cleared->contains(chunk.row), bytes.like(0), bytes);
-    NVVM::CpAsyncOp::create(builder, chunk.shared.address, chunk.global.address,
+    auto limit = [&](Expr bytes) {
+      if (rowCount)
+        bytes = select(chunk.row < *rowCount, bytes, bytes.like(0));
+      if (cleared)
+        bytes = select(cleared->contains(chunk.row), bytes.like(0), bytes);
+      return bytes;
+    };
+    Pointer shared = chunk.locate(0);
+    Expr bytes =
+        limit(chunk.mayBeCut ? clampTo(chunk.elementsLeft, size) * width
+                             : chunk.row.like(kChunkBytes));
+    NVVM::CpAsyncOp::create(builder, shared.address, chunk.global.address,
                             kChunkBytes, NVVM::LoadCacheModifierKind::CG,
                             chunk.mayBeCut || rowCount || cleared ? Value(bytes)
                                                                   : Value());
+    if (visitRow && chunk.startsRow)
+      visitRow(chunk.row, 0 < limit(chunk.row.like(1)));
   });
   NVVM::CpAsyncCommitGroupOp::create(builder);
 }
 
+void SharedPanel::fetch(Matrix source, std::optional<Expr> rowCount,
+                        const std::optional<RowChoice> &cleared) {
+  startCopies(source, rowCount, cleared, /*visitRow=*/nullptr);
+}
+
 void SharedPanel::writeBack(Matrix destination, Expr rowCount) const {
   Type word = rowCount.getBuilder().getI32Type();
-  forEachChunk(destination, [&](Chunk chunk) {
+  forEachChunk(&destination, chunkSize, [&](Chunk chunk) {
+    Pointer shared = chunk.locate(0);
     Expr isInside = chunk.row < rowCount;
     when(chunk.mayBeCut ? isInside & (chunkSize <= chunk.elementsLeft)
                         : isInside,
          [&] {
            chunk.global.as(word).store(
-               chunk.shared.as(word).loadVector(4, kChunkBytes), kChunkBytes);
+               shared.as(word).loadVector(4, kChunkBytes), kChunkBytes);
          });
     // What follows a row's last element may be someone else's.
     int64_t tail = columns % chunkSize;
     if (chunk.mayBeCut && tail != 0)
       when(isInside & equal(chunk.elementsLeft, tail), [&] {
         for (int64_t index : llvm::seq(tail))
-          (chunk.global + index).store((chunk.shared + index).load());
+          (chunk.global + index).store((shared + index).load());
       });
   });
 }

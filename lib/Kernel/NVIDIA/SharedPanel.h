@@ -30,6 +30,12 @@ public:
   SharedPanel(const Threads &threads, Pointer start, int64_t rows,
               int64_t columns);
 
+  /// Pads the columns to a strip of 128 bytes, as teams need it.
+  void widenStrips();
+  /// Says that the memory after the panel has the room for a second one.
+  void enableAlternation() { firstStart = start; }
+  void alternate(Expr turn) override;
+
   void fetch(Matrix source, std::optional<Expr> rowCount,
              const std::optional<RowChoice> &cleared) override;
   /// The reverse of `fetch`, but synchronous.
@@ -51,23 +57,35 @@ public:
   int64_t getRows() const { return rows; }
   int64_t getColumns() const { return columns; }
 
-private:
+protected:
   /// One thread's share of a copy between a panel and device memory.
   struct Chunk {
-    Pointer shared, global;
+    /// Gives the place in the panel of one of its elements, counted from its
+    /// first in steps of 16 bytes of the panel.
+    function_ref<Pointer(int64_t)> locate;
+    /// Null without a matrix.
+    Pointer global;
     Expr row;
     /// How many elements lie before the row's end; negative in the padding.
     Expr elementsLeft;
     /// Whether that is less than a chunk for some thread.
     bool mayBeCut;
+    bool startsRow;
   };
-  void forEachChunk(Matrix matrix, function_ref<void(Chunk)> visit) const;
+  /// A chunk has `size` elements.
+  void forEachChunk(const Matrix *matrix, int64_t size,
+                    function_ref<void(Chunk)> visit) const;
+  /// Starts the copies of `fetch`, each chunk to its first place.
+  void startCopies(const Matrix &source, std::optional<Expr> rowCount,
+                   const std::optional<RowChoice> &cleared,
+                   function_ref<void(Expr row, Expr isRead)> visitRow) const;
 
   const Threads &threads;
   Pointer start;
   int64_t rows, columns;
   /// In elements.
   int64_t chunkSize, stripSize;
+  Pointer firstStart;
 };
 
 class SharedColumnValues : public ColumnValues {

@@ -35,14 +35,17 @@ ThreadBlock::ThreadBlock(Location loc, const Target &target, Tiling tiling,
                          Type element, bool splitsF32)
     : Workgroup(loc, tiling, element, LLVM::LLVMVoidType::get(loc.getContext()),
                 /*parameters=*/{}),
-      threads{builder, tiling.warps}, layout(threads, tiling.rows),
+      threads{builder, tiling.warps},
+      layout(threads, tiling.rows, tiling.teamSize),
       matmul(createMatmul(layout, element, splitsF32)),
       shared{{builder, LLVM::AddressOfOp::create(
                            builder,
                            getPointerType(loc.getContext(),
                                           NVVM::NVVMMemorySpace::Shared),
                            kSharedMemory)},
-             builder.getI8Type()} {
+             builder.getI8Type()},
+      widening{[this](int64_t bytes) { return allocateLasting(bytes); },
+               /*convertsE4M3=*/target.level >= 90} {
   // The runtime lets such a kernel start while the one before it still runs.
   if (target.overlapsLaunches())
     emitPtx(builder, "griddepcontrol.wait;\ngriddepcontrol.launch_dependents;");
@@ -142,6 +145,11 @@ Rows ThreadBlock::loadRows(Matrix source, Expr rowCount) {
 
 void ThreadBlock::storeRows(Rows rows, Matrix destination, Expr rowCount) {
   Expr stores = isFirstOfRow();
+  if (tiling.teamSize > 1) {
+    // The other warps may just have read what this overwrites.
+    threads.synchronize();
+    stores = stores & equal(layout.getOrigin().warpColumn, 0);
+  }
   for (auto [value, row] : llvm::zip_equal(rows, getRowIndices()))
     when(stores & (row < rowCount),
          [&] { destination.getRow(row).store(value); });
@@ -154,6 +162,22 @@ std::unique_ptr<Tile> ThreadBlock::createTile(int64_t columns) {
         scratchBytes = std::max(scratchBytes, stagingBytes);
         return shared;
       });
+}
+
+std::unique_ptr<Tile> ThreadBlock::createScores() {
+  if (tiling.teamSize == 1)
+    return createTile(tiling.columns);
+  return std::make_unique<Fragments>(layout, scoreType, tiling.columns,
+                                     matmul->getStep());
+}
+
+std::unique_ptr<Panel> ThreadBlock::createAlternatingPanel(int64_t columns) {
+  if (!usesTensorCores(element))
+    return nullptr;
+  std::unique_ptr<SharedPanel> panel =
+      createPanel(tiling.columns, columns, widens, /*copies=*/2);
+  panel->enableAlternation();
+  return panel;
 }
 
 std::unique_ptr<ColumnValues> ThreadBlock::createColumnValues() {
@@ -198,7 +222,40 @@ std::unique_ptr<SharedSum> ThreadBlock::createSharedSum() {
 
 void ThreadBlock::awaitPanels() {
   NVVM::CpAsyncWaitGroupOp::create(builder, /*n=*/0);
+  for (WideningPanel *panel : std::exchange(widening.arriving, {}))
+    panel->widen();
   threads.synchronize();
+}
+
+Pointer ThreadBlock::allocateLasting(int64_t bytes) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointAfterValue(shared.address);
+  return allocateShared(bytes, kChunkBytes);
+}
+
+void ThreadBlock::addAcrossTeam(Fragments &scores) {
+  constexpr int64_t kAtOnce = kChunkBytes / sizeof(float);
+  MutableArrayRef<Expr> registers = scores.getRegisters();
+  int64_t perWarp = std::ssize(registers) * kWarpSize;
+  if (!exchange)
+    exchange =
+        allocateLasting(tiling.warps * perWarp * sizeof(float)).as(scoreType);
+  Threads::Place place = threads.getPlace(Threads::Lifetime::Lasting);
+  Pointer own = *exchange + place.lane * kAtOnce;
+  for (int64_t first = 0; first < std::ssize(registers); first += kAtOnce)
+    (own + place.warp * perWarp + first * kWarpSize)
+        .store(packVector(registers.slice(first, kAtOnce)), kChunkBytes);
+  threads.synchronize();
+  // All add in one order, so that they get the same bits.
+  Pointer team =
+      own + place.warp / tiling.teamSize * (tiling.teamSize * perWarp);
+  for (int64_t first = 0; first < std::ssize(registers); first += kAtOnce)
+    for (int64_t member : llvm::seq(tiling.teamSize)) {
+      Expr terms = (team + (member * perWarp + first * kWarpSize))
+                       .loadVector(kAtOnce, kChunkBytes);
+      for (auto [lane, sum] : llvm::enumerate(registers.slice(first, kAtOnce)))
+        sum = member == 0 ? terms.getLane(lane) : sum + terms.getLane(lane);
+    }
 }
 
 void ThreadBlock::multiplyTransposed(Tile &result, Panel &left, Panel &right) {
@@ -206,6 +263,8 @@ void ThreadBlock::multiplyTransposed(Tile &result, Panel &left, Panel &right) {
   matmul->multiplyAddTransposed(static_cast<Fragments &>(result),
                                 static_cast<SharedPanel &>(left),
                                 static_cast<SharedPanel &>(right));
+  if (tiling.teamSize > 1)
+    addAcrossTeam(static_cast<Fragments &>(result));
 }
 
 void ThreadBlock::multiplyAdd(Tile &sum, Tile &left, Panel &right) {
@@ -263,11 +322,23 @@ std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, Expr scale,
 }
 
 std::unique_ptr<SharedPanel> ThreadBlock::createPanel(int64_t rows,
-                                                      int64_t columns) {
-  Pointer start = allocateShared(SharedPanel::getBytes(element, rows, columns),
-                                 SharedPanel::kAlignment);
-  return std::make_unique<SharedPanel>(threads, start.as(element), rows,
-                                       columns);
+                                                      int64_t columns,
+                                                      bool isWidening,
+                                                      int64_t copies) {
+  bool hasTeams = tiling.teamSize > 1;
+  int64_t padded = llvm::alignTo(
+      columns, hasTeams ? 2 * SharedPanel::padColumns(element, 1) : 1);
+  Pointer start =
+      allocateShared(copies * SharedPanel::getBytes(element, rows, padded),
+                     SharedPanel::kAlignment)
+          .as(element);
+  std::unique_ptr<SharedPanel> panel =
+      isWidening ? std::make_unique<WideningPanel>(threads, start, rows,
+                                                   columns, widening)
+                 : std::make_unique<SharedPanel>(threads, start, rows, columns);
+  if (hasTeams)
+    panel->widenStrips();
+  return panel;
 }
 
 gpu::GPUModuleOp nvidia::createKernelModule(ImplicitLocOpBuilder &builder,

@@ -4,6 +4,7 @@
 #define ATTN_LIB_KERNEL_NVIDIA_THREADBLOCK_H
 
 #include "Matmul.h"
+#include "WideningPanel.h"
 #include "attn/Kernel/Target.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
@@ -19,6 +20,9 @@ public:
   /// With `splitsF32`, the products of f32 run on tensor cores.
   ThreadBlock(Location loc, const Target &target, Tiling tiling, Type element,
               bool splitsF32 = false);
+
+  /// Makes the column panels take elements of one byte.
+  void widenColumnPanels() { widens = true; }
 
   Expr takeParameter() override;
   Expr getBlockIndex() override { return readAfresh(builder, "%ctaid.x"); }
@@ -43,12 +47,14 @@ public:
   void storeRows(Rows rows, Matrix destination, Expr rowCount) override;
 
   std::unique_ptr<Tile> createTile(int64_t columns) override;
+  std::unique_ptr<Tile> createScores() override;
   std::unique_ptr<Panel> createRowPanel(int64_t columns) override {
     return createPanel(tiling.rows, columns);
   }
   std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
-    return createPanel(tiling.columns, columns);
+    return createPanel(tiling.columns, columns, widens);
   }
+  std::unique_ptr<Panel> createAlternatingPanel(int64_t columns) override;
   std::unique_ptr<ColumnValues> createColumnValues() override;
   std::unique_ptr<SharedSum> createSharedSum() override;
   ElementReader shareColumns(Expr isNeeded,
@@ -75,10 +81,21 @@ protected:
   SmallVector<DictionaryAttr> parameterAttrs;
 
 private:
-  std::unique_ptr<SharedPanel> createPanel(int64_t rows, int64_t columns);
+  std::unique_ptr<SharedPanel> createPanel(int64_t rows, int64_t columns,
+                                           bool isWidening = false,
+                                           int64_t copies = 1);
+  /// Like `allocateShared`, but the pointer outlives the current loop or
+  /// branch.
+  Pointer allocateLasting(int64_t bytes);
+  /// Makes the scores of each warp the sum of those of its team.
+  void addAcrossTeam(Fragments &scores);
 
   std::unique_ptr<Matmul> matmul;
   Pointer shared;
+  /// Through which a team exchanges its scores.
+  std::optional<Pointer> exchange;
+  bool widens = false;
+  WideningPanel::Context widening;
 };
 
 } // namespace mlir::attn::nvidia

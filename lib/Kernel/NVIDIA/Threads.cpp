@@ -4,6 +4,7 @@
 
 #include "InlinePtx.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -16,6 +17,15 @@ Expr nvidia::readAfresh(ImplicitLocOpBuilder &builder,
   ptx.write(value, builder.getI32Type());
   ptx.emit("mov.u32 $0, " + specialRegister + ";");
   return value;
+}
+
+Expr nvidia::packVector(ArrayRef<Expr> scalars) {
+  ImplicitLocOpBuilder &builder = scalars.front().getBuilder();
+  return {builder,
+          vector::FromElementsOp::create(
+              builder,
+              VectorType::get(scalars.size(), scalars.front().getType()),
+              llvm::to_vector_of<Value>(scalars))};
 }
 
 void nvidia::synchronizeWarp(ImplicitLocOpBuilder &builder) {
@@ -42,7 +52,7 @@ void Threads::synchronize() const {
 
 static Expr shuffle(NVVM::ShflKind kind, Expr value, Expr selector) {
   ImplicitLocOpBuilder &builder = value.getBuilder();
-  if (value.getType().isF64()) {
+  if (value.getType().getIntOrFloatBitWidth() == 64) {
     Type word = builder.getI32Type(), wide = builder.getI64Type();
     Expr bits = value.bitcast(wide);
     Expr low = shuffle(kind, bits.to(word), selector).toUnsigned(wide);

@@ -17,6 +17,9 @@ constexpr int64_t kChunkBytes = 16;
 /// in a register across the main loop; ptxas weighs that against spilling.
 Expr readAfresh(ImplicitLocOpBuilder &builder, StringRef specialRegister);
 
+/// A vector of some scalars.
+Expr packVector(ArrayRef<Expr> scalars);
+
 void synchronizeWarp(ImplicitLocOpBuilder &builder);
 
 /// The first warps of a block, or else any one warp by itself.

@@ -13,6 +13,12 @@ using namespace mlir;
 using namespace mlir::attn;
 using nvidia::TilingRow;
 
+/// Each 16 rows have a team of `size` warps.
+static constexpr Tiling inTeams(int64_t rows, int64_t columns, int64_t size) {
+  return {rows, columns, rows / nvidia::MmaSync::kStep * size, /*stages=*/0,
+          size};
+}
+
 /// 99 KiB: sm_86, sm_89, sm_120. Up to head size 128, two forward blocks share
 /// a multiprocessor.
 static constexpr TilingRow kSmallTilings[] = {
@@ -21,6 +27,8 @@ static constexpr TilingRow kSmallTilings[] = {
     {128, {128, 32, 4}, {64, 64, 4}, {128, 32, 8}, {128, 64, 8}},
     {192, {64, 64, 4}, {64, 64, 4}, {64, 32, 4}, {64, 64, 4}},
     {256, {64, 64, 4}, {64, 64, 4}, {64, 16, 4}, {64, 32, 4}},
+    {576, inTeams(32, 16, 2), inTeams(32, 16, 2), inTeams(16, 16, 4),
+     inTeams(16, 16, 4)},
 };
 
 /// 163 KiB: sm_80.
@@ -29,6 +37,8 @@ static constexpr TilingRow kMediumTilings[] = {
     {128, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
     {192, {128, 64, 8}, {128, 64, 8}, {128, 32, 8}, {128, 64, 8}},
     {256, {128, 64, 8}, {128, 64, 8}, {64, 64, 4}, {128, 32, 8}},
+    {576, inTeams(64, 32, 2), inTeams(64, 32, 2), inTeams(32, 32, 4),
+     inTeams(32, 32, 4)},
 };
 
 /// 227 KiB: sm_90, sm_100.
@@ -37,6 +47,8 @@ static constexpr TilingRow kLargeTilings[] = {
     {128, {128, 64, 4}, {128, 64, 4}, {128, 64, 8}, {128, 64, 8}},
     {192, {128, 64, 8}, {128, 64, 8}, {128, 32, 8}, {128, 64, 8}},
     {256, {64, 64, 4}, {64, 64, 4}, {128, 32, 8}, {128, 32, 8}},
+    {576, inTeams(64, 32, 2), inTeams(64, 32, 2), inTeams(32, 32, 4),
+     inTeams(64, 32, 2)},
 };
 
 /// For f32 on tensor cores. The backward pass's four panels fill up to 160 KiB.
@@ -51,7 +63,7 @@ bool nvidia::splitsF32(const Target &target, const KernelShape &shape) {
   // On the other chips, a third of the peak in TF32 is no more than that of
   // FMA. Decoding waits for memory, and has too few rows.
   return shape.element.isF32() && shape.hasProducts() &&
-         shape.kind != KernelKind::Decoding &&
+         shape.kind != KernelKind::Decoding && !needsTeams(shape) &&
          llvm::is_contained({80, 90, 100}, target.level);
 }
 
@@ -72,7 +84,9 @@ static Tiling chooseFmaTiling(int64_t rowBytes) {
     return {64, 16, 8};
   if (rowBytes <= 1024)
     return {32, 16, 4};
-  return {16, 8, 2};
+  if (rowBytes <= 2304)
+    return {16, 8, 2};
+  return {8, 8, 1};
 }
 
 /// A single warp with the fewest rows that it can have. Its panels of K and V
@@ -82,7 +96,7 @@ static Tiling chooseDecodingTiling(Type element, int64_t rowBytes) {
   int64_t columns = llvm::bit_floor<uint64_t>(kPanelBytes / rowBytes);
   if (nvidia::usesTensorCores(element))
     return {16, std::min<int64_t>(columns, 128), 1};
-  return {8, std::min<int64_t>(columns, 32), 1};
+  return {8, std::clamp<int64_t>(columns, 8, 32), 1};
 }
 
 Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
@@ -94,6 +108,9 @@ Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
     return {8, MmaSync::kStep, 1};
   int64_t headSize = std::max(shape.headSize, shape.valueSize);
   int64_t rowBytes = headSize * getByteWidth(shape.element);
+  bool hasTeams = usesTensorCores(shape.element) && needsTeams(shape);
+  if (shape.kind == KernelKind::Decoding && hasTeams)
+    return inTeams(16, getTable(target).back().forward.columns, 4);
   if (shape.kind == KernelKind::Decoding)
     return chooseDecodingTiling(shape.element, rowBytes);
   bool isSplit = splitsF32(target, shape);
@@ -102,13 +119,18 @@ Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
   // The four panels of the first fill up to 96 KiB, or 160 in f32.
   if (shape.kind == KernelKind::BiasGradient ||
       shape.kind == KernelKind::WeightSums)
-    return {64, rowBytes <= 256 ? 64 : rowBytes <= 512 ? 32 : 16, 4};
+    return hasTeams ? Tiling{16, 16, 1}
+                    : Tiling{64,
+                             rowBytes <= 256   ? 64
+                             : rowBytes <= 512 ? 32
+                                               : 16,
+                             4};
   if (isSplit)
     return lookUpTiling(kSplitTilings, shape);
   Tiling tiling = lookUpTiling(getTable(target), shape);
   // From sm_90 on, the addresses of packed rows leave no room for a wider tile.
   if (shape.kind == KernelKind::Chunk && target.level >= 90 && headSize > 96 &&
-      tiling.rows > tiling.warps * MmaSync::kStep)
+      !hasTeams && tiling.rows > tiling.warps * MmaSync::kStep)
     tiling.columns = 32;
   return tiling;
 }

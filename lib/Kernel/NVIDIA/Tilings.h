@@ -10,6 +10,11 @@ namespace mlir::attn::nvidia {
 
 inline bool usesTensorCores(Type element) { return getByteWidth(element) == 2; }
 
+/// Whether its heads are too wide for one warp to hold the rows of a product.
+inline bool needsTeams(const KernelShape &shape) {
+  return std::max(shape.headSize, shape.valueSize) > 256;
+}
+
 /// Whether a kernel makes each of its f32 products out of three in TF32.
 bool splitsF32(const Target &target, const KernelShape &shape);
 

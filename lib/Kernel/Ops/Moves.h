@@ -15,6 +15,7 @@ void emitKernels(KernelModule &kernels, PutOp op);
 void emitKernels(KernelModule &kernels, PickOp op);
 void emitKernels(KernelModule &kernels, PlaceOp op);
 void emitKernels(KernelModule &kernels, LocalUpdateCacheOp op);
+void emitKernels(KernelModule &kernels, LocalUpdatePagesOp op);
 
 /// Clears a tensor element by element, for rows of a dynamic length.
 void emitElementZeros(KernelModule &kernels, ZerosOp op);

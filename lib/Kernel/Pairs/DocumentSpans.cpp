@@ -3,6 +3,7 @@
 #include "DocumentSpans.h"
 
 #include "Geometry.h"
+#include "Kernel/Core/Search.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -11,22 +12,6 @@ using namespace mlir::attn;
 /// The keys follow the queries. Each side has a row even if it is empty, for
 /// indices past its end to read.
 static Expr getRoom(Expr count) { return max(count, 1); }
-
-/// How many of the `count` offsets are at most `place`.
-static Expr countOffsetsUpTo(const DeviceArray &offsets, Expr count,
-                             Expr place) {
-  SmallVector<Expr> bounds{count.like(0), count};
-  when(0 < count, {&bounds}, [&] {
-    repeat(count.getBuilder(), {&bounds}, [&] {
-      Expr middle = (bounds[0] + bounds[1]) / 2;
-      Expr isPassed = offsets.read(middle).to(place.getType()) <= place;
-      bounds = {select(isPassed, middle + 1, bounds[0]),
-                select(isPassed, bounds[1], middle)};
-      return bounds[0] < bounds[1];
-    });
-  });
-  return bounds[0];
-}
 
 static Value emitTable(Launch &user, const LocalAttention &attention) {
   ImplicitLocOpBuilder &host = user.getHost();
@@ -54,7 +39,7 @@ static Value emitTable(Launch &user, const LocalAttention &attention) {
         Expr key = row - getRoom(queries.count);
         Expr position = select(key < 0, queries.getPosition(row),
                                keys.getPosition(max(key, 0)));
-        Expr next = countOffsetsUpTo(offsets, count, origin + position);
+        Expr next = countUpTo(offsets, count, origin + position);
         auto store = [&](int64_t word, Expr index, Expr exists,
                          Expr otherwise) {
           Expr bound = offsets.read(index, exists).to(i64) - origin;

@@ -12,10 +12,93 @@ using namespace mlir::attn;
 
 constexpr int64_t kMaxLocalRows = int64_t{1} << 30;
 
+LocalAttention::LocalAttention(LocalAttentionOpInterface op)
+    : batches(op.getBatches()), heads(op.getQueryHeads()),
+      queries(op.getQueryRows()), keyHeads(op.getKeyHeads()),
+      keys(op.getKeyRows()), queryLength(op.getQueryLength()),
+      keyLength(op.getKeyLength()), key(op.getKey()), value(op.getValue()),
+      element(getElementTypeOrSelf(op.getQuery())),
+      groupSize(op.getGroupSize()),
+      scale{op.getScaleOrDefault(), op.getClauses().get(Clause::Scale)},
+      mask(op.getMaskAttr()), variant(op),
+      isDeterministic(op->hasAttr("deterministic")) {
+  // Documents narrow a mask, so there has to be one.
+  if (!mask && variant.has(Clause::Documents))
+    mask = MaskAttr::get(op.getContext(), /*causal=*/false,
+                         /*bottomRight=*/false);
+}
+
+static Value skipCasts(Value buffer) {
+  while (auto cast = buffer.getDefiningOp<memref::CastOp>())
+    buffer = cast.getSource();
+  return buffer;
+}
+
+bool LocalAttention::hasValuesInKeys() const {
+  const Clauses &clauses = variant.clauses;
+  if (clauses.get(Clause::KeyHeadScales) !=
+          clauses.get(Clause::ValueHeadScales) ||
+      clauses.get(Clause::KeyTokenScales) !=
+          clauses.get(Clause::ValueTokenScales))
+    return false;
+  auto view = skipCasts(value).getDefiningOp<memref::SubViewOp>();
+  return skipCasts(value) == skipCasts(key) ||
+         (view && skipCasts(view.getSource()) == skipCasts(key) &&
+          view.hasZeroOffset() && view.hasUnitStride());
+}
+
+int64_t LocalAttention::getPageRows() const {
+  Value table = variant.clauses.get(Clause::Pages);
+  if (!table || cast<ShapedType>(table.getType()).getDimSize(1) == 1)
+    return 0;
+  return getExtent(skipCasts(key), kRowDim);
+}
+
+bool LocalAttention::holdsWholePages() const {
+  auto run = keys.getDefiningOp<RunOp>();
+  return run && isEqualConstantIntOrValue(run.getCount(), keyLength);
+}
+
+/// The entries in a row of the table, or 1 without pages.
+static Expr countPages(ImplicitLocOpBuilder &host, const Variant &variant) {
+  Value table = variant.clauses.get(Clause::Pages);
+  return table ? getSize(host, table, 1)
+               : Expr::constant(host, host.getIndexType(), 1);
+}
+
+Expr LocalAttention::countKeys(ImplicitLocOpBuilder &host) const {
+  return getCount(host, keys) * countPages(host, variant);
+}
+
+Expr LocalAttention::getKeyLength(ImplicitLocOpBuilder &host) const {
+  return Expr(host, keyLength) * countPages(host, variant);
+}
+
+Expr LocalAttention::countSequences(ImplicitLocOpBuilder &host) const {
+  Expr entries = getCount(host, batches);
+  Value offsets = variant.clauses.get(Clause::QueryOffsets);
+  return offsets ? entries * (getSize(host, offsets, 0) - 1) : entries;
+}
+
+Expr LocalAttention::countPackedHeads(ImplicitLocOpBuilder &host) const {
+  Positions<Expr> own = getPositions(host, heads);
+  Expr one = own.count.like(1);
+  // Static shapes tell even where the sets depend on the rank.
+  if (groupSize == 1 || getExtent(key, kHeadDim) == 1)
+    return groupSize == 1 ? one : max(own.count, 1);
+  auto [begin, end] = own.getSpan();
+  Expr areWholeGroups = equal(end - begin, own.count) &
+                        equal(begin % groupSize + end % groupSize, 0);
+  return select(equal(begin / groupSize, max(end - 1, 0) / groupSize),
+                max(own.count, 1),
+                select(areWholeGroups, one.like(groupSize), one));
+}
+
 KernelShape LocalAttention::getShape(KernelKind kind) const {
-  auto key = cast<ShapedType>(keyType);
-  KernelShape shape{kind, key.getElementType(), key.getDimSize(kFeatureDim),
-                    getValueSize(), mask && mask.getCausal()};
+  KernelShape shape{kind, element, getExtent(key, kFeatureDim), getValueSize(),
+                    mask && mask.getCausal()};
+  shape.widensKeys = getElementTypeOrSelf(key) != element;
+  shape.pageRows = getPageRows() == ShapedType::kDynamic ? 1 : getPageRows();
   if (Value bias = variant.clauses.get(Clause::Bias))
     if (auto type = cast<ShapedType>(bias.getType());
         type.getDimSize(kPairKey) != 1)
@@ -54,10 +137,6 @@ static bool needsLongestFirst(Launch &launch, const LocalAttention &attention) {
          launch.getWorkgroup().isPersistent();
 }
 
-static int64_t getPairBytes(const KernelShape &shape) {
-  return (shape.headSize + shape.valueSize) * getByteWidth(shape.element);
-}
-
 static void coverRows(Launch &launch, const LocalAttention &attention,
                       Value heads, Value rows, Launch::Order order) {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
@@ -70,24 +149,28 @@ static void coverRows(Launch &launch, const LocalAttention &attention,
 
 void LocalAttention::coverQueries(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
+  if (blocks)
+    return launch.coverList();
   // Late queries see the most keys.
   coverRows(launch, *this, heads, queries, Launch::Order::LastRowsFirst);
   if (needsLongestFirst(launch, *this))
     launch.interleaveHeads(
         countCachedHeads(launch, count(keys),
-                         getPairBytes(getShape(KernelKind::Forward))) *
+                         getShape(KernelKind::Forward).getPairBytes()) *
         groupSize);
 }
 
 void LocalAttention::coverKeys(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
+  if (blocks)
+    return launch.coverList();
   // Early keys are seen by the most queries.
   coverRows(launch, *this, keyHeads, keys, Launch::Order::FirstRowsFirst);
   // The sum of dQ takes as many bytes again as Q and dout.
   if (needsLongestFirst(launch, *this))
-    launch.interleaveHeads(
-        countCachedHeads(launch, count(queries),
-                         2 * getPairBytes(getShape(KernelKind::KeyGradients))));
+    launch.interleaveHeads(countCachedHeads(
+        launch, count(queries),
+        2 * getShape(KernelKind::KeyGradients).getPairBytes()));
 }
 
 Value LocalAttention::allocateScores(ImplicitLocOpBuilder &host,
@@ -95,22 +178,21 @@ Value LocalAttention::allocateScores(ImplicitLocOpBuilder &host,
                                      int64_t columns) const {
   SmallVector<int64_t> shape(sizes.size(), ShapedType::kDynamic);
   shape.push_back(columns);
-  auto type =
-      MemRefType::get(shape, getScoreType(getElementTypeOrSelf(keyType)),
-                      AffineMap(), rt::getDeviceMemorySpace(host.getContext()));
+  auto type = MemRefType::get(shape, getScoreType(element), AffineMap(),
+                              rt::getDeviceMemorySpace(host.getContext()));
   return memref::AllocOp::create(host, type, sizes);
 }
 
 void LocalAttention::checkLengths(ImplicitLocOpBuilder &host) const {
-  for (auto [subject, rows] : {std::pair("a rank's query length", queries),
-                               std::pair("a rank's key length", keys)}) {
-    Expr count = getCount(host, rows);
+  for (auto [subject, count] :
+       {std::pair("a rank's query length", getCount(host, queries)),
+        std::pair("a rank's key length", countKeys(host))}) {
     CheckOp::create(host, subject, count, count.like(0),
                     count.like(kMaxLocalRows));
   }
   if (!needsPositions() && !variant.has(Clause::Documents))
     return;
-  for (Value length : {queryLength, keyLength})
+  for (Value length : {queryLength, Value(getKeyLength(host))})
     CheckOp::create(host,
                     needsPositions() ? "a length under regions or dropout"
                                      : "a length under documents",
@@ -129,23 +211,20 @@ static std::optional<TileLists> passLists(Launch &launch,
 
 Geometry::Geometry(Launch &launch, const LocalAttention &attention)
     : attention(attention), operands(launch, attention),
-      lists(passLists(launch, attention)), groupSize(attention.groupSize),
-      heads(launch.passSet(attention.heads)),
-      keyHeads(launch.passSet(attention.keyHeads)),
-      queries(launch.passSet(attention.queries)),
-      keys(launch.passSet(attention.keys)),
-      queryLength(launch.passScalar(attention.queryLength)),
-      keyLength(launch.passScalar(attention.keyLength)) {
-  // As a parameter, it lets dilated branches share their kernels.
-  ImplicitLocOpBuilder &host = launch.getHost();
-  if (attention.mask && attention.mask.isDilated())
-    segment = launch.passScalar(
-        Expr::constant(host, host.getIndexType(),
-                       attention.mask.getBranches().front().segment));
+      sequences(launch, attention), lists(passLists(launch, attention)),
+      groupSize(attention.groupSize) {
+  if (attention.blocks)
+    launch.passBlockList(*attention.blocks);
+  heads = launch.passSet(attention.heads);
+  keyHeads = launch.passSet(attention.keyHeads);
+  sequences.passScalars(launch);
+  queries = sequences.queries;
+  keys = sequences.keys;
   operands.passScalars(launch, attention);
   if (lists)
     lists->passScalars(launch, attention);
-  if (operands.keyLengths && launch.getShape().hasProducts())
+  if (attention.variant.has(Clause::KeyLengths) && !attention.listsBlocks() &&
+      launch.getShape().hasProducts())
     checkKeyLengths(launch);
 }
 
@@ -157,32 +236,18 @@ void Geometry::checkKeyLengths(Launch &launch) const {
   Expr count = launch.passScalar(getCount(host, attention.batches));
   when(equal(workgroup.getBlockIndex(), 0), [&] {
     workgroup.shareLoop(count.like(0), count, {}, [&](Expr batch) {
-      launch.failIf(keyLength <
-                        operands.keyLengths->read(batch).to(count.getType()),
-                    host.getLoc(), kKeyLengthTooLarge);
+      launch.failIf(sequences.isTooLong(batch), host.getLoc(),
+                    kKeyLengthTooLarge);
     });
   });
 }
 
-Expr Geometry::getKeyLength(Expr batch) const {
-  if (!operands.keyLengths)
-    return keyLength;
-  return clampTo(operands.keyLengths->read(batch).to(keyLength.getType()),
-                 keyLength);
-}
-
-Positions<Expr> Geometry::getKeys(Expr batch) const {
-  return operands.keyLengths
-             ? keys.slice(batch.like(0), keys.countBelow(getKeyLength(batch)))
-             : keys;
-}
-
-Mask<Expr> Geometry::getMask(Expr batch) const {
-  Band<Expr> band(attention.mask, queryLength, getKeyLength(batch));
-  band.segment = segment;
-  Mask<Expr> mask(band, queries, getKeys(batch));
+Mask<Expr> Geometry::getMask(const Sequence &sequence) const {
+  Mask<Expr> mask(sequences.getBand(sequence), sequence.queries.rows,
+                  sequence.keys.rows);
   if (operands.documents)
-    operands.documents->applyTo(mask, batch, queries.count, keys.count);
+    operands.documents->applyTo(mask, sequence.index, queries.count,
+                                keys.count);
   return mask;
 }
 

@@ -3,6 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H
 #define ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H
 
+#include "Sequences.h"
 #include "TileLists.h"
 #include "VariantOperands.h"
 #include "Waves.h"
@@ -13,23 +14,20 @@ namespace mlir::attn {
 
 /// What the forward and the backward op share, as host values.
 struct LocalAttention {
-  explicit LocalAttention(LocalAttentionOpInterface op)
-      : batches(op.getBatches()), heads(op.getQueryHeads()),
-        queries(op.getQueryRows()), keyHeads(op.getKeyHeads()),
-        keys(op.getKeyRows()), queryLength(op.getQueryLength()),
-        keyLength(op.getKeyLength()), keyType(op.getKey().getType()),
-        valueType(op.getValue().getType()), groupSize(op.getGroupSize()),
-        scale{op.getScaleOrDefault(), op.getClauses().get(Clause::Scale)},
-        mask(op.getMaskAttr()), variant(op) {
-    // Documents narrow a mask, so there has to be one.
-    if (!mask && variant.has(Clause::Documents))
-      mask = MaskAttr::get(op.getContext(), /*causal=*/false,
-                           /*bottomRight=*/false);
-  }
+  explicit LocalAttention(LocalAttentionOpInterface op);
 
-  /// Whether tiles can be empty for reasons that the mask does not know.
-  bool isSparse() const {
+  /// Whether pairs can be excluded for reasons that the mask does not know.
+  bool hasCondition() const {
     return variant.has(Clause::QuerySegments) || variant.where || scannedMask;
+  }
+  /// Whether kernels walk lists of the tiles that such a condition leaves.
+  bool isSparse() const { return hasCondition() && !listsBlocks(); }
+  /// Whether only the device knows which blocks there are; see `WorkList`.
+  bool listsBlocks() const { return variant.clauses.locatesSequences(); }
+  bool isRagged() const { return variant.has(Clause::QueryOffsets); }
+  /// Whether a sequence's last key may be followed by rows that hold anything.
+  bool hasSpareKeys() const {
+    return listsBlocks() || variant.has(Clause::KeyLengths);
   }
   /// Makes the kernels take a mask's `MaskBits`, where that pays.
   void scanMaskFor(const Backend &backend);
@@ -39,7 +37,8 @@ struct LocalAttention {
     return packsMask() ? variant.needsWeightSums() : variant.hasFreeScores();
   }
   bool needsPositions() const {
-    return variant.score || variant.where || variant.dropout != 0;
+    return variant.score || variant.where || variant.dropout != 0 ||
+           (variant.has(Clause::Pages) && variant.hasFreeScores());
   }
   /// Whether the score's derivative by the scaled product may differ from 1.
   bool hasSlope() const { return variant.softcap || scoreWithSlope; }
@@ -54,14 +53,27 @@ struct LocalAttention {
   double getDropoutScale() const { return 1 / (1 - variant.dropout); }
 
   KernelShape getShape(KernelKind kind) const;
-  int64_t getValueSize() const {
-    return cast<ShapedType>(valueType).getDimSize(kFeatureDim);
-  }
+  int64_t getValueSize() const { return getExtent(value, kFeatureDim); }
+  /// Whether V is the first columns of K, so that a tile of K holds both.
+  bool hasValuesInKeys() const;
+
+  /// The rank's rows of a page, which may be dynamic. It is 0 unless a sequence
+  /// may have several pages.
+  int64_t getPageRows() const;
+  bool holdsWholePages() const;
+  /// The most keys that a sequence can have: on this rank, and on all.
+  Expr countKeys(ImplicitLocOpBuilder &host) const;
+  Expr getKeyLength(ImplicitLocOpBuilder &host) const;
+  Expr countSequences(ImplicitLocOpBuilder &host) const;
 
   /// The most query heads that the rank has of one group.
   Expr countHeadsPerGroup(ImplicitLocOpBuilder &host) const {
     return min(getCount(host, heads), groupSize);
   }
+
+  /// Into runs of how many the rank's query heads fall, so that each run reads
+  /// one K/V head.
+  Expr countPackedHeads(ImplicitLocOpBuilder &host) const;
 
   /// Asks for a workgroup for each block of queries or keys, longest first.
   void coverQueries(Launch &launch) const;
@@ -76,17 +88,22 @@ struct LocalAttention {
 
   /// Index sets.
   Value batches, heads, queries, keyHeads, keys;
+  /// With pages, `keys` and `keyLength` are those of one.
   Value queryLength, keyLength;
-  Type keyType, valueType;
+  Value key, value;
+  /// That of Q.
+  Type element;
   int64_t groupSize;
   Scale scale;
   MaskAttr mask;
   Variant variant;
+  bool isDeterministic;
   std::optional<Clause> scannedMask;
   /// See `differentiate`. Only the kernels for dQ and dK have it.
   std::shared_ptr<Region> scoreWithSlope;
   /// See `forEachWave`.
   std::optional<Wave> wave;
+  std::optional<BlockList> blocks;
 };
 
 /// The same inside a kernel. Heads are local indices. It passes the last
@@ -103,9 +120,7 @@ struct Geometry {
     return {heads.countBelow(first), heads.countBelow(first + groupSize)};
   }
 
-  /// These return the keys that exist in a batch entry (an i64), and its mask.
-  Positions<Expr> getKeys(Expr batch) const;
-  Mask<Expr> getMask(Expr batch) const;
+  Mask<Expr> getMask(const Sequence &sequence) const;
 
   /// The rows with negative ids in the tile or block that starts at `first`.
   /// They may hold NaN, which a weight of 0 would pass on. There are none
@@ -121,6 +136,7 @@ struct Geometry {
 
   const LocalAttention &attention;
   VariantOperands operands;
+  Sequences sequences;
   /// The tiles to visit. Only a sparse kernel that walks over tiles has them.
   std::optional<TileLists> lists;
   int64_t groupSize;
@@ -128,10 +144,6 @@ struct Geometry {
 
 private:
   void checkKeyLengths(Launch &launch) const;
-  Expr getKeyLength(Expr batch) const;
-
-  Expr queryLength, keyLength;
-  std::optional<Expr> segment;
 };
 
 /// Converts a range's bounds with `Workgroup::toUniform`.

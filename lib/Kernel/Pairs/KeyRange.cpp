@@ -5,18 +5,12 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-QueryRows::QueryRows(Launch &launch, const Geometry &geometry,
-                     std::optional<Launch::Divisor> packedHeads)
-    : block(launch.getRowBlock()), keyHead(block.head),
-      packedHeads(packedHeads) {
+QueryRows::QueryRows(Launch &launch, std::optional<Launch::Divisor> packedHeads)
+    : block(launch.getRowBlock()), packedHeads(packedHeads),
+      firstHead(packedHeads ? block.head * packedHeads->value.toUnsigned(
+                                               block.head.getType())
+                            : block.head) {
   Workgroup &workgroup = launch.getWorkgroup();
-  if (packedHeads) {
-    firstHead = geometry.getQueryHeads(keyHead).first;
-    lastHead = geometry.heads.count - 1;
-  } else {
-    keyHead = workgroup.toUniform(geometry.getKeyHead(block.head))
-                  .toUnsigned(block.head.getType());
-  }
   for (Expr row : workgroup.getRowIndices()) {
     indices.push_back(getQuery(row));
     heads.push_back(getHead(row));
@@ -31,20 +25,20 @@ Expr QueryRows::getQuery(Expr row) const {
       .first.toUnsigned(i64);
 }
 
-/// Where the rank has fewer heads of this group, the spare rows compute another
-/// head, and nothing reads their results.
 Expr QueryRows::getHead(Expr row) const {
   if (!packedHeads)
     return block.head;
   Expr member =
       packedHeads->divide(block.first.to(block.count.getType()) + row).second;
-  return min(firstHead + member.toUnsigned(firstHead.getType()), lastHead);
+  return firstHead + member.toUnsigned(firstHead.getType());
 }
 
 Matrix QueryRows::of(const DeviceTensor &tensor) const {
   if (!packedHeads)
     return block.of(tensor);
-  Matrix matrix = tensor.getMatrix(block.batch, firstHead.like(0));
+  Expr zero = firstHead.like(0);
+  RowPlace first = block.getMap().find(zero);
+  Matrix matrix = tensor.getMatrix(first.entry, zero).dropRows(first.row);
   matrix.locateRow = [rows = *this, strides = tensor.strides](Expr index) {
     Expr row = index.to(rows.block.count.getType());
     return rows.getHead(row) * strides[kHeadDim] +
@@ -57,20 +51,28 @@ KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
                    Order order)
     : workgroup(launch.getWorkgroup()), geometry(geometry),
       rows(std::move(given)), order(order),
-      tileSize(workgroup.getTiling().columns) {
+      tileSize(workgroup.getTiling().columns),
+      keyHead(workgroup.toUniform(geometry.getKeyHead(rows.firstHead))
+                  .toUnsigned(rows.firstHead.getType())),
+      sequence(geometry.sequences.get(rows.block.batch)) {
   const RowBlock &block = rows.block;
   Type i32 = block.count.getType();
-  keyCount = geometry.getKeys(block.batch).count.to(i32);
-  Mask<Expr> mask = geometry.getMask(block.batch);
+  keyCount = sequence.keys.rows.count.to(i32);
+  Mask<Expr> mask = geometry.getMask(sequence);
+  if (geometry.attention.variant.has(Clause::Pages) && mask.hasKeyBegin())
+    firstSeen = workgroup.toUniform(sequence.keys.rows.countBelow(
+        geometry.sequences.findFirstSeen(sequence)));
   begin = workgroup.getInteger(0);
   Expr first = rows.getQuery(begin), last = rows.getQuery(block.count - 1);
   if (geometry.lists) {
     list = geometry.lists->get(workgroup, block.batch, rows.heads.front(),
-                               rows.keyHead, first);
+                               keyHead, first);
     end = list->count;
     maskedEnd = list->maskedCount;
   } else {
     tiles = toUniform(workgroup, mask.getKeyTiles(first, last, tileSize));
+    if (geometry.attention.hasCondition())
+      tiles.fullEnd = tiles.fullBegin;
     end = tiles.end - tiles.begin;
     maskedEnd = end - (tiles.fullEnd - tiles.fullBegin);
   }
@@ -96,9 +98,8 @@ std::pair<Expr, Expr> KeyRange::getStepsOf(Expr first, int64_t count) const {
   Expr low = begin, high = end, rowCount = rows.block.count;
   if (!list && geometry.attention.mask) {
     Expr last = min(first + count, rowCount) - 1;
-    KeyTiles<Expr> own = geometry.getMask(rows.block.batch)
-                             .getKeyTiles(rows.getQuery(min(first, last)),
-                                          rows.getQuery(last), tileSize);
+    KeyTiles<Expr> own = geometry.getMask(sequence).getKeyTiles(
+        rows.getQuery(min(first, last)), rows.getQuery(last), tileSize);
     auto toStep = [&](Expr tile) {
       return min(max(tiles.end - tile.to(first.getType()), begin), end);
     };
@@ -126,6 +127,14 @@ Expr KeyRange::getFirstKey(Expr step) const {
   return tile * tileSize;
 }
 
+std::optional<RowChoice> KeyRange::findPaddedKeys(KeyTile tile) const {
+  if (!Value(firstSeen))
+    return geometry.findPaddedKeys(rows.block.batch, tile.first,
+                                   tile.needsMask);
+  Expr unseen = firstSeen - tile.first;
+  return RowChoice{0 < unseen, [=](Expr row) { return row < unseen; }};
+}
+
 void KeyRange::narrowTo(Expr piece, Expr pieces) {
   Expr steps = end - begin, least = steps / pieces, longer = steps % pieces;
   auto getStart = [&, origin = begin](Expr index) {
@@ -137,8 +146,8 @@ void KeyRange::narrowTo(Expr piece, Expr pieces) {
 }
 
 Expr KeyRange::countScores() const {
-  Type i64 = rows.keyHead.getType();
-  Expr stored = geometry.keys.count.to(keyCount.getType());
+  Type i64 = keyHead.getType();
+  Expr stored = sequence.keys.stored.to(keyCount.getType());
   Expr overhang = max(tileSize - (stored - getFirstKey(begin)), 0);
   Expr keys = max((end - begin) * tileSize - overhang, 0);
   return rows.block.count.to(i64) * keys.to(i64);

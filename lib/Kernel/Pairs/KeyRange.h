@@ -16,10 +16,10 @@ namespace mlir::attn {
 /// The queries in a workgroup's rows, which do not descend. All are local
 /// indices, as i64s.
 struct QueryRows {
-  /// For the launch's block. With `packedHeads`, that is one of a K/V head, and
-  /// packed row r is query r / n of the group's head r % n.
-  QueryRows(Launch &launch, const Geometry &geometry,
-            std::optional<Launch::Divisor> packedHeads = std::nullopt);
+  /// For the launch's block. With `packedHeads`, that is one of a run of n
+  /// heads, and packed row r is query r / n of the run's head r % n.
+  explicit QueryRows(Launch &launch,
+                     std::optional<Launch::Divisor> packedHeads = std::nullopt);
 
   /// These take the i32 number of a row in the block.
   Expr getQuery(Expr row) const;
@@ -28,13 +28,10 @@ struct QueryRows {
   Matrix of(const DeviceTensor &tensor) const;
 
   RowBlock block;
-  Expr keyHead;
   /// By slot.
   Rows indices, heads;
   std::optional<Launch::Divisor> packedHeads;
-
-private:
-  Expr firstHead, lastHead;
+  Expr firstHead;
 };
 
 struct KeyTile {
@@ -54,7 +51,7 @@ public:
            Order order = Order::MaskedFirst);
   KeyRange(Launch &launch, const Geometry &geometry,
            Order order = Order::MaskedFirst)
-      : KeyRange(launch, geometry, QueryRows(launch, geometry), order) {}
+      : KeyRange(launch, geometry, QueryRows(launch), order) {}
 
   /// The steps are `[begin, end)`, and with the masked ones first, those are
   /// below `maskedEnd`.
@@ -70,19 +67,27 @@ public:
   /// Counts only keys that exist, which `key_lengths` may make fewer.
   Expr countKeysFrom(Expr key) const { return keyCount - key; }
   const QueryRows &getRows() const { return rows; }
+  Expr getKeyHead() const { return keyHead; }
+  RowMap mapKeys() const { return geometry.sequences.mapKeys(sequence); }
+  /// The tile of K or V that starts at `key`.
+  Matrix getKeys(const DeviceTensor &tensor, Expr key) const {
+    return tensor.getTile(mapKeys(), keyHead, key, tileSize);
+  }
 
   TilePairs getPairs(KeyTile tile, ElementReader bias = nullptr) const {
     return {workgroup,
             geometry,
-            {rows.block.batch, rows.heads, rows.indices, tile.first,
+            {sequence, rows.heads, rows.indices, tile.first,
              /*rowsAreKeys=*/false, /*hasPlainRows=*/!rows.packedHeads,
              tile.needsMask},
             std::move(bias)};
   }
-  std::optional<RowChoice> findPaddedKeys(KeyTile tile) const {
-    return geometry.findPaddedKeys(rows.block.batch, tile.first,
-                                   tile.needsMask);
+  /// Whether keys before the last may hold anything: those of padding, and
+  /// pages that no query sees.
+  bool hasPaddedKeys() const {
+    return geometry.operands.keySegments || Value(firstSeen);
   }
+  std::optional<RowChoice> findPaddedKeys(KeyTile tile) const;
   /// Needs the block's rows to be consecutive queries of one head.
   std::optional<RowChoice> findPaddedQueries() const {
     return geometry.findPaddedQueries(rows.block.batch, rows.block.first);
@@ -100,8 +105,10 @@ private:
   QueryRows rows;
   Order order;
   int64_t tileSize;
-  /// i32s.
-  Expr keyCount, begin, maskedEnd, end;
+  Expr keyHead;
+  Sequence sequence;
+  /// i32s. Only pages under a window have the last.
+  Expr keyCount, begin, maskedEnd, end, firstSeen;
   /// The steps follow the list, if there is one.
   KeyTiles<Expr> tiles;
   std::optional<TileList> list;

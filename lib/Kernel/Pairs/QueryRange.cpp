@@ -8,12 +8,12 @@ using namespace mlir::attn;
 QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
                        RowBlock block, Order order)
     : workgroup(workgroup), geometry(geometry), block(block), order(order),
-      pairs(geometry.getMask(block.batch)),
-      blockSize(workgroup.getTiling().rows),
+      sequence(geometry.sequences.get(block.batch)),
+      pairs(geometry.getMask(sequence)), blockSize(workgroup.getTiling().rows),
       tileSize(workgroup.getTiling().columns) {
   Type i32 = block.count.getType();
   blockIndex = block.first.to(i32) / blockSize;
-  queryCount = geometry.queries.count.to(i32);
+  queryCount = sequence.queries.rows.count.to(i32);
 
   keys = findKeys();
   for (Expr key : keys) {
@@ -92,9 +92,9 @@ void QueryRange::forEach(Carried carried,
 }
 
 Expr QueryRange::countKeys() const {
-  if (!geometry.operands.keyLengths)
+  if (!geometry.attention.hasSpareKeys())
     return block.count;
-  Expr left = geometry.getKeys(block.batch).count - block.first;
+  Expr left = sequence.keys.rows.count - block.first;
   return clampTo(left.to(block.count.getType()), block.count);
 }
 
@@ -117,7 +117,7 @@ TilePairs QueryRange::getPairs(QueryTile tile, ElementReader bias) const {
   // Found afresh, the addresses of a mask take no registers between its tiles.
   return {workgroup,
           geometry,
-          {block.batch, heads, list ? findKeys() : keys, getFirstQuery(tile),
+          {sequence, heads, list ? findKeys() : keys, getFirstQuery(tile),
            /*rowsAreKeys=*/true,
            /*hasPlainRows=*/true, needsMask(tile)},
           std::move(bias)};
@@ -129,7 +129,7 @@ Expr QueryRange::needsMask(QueryTile tile) const {
     isNeeded = isNeeded | (tiles.fullEnd <= tile.step);
   if (geometry.attention.hasFreeScores())
     isNeeded = isNeeded | (countQueriesFrom(tile) < tileSize);
-  if (geometry.attention.isSparse() && !list)
+  if (geometry.attention.hasCondition() && !list)
     isNeeded = workgroup.getBoolean(true);
   return isNeeded;
 }

@@ -54,6 +54,8 @@ public:
     return queryCount - getFirstQuery(tile);
   }
 
+  const Sequence &getSequence() const { return sequence; }
+
   std::optional<RowChoice> findPaddedKeys() const {
     return geometry.findPaddedKeys(block.batch, block.first);
   }
@@ -79,6 +81,7 @@ private:
   const Geometry &geometry;
   RowBlock block;
   Order order;
+  Sequence sequence;
   Mask<Expr> pairs;
   /// Local i64s.
   Rows keys;

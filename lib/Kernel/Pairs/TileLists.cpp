@@ -155,7 +155,7 @@ Value TileLists::emitLists(Launch &user,
     Expr servesAll = 0 < launch.passScalar(select(isShared, zero + 1, zero));
     endHead = select(servesAll, firstHead + 1, endHead);
   }
-  Mask<Expr> mask = geometry.getMask(own.batch);
+  Mask<Expr> mask = geometry.getMask(geometry.sequences.get(own.batch));
   Expr first = firstRow + block * blockRows, last = first + (blockRows - 1);
   TileRange<Expr> tiles =
       wave.rowsAreKeys

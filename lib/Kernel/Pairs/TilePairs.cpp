@@ -7,25 +7,33 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// These take the i32 index of a query or a key.
-static Expr clamp(const Geometry &geometry, Expr index, bool isKey) {
-  Expr count = (isKey ? geometry.keys : geometry.queries).count;
-  return min(index, count.to(index.getBuilder().getI32Type()) - 1);
+/// These take the i32 index of a query or a key of `sequence`.
+static Expr clamp(const Sequence &sequence, Expr index, bool isKey) {
+  return min(index,
+             sequence.get(isKey).stored.to(index.getBuilder().getI32Type()) -
+                 1);
 }
 
-static Expr getPosition(const Geometry &geometry, Expr index, bool isKey) {
-  return isKey ? geometry.operands.keys->get(geometry.keys, index)
-               : geometry.operands.queries->get(geometry.queries, index);
+static Expr getPosition(const Geometry &geometry, const Sequence &sequence,
+                        Expr index, bool isKey) {
+  const Sequence::Side &side = sequence.get(isKey);
+  Type i32 = index.getBuilder().getI32Type();
+  if (side.origin)
+    index = index + side.origin->to(i32);
+  Expr position = isKey
+                      ? geometry.operands.keys->get(geometry.keys, index)
+                      : geometry.operands.queries->get(geometry.queries, index);
+  return side.start ? position - side.start->to(i32) : position;
 }
 
 /// The ids of padding differ between queries and keys, so that none are equal.
 static Expr getSegment(Workgroup &workgroup, const Geometry &geometry,
-                       Expr batch, Expr index, bool isKey) {
+                       const Sequence &sequence, Expr index, bool isKey) {
   const VariantOperands &operands = geometry.operands;
   // The address is then found here, and takes no register between masked tiles.
-  batch = workgroup.toUniform(batch);
+  Expr batch = workgroup.toUniform(sequence.index);
   Expr id = (isKey ? operands.keySegments : operands.querySegments)
-                ->read({batch, clamp(geometry, index, isKey)});
+                ->read({batch, clamp(sequence, index, isKey)});
   return select(id < 0, id.like(isKey ? -1 : -2), id);
 }
 
@@ -37,11 +45,14 @@ TilePairs::TilePairs(Workgroup &workgroup, const Geometry &geometry,
   prepareCondition();
   if (!geometry.attention.needsPositions())
     return;
-  globalBatch = operands.batches.getPosition(place.batch);
+  globalBatch = geometry.attention.isRagged()
+                    ? place.sequence.index
+                    : operands.batches.getPosition(place.sequence.index);
   for (auto [head, row] : llvm::zip_equal(place.heads, place.rows)) {
     globalHeads.push_back(geometry.heads.getPosition(head));
-    rowPositions.push_back(getPosition(
-        geometry, row.to(place.firstColumn.getType()), place.rowsAreKeys));
+    rowPositions.push_back(getPosition(geometry, place.sequence,
+                                       row.to(place.firstColumn.getType()),
+                                       place.rowsAreKeys));
   }
   if (variant.dropout != 0)
     prepareDropout();
@@ -51,10 +62,10 @@ void TilePairs::prepareCondition() {
   Type i32 = place.firstColumn.getType();
   if (operands.maskBits) {
     Rows rows = llvm::map_to_vector(place.rows, [&](Expr row) {
-      return clamp(geometry, row.to(i32), place.rowsAreKeys);
+      return clamp(place.sequence, row.to(i32), place.rowsAreKeys);
     });
-    maskBit = operands.maskBits->read(place.needsMask, place.batch, place.heads,
-                                      rows, place.firstColumn);
+    maskBit = operands.maskBits->read(place.needsMask, place.sequence.index,
+                                      place.heads, rows, place.firstColumn);
   }
   if (!operands.querySegments)
     return;
@@ -62,14 +73,14 @@ void TilePairs::prepareCondition() {
                      getUndefined(place.rows.front().to(i32)));
   when(place.needsMask, {&rowSegments}, [&] {
     for (auto [id, row] : llvm::zip_equal(rowSegments, place.rows))
-      id = broadcastLike(getSegment(workgroup, geometry, place.batch,
+      id = broadcastLike(getSegment(workgroup, geometry, place.sequence,
                                     row.to(i32), place.rowsAreKeys),
                          id);
   });
   columnSegment = workgroup.shareColumns(
       place.needsMask, [&workgroup = workgroup, &geometry = geometry,
                         place = place](Expr column) {
-        return getSegment(workgroup, geometry, place.batch,
+        return getSegment(workgroup, geometry, place.sequence,
                           place.firstColumn + column, !place.rowsAreKeys);
       });
 }
@@ -85,8 +96,9 @@ void TilePairs::prepareDropout() {
   columnWord = workgroup.shareColumns(
       workgroup.getBoolean(true),
       [&geometry = geometry, place = place, pattern = *dropout](Expr column) {
-        Expr position = getPosition(geometry, place.firstColumn + column,
-                                    !place.rowsAreKeys);
+        Expr position =
+            getPosition(geometry, place.sequence, place.firstColumn + column,
+                        !place.rowsAreKeys);
         return place.rowsAreKeys ? pattern.getQueryWord(position)
                                  : pattern.getKeyWord(position);
       });
@@ -106,7 +118,7 @@ Inliner::Position TilePairs::getColumnPosition(Element at) const {
   int64_t offset = 0;
   if ((isKey ? operands.keys : operands.queries)->areConsecutive())
     std::swap(offset, at.columnOffset);
-  return {getPosition(geometry, getColumn(at), isKey)
+  return {getPosition(geometry, place.sequence, getColumn(at), isKey)
               .toUnsigned(globalBatch.getType()),
           offset};
 }
@@ -114,9 +126,13 @@ Inliner::Position TilePairs::getColumnPosition(Element at) const {
 Expr TilePairs::read(const DeviceArray &pairs, Element at) const {
   auto [query, key] = orient(
       place.rows[at.slot].to(place.firstColumn.getType()), getColumn(at));
-  return pairs.read({place.batch, place.heads[at.slot],
-                     clamp(geometry, query, /*isKey=*/false),
-                     clamp(geometry, key, /*isKey=*/true)});
+  const Sequence &sequence = place.sequence;
+  auto [entry, row] =
+      sequence.mapQueries().find(clamp(sequence, query, /*isKey=*/false));
+  key = clamp(sequence, key, /*isKey=*/true);
+  if (variant.has(Clause::Pages))
+    key = getPosition(geometry, sequence, key, /*isKey=*/true);
+  return pairs.read({entry, place.heads[at.slot], row, key});
 }
 
 SmallVector<Expr> TilePairs::callRegion(Block &body,
@@ -175,7 +191,7 @@ TilePairs::Score TilePairs::getScore(Expr product, Element at, bool wantsSlope,
 }
 
 ElementReader TilePairs::getCondition() const {
-  if (!geometry.attention.isSparse())
+  if (!geometry.attention.hasCondition())
     return nullptr;
   return [this](Element at) {
     Expr isAllowed = maskBit ? maskBit(at) : workgroup.getBoolean(true);

@@ -10,8 +10,8 @@ namespace mlir::attn {
 
 /// Where a tile of scores lies, in local indices.
 struct TilePlace {
+  const Sequence &sequence;
   /// i64s. Each slot has its own query head.
-  Expr batch;
   Rows heads, rows;
   /// An i32.
   Expr firstColumn;

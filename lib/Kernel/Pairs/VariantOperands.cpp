@@ -9,13 +9,16 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-static Value emitPositionTable(Launch &user, Value set) {
+static Value emitPositionTable(Launch &user, const LocalAttention &attention,
+                               bool ofKeys) {
   ImplicitLocOpBuilder &host = user.getHost();
-  Expr count = getCount(host, set);
+  Expr count =
+      ofKeys ? attention.countKeys(host) : getCount(host, attention.queries);
   Value buffer = user.allocateWords({count});
   Launch launch = user.createHelper(KernelKind::RowPass);
   DeviceArray table = launch.passArray(buffer, ATTN_RT_WRITE);
-  Positions<Expr> positions = launch.passSet(set);
+  Positions<Expr> positions = ofKeys ? Sequences::passKeys(launch, attention)
+                                     : launch.passSet(attention.queries);
   launch.coverRows(count.like(1), count.like(1), count,
                    Launch::Order::FirstRowsFirst);
   RowBlock block = launch.getRowBlock();
@@ -28,14 +31,19 @@ static Value emitPositionTable(Launch &user, Value set) {
   return buffer;
 }
 
-RowPositions::RowPositions(Launch &launch, Value set) {
-  Positions<Expr> positions = getPositions(launch.getHost(), set);
-  if (!llvm::all_of(positions.getLevels(), [](const auto &level) {
+RowPositions::RowPositions(Launch &launch, const LocalAttention &attention,
+                           bool ofKeys) {
+  Positions<Expr> positions = getPositions(
+      launch.getHost(), ofKeys ? attention.keys : attention.queries);
+  if ((ofKeys && attention.variant.has(Clause::Pages) &&
+       !attention.holdsWholePages()) ||
+      !llvm::all_of(positions.getLevels(), [](const auto &level) {
         const auto *run = std::get_if<IndexSet<Expr>>(&level);
         return run &&
                isEqualConstantIntOrValue(Value(run->block), Value(run->stride));
       }))
-    table = launch.passArray(emitPositionTable(launch, set), ATTN_RT_READ);
+    table = launch.passArray(emitPositionTable(launch, attention, ofKeys),
+                             ATTN_RT_READ);
 }
 
 Expr RowPositions::get(const Positions<Expr> &set, Expr index) const {
@@ -63,10 +71,15 @@ VariantOperands::VariantOperands(Launch &launch,
                                {&allow, Clause::Allow},
                                {&querySegments, Clause::QuerySegments},
                                {&keySegments, Clause::KeySegments},
-                               {&keyLengths, Clause::KeyLengths},
                                {&seed, Clause::Seed}})
     if (Value buffer = clauses.get(clause))
       *array = launch.passArray(buffer, ATTN_RT_READ);
+  for (auto [array, clause] : {std::pair(&keyScales, Clause::KeyHeadScales),
+                               {&keyScales, Clause::KeyTokenScales},
+                               {&valueScales, Clause::ValueHeadScales},
+                               {&valueScales, Clause::ValueTokenScales}})
+    if (Value buffer = clauses.get(clause))
+      *array = launch.passBroadcastView(buffer);
   if (launch.getShape().hasProducts()) {
     scales.emplace_back(launch, attention.scale);
     if (Scale factor = attention.getScoreFactor(); factor.isFixed)
@@ -82,8 +95,8 @@ VariantOperands::VariantOperands(Launch &launch,
   for (Value buffer : clauses.getCaptures())
     captures.push_back({launch.passArray(buffer, ATTN_RT_READ), {}});
   if (attention.needsPositions() && launch.getShape().hasProducts()) {
-    queries.emplace(launch, attention.queries);
-    keys.emplace(launch, attention.keys);
+    queries.emplace(launch, attention, /*ofKeys=*/false);
+    keys.emplace(launch, attention, /*ofKeys=*/true);
   }
 }
 

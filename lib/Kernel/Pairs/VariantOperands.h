@@ -17,7 +17,7 @@ struct LocalAttention;
 class RowPositions {
 public:
   /// Fills and passes the table, if one is needed.
-  RowPositions(Launch &launch, Value set);
+  RowPositions(Launch &launch, const LocalAttention &attention, bool ofKeys);
 
   /// `index` is an i32, and may lie past the last.
   Expr get(const Positions<Expr> &set, Expr index) const;
@@ -33,8 +33,8 @@ struct VariantOperands {
   VariantOperands(Launch &launch, const LocalAttention &attention);
   void passScalars(Launch &launch, const LocalAttention &attention);
 
-  std::optional<DeviceArray> bias, allow, querySegments, keySegments,
-      keyLengths, seed;
+  std::optional<DeviceArray> bias, allow, querySegments, keySegments, seed,
+      keyScales, valueScales;
   /// These take the place of `allow` and `bias`, if the mask is packed or the
   /// schedule brings the bias in tiles.
   std::optional<MaskBits> maskBits;

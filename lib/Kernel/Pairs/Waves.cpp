@@ -4,6 +4,7 @@
 
 #include "Geometry.h"
 #include "SegmentRanges.h"
+#include "WorkList.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -26,6 +27,13 @@ static Expr countWaveRows(ImplicitLocOpBuilder &host,
 void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
                        LocalAttention &attention, const KernelShape &shape,
                        function_ref<void()> emitKernel) {
+  if (attention.listsBlocks()) {
+    WorkList list(kernels, host, attention, {shape});
+    attention.blocks = list.blocks;
+    emitKernel();
+    attention.blocks.reset();
+    return list.release(host);
+  }
   if (!attention.isSparse())
     return emitKernel();
   Tiling tiling =

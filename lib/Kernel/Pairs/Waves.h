@@ -41,7 +41,8 @@ struct Wave {
 constexpr int64_t kMaxListedQueries = 512;
 
 /// Emits what `emitKernel` does, which is to launch a kernel of this `shape`.
-/// If `attention` is sparse, it has a `wave` meanwhile.
+/// Meanwhile `attention` has a `wave` if it is sparse, or `blocks` if it lists
+/// them.
 void forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
                  LocalAttention &attention, const KernelShape &shape,
                  function_ref<void()> emitKernel);

@@ -178,6 +178,15 @@ class _Generator:
         return torch.where(kept, x * (1 / (1 - p) if p < 1 else 0), 0), kept
 
 
+def _gelu(x: Tensor, approximate: str = "none") -> Any:
+    """torch-mlir's own has 0.797724 for the root of 2 / pi, and so is off by 1e-4."""
+    if approximate == "none":
+        return NotImplemented
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    inner = math.sqrt(2 / math.pi) * (wide + 0.044715 * wide * wide * wide)
+    return (0.5 * wide * (1 + torch.tanh(inner))).to(x.dtype)
+
+
 _TORCH_MLIR = get_decomposition_table()
 
 
@@ -188,6 +197,8 @@ def list_decompositions(seeds: Sequence[Tensor]) -> dict[Any, Callable[..., Any]
         **_TORCH_MLIR,
         aten.bernoulli.p: generator.bernoulli,
         aten.embedding_dense_backward.default: _embedding_backward,
+        aten.gelu.default: _gelu,
+        aten.gelu_backward.default: torch._decomp.decompositions.gelu_backward,
         aten.index_put.default: _index_put,
         aten.native_dropout.default: generator.dropout,
         aten.nll_loss_backward.default: _nll_loss_backward,

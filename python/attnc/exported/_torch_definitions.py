@@ -111,6 +111,8 @@ def _define_attention(inputs: Inputs, saved: dict[str, Any], results: dict[str, 
         arguments=list(operands),
         results=list(results),
         attributes=inputs.list_attributes(inputs.scale, may_vary=bool(saved)),
+        captures=[name for name in operands if name.startswith("capture")],
+        regions=inputs.regions,
     )
     return Definition(list(operands.values()), source)  # type: ignore[arg-type]
 

@@ -37,6 +37,10 @@ class Settings(NamedTuple):
     dilation: Dilation | None
     softcap: float | None
     dropout: float
+    deterministic: bool = False
+    # See `Inputs`.
+    regions: str = ""
+    captures: Sequence[Tensor] = ()
 
 
 def _is_pair(value: Any) -> bool:
@@ -112,10 +116,11 @@ def _attend_on_ranks(
     operands: Operands, settings: Settings, parallel: Parallel | None
 ) -> tuple[Tensor, Tensor]:
     if parallel is None and DTensor not in map(type, operands):
-        return _call_op(operands, settings, "", [])
+        return call_op(operands, settings)
     parallel = parallel or Parallel()
     local, sharding, whole = localize(operands, parallel)
-    out, lse = _call_op(local, settings, sharding, whole, parallel.offsets, parallel.layout_offsets)
+    offsets = {"offsets": parallel.offsets, "layout_offsets": parallel.layout_offsets}
+    out, lse = call_op(local, settings, sharding=sharding, whole=whole, **offsets)
     if isinstance(operands.q, DTensor):
         return like_queries(out, operands.q), like_queries(lse, operands.q)
     return out, lse
@@ -142,20 +147,15 @@ def _draw_seed(q: Tensor) -> Tensor:
     return seed
 
 
-def _call_op(
-    operands: Operands,
-    settings: Settings,
-    sharding: str,
-    whole: list[int],
-    offsets: Tensor | None = None,
-    layout_offsets: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
+def call_op(operands: Operands, settings: Settings, **rest: Any) -> tuple[Tensor, Tensor]:
+    """`operands` have the op's types and shapes, and `rest` are fields of `Inputs`."""
     q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
-    causal, scale, bottom_right, window, dilation, softcap, dropout = settings
+    causal, scale, bottom_right, window, dilation, softcap, dropout, deterministic = settings[:8]
     if not 0 <= dropout <= 1:
         raise RuntimeError(f"dropout_p must be between 0 and 1, but is {dropout}")
     is_plain = window is None and dilation is None and softcap is None and query_ids is None
-    if is_plain and not (bottom_right or dropout or sharding) and key_lengths is None:
+    has_more = bottom_right or dropout or deterministic or settings.regions or len(rest) > 0
+    if is_plain and not has_more and key_lengths is None:
         # What is left out takes its default, and costs no time.
         inputs = Inputs(q, k, v, causal=causal, scale=scale, mask=mask, sinks=sinks)
         out, lse = attention(*inputs[:COMMON_COUNT])
@@ -177,11 +177,11 @@ def _call_op(
         dilation=_list_dilation(dilation),
         softcap=softcap,
         dropout=0.0 if seed is None else dropout,
-        sharding=sharding,
-        whole=whole,
         key_lengths=_operands.narrow_ids(key_lengths, "key_lengths"),
-        offsets=offsets,
-        layout_offsets=layout_offsets,
+        deterministic=deterministic,
+        regions=settings.regions,
+        captures=list(settings.captures) if settings.captures else None,
+        **rest,
     )
     out, lse = attention(*inputs)
     return out * 0 if dropout == 1 else out, lse

@@ -21,6 +21,7 @@ class _Keywords(TypedDict, total=False):
     dilation: Dilation | None
     softcap: float | None
     sinks: Tensor | None
+    deterministic: bool
     strategy: Strategy
     mesh: DeviceMesh | None
     layout: str | None
@@ -76,6 +77,7 @@ def scaled_dot_product_attention(
     dilation: Dilation | None = None,
     softcap: float | None = None,
     sinks: Tensor | None = None,
+    deterministic: bool = False,
     strategy: Strategy = "auto",
     mesh: DeviceMesh | None = None,
     layout: str | None = None,
@@ -94,6 +96,8 @@ def scaled_dot_product_attention(
         dilation: LongNet's branches, as `(segment, rate)` pairs.
         softcap: scores become `softcap * tanh(score / softcap)`.
         sinks: one more logit for each head, `[H]`, that has no value.
+        deterministic: gives the same bits on every run, and for a batch entry whatever else is in
+            its batch.
         strategy: how a split sequence is handled: "auto", "ring", "all_gather", "all_to_all" or
             "split_kv", or one of them for each name of a mesh dimension.
         mesh: the tensors are this rank's part of a sequence that is split over all of this mesh.
@@ -105,7 +109,7 @@ def scaled_dot_product_attention(
     is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
     is_plain = window is None and dilation is None and softcap is None and not bottom_right
     has_clauses = documents is not None or key_lengths is not None or sinks is not None
-    if is_alone and is_plain and not has_clauses and not dropout_p:
+    if is_alone and is_plain and not (has_clauses or dropout_p or deterministic):
         results = try_shortcut(query, key, value, attn_mask, enable_gqa, is_causal, scale)
         if results is not None:
             return results if return_lse else results[0]
@@ -115,7 +119,8 @@ def scaled_dot_product_attention(
         bottom_right = attn_mask.variant == CausalVariant.LOWER_RIGHT
         attn_mask, is_causal = None, True
     operands = Operands(query, key, value, attn_mask, sinks, *pair(documents), key_lengths)
-    settings = Settings(is_causal, scale, bottom_right, window, dilation, softcap, dropout_p)
+    masks = bottom_right, window, dilation
+    settings = Settings(is_causal, scale, *masks, softcap, dropout_p, deterministic)
     parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
     out, lse = attend(operands, enable_gqa, settings, parallel)
     return (out, lse) if return_lse else out

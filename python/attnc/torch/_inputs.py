@@ -10,6 +10,10 @@ from .._writer import OFFSETS, Attributes
 
 # Under PyTorch's tracers, these integers may be symbols.
 Sizes = tuple[int, ...] | list[int]
+_NAMED_ALIKE = (
+    *("sinks", "query_ids", "key_ids", "key_lengths", "seed", *OFFSETS),
+    *("query_offsets", "key_offsets", "pages"),
+)
 
 
 class Inputs(NamedTuple):
@@ -38,6 +42,17 @@ class Inputs(NamedTuple):
     # On a mesh: one of `_writer.OFFSETS`, which stay on the host.
     offsets: Tensor | None = None
     layout_offsets: Tensor | None = None
+    deterministic: bool = False
+    # The IR of `score` and `where`, for captures whose extents are all dynamic.
+    regions: str = ""
+    captures: Sequence[Tensor] | None = None
+    query_offsets: Tensor | None = None
+    key_offsets: Tensor | None = None
+    # A table, or one page for each sequence.
+    pages: Tensor | None = None
+    # By sequence and head, or for each token.
+    k_scales: Tensor | None = None
+    v_scales: Tensor | None = None
 
     def name_tensors(self, saved: dict[str, Tensor], mask_name: str) -> dict[str, Tensor]:
         """Returns the arguments of the op's program, by their names in `_writer`."""
@@ -46,9 +61,13 @@ class Inputs(NamedTuple):
         tensors = {"q": self.query, "k": self.key, "v": self.value, **saved}
         if self.mask is not None:
             tensors[mask_name] = self.mask
-        for name in ("sinks", "query_ids", "key_ids", "key_lengths", "seed", *OFFSETS):
+        for name in _NAMED_ALIKE:
             if (tensor := getattr(self, name)) is not None:
                 tensors[name] = tensor
+        tensors |= {f"capture{index}": x for index, x in enumerate(self.captures or ())}
+        for name, scales in ("k", self.k_scales), ("v", self.v_scales):
+            if scales is not None:
+                tensors[f"{name}_{'token' if scales.dim() == 3 else 'head'}_scales"] = scales
         return tensors
 
     def list_attributes(self, scale: float | None, may_vary: bool) -> Attributes:
@@ -61,7 +80,8 @@ class Inputs(NamedTuple):
             dilation=tuple(self.dilation),
             softcap=self.softcap,
             dropout=self.dropout,
-            deterministic=may_vary and torch.are_deterministic_algorithms_enabled(),
+            deterministic=self.deterministic
+            or (may_vary and torch.are_deterministic_algorithms_enabled()),
         )
 
 
@@ -78,6 +98,7 @@ _SCHEMA_TYPES: dict[object, str] = {
     float | None: "float?",
     str: "str",
     Sequence[int]: "int[]",
+    Sequence[Tensor] | None: "Tensor[]?",
     Sizes: "SymInt[]",
 }
 

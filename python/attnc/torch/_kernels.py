@@ -49,6 +49,16 @@ def allocate_gradients(
     return [allocate(name) for name in compress(GRADIENTS.values(), wanted)]
 
 
+def _starts(whole: Tensor, part: Tensor) -> bool:
+    """Whether `part` is `whole`, or its first columns."""
+    return (
+        (part.data_ptr(), part.stride(), part.dtype)
+        == (whole.data_ptr(), whole.stride(), whole.dtype)
+        and part.shape[:3] == whole.shape[:3]
+        and part.size(-1) <= whole.size(-1)
+    )
+
+
 def prepare(
     results: dict[str, Tensor], saved: dict[str, Tensor], inputs: Inputs
 ) -> tuple[PreparedCall, list[Tensor]]:
@@ -63,6 +73,15 @@ def prepare(
         mask = mask.expand(*q.shape[:3], k.shape[2])
         is_shared = q.is_cuda and mask_name == "bias" and mask.stride(1) == 0
         tensors[mask_name] = mask[:, :1] if is_shared else mask
+    has_table = inputs.pages is not None and inputs.pages.dim() == 2
+    if inputs.pages is not None:
+        if saved:
+            raise NotImplementedError("attention through a block_table has no gradient")
+        tensors["pages"] = inputs.pages if has_table else inputs.pages.unsqueeze(1)
+        # The program then reads such a row only once.
+        for name in ("v", "v_head_scales", "v_token_scales"):
+            if name in tensors and _starts(tensors["k" + name[1:]], tensors[name]):
+                del tensors[name]
     scale = None if is_default(inputs.scale, q) else inputs.scale
     # Ranks compare their programs, and so notice if their scales differ.
     if scale is not None and not inputs.sharding:
@@ -75,6 +94,9 @@ def prepare(
         attributes,
         inputs.sharding,
         tuple(inputs.whole),
+        inputs.value.size(3),
+        inputs.regions,
+        has_table,
     )
     if seed is not None and prepared.mesh is not None:
         # Two ranks may compute the same pair, one in each pass, and their generators may differ.

@@ -79,7 +79,7 @@ class _Attention(torch.nn.Module):
             parallel = Parallel(self._sequence_strategy, self._sequence_mesh, self._layout, seq_len)
         else:
             parallel = Parallel(self._strategy)
-        settings = self._settings if self.training else Settings(*self._settings[:-1], dropout=0.0)
+        settings = self._settings if self.training else self._settings._replace(dropout=0.0)
         operands = Operands(query, key, value, attn_mask, sinks, *pair(documents))
         is_grouped = query.dim() > 3 and key.dim() > 3 and query.size(-3) > key.size(-3)
         return attend(operands, is_grouped, settings, parallel)[0]

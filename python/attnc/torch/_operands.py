@@ -7,7 +7,9 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-_FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+# What a cache may have besides.
+EIGHT_BITS = torch.float8_e4m3fn, torch.int8
 _Optional = TypeVar("_Optional", Tensor, Tensor | None)
 
 
@@ -34,9 +36,9 @@ def convert(operands: Operands) -> Operands:
     q, k, v, mask, sinks, query_ids, key_ids, _ = operands
     if (query_ids is None) != (key_ids is None):
         raise ValueError("documents is a pair with a None; give the ids of both queries and keys")
-    if not q.dtype == k.dtype == v.dtype in _FLOATS:
+    if not q.dtype == k.dtype == v.dtype in FLOATS:
         raise RuntimeError(
-            f"query, key and value must have the same dtype, one of {_FLOATS}, "
+            f"query, key and value must have the same dtype, one of {FLOATS}, "
             f"but have {q.dtype}, {k.dtype} and {v.dtype}"
         )
     if mask is not None and mask.dtype not in (torch.bool, q.dtype):

@@ -12,7 +12,7 @@ from .._library import Entry, Library, Shape
 from .._writer import OFFSETS, Attributes
 from ._peers import find_peers
 from ._sharding import decode
-from ._signature import Signature
+from ._signature import Extents, Signature, describe_open
 
 Layout = tuple[torch.Size, torch.dtype, torch.device]
 
@@ -54,24 +54,49 @@ def prepare_call(
     attributes: Attributes,
     sharding_text: str,
     whole: Shape,
+    value_size: int,
+    regions: str,
+    has_table: bool,
 ) -> PreparedCall:
-    """`layouts` describe the arguments. The last two are the op's."""
+    """`layouts` describe the arguments. `sharding_text` and `whole` are the op's."""
     tensors = dict(zip(arguments, layouts, strict=True))
     sharding = decode(sharding_text) if sharding_text else None
-    (q, dtype, device), (k, *_), (v, *_) = layouts[:3]
+    (q, dtype, device), (k, stored, _) = layouts[:2]
     if not whole:
         mask = tensors.get("bias", tensors.get("allow", [()]))[0]
         whole = q[0], q[1], k[1], q[2], k[2], *mask
     batch, heads, kv_heads, queries, keys, *mask_shape = whole
     scores = batch, heads, queries, keys
     broadcast = tuple(n == 1 != full for n, full in zip(mask_shape, scores, strict=False))
-    sizes = heads, kv_heads, q[3], v[3]
+    sizes = heads, kv_heads, q[3], value_size
     masks = broadcast, "bias" in tensors and tensors["bias"][1] != dtype
-    signature = Signature(dtype, *sizes, *masks, attributes, sharding, arguments, results)
+    captures = {name: tensors.pop(name) for name in arguments if name.startswith("capture")}
+    signature = Signature(
+        dtype,
+        *sizes,
+        *masks,
+        attributes,
+        sharding,
+        arguments,
+        results,
+        stored,
+        page_size=(keys if has_table else -1) if "pages" in tensors else None,
+        regions=regions,
+        captures=tuple(describe_open(*layout[:2]) for layout in captures.values()),
+    )
+    for _, _, place in captures.values():
+        if place != device:
+            raise RuntimeError(f"the query is on {device}, but a captured tensor is on {place}")
     entry = _compile(signature, device.type)
 
     offsets = 0 if entry.documents is None else layouts[entry.documents][0].numel()
-    shapes = [signature.shape_of(name, batch, queries, keys, offsets) for name in arguments]
+    sequences = tensors["query_offsets"][0].numel() - 1 if "query_offsets" in tensors else batch
+    width = tensors["pages"][0][-1] if "pages" in tensors else 0
+    given = Extents(batch, queries, keys, offsets, sequences, k[0], width)
+    shapes = [
+        tuple(captures[name][0]) if name in captures else signature.shape_of(name, given)
+        for name in arguments
+    ]
     extents, where = entry.extents(shapes), ""
     if sharding:
         rank = find_peers(sharding.mesh).rank

@@ -1,5 +1,6 @@
 """The program for one kind of call. Batch size and lengths are left dynamic."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,27 @@ _SPLIT_LIKE_Q = "q", "out", "lse"
 
 def lse_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def describe_open(
+    shape: Sequence[int], dtype: torch.dtype, static: Sequence[int] = ()
+) -> TensorSpec:
+    """All extents are dynamic but those of the `static` dimensions."""
+    extents = tuple(extent if dim in static else None for dim, extent in enumerate(shape))
+    return TensorSpec(extents, str(dtype).removeprefix("torch."))
+
+
+class Extents(NamedTuple):
+    """What may change from one call of a program to the next. The default stands for any."""
+
+    batch: int = -1
+    queries: int = -1
+    # With pages, those of one.
+    keys: int = -1
+    offsets: int = -1
+    sequences: int = -1
+    pages: int = -1
+    table_width: int = -1
 
 
 class Signature(NamedTuple):
@@ -30,31 +52,48 @@ class Signature(NamedTuple):
     sharding: Sharding | None
     arguments: tuple[str, ...]
     results: tuple[str, ...]
+    # That of K and V.
+    stored: torch.dtype
+    # It is None without pages, and -1 if each sequence has one page of any size.
+    page_size: int | None
+    regions: str
+    captures: tuple[TensorSpec, ...]
 
-    def shape_of(
-        self, name: str, batch: int, queries: int, keys: int, offsets: int
-    ) -> tuple[int, ...]:
+    def shape_of(self, name: str, extents: Extents) -> tuple[int, ...]:
+        batch, queries, keys, offsets, sequences, pages, table_width = extents
         if name in OFFSETS:
             return (offsets,)
+        rows = batch, self.kv_heads, keys
+        if self.page_size is not None:
+            rows = pages, self.kv_heads, keys if self.page_size < 0 else self.page_size
+        if name.endswith("_scales"):
+            return rows if "token" in name else (sequences, self.kv_heads)
+        if name.endswith("_offsets"):
+            return (sequences + 1 if sequences >= 0 else -1,)
         scores = batch, self.heads, queries, keys
         if primal(name) in ("bias", "allow"):
             return tuple(1 if one else n for one, n in zip(self.broadcast, scores, strict=True))
         return {
             "q": (batch, self.heads, queries, self.head_size),
-            "k": (batch, self.kv_heads, keys, self.head_size),
-            "v": (batch, self.kv_heads, keys, self.value_size),
+            "k": (*rows, self.head_size),
+            "v": (*rows, self.value_size),
             "out": (batch, self.heads, queries, self.value_size),
             "lse": (batch, self.heads, queries),
             "query_ids": (batch, queries),
             "key_ids": (batch, keys),
-            "key_lengths": (batch,),
+            "pages": (sequences, 1 if self.page_size == -1 else table_width),
+            "key_lengths": (sequences,),
             "sinks": (self.heads,),
             "seed": (),
             "scale": (),
         }[primal(name)]
 
     def dtype_of(self, name: str) -> torch.dtype:
+        if name.endswith("_scales"):
+            return torch.float32
         return {
+            "k": self.stored,
+            "v": self.stored,
             "lse": lse_dtype(self.dtype),
             "bias": lse_dtype(self.dtype) if self.has_wide_bias else self.dtype,
             "scale": lse_dtype(self.dtype),
@@ -62,13 +101,15 @@ class Signature(NamedTuple):
             "query_ids": torch.int32,
             "key_ids": torch.int32,
             "key_lengths": torch.int32,
-            **dict.fromkeys(OFFSETS, torch.int32),
+            **dict.fromkeys((*OFFSETS, "query_offsets", "key_offsets", "pages"), torch.int32),
             "sinks": torch.float32,
             "seed": torch.int64,
         }.get(primal(name), self.dtype)
 
     def _describe(self, name: str) -> TensorSpec:
-        shape = [None if extent < 0 else extent for extent in self.shape_of(name, -1, -1, -1, -1)]
+        if name.startswith("capture"):
+            return self.captures[int(name.removeprefix("capture"))]
+        shape = [None if extent < 0 else extent for extent in self.shape_of(name, Extents())]
         spec = TensorSpec(shape, str(self.dtype_of(name)).removeprefix("torch."))
         if (sharding := self.sharding) is None:
             return spec
@@ -84,11 +125,15 @@ class Signature(NamedTuple):
     def write_program(self) -> str:
         strategies = enumerate(self.sharding.strategies if self.sharding else ())
         return write_attention(
-            tensors={n: self._describe(n) for n in map(primal, (*self.arguments, "out", "lse"))},
+            tensors={
+                n: self._describe(n) for n in map(primal, (*self.arguments, "v", "out", "lse"))
+            },
             arguments=self.arguments,
             results=self.results,
             attributes=self.attributes._replace(
                 strategies=[(name_axis(axis), strategy) for axis, strategy in strategies]
             ),
             mesh=spell_mesh(self.sharding.sizes) if self.sharding else "",
+            captures=[name for name in self.arguments if name.startswith("capture")],
+            regions=self.regions,
         )

@@ -7,6 +7,7 @@ from ._check import check_split
 from ._loading import watch_loading
 from ._mask_functions import label_mask_functions
 from ._masks import make_mask
+from ._paged import register_paged_attention
 from ._support import NAME
 from ._trainer import split_trainer
 
@@ -15,5 +16,6 @@ AttentionInterface.register(NAME, attention)
 AttentionMaskInterface.register(NAME, make_mask)
 label_mask_functions()
 watch_loading()
+register_paged_attention()
 
 __all__ = ["check_split", "split_trainer"]

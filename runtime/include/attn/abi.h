@@ -27,7 +27,8 @@ extern "C" {
   X(ATTN_I8, "i8", "int8", 1)                                                  \
   X(ATTN_I16, "i16", "int16", 2)                                               \
   X(ATTN_I32, "i32", "int32", 4)                                               \
-  X(ATTN_I64, "i64", "int64", 8)
+  X(ATTN_I64, "i64", "int64", 8)                                               \
+  X(ATTN_F8E4M3FN, "f8E4M3FN", "float8_e4m3fn", 1)
 
 /*===-- What a library describes ------------------------------------------===*/
 

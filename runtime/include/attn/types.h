@@ -28,7 +28,8 @@ typedef enum attn_element_type {
   ATTN_I8 = 5,
   ATTN_I16 = 6,
   ATTN_I32 = 7,
-  ATTN_I64 = 8
+  ATTN_I64 = 8,
+  ATTN_F8E4M3FN = 9 /* No infinity, and one NaN of each sign. */
 } attn_element_type;
 
 /* The global positions that a rank holds along one dimension, ascending: local

@@ -26,7 +26,7 @@ def read_kept(rate, seed, shape):
 
 def with_kept_pairs(case, arguments):
     """Adds what the reference needs for dropout."""
-    if not case.dropout:
+    if not case.dropout or "kept" in arguments:
         return arguments
     shape = (case.batch, case.heads, case.queries, case.keys)
     return arguments | {"kept": read_kept(case.dropout, int(arguments["seed"]), shape)}

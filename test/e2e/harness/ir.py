@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 DTYPES = {
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
     "f32": np.float32,

@@ -47,8 +47,9 @@ def key_lengths(case, arguments):
 
 
 def region_arguments(case, arguments):
-    indices = np.ogrid[: case.batch, : case.heads, : case.queries, : case.keys]
-    return [*indices, *(arguments[name] for name in case.captures)]
+    entries, *rest = np.ogrid[: case.batch, : case.heads, : case.queries, : case.keys]
+    entries = entries + arguments.get("first_entry", 0)
+    return [entries, *rest, *(arguments[name] for name in case.captures)]
 
 
 def number_documents(case):

@@ -142,7 +142,8 @@ def save_inputs(arrays, folder):
     """Returns the options that hand the arrays to attn-run."""
     paths = [Path(folder, f"input{index}.npy") for index in range(len(arrays))]
     for path, array in zip(paths, arrays, strict=True):
-        np.save(path, array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array)
+        is_foreign = array.dtype in (ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn)
+        np.save(path, array.astype(np.float32) if is_foreign else array)
     return [f"--input={path}" for path in paths]
 
 

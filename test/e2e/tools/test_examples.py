@@ -98,7 +98,7 @@ def test_exported_training_example():
     script = ROOT / "examples/pytorch/exported_training.py"
     done = succeed(sys.executable, script, "--layers=3", "--tokens=32")
     assert len(re.findall(r"losses: [\d. ]+", done.stdout)) == 3
-    assert "'reduce_scatter': 29}; the update: " in done.stdout
+    assert "'reduce_scatter': 30}; the update: " in done.stdout
 
 
 def test_flax_example():

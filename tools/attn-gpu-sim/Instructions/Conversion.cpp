@@ -87,10 +87,28 @@ static void convertBetweenFloats(Decoder &decoder, Type to, Type from) {
   });
 }
 
+static uint32_t widenE4M3(uint8_t bits) {
+  int exponent = bits >> 3 & 15, fraction = bits & 7;
+  if (exponent == 15 && fraction == 7)
+    return 0x7FFF;
+  float size = std::ldexp(float(exponent == 0 ? fraction : 8 + fraction),
+                          std::max(exponent, 1) - 10);
+  return Half(bits & 0x80 ? -size : size).bits;
+}
+
 bool decodeConversion(Decoder &decoder) {
   if (decoder.getName() != "cvt")
     return false;
-  Type to = decoder.takeType(), from = decoder.takeType();
+  Type to = decoder.takeType();
+  if (to == Type{Type::Float, 16, 2} && decoder.take("e4m3x2")) {
+    decoder.requireTarget(89);
+    decoder.take("rn");
+    emitLanewise(decoder, [](uint16_t pair) {
+      return widenE4M3(pair >> 8) << 16 | widenE4M3(pair);
+    });
+    return true;
+  }
+  Type from = decoder.takeType();
   decoder.takeFlushToZero();
   std::string_view wholeRounding =
       decoder.takeAny({"rni", "rzi", "rmi", "rpi"});

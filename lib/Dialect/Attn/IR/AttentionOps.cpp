@@ -54,7 +54,8 @@ static LogicalResult verifyWhole(AttentionOpInterface op,
       failed(verifyHeads(op, tensors)) || failed(verifyDilatedLengths(op)) ||
       failed(verifyClauseNames(op, op.getClauseOperands(),
                                op.getClauseNamesAttr(), refused)) ||
-      failed(verifyClauses(op, Variant(op), op.getQuery(), op.getKey())));
+      failed(verifyClauses(op, Variant(op), op.getQuery(), op.getKey())) ||
+      failed(verifyStorage(op)));
 }
 
 static LogicalResult verifyBodies(AttentionOpInterface op) {

@@ -17,37 +17,44 @@ public:
   /// These append tensors.
   void addLike(ArrayRef<AttentionTensor> models);
   void add(Clause clause, Type type);
-  void add(const Clauses &clauses) {
+  void addClauses() {
     for (auto [kind, value] :
          llvm::zip_equal(clauses.getKinds(), clauses.getValues()))
       add(kind, value.getType());
   }
 
 private:
-  enum : unsigned { B, H, I, J, D, E };
+  /// The K/V heads need no factor, so D takes that number.
+  enum : unsigned { B, H, I, J, D, S, P, E };
+  static_assert(+S == kSequence && +P == kPage);
 
   int64_t groupSize;
+  Clauses clauses;
 };
 } // namespace
 
 AttentionRule::AttentionRule(AttentionOpInterface op)
-    : groupSize(op.getGroupSize()) {
+    : groupSize(op.getGroupSize()), clauses(op.getClauses()) {
+  bool isPaged = clauses.get(Clause::Pages) != nullptr;
   factors = {{"batch size"},
              {"number of heads"},
              {"query length"},
-             {"key length", Factor::Gathered},
+             {isPaged ? "page size" : "key length", Factor::Gathered},
              {"head size", Factor::Whole},
+             {"number of sequences", Factor::Whole},
+             {"number of pages", Factor::Whole},
              {"head size", Factor::Whole}};
   // In self-attention a rank that holds a token's query also holds its key.
-  if (getExtent(op.getQuery(), kRowDim) == getExtent(op.getKey(), kRowDim))
+  if (!isPaged &&
+      getExtent(op.getQuery(), kRowDim) == getExtent(op.getKey(), kRowDim))
     factors[J].splitLike = I;
 }
 
 void AttentionRule::addLike(ArrayRef<AttentionTensor> models) {
-  FactorDim keyHeads{H, groupSize};
+  FactorDim keyHeads{H, groupSize}, entries{clauses.get(Clause::Pages) ? P : B};
   const SmallVector<FactorDim, 4> dims[] = {{{B}, {H}, {I}, {D}},
-                                            {{B}, keyHeads, {J}, {D}},
-                                            {{B}, keyHeads, {J}, {E}},
+                                            {entries, keyHeads, {J}, {D}},
+                                            {entries, keyHeads, {J}, {E}},
                                             {{B}, {H}, {I}, {E}},
                                             {{B}, {H}, {I}}};
   for (AttentionTensor model : models)
@@ -57,8 +64,11 @@ void AttentionRule::addLike(ArrayRef<AttentionTensor> models) {
 void AttentionRule::add(Clause clause, Type type) {
   SmallVector<FactorDim, 4> &dims = tensors.emplace_back();
   for (int64_t dim : llvm::seq(cast<ShapedType>(type).getRank())) {
-    std::optional<PairDim> along = getPairDim(clause, type, dim);
-    dims.push_back({along ? *along : static_cast<unsigned>(factors.size())});
+    std::optional<PairDim> along = clauses.getPairDim(clause, type, dim);
+    dims.push_back(along == kKeyHead ? FactorDim{H, groupSize}
+                                     : FactorDim{along ? *along
+                                                       : static_cast<unsigned>(
+                                                             factors.size())});
     if (!along)
       factors.push_back({"extent", Factor::Whole});
   }
@@ -67,7 +77,7 @@ void AttentionRule::add(Clause clause, Type type) {
 ShardingRule SdpaOp::getShardingRule() {
   AttentionRule rule(*this);
   rule.addLike({kQuery, kKey, kValue});
-  rule.add(getClauses());
+  rule.addClauses();
   rule.addLike({kOut, kLse});
   return std::move(rule);
 }
@@ -77,7 +87,7 @@ ShardingRule SdpaBackwardOp::getShardingRule() {
   AttentionRule rule(*this);
   rule.hasOptionalResults = true;
   rule.addLike({kQuery, kKey, kValue, kOut, kLse, kOut});
-  rule.add(clauses);
+  rule.addClauses();
   rule.addLike({kQuery, kKey, kValue});
   for (Clause clause : getDifferentiated(clauses)) {
     Type type = clauses.get(clause).getType();
@@ -124,7 +134,7 @@ SdpaOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
   auto local = createLocal<LocalSdpaOp>(
       builder, operands, results, results[0].value, results[1].value,
       getGroupSize(), APFloat(getScaleOrDefault()), getMaskAttr(),
-      clauses.getValues(), clauses.getNames());
+      clauses.getValues(), clauses.getNames(), getDeterministic());
   return SmallVector<Value>(local->getResults());
 }
 

@@ -18,18 +18,30 @@ struct SharedExtent {
 static constexpr StringLiteral kTensorNames[] = {
     "Q", "K", "V", "out", "lse", "dout", "dQ", "dK", "dV"};
 
+bool attn::isForward(Operation *op) {
+  return isa<SdpaOp, LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaFinishOp>(op);
+}
+
 static LogicalResult verifyElements(Operation *op, ArrayRef<ShapedType> types,
                                     bool wideGradients) {
   Type element = types[kQuery].getElementType();
   if (!isSupportedReal(element))
     return op->emitOpError("expects f16, bf16, f32 or f64 elements, but Q has ")
            << element;
-  Type wide = getScoreType(element);
+  Type wide = getScoreType(element), stored = element;
+  if (types[kKey] && isEightBit(types[kKey].getElementType()) &&
+      !element.isF64()) {
+    stored = types[kKey].getElementType();
+    if (!isForward(op))
+      return op->emitOpError("has no gradient for K and V of ") << stored;
+  }
   for (auto [tensor, type] : llvm::enumerate(types)) {
     if (!type || (wideGradients && tensor >= kQueryGradient &&
                   type.getElementType() == wide))
       continue;
-    Type expected = tensor == kLse ? wide : element;
+    Type expected = tensor == kLse                       ? wide
+                    : tensor == kKey || tensor == kValue ? stored
+                                                         : element;
     if (type.getElementType() != expected)
       return op->emitOpError("expects ")
              << expected << " elements in " << kTensorNames[tensor]
@@ -82,15 +94,26 @@ LogicalResult attn::verifyAttention(Operation *op, ArrayRef<Value> tensors,
     if (failed(verifyPositiveUpTo([&] { return op->emitOpError(); },
                                   "head size of " + kTensorNames[tensor],
                                   types[tensor].getDimSize(kFeatureDim),
-                                  kMaxHeadSize)))
+                                  tensor <= kKey && isForward(op)
+                                      ? kMaxForwardHeadSize
+                                      : kMaxHeadSize)))
       return failure();
   }
 
+  // The names of the clauses are not verified yet.
+  auto attention = dyn_cast<AttentionOpInterface>(op);
+  bool isPaged =
+      attention && attention.getClauseNamesAttr() &&
+      llvm::is_contained(
+          attention.getClauseNamesAttr().getAsValueRange<StringAttr>(),
+          getName(Clause::Pages));
   const SharedExtent extents[] = {
-      {"batch size",
-       kBatchDim,
-       {kQuery, kKey, kValue, kOut, kLse, kOutGradient, kQueryGradient,
-        kKeyGradient, kValueGradient}},
+      isPaged ? SharedExtent{"batch size", kBatchDim, {kQuery, kOut, kLse}}
+              : SharedExtent{"batch size",
+                             kBatchDim,
+                             {kQuery, kKey, kValue, kOut, kLse, kOutGradient,
+                              kQueryGradient, kKeyGradient, kValueGradient}},
+      {"number of pages", kBatchDim, {kKey, kValue}},
       {"query heads",
        kHeadDim,
        {kQuery, kOut, kLse, kOutGradient, kQueryGradient}},
@@ -140,5 +163,6 @@ LogicalResult attn::verifyLocalAttention(LocalAttentionOpInterface op,
     return op.emitOpError("needs its variant from an attn.variant");
   return failure(
       failed(verifyClauses(op, variant, op.getQuery(), op.getKey())) ||
+      failed(verifyStorage(op)) ||
       failed(verifySignatures(op, variant, op.getQuery())));
 }

@@ -17,11 +17,13 @@ attn_add_library(AttnDialect
   Mesh.cpp
   MeshOps.cpp
   Misspellings.cpp
+  PageOps.cpp
   Positions.cpp
   RingOps.cpp
   ScalarOps.cpp
   StageOps.cpp
   StepOps.cpp
+  StorageVerifiers.cpp
   Syntax.cpp
   Variant.cpp
   VariantOps.cpp

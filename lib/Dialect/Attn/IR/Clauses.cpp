@@ -24,19 +24,37 @@ std::optional<Clause> attn::findClause(StringRef name) {
   return std::nullopt;
 }
 
-SmallVector<PairDim, 4> attn::getPairDims(Clause clause) {
-  return llvm::map_to_vector<4>(getInfo(clause).dims, [](char letter) {
-    return static_cast<PairDim>(StringRef("bhijn").find(letter));
-  });
+std::optional<PairDim> attn::getPairDim(Clause clause, Type type, size_t dim) {
+  return Clauses().getPairDim(clause, type, dim);
 }
 
-std::optional<PairDim> attn::getPairDim(Clause clause, Type type, size_t dim) {
-  SmallVector<PairDim, 4> dims = getPairDims(clause);
-  if (dims.empty() || dims[dim] == kPairDimCount ||
-      (getInfo(clause).has(ClauseInfo::Broadcasts) &&
-       cast<ShapedType>(type).getDimSize(dim) == 1))
+std::optional<PairDim> Clauses::getPairDim(Clause clause, Type type,
+                                           size_t dim) const {
+  const ClauseInfo &info = getInfo(clause);
+  if (info.dims.empty() || (info.has(ClauseInfo::Broadcasts) &&
+                            cast<ShapedType>(type).getDimSize(dim) == 1))
     return std::nullopt;
-  return dims[dim];
+  bool isPaged = get(Clause::Pages) != nullptr;
+  switch (info.dims[dim]) {
+  case 'b':
+    return kPairBatch;
+  case 'h':
+    return kPairHead;
+  case 'i':
+    return kPairQuery;
+  case 'j':
+    return isPaged ? std::nullopt : std::optional(kPairKey);
+  case 's':
+    return get(Clause::QueryOffsets) ? kSequence : kPairBatch;
+  case 'p':
+    return isPaged ? kPage : kPairBatch;
+  case 'g':
+    return kKeyHead;
+  case 'r':
+    return kPairKey;
+  default:
+    return std::nullopt;
+  }
 }
 
 Clauses::Clauses(ValueRange operands, ArrayAttr names) : values(operands) {

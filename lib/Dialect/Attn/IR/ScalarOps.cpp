@@ -13,7 +13,7 @@ bool attn::isSupportedElement(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
                               type.getIntOrFloatBitWidth());
-  return isSupportedReal(type);
+  return isSupportedReal(type) || isE4M3(type);
 }
 
 LogicalResult attn::verifyInlinable(Operation &op) {
@@ -27,8 +27,8 @@ LogicalResult attn::verifyInlinable(Operation &op) {
     if (!type.isIndex() && !isSupportedElement(type))
       return op.emitOpError("cannot be inlined into a kernel with a result of ")
              << type
-             << "; expected index, i1, i8, i16, i32, i64, f16, bf16, f32 or "
-                "f64";
+             << "; expected index, i1, i8, i16, i32, i64, f8E4M3FN, f16, "
+                "bf16, f32 or f64";
   if (auto rounding = dyn_cast<arith::TruncFOp>(op);
       rounding && rounding.getRoundingmode())
     return op.emitOpError(

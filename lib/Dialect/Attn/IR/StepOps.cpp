@@ -14,7 +14,8 @@ bool attn::readsDestination(OpOperand &destination) {
     return terms.getAccumulate() ||
            (terms.getDquery() && &destination == terms.getDpsInitOperand(0));
   auto partial = dyn_cast<LocalSdpaPartialOp>(op);
-  return isa<PutOp, PlaceOp, LocalUpdateCacheOp, LocalScatterOp>(op) ||
+  return isa<PutOp, PlaceOp, LocalUpdateCacheOp, LocalUpdatePagesOp,
+             LocalScatterOp>(op) ||
          (partial && partial.getAccumulate());
 }
 
@@ -37,14 +38,14 @@ static SmallVector<int64_t> getShape(Value tensor) {
   return llvm::to_vector(cast<ShapedType>(tensor.getType()).getShape());
 }
 
-/// `model` has the batch size, the heads and the rows, and `values` the head
-/// size and the elements.
+/// `model` has the batch size, the heads, the rows and the elements, and
+/// `values` the head size.
 static LogicalResult verifyPartial(Operation *op, Value partial, Value model,
                                    Value values, int64_t stack) {
   SmallVector<int64_t> shape = getShape(model);
   shape.back() = getPartialColumns(getShape(values).back());
   shape.insert(shape.begin(), stack);
-  return verifyWide(op, "a partial softmax", partial, shape, values);
+  return verifyWide(op, "a partial softmax", partial, shape, model);
 }
 
 LogicalResult LocalSdpaPartialOp::verify() {
@@ -120,6 +121,8 @@ LogicalResult LocalSdpaTermsOp::verify() {
   Type element = getElementTypeOrSelf(getQuery());
   if (getTiled() && !isNarrowReal(element))
     return emitOpError("cannot be tiled with elements of ") << element;
+  if (getTiled() && !mayTileSum(*this))
+    return emitOpError("cannot be tiled with offsets or with such wide heads");
   return failure(
       failed(verifyStatistics(*this, getStatistics(), getQuery())) ||
       failed(verifySum(*this, getDquery(), getQuery(),
@@ -148,7 +151,8 @@ static LogicalResult verifyRows(Operation *op, Value rows,
   auto type = cast<ShapedType>(rows.getType());
   int64_t rank = type.getRank();
   if (rank < kFeatureDim || rank > kPartialRank ||
-      !isSupportedReal(type.getElementType()) ||
+      !(isSupportedReal(type.getElementType()) ||
+        isEightBit(type.getElementType())) ||
       (rank > kFeatureDim + mayBeBias && type.isDynamicDim(rank - 1)) ||
       (rank == kPartialRank && type.getDimSize(0) != 1))
     return op->emitOpError(

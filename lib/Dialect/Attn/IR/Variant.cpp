@@ -2,7 +2,9 @@
 
 #include "attn/Dialect/Attn/IR/Variant.h"
 
+#include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -46,6 +48,28 @@ Value Variant::createOp(ImplicitLocOpBuilder &builder) const {
     if (body)
       body->getParent()->cloneInto(&region, mapping);
   return op;
+}
+
+MaskAttr attn::getReach(MaskAttr mask, const Clauses &clauses) {
+  if (!mask)
+    return nullptr;
+  // With the same offsets on both sides, all sequences share one diagonal.
+  if (clauses.get(Clause::Pages) ||
+      clauses.get(Clause::QueryOffsets) != clauses.get(Clause::KeyOffsets) ||
+      (clauses.locatesSequences() && clauses.get(Clause::KeyLengths)))
+    return MaskAttr::get(mask.getContext(), /*causal=*/false,
+                         /*bottomRight=*/false);
+  return clauses.get(Clause::KeyLengths) ? mask.forAnyKeyLength() : mask;
+}
+
+bool attn::mayTileSum(AttentionOpInterface op) {
+  // A sequence may start in the middle of a tile, and warps share the rows of
+  // wider heads.
+  constexpr int64_t kWidest = 256;
+  return isNarrowReal(getElementTypeOrSelf(op.getQuery())) &&
+         !op.getClauses().locatesSequences() &&
+         std::max(getExtent(op.getKey(), kFeatureDim),
+                  getExtent(op.getValue(), kFeatureDim)) <= kWidest;
 }
 
 SmallVector<Clause, 2> attn::getDifferentiated(const Clauses &clauses) {

@@ -28,11 +28,18 @@ LogicalResult attn::verifyClauseNames(Operation *op, ValueRange operands,
         (before == kind && !getInfo(kind).has(ClauseInfo::Repeats)))
       return op->emitOpError("cannot have '")
              << getName(kind) << "' after '" << getName(before) << "'";
-  if (!clauses.get(Clause::QuerySegments) != !clauses.get(Clause::KeySegments))
-    return op->emitOpError("needs segments of both queries and keys");
+  for (auto [first, second] :
+       llvm::zip(getClauseTable(), getClauseTable().drop_front()))
+    if (first.keyword == second.keyword &&
+        !clauses.get(first.clause) != !clauses.get(second.clause))
+      return op->emitOpError("needs both '")
+             << first.name << "' and '" << second.name << "', or neither";
   for (auto [kind, value] : llvm::zip_equal(kinds, operands)) {
     if (llvm::is_contained(refused, kind))
       return op->emitOpError("takes no clause '") << getName(kind) << "'";
+    if (getInfo(kind).has(ClauseInfo::ForwardOnly) && !isForward(op))
+      return op->emitOpError("has no gradient under '")
+             << getInfo(kind).keyword << "'";
     Type type = value.getType();
     if (getInfo(kind).element == ClauseInfo::NoTensor
             ? !isa<VariantType>(type)
@@ -66,13 +73,18 @@ static Type getExpectedElement(Clause clause, Type element) {
   llvm_unreachable("the clause has no fixed element type");
 }
 
+/// By `PairDim`: its name, whether K or Q has its extent, and where.
+static constexpr std::tuple<StringLiteral, bool, AttentionDim> kExtents[] = {
+    {"batch size", false, kBatchDim},    {"query heads", false, kHeadDim},
+    {"query length", false, kRowDim},    {"key length", true, kRowDim},
+    {"K/V heads", true, kHeadDim},       {"sequences", false, kBatchDim},
+    {"number of pages", true, kBatchDim}};
+
 LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
-                                 Value query, Value key) {
-  static constexpr StringLiteral kExtentNames[] = {
-      "batch size", "query heads", "query length", "key length"};
+                                 Value query, Value key, const Clauses &all) {
   auto type = cast<ShapedType>(operand.getType());
   auto queries = cast<ShapedType>(query.getType());
-  size_t rank = getPairDims(clause).size();
+  size_t rank = countDims(clause);
   if (type.getShape().size() != rank)
     return op->emitOpError("expects ") << getName(clause) << " to have " << rank
                                        << " dimensions, but got " << type;
@@ -88,17 +100,17 @@ LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
   }
 
   for (auto [dim, extent] : llvm::enumerate(type.getShape())) {
-    std::optional<PairDim> along = getPairDim(clause, type, dim);
-    if (!along || (along == kPairKey && !key))
+    std::optional<PairDim> along = all.getPairDim(clause, type, dim);
+    if (!along || along == kSequence)
       continue;
-    int64_t expected = along == kPairKey
-                           ? cast<ShapedType>(key.getType()).getDimSize(kRowDim)
-                           : queries.getDimSize(*along);
+    auto [name, isOfKeys, ownDim] = kExtents[*along];
+    if (isOfKeys && !key)
+      continue;
+    int64_t expected = getExtent(isOfKeys ? key : query, ownDim);
     if (failed(verifyCompatibleDims({expected, extent})))
       return op->emitOpError("has ")
-             << kExtentNames[*along] << " " << expected << " in "
-             << (along == kPairKey ? "K" : "Q") << " but " << extent << " in "
-             << getName(clause);
+             << name << " " << expected << " in " << (isOfKeys ? "K" : "Q")
+             << " but " << extent << " in " << getName(clause);
   }
   return success();
 }
@@ -110,7 +122,7 @@ LogicalResult attn::verifyClauses(Operation *op, const Variant &variant,
        llvm::zip_equal(clauses.getKinds(), clauses.getValues())) {
     ClauseInfo::Element element = getInfo(kind).element;
     if (element != ClauseInfo::Any && element != ClauseInfo::NoTensor &&
-        failed(verifyClause(op, kind, value, query, key)))
+        failed(verifyClause(op, kind, value, query, key, clauses)))
       return failure();
     if (element == ClauseInfo::Any &&
         !isSupportedElement(getElementTypeOrSelf(value)))

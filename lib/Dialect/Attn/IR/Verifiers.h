@@ -36,6 +36,8 @@ LogicalResult verifyStage(EmitErrorFn emitError, Operation *user,
 LogicalResult verifySharding(EmitErrorFn emitError, Operation *user,
                              Attribute sharding, Type type);
 
+bool isForward(Operation *op);
+
 /// Rules A1 to A3, A6 and A7 for Q, K, V, out, lse, dout, dQ, dK and dV.
 /// All but Q may be null or left out. With `wideGradients`, the last
 /// three may have the elements of lse.
@@ -52,9 +54,12 @@ LogicalResult verifyClauseNames(Operation *op, ValueRange operands,
 /// Rule A11 for one operand, and with A12's seed and A15 for all. Q and K are
 /// verified. Without K, a clause may have any number of keys.
 LogicalResult verifyClause(Operation *op, Clause clause, Value operand,
-                           Value query, Value key);
+                           Value query, Value key, const Clauses &all = {});
 LogicalResult verifyClauses(Operation *op, const Variant &variant, Value query,
                             Value key);
+
+/// Rule A16, and A2's scales. The clauses are verified.
+LogicalResult verifyStorage(AttentionOpInterface op);
 
 /// Rules A12 and A14, on the op that has the attributes and the regions.
 LogicalResult verifyOwnVariant(Operation *op, const Variant &variant);
@@ -76,8 +81,9 @@ LogicalResult verifyOutputs(Op op) {
   return failure(
       failed(verifyClauseNames(
           op, op.getClauseOperands(), op.getClauseNamesAttr(),
-          {Clause::Bias, Clause::Allow, Clause::Documents, Clause::KeyLengths,
-           Clause::Seed, Clause::Scale, Clause::Capture, Clause::Variant})) ||
+          {Clause::Bias, Clause::Allow, Clause::Documents, Clause::QueryOffsets,
+           Clause::KeyOffsets, Clause::KeyLengths, Clause::Seed, Clause::Scale,
+           Clause::Capture, Clause::Variant})) ||
       failed(verifyAttention(
           op, {out, nullptr, nullptr, out, op.getLse(), op.getDout()},
           /*scale=*/nullptr)) ||

@@ -24,7 +24,9 @@ static MaskAttr simplifyMask(AttentionOpInterface op) {
   // A key lies less than `behind` before its query's diagonal, and less than
   // `ahead` after it.
   int64_t behind = getExtent(op.getQuery(), kRowDim),
-          ahead = getExtent(op.getKey(), kRowDim);
+          ahead = op.getClauses().get(Clause::Pages)
+                      ? ShapedType::kDynamic
+                      : getExtent(op.getKey(), kRowDim);
   if (mask.getBottomRight())
     std::swap(behind, ahead);
   auto trim = [](int64_t side, int64_t length) {

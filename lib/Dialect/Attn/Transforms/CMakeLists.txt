@@ -4,7 +4,9 @@ attn_add_library(AttnTransforms
   Decompose/Decompose.cpp
   Decompose/Forward.cpp
   Decompose/Indexing.cpp
+  Decompose/Pages.cpp
   Decompose/Pairs.cpp
+  Decompose/Storage.cpp
   Import/Concatenations.cpp
   Import/Import.cpp
   Import/Shardy.cpp

@@ -40,7 +40,8 @@ def Attn_WholeAttentionOpInterface
   let cppNamespace = "::mlir::attn";
   let description = "Attention as users write it, before partitioning.";
   let methods = [
-    InterfaceMethod<"Null for `auto`.", "::mlir::attn::StrategyAttr", "getStrategyAttr">
+    InterfaceMethod<"Null for `auto`.", "::mlir::attn::StrategyAttr", "getStrategyAttr">,
+    InterfaceMethod<"See the ops.", "bool", "getDeterministic">
   ];
 }
 

@@ -42,6 +42,8 @@ struct ClauseInfo {
     HasGradient = 2,
     /// An op may have any number of them.
     Repeats = 4,
+    /// It describes a cache, which has no gradient.
+    ForwardOnly = 8,
   };
 
   bool has(Flags flag) const { return flags & flag; }
@@ -60,15 +62,25 @@ inline const ClauseInfo &getInfo(Clause clause) {
 inline StringRef getName(Clause clause) { return getInfo(clause).name; }
 std::optional<Clause> findClause(StringRef name);
 
-/// The four coordinates of a score.
-enum PairDim : unsigned { kPairBatch, kPairHead, kPairQuery, kPairKey };
+/// The four coordinates of a score, and then what else may index a clause.
+enum PairDim : unsigned {
+  kPairBatch,
+  kPairHead,
+  kPairQuery,
+  kPairKey,
+  kKeyHead,
+  /// Of a ragged batch. Otherwise a sequence is a batch entry.
+  kSequence,
+  /// Of a pool. `kPairKey` then runs along the rows of a page.
+  kPage,
+};
 constexpr int64_t kPairDimCount = 4;
 
-/// Those that index a clause's tensor. A capture has none, and a dimension
-/// of its own has `kPairDimCount`.
-SmallVector<PairDim, 4> getPairDims(Clause clause);
+/// Those of a clause's tensor. A capture may have any number.
+inline size_t countDims(Clause clause) { return getInfo(clause).dims.size(); }
 
-/// The one along a dimension, unless a tensor of `type` is broadcast there.
+/// What indexes a dimension, in an op without offsets or pages. There is
+/// nothing for one of the clause's own, or where `type` is broadcast.
 std::optional<PairDim> getPairDim(Clause clause, Type type, size_t dim);
 
 class Clauses {
@@ -84,6 +96,13 @@ public:
   /// Null if there is none.
   Value get(Clause clause) const;
   SmallVector<Value> getCaptures() const;
+
+  /// Whether the rows of a sequence are found through offsets or pages.
+  bool locatesSequences() const {
+    return get(Clause::QueryOffsets) || get(Clause::Pages);
+  }
+  /// Like the free function, for an op with these clauses.
+  std::optional<PairDim> getPairDim(Clause clause, Type type, size_t dim) const;
 
   ArrayRef<Clause> getKinds() const { return kinds; }
   ArrayRef<Value> getValues() const { return values; }

@@ -10,7 +10,10 @@ namespace mlir::attn {
 constexpr int64_t kMaxRanks = 65536;
 constexpr int64_t kMaxMicroBatches = 1024;
 constexpr int64_t kMaxHeads = int64_t{1} << 24;
-constexpr int64_t kMaxHeadSize = 256;
+/// Of V, and of Q and K in the backward pass.
+constexpr int64_t kMaxHeadSize = 512;
+/// That of multi-head latent attention.
+constexpr int64_t kMaxForwardHeadSize = 576;
 constexpr int64_t kMaxBranches = 64;
 constexpr int64_t kMaxCaptures = 16;
 constexpr int64_t kMaxRegionOps = 512;
@@ -26,6 +29,11 @@ constexpr int64_t kMaxWeightSum = INT32_MAX;
 /// `-attn-decompose` both check them.
 constexpr const char *kKeyLengthTooLarge =
     "a key length is above the number of rows of K and V";
+constexpr const char *kSequenceTooLong =
+    "a key length is above the number of rows that its pages or offsets give";
+constexpr const char *kOffsetsOutside =
+    "offsets must not fall, and must be from 0 to the number of rows";
+constexpr const char *kPageOutside = "a page number is outside the pool";
 constexpr const char *kCacheTooSmall =
     "the new rows go beyond the capacity of the cache";
 constexpr const char *kIndexOutside = "an index must be inside its tensor";

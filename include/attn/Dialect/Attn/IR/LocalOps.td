@@ -154,6 +154,8 @@ defvar Attn_LocalAttentionInputs = (ins
 defvar Attn_LocalAttentionAttributes = (ins
     ConfinedAttr<I64Attr, [IntPositive]>:$group_size, F64Attr:$scale,
     OptionalAttr<Attn_MaskAttr>:$mask);
+defvar Attn_LocalForwardClauses = !con(Attn_ClauseOperands, Attn_ClauseNames,
+                                       (ins UnitAttr:$deterministic));
 defvar Attn_LocalSetsFormat = [{
   `queries` ` ` `[` $batches `,` $query_heads `,` $query_rows `]`
   `keys` ` ` `[` $key_heads `,` $key_rows `]`
@@ -191,7 +193,7 @@ defvar Attn_LocalResultsDeclaration = Attn_ClausesDeclaration # [{
 
 def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
     !con((ins Attn_Local:$out, Attn_Local:$lse), Attn_LocalAttentionAttributes,
-         Attn_ClauseOperands, Attn_ClauseNames),
+         Attn_LocalForwardClauses),
     !strconcat(Attn_LocalForwardInputsFormat, Attn_ClausesFormat,
                "`outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`")> {
   let summary = "Attention of some queries over some keys";
@@ -210,8 +212,10 @@ def Attn_LocalSdpaOp : Attn_LocalAttentionOp<"local_sdpa",
 
     A clause's tensor holds the same positions as Q and K, and a capture is
     whole. The clause `variant(%v)` brings the regions, softcap and dropout.
+    With `pages`, the set of K's rows and the second length are those of one
+    page, and `bias` and `allow` have all keys.
 
-    Rules A1 to A3, A6, A7 and A11 to A15 of `attn.sdpa` hold, and D and Dv are
+    Rules A1 to A3, A6, A7 and A11 to A16 of `attn.sdpa` hold, and D and Dv are
     static.
     The mask may only be dilated as `[[w, 1]]`; other branches become that on
     their own rows.

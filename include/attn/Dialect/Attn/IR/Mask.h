@@ -61,6 +61,13 @@ struct Band {
     return result;
   }
 
+  /// The same pairs, where queries and keys are numbered from these.
+  Band startingAt(Int firstQuery, Int firstKey) const {
+    Band result = *this;
+    result.shift = shift + (firstKey - firstQuery);
+    return result;
+  }
+
   bool hasBegin() const { return left || segment; }
   bool hasEnd() const { return right || segment; }
 

@@ -18,6 +18,7 @@
 #include "attn/Dialect/Attn/IR/Intervals.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
 
+#include <memory>
 #include <variant>
 
 namespace mlir::attn {
@@ -64,6 +65,16 @@ public:
     return slice(countBelow(begin), countBelow(end));
   }
 
+  /// These positions in each of `times` stretches of `size`, one after the
+  /// other, as a rank holds the same rows of every page. The result has no
+  /// levels or runs to ask for.
+  Positions repeat(Int size, Int times) const {
+    Positions result = IndexSet<Int>::getRange(count * times);
+    result.repeated = std::make_shared<Positions>(*this);
+    result.period = size;
+    return result;
+  }
+
   /// The same pattern without an end.
   Positions getEndless() const {
     Positions result = *this;
@@ -79,10 +90,18 @@ public:
     for (const Level &level : llvm::reverse(levels))
       local = std::visit(
           [&](const auto &set) { return set.getPosition(local); }, level);
-    return local;
+    if (!repeated)
+      return local;
+    Int each = max(repeated->count, 1);
+    return local / each * period + repeated->getPosition(local % each);
   }
 
   Int countBelow(Int position) const {
+    if (repeated) {
+      Int end = max(position, 0), size = max(period, 1);
+      position =
+          end / size * repeated->count + repeated->countBelow(end % size);
+    }
     for (const Level &level : levels)
       position = std::visit(
           [&](const auto &set) { return set.countBelow(position); }, level);
@@ -124,6 +143,9 @@ private:
   static constexpr int64_t kEndless = kMaxExtent << 8;
 
   SmallVector<Level, 3> levels;
+  /// See `repeat`. It lies outside all levels.
+  std::shared_ptr<const Positions> repeated;
+  Int period{};
 };
 
 template <typename Int>

@@ -3,6 +3,7 @@
 #ifndef ATTN_DIALECT_ATTN_IR_SCALAROPS_H
 #define ATTN_DIALECT_ATTN_IR_SCALAROPS_H
 
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
 
 namespace mlir::attn {
@@ -14,6 +15,12 @@ inline bool isSupportedReal(Type type) {
 /// Whether sums of `narrow` numbers are kept in `wide`, and rounded at the end.
 inline bool roundsTo(Type wide, Type narrow) {
   return wide.isF32() && isNarrowReal(narrow);
+}
+
+inline bool isE4M3(Type type) { return isa<Float8E4M3FNType>(type); }
+/// Whether a cache may store its rows in `type`, to be widened when read.
+inline bool isEightBit(Type type) {
+  return isE4M3(type) || type.isSignlessInteger(8);
 }
 
 /// Whether a tensor in device memory may have elements of `type`.

@@ -16,7 +16,7 @@ include "attn/Dialect/Attn/IR/LocalOps.td"
 
 def Attn_LocalSdpaPartialOp : Attn_LocalAttentionOp<"local_sdpa_partial",
     !con((ins Attn_Local:$partial), Attn_LocalAttentionAttributes,
-         (ins UnitAttr:$accumulate), Attn_ClauseOperands, Attn_ClauseNames),
+         (ins UnitAttr:$accumulate), Attn_LocalForwardClauses),
     !strconcat(Attn_LocalForwardInputsFormat, Attn_ClausesFormat,
                "`outs` `(` $partial `:` type($partial) `)`"),
     [], "(`accumulate` $accumulate^)?"> {
@@ -33,7 +33,7 @@ def Attn_LocalSdpaPartialOp : Attn_LocalAttentionOp<"local_sdpa_partial",
 
 def Attn_LocalSdpaFinishOp : Attn_LocalAttentionOp<"local_sdpa_finish",
     !con((ins Attn_Local:$partial, Attn_Local:$out, Attn_Local:$lse),
-         Attn_LocalAttentionAttributes, Attn_ClauseOperands, Attn_ClauseNames),
+         Attn_LocalAttentionAttributes, Attn_LocalForwardClauses),
     !strconcat(Attn_LocalForwardInputsFormat,
                "`after` `(` $partial `:` type($partial) `)`", Attn_ClausesFormat,
                "`outs` `(` $out `,` $lse `:` type($out) `,` type($lse) `)`")> {
@@ -116,7 +116,7 @@ def Attn_LocalSdpaTermsOp : Attn_LocalAttentionOp<"local_sdpa_terms",
 
     With `tiled`, the rows of `dq` are dense and padded to a multiple of 16, and
     a target may keep the elements of each 16 rows in any order. Q then has
-    16-bit elements.
+    16-bit elements and no offsets, and no head size is above 256.
   }];
   let extraClassDeclaration = Attn_LocalGradientsDeclaration;
 }
@@ -178,7 +178,7 @@ def Attn_TakeOp : Attn_RowsOp<"take", (ins), ""> {
     subsets `heads` and `rows`. Elements are rounded to the destination's type.
 
     - (R1) Both have the rank of `lse`, of Q or of a partial softmax with a
-      stack of one, and floating-point elements.
+      stack of one, and elements that Q or K may have.
     - (R2) They agree in all other dimensions, and a fourth or fifth is static.
       Only `attn.zeros` takes a dynamic fourth, for the gradient of a bias.
     - (R4) There is at least one such pair, and all have the same batch entries.

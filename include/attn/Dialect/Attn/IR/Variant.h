@@ -40,6 +40,14 @@ struct Variant {
   Block *score = nullptr, *where = nullptr;
 };
 
+/// A mask on the positions of the op's tensors that allows at least its pairs,
+/// whatever its clauses hold. `mask` is the op's or a branch of it. Either may
+/// be null.
+MaskAttr getReach(MaskAttr mask, const Clauses &clauses);
+
+/// Whether a sum of all rows of dQ may be `tiled`; see `attn.local_sdpa_terms`.
+bool mayTileSum(AttentionOpInterface op);
+
 /// The clauses whose gradients follow dV.
 SmallVector<Clause, 2> getDifferentiated(const Clauses &clauses);
 

@@ -74,7 +74,7 @@ def Attn_ShardOp : Attn_Op<"shard", [
   let hasFolder = 1;
 }
 
-class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes>
+class Attn_AttentionOp<string mnemonic, dag ownOperands>
     : Attn_Op<mnemonic, [
         Pure, IsolatedFromAbove, Attn_WholeAttentionOpInterface,
         Attn_VariantOwnerOpInterface,
@@ -83,8 +83,8 @@ class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes>
         DeclareOpInterfaceMethods<Attn_ShardableOpInterface>]> {
   let arguments = !con(
     (ins AnyRankedTensor:$query, AnyRankedTensor:$key, AnyRankedTensor:$value),
-    ownOperands, Attn_ClauseOperands, ownAttributes,
-    (ins OptionalAttr<Attn_RealAttr>:$scale,
+    ownOperands, Attn_ClauseOperands,
+    (ins UnitAttr:$deterministic, OptionalAttr<Attn_RealAttr>:$scale,
          OptionalAttr<Attn_MaskAttr>:$mask,
          OptionalAttr<Attn_StrategyAttr>:$strategy),
     Attn_VariantAttributes, Attn_ClauseNames);
@@ -102,7 +102,7 @@ class Attn_AttentionOp<string mnemonic, dag ownOperands, dag ownAttributes>
   let hasRegionVerifier = 1;
 }
 
-def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
+def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
   let summary = "Scaled dot-product attention";
   let description = [{
     ```mlir
@@ -123,7 +123,12 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
     | `allow(%m : T)` | `[B, H, Sq, Sk]` of i1; false excludes a pair |
     | `segments(%qs, %ks : T, T)` | `[B, Sq]` and `[B, Sk]` of i32; a pair needs equal ids that are not negative |
     | `documents(%offsets : T)` | `[N]` of i32: the function's argument with `attn.documents`. A document starts at each offset, and a pair needs to be in one. Offsets count through all batch entries |
-    | `key_lengths(%n : T)` | `[B]` of i32; only the keys below `n[b]` exist. One above Sk fails the call |
+    | `query_offsets(%o : T)` | `[S + 1]` of i32, for a ragged batch: B is 1, and sequence `s` has the queries from `o[s]` up to `o[s + 1]`. Other queries have no key |
+    | `key_offsets(%o : T)` | The same for the keys |
+    | `pages(%table : T)` | `[S, N]` of i32. K and V are pools `[P, G, C, D]`, and key `j` of sequence `s` is row `j % C` of page `table[s, j / C]`. Sk is `N C` |
+    | `key_lengths(%n : T)` | `[S]` of i32; only the keys below `n[s]` exist. One above those that are stored fails the call |
+    | `head_scales(%k, %v : T, T)` | `[S, G]` of f32, which multiply K and V of eight bits |
+    | `token_scales(%k, %v : T, T)` | The same for each row: they have K's first three dimensions |
     | `sinks(%s : T)` | `[H]` of f32; one more logit in each softmax |
     | `seed(%s : tensor<i64>)` | Decides which pairs `dropout` drops |
     | `scale(%s : T)` | One element like those of `lse`. It multiplies the attribute `scale`, whose default is then 1 |
@@ -134,22 +139,32 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
     `where` maps `(%b, %h, %i, %j)` to whether a pair is allowed. Both also get
     the captures.
 
+    Without `query_offsets`, a sequence is a batch entry, and S is B. Masks,
+    regions and dropout see each sequence as a batch entry of its own lengths.
+    Offsets that fall or leave their tensor fail the call, and so does a page
+    number outside the pool if a query may see that page.
+
+    With `deterministic`, the bits of a sequence's results do not depend on the
+    other sequences.
+
     `-attn-partition` replaces the op with `attn.local_sdpa`, or with
     `attn.local_sdpa_partial` and `attn.merge`.
 
     - (A1) The tensors have the ranks above.
     - (A2) Q, K, V and `out` share one of f16, bf16, f32 and f64. `lse` is f32,
-      or f64 for f64.
+      or f64 for f64. Unless Q has f64, K and V may both have f8E4M3FN or i8,
+      and only then one kind of scales.
     - (A3) Extents of the same name agree. Dynamic ones are compared at run time.
     - (A4) Only B, Sq, Sk and the extents of clauses may be dynamic.
     - (A5) G divides H, and both are from 1 to 2^24.
-    - (A6) D and Dv are from 1 to 256.
+    - (A6) D is from 1 to 576, and Dv from 1 to 512.
     - (A7) `scale` is finite in the type of `lse`.
     - (A8) `strategy` names only axes of the mesh.
     - (A9) Any other attribute has a dialect prefix.
     - (A10) A dilated mask needs Sq = Sk, and so does `documents`.
     - (A11) A clause appears once, with the shape and the elements above. Any
-      extent of `bias` and `allow` may be a static 1, which is broadcast.
+      extent of `bias`, `allow` and `head_scales` may be a static 1, which is
+      broadcast.
     - (A12) `softcap` is from 1e-20 to 1e20. `dropout` is from 0 to below 1, and
       above 0 needs `seed`.
     - (A13) A region has one block with the arguments above, where `%s` has the
@@ -157,7 +172,11 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
     - (A14) It has at most 512 ops: `tensor.extract`, and those of `arith` and
       `math` but for `math.ipowi`, on scalars and with the default rounding.
     - (A15) There are at most 16 captures. Their elements are f16, bf16, f32,
-      f64, i1, i8, i16, i32 or i64. A region's values may also be `index`.
+      f64, f8E4M3FN, i1, i8, i16, i32 or i64. A region's values may also be
+      `index`.
+    - (A16) `query_offsets` needs either `key_offsets` or `pages`, and
+      `key_offsets` needs `query_offsets`. None of these goes with `segments`,
+      `documents` or a dilated mask, nor `key_offsets` with `bias` or `allow`.
   }];
   let results = (outs AnyRankedTensor:$out, AnyRankedTensor:$lse);
   let assemblyFormat = !strconcat("$query `,` $key `,` $value",
@@ -168,8 +187,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins), (ins)> {
 }
 
 def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward",
-    (ins AnyRankedTensor:$out, AnyRankedTensor:$lse, AnyRankedTensor:$dout),
-    (ins UnitAttr:$deterministic)> {
+    (ins AnyRankedTensor:$out, AnyRankedTensor:$lse, AnyRankedTensor:$dout)> {
   let summary = "The gradients of attention";
   let description = [{
     ```mlir
@@ -189,7 +207,8 @@ def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward",
     seven matrix products instead of five. Everything else always does.
 
     `-attn-partition` replaces the op with `attn.local_sdpa_backward`. The rules
-    of `attn.sdpa` hold, and each gradient has the type of its tensor.
+    of `attn.sdpa` hold, and each gradient has the type of its tensor. D is at
+    most 512. Pages and eight-bit elements have no gradient.
   }];
   let results = (outs
     AnyRankedTensor:$dquery, AnyRankedTensor:$dkey, AnyRankedTensor:$dvalue,

@@ -120,7 +120,7 @@ static Value computeDeltas(ImplicitLocOpBuilder &builder, Op op,
 static Value sumInto(ImplicitLocOpBuilder &builder, ArrayRef<Indexed> inputs,
                      Clause clause, Value model,
                      function_ref<Expr(ArrayRef<Expr>)> term) {
-  size_t rank = getPairDims(clause).size();
+  size_t rank = countDims(clause);
   Indexed sum{createLike(builder, model, rank,
                          getElementTypeOrSelf(inputs.front().tensor), 0),
               {}};
@@ -213,7 +213,7 @@ public:
   Gradients(ImplicitLocOpBuilder &builder, Op op)
       : builder(builder), pairs(builder, op),
         q(clearPadding(builder, op.getQuery(), op.getClauses())),
-        keys(pairs.spread(op.getKey())),
+        keys(pairs.spreadKeys()),
         dout(clearPadding(builder, op.getDout(), op.getClauses())),
         products(pairs.multiplyRows(q, keys)),
         scores(pairs.createScores(products)),
@@ -224,8 +224,7 @@ public:
                   [](ArrayRef<Expr> x) {
                     return Normalizers::getProbability(x[0], x[1], x[2]);
                   });
-    Value weights =
-        pairs.drop(pairs.multiplyRows(dout, pairs.spread(op.getValue())));
+    Value weights = pairs.drop(pairs.multiplyRows(dout, pairs.spreadValues()));
     ofScores =
         pairs.map({inOrder(probabilities), inOrder(weights), inOrder(deltas)},
                   [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2]); });
@@ -375,7 +374,7 @@ SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalWeightSumsOp op) {
   Pairs pairs(builder, op);
-  Value products = pairs.multiplyRows(op.getQuery(), pairs.spread(op.getKey()));
+  Value products = pairs.multiplyRows(op.getQuery(), pairs.spreadKeys());
   return {sumWeights(builder, pairs.createScores(products), op.getLse())};
 }
 

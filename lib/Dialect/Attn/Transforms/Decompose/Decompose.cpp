@@ -44,9 +44,9 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
                 LocalSdpaFinishOp, MergeOp, LocalSdpaBackwardOp,
                 LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp,
                 LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
-                UpdateCacheOp, LocalUpdateCacheOp, ScanOp, LocalScanOp,
-                ScatterOp, LocalScatterOp>(
-              [](auto typed) { return replace(typed); })
+                UpdateCacheOp, LocalUpdateCacheOp, UpdatePagesOp,
+                LocalUpdatePagesOp, ScanOp, LocalScanOp, ScatterOp,
+                LocalScatterOp>([](auto typed) { return replace(typed); })
           .Default(success());
     });
     if (result.wasInterrupted())

@@ -25,8 +25,8 @@ static Expr larger(Expr a, Expr b) {
 
 static Partial attend(ImplicitLocOpBuilder &builder, AttentionOpInterface op) {
   Pairs pairs(builder, op);
-  Value q = op.getQuery(), scores = pairs.createScores(pairs.multiplyRows(
-                               q, pairs.spread(op.getKey())));
+  Value q = op.getQuery(),
+        scores = pairs.createScores(pairs.multiplyRows(q, pairs.spreadKeys()));
   Type type = getElementTypeOrSelf(scores);
   Value top = createGeneric(
       builder, inOrder(scores),
@@ -39,7 +39,7 @@ static Partial attend(ImplicitLocOpBuilder &builder, AttentionOpInterface op) {
                             inOrder(createLike(builder, q, kRowsRank, type, 0)),
                             [](ArrayRef<Expr> x) { return x[0] + x[1]; });
   return {top, sum,
-          pairs.weigh(pairs.drop(weights), pairs.spread(op.getValue()),
+          pairs.weigh(pairs.drop(weights), pairs.spreadValues(),
                       /*alongKeys=*/true)};
 }
 

@@ -5,9 +5,7 @@
 #include "attn/Analysis/Scalar/Defined.h"
 #include "attn/Analysis/Scalar/Derivative.h"
 #include "attn/Analysis/Scalar/Dropout.h"
-#include "attn/Dialect/Attn/IR/Limits.h"
 #include "attn/Dialect/Attn/IR/Mask.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -15,7 +13,7 @@ using namespace mlir;
 using namespace mlir::attn;
 
 Pairs::Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op)
-    : builder(builder), q(op.getQuery()), k(op.getKey()),
+    : builder(builder), q(op.getQuery()), k(op.getKey()), v(op.getValue()),
       mask(op.getMaskAttr()), type(getScoreType(getElementTypeOrSelf(q))) {
   variant = Variant(op);
   scale = op.getScaleOrDefault();
@@ -29,7 +27,9 @@ Pairs::Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op)
     queryLength = builder.createOrFold<tensor::DimOp>(q, kRowDim);
     keyLength = builder.createOrFold<tensor::DimOp>(k, kRowDim);
   }
-  prepareCaptures();
+  for (Value capture : variant.clauses.getCaptures())
+    captures.emplace_back(builder, capture);
+  prepareStorage();
   if (variant.has(Clause::Documents)) {
     queryDocuments = numberDocuments(q, kPairQuery);
     keyDocuments = numberDocuments(k, kPairKey);
@@ -56,22 +56,6 @@ static Value createZeros(ImplicitLocOpBuilder &builder, Type element,
                       0);
 }
 
-void Pairs::prepareCaptures() {
-  for (Value capture : variant.clauses.getCaptures()) {
-    auto shaped = cast<ShapedType>(capture.getType());
-    auto high = llvm::map_to_vector(shaped.getShape(),
-                                    [&](int64_t extent) -> OpFoldResult {
-                                      return builder.getIndexAttr(extent <= 0);
-                                    });
-    SmallVector<OpFoldResult> low(high.size(), builder.getIndexAttr(0));
-    paddedCaptures.push_back(
-        low == high ? capture
-                    : tensor::PadOp::create(
-                          builder, Type(), capture, low, high,
-                          Expr::constant(builder, shaped.getElementType(), 0)));
-  }
-}
-
 Value Pairs::numberDocuments(Value rows, PairDim along) {
   enum : int64_t { Batch, Row, Offset };
   Value zeros = createZeros(builder, builder.getI32Type(),
@@ -94,22 +78,22 @@ Expr Pairs::getPosition(int64_t loop, int64_t set) {
 Expr Pairs::read(Clause clause) {
   Value tensor = variant.clauses.get(clause);
   auto indices = llvm::map_to_vector(
-      llvm::seq(getPairDims(clause).size()), [&](size_t dim) -> Value {
-        if (std::optional<PairDim> along =
-                getPairDim(clause, tensor.getType(), dim))
+      llvm::seq(countDims(clause)), [&](size_t dim) -> Value {
+        std::optional<PairDim> along =
+            getPairDim(clause, tensor.getType(), dim);
+        if (along == kPairKey && pages)
+          return locateKey().position;
+        if (along)
           return linalg::IndexOp::create(builder, *along);
         return arith::ConstantIndexOp::create(builder, 0);
       });
   return {builder, tensor::ExtractOp::create(builder, tensor, indices)};
 }
 
-Expr Pairs::getKeyLength() {
-  Expr all(builder, keyLength);
-  if (!variant.has(Clause::KeyLengths))
-    return all;
-  Expr length = read(Clause::KeyLengths).to(all.getType());
-  cf::AssertOp::create(builder, length <= all, kKeyLengthTooLarge);
-  return clampTo(length, all);
+SmallVector<Expr> Pairs::getCoordinates() {
+  Place query = locateQuery();
+  return {isRagged() ? query.sequence : getPosition(kPairBatch),
+          getPosition(kPairHead), query.position, locateKey().position};
 }
 
 Expr Pairs::isInGroup(int64_t keyHeadLoop) {
@@ -120,21 +104,23 @@ Expr Pairs::isInGroup(int64_t keyHeadLoop) {
 // In these two, the loop of the queries runs along the features.
 
 Value Pairs::spread(Value keys) {
-  if (sets.empty() && groupSize == 1 && !variant.has(Clause::KeyLengths) &&
+  if (sets.empty() && groupSize == 1 && !keyLengths && !isRagged() &&
       !variant.has(Clause::KeySegments))
     return keys;
   Value zeros =
       createZeros(builder, type, {{q, 0}, {q, 1}, {keys, 2}, {keys, 3}});
-  return createGeneric(
-      builder, {{keys, {kPairBatch, kFifthLoop, kPairKey, kPairQuery}}},
-      {zeros, {kPairBatch, kPairHead, kPairKey, kPairQuery}},
-      [&](ArrayRef<Expr> x) {
-        Expr isTaken =
-            isInGroup(kFifthLoop) & (getPosition(kPairKey) < getKeyLength());
-        if (variant.has(Clause::KeySegments))
-          isTaken = isTaken & (0 <= read(Clause::KeySegments));
-        return select(isTaken, x[0].to(type), x[1]);
-      });
+  return createGeneric(builder,
+                       {{keys, {kPairBatch, kFifthLoop, kPairKey, kPairQuery}}},
+                       {zeros, {kPairBatch, kPairHead, kPairKey, kPairQuery}},
+                       [&](ArrayRef<Expr> x) {
+                         Place key = locateKey();
+                         Expr isTaken = isInGroup(kFifthLoop) &
+                                        (0 <= key.position) &
+                                        (key.position < key.length);
+                         if (variant.has(Clause::KeySegments))
+                           isTaken = isTaken & (0 <= read(Clause::KeySegments));
+                         return select(isTaken, x[0].to(type), x[1]);
+                       });
 }
 
 Value Pairs::gather(Value terms, Value init) {
@@ -179,8 +165,7 @@ Value Pairs::map(ArrayRef<Indexed> inputs,
 }
 
 SmallVector<Expr> Pairs::inlineBody(Block &body, SmallVector<Expr> arguments) {
-  for (PairDim dim : {kPairBatch, kPairHead, kPairQuery, kPairKey})
-    arguments.push_back(getPosition(dim));
+  arguments.append(getCoordinates());
   IRMapping mapping;
   for (auto [argument, value] : llvm::zip(body.getArguments(), arguments))
     mapping.map(argument, Value(value));
@@ -193,16 +178,9 @@ SmallVector<Expr> Pairs::inlineBody(Block &body, SmallVector<Expr> arguments) {
     if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
       size_t number = cast<BlockArgument>(extract.getTensor()).getArgNumber() -
                       arguments.size();
-      Value capture = variant.clauses.getCaptures()[number];
-      SmallVector<Value> indices;
-      for (auto [dim, index] : llvm::enumerate(get(extract.getIndices()))) {
-        Expr extent(builder, builder.createOrFold<tensor::DimOp>(capture, dim));
-        indices.push_back(clampTo(index, max(extent - 1, 0)));
-      }
       mapping.map(
           extract.getResult(),
-          tensor::ExtractOp::create(builder, paddedCaptures[number], indices)
-              .getResult());
+          Value(captures[number].read(builder, get(extract.getIndices()))));
       continue;
     }
     SmallVector<Expr> operands = get(op.getOperands());
@@ -234,11 +212,13 @@ Expr Pairs::countBranches() {
 }
 
 Expr Pairs::isAllowed() {
-  Expr i = getPosition(kPairQuery), j = getPosition(kPairKey),
-       length = getKeyLength();
-  Band<Expr> band(mask, {builder, queryLength}, length);
+  Place query = locateQuery(), key = locateKey();
+  Expr i = query.position, j = key.position;
+  Band<Expr> band(mask, query.length, key.length);
   band.segment.reset();
-  Expr holds = j < length;
+  Expr holds = j < key.length;
+  if (isRagged())
+    holds = holds & (0 <= j) & equal(query.sequence, key.sequence);
   if (band.hasBegin())
     holds = holds & (band.getBegin(i) <= j);
   if (band.hasEnd())
@@ -310,12 +290,11 @@ Value Pairs::drop(Value pairs) {
     return pairs;
   return map(inOrder(pairs), [&](ArrayRef<Expr> x) {
     Type i32 = builder.getI32Type(), i64 = builder.getI64Type();
+    SmallVector<Expr> at = getCoordinates();
     DropoutPattern pattern(variant.dropout, read(Clause::Seed),
-                           getPosition(kPairBatch).to(i64),
-                           getPosition(kPairHead).to(i64));
-    return select(
-        pattern.keeps(pattern.getQueryWord(getPosition(kPairQuery).to(i32)),
-                      pattern.getKeyWord(getPosition(kPairKey).to(i32))),
-        x[0] * (1 / (1 - variant.dropout)), x[0].like(0));
+                           at[kPairBatch].to(i64), at[kPairHead].to(i64));
+    return select(pattern.keeps(pattern.getQueryWord(at[kPairQuery].to(i32)),
+                                pattern.getKeyWord(at[kPairKey].to(i32))),
+                  x[0] * (1 / (1 - variant.dropout)), x[0].like(0));
   });
 }

@@ -13,6 +13,28 @@ namespace mlir::attn {
 /// The loops of the generics, after the `PairDim`s.
 constexpr int64_t kFifthLoop = kPairDimCount;
 
+Expr readSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
+Expr getLoopIndex(ImplicitLocOpBuilder &builder, int64_t loop);
+
+/// A tensor that a generic may read anywhere. It gets the nearest element, or 0
+/// if there is none.
+struct Table {
+  Table() = default;
+  /// `tensor` may be null.
+  Table(ImplicitLocOpBuilder &builder, Value tensor);
+
+  explicit operator bool() const { return padded != nullptr; }
+  Expr read(ImplicitLocOpBuilder &builder, ArrayRef<Expr> indices) const;
+
+  Value padded;
+  SmallVector<Expr, 4> extents;
+};
+
+/// For each of the `rows` of a ragged tensor, the i32 number of the last of the
+/// `offsets` that is not after it, or -1. `positions` is null for a whole one.
+Value numberSequences(ImplicitLocOpBuilder &builder, Value offsets, Value rows,
+                      Value length, Value positions);
+
 /// Writes tensors of `[B, H, Sq, Sk]` and the products around them, for a whole
 /// or a local op. All are in the type of the scores.
 class Pairs {
@@ -25,7 +47,8 @@ public:
 
   /// K or V with a head for each query head, and zeros past the key lengths and
   /// in padding.
-  Value spread(Value keys);
+  Value spreadKeys() { return spread(k); }
+  Value spreadValues() { return spread(v); }
   /// The transpose of that, added to `init`.
   Value gather(Value terms, Value init);
   /// Of a tensor with a row for each query and one with a row for each key.
@@ -43,14 +66,39 @@ public:
   Value map(ArrayRef<Indexed> inputs, function_ref<Expr(ArrayRef<Expr>)> body);
 
 private:
-  void prepareCaptures();
+  /// Where a query or a key is in its sequence, and how long that is. The
+  /// sequence is a local index.
+  struct Place {
+    Expr sequence, position, length;
+  };
+  /// One side of a ragged batch. See `numberSequences`.
+  struct Ragged {
+    Table offsets, numbers;
+  };
+
+  /// \name In Storage.cpp
+  /// @{
+  /// Makes `k` and `v` dense, and at least as wide as Q.
+  void prepareStorage();
+  Value load(Value stored, Clause headClause, Clause tokenClause);
+  /// The rest are for inside a generic.
+  Place locateQuery();
+  Place locateKey();
+  Place locate(const Ragged &ragged, PairDim along, Value length);
+  Place locateIn(const Ragged &ragged, Expr sequence, Expr position);
+  Expr isPageInUse(const Place &key);
+  /// @}
+
+  bool isRagged() const { return variant.has(Clause::QueryOffsets); }
+  Value spread(Value keys);
+  /// The batch entry, the head, the query and the key that a region sees.
+  SmallVector<Expr> getCoordinates();
   /// The number of the document of each query or key, as `[B, S]`.
   Value numberDocuments(Value rows, PairDim along);
   /// Inside a generic: the global position along a loop.
   Expr getPosition(int64_t loop, int64_t set);
   Expr getPosition(PairDim dim) { return getPosition(dim, dim); }
   Expr read(Clause clause);
-  Expr getKeyLength();
   Expr isInGroup(int64_t keyHeadLoop);
   /// How many times the mask holds the pair, as an index.
   Expr countBranches();
@@ -60,7 +108,7 @@ private:
   std::pair<Expr, Expr> applySoftcap(Expr product);
 
   ImplicitLocOpBuilder &builder;
-  Value q, k;
+  Value q, k, v;
   MaskAttr mask;
   Type type;
   Variant variant;
@@ -71,8 +119,11 @@ private:
   SmallVector<Value> sets;
   /// From `numberDocuments`, if the op has any.
   Value queryDocuments, keyDocuments;
-  /// The captures, one longer along each dynamic extent, so none is empty.
-  SmallVector<Value> paddedCaptures;
+  SmallVector<Table, 0> captures;
+  Table keyLengths, pages;
+  Ragged raggedQueries, raggedKeys;
+  /// Those of a page that the rank holds.
+  Expr pageRows;
 };
 
 /// A tensor of `element`s, with some dimensions of `model`, filled with

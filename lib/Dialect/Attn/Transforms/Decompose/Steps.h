@@ -35,6 +35,9 @@ SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, UpdateCacheOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalUpdateCacheOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, UpdatePagesOp op);
+SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
+                             LocalUpdatePagesOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, ScanOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, LocalScanOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, ScatterOp op);

@@ -118,7 +118,7 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
                  LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp, ZerosOp,
                  TakeOp, PutOp, LocalWeightSumsOp, LocalBiasBackwardOp,
                  LocalRowBackwardOp, PickOp, PlaceOp, LocalUpdateCacheOp,
-                 LocalScanOp, LocalScatterOp>(context);
+                 LocalUpdatePagesOp, LocalScanOp, LocalScatterOp>(context);
     StartOp::attachInterface<StartModel>(*context);
     WaitOp::attachInterface<WaitModel>(*context);
   });

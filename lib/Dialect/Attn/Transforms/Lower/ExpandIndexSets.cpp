@@ -57,7 +57,7 @@ static Value expand(Operation *op, const Mesh &mesh) {
     return nullptr;
 
   SmallVector<Expr> numbers;
-  SmallVector<Positions<Expr>> sets;
+  SmallVector<Positions<Expr>, 2> sets;
   for (Value operand : op->getOperands()) {
     if (operand.getType().isIndex())
       numbers.emplace_back(builder, operand);

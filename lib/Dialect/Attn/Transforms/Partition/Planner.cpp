@@ -52,9 +52,8 @@ Planner::listCandidates(Operation *op, ArrayRef<Shard> operands) {
 
   StrategyAttr requested = attention.getStrategyAttr();
   auto resolve = [&](StringAttr axis, Strategy strategy) {
-    return llvm::is_contained(splits.getChoices(axis), strategy)
-               ? strategy
-               : Strategy::AllGather;
+    SmallVector<Strategy> choices = splits.getChoices(axis);
+    return llvm::is_contained(choices, strategy) ? strategy : choices.front();
   };
   auto getRequest = [&](StringAttr axis) {
     return requested ? requested.getStrategyOn(axis) : Strategy::Auto;
@@ -263,10 +262,28 @@ bool Planner::canFit(Operation *op, ArrayRef<Shard> operands) {
   });
 }
 
+/// Refuses a request that would move a paged cache.
+static LogicalResult checkRequest(Operation *op, StrategyAttr chosen) {
+  auto forward = dyn_cast<SdpaOp>(op);
+  if (!forward || !chosen || !forward.getStrategyAttr() ||
+      !forward.getClauses().get(Clause::Pages))
+    return success();
+  for (StringAttr axis : chosen.getAxes())
+    if (Strategy wanted = forward.getStrategyAttr().getStrategyOn(axis);
+        chosen.getStrategyOn(axis) == Strategy::SplitKV &&
+        wanted != Strategy::SplitKV && wanted != Strategy::Auto)
+      return op->emitOpError("cannot take the strategy ")
+             << stringifyStrategy(wanted) << " along " << axis
+             << ", which would move all its pages; use split_kv";
+  return success();
+}
+
 FailureOr<StrategyAttr> Planner::choose(Operation *op,
                                         ArrayRef<Shard> operands) {
   footprint.settleExtents(op, operands);
   SmallVector<Candidate> candidates = listCandidates(op, operands);
+  if (failed(checkRequest(op, candidates.front().strategy)))
+    return failure();
   if (candidates.size() == 1 && !memoryLimit && !explanation)
     return candidates.front().strategy;
 

@@ -314,6 +314,7 @@ llvm::Expected<SdpaOp> Raiser::createOp(const Scores &scores, Value product) {
       queries.clone(ArrayRef(shape).drop_back(),
                     getScoreType(queries.getElementType())),
       operands[0], operands[1], operands[2], clauses.getValues(),
+      /*deterministic=*/UnitAttr(),
       builder.getF64FloatAttr(scores.scale * tensors[kQuery].factor *
                               tensors[kKey].factor),
       scores.getMask(op.getContext()),

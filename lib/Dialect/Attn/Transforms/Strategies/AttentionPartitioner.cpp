@@ -18,7 +18,8 @@ static LocalProblem describe(LocalBuilder &builder, const Mesh &mesh,
           .mesh = mesh,
           .splits = splits,
           .mask = op.getMaskAttr(),
-          .hasKeyLengths = op.getClauses().get(Clause::KeyLengths) != nullptr,
+          .clauses = op.getClauses(),
+          .isDeterministic = op.getDeterministic(),
           .scale = op.getScaleOrDefault(),
           .headCount = q.wholeType.getDimSize(kHeadDim),
           .groupSize = op.getGroupSize(),
@@ -36,9 +37,7 @@ static void narrowKeys(LocalBuilder &builder, WholeAttentionOpInterface op,
                        OpPartitioner &partitioner,
                        const AttentionSplits &splits) {
   Clauses clauses = op.getClauses();
-  MaskAttr mask = op.getMaskAttr();
-  if (mask && clauses.get(Clause::KeyLengths))
-    mask = mask.forAnyKeyLength();
+  MaskAttr mask = getReach(op.getMaskAttr(), clauses);
   partitioner.computePositions(
       kKey, kRowDim,
       [&builder, &splits, mask, q = partitioner.getStored(kQuery).extents,
@@ -53,10 +52,52 @@ static void narrowKeys(LocalBuilder &builder, WholeAttentionOpInterface op,
       });
 }
 
+/// Checks the extents that are sums or products of others, and so have no
+/// factor.
+static void checkSequenceExtents(LocalBuilder &builder,
+                                 WholeAttentionOpInterface op,
+                                 const OpPartitioner &partitioner) {
+  Clauses clauses = op.getClauses();
+  size_t first = op->getNumOperands() - clauses.getKinds().size();
+  auto getExtents = [&](Clause clause) {
+    return ArrayRef(
+        partitioner
+            .getStored(first + (llvm::find(clauses.getKinds(), clause) -
+                                clauses.getKinds().begin()))
+            .extents);
+  };
+  auto expect = [&](const Twine &subject, Value actual, Value expected) {
+    CheckOp::create(builder, subject.str(), actual, expected, expected);
+  };
+  if (clauses.get(Clause::QueryOffsets)) {
+    Expr offsets(builder, getExtents(Clause::QueryOffsets).front());
+    CheckOp::create(builder, "the number of query offsets", offsets,
+                    offsets.like(1), offsets.like(INT32_MAX - 2));
+    expect("the batch size under offsets",
+           partitioner.getStored(kQuery).extents[kBatchDim], offsets.like(1));
+    for (auto [clause, value] :
+         llvm::zip_equal(clauses.getKinds(), clauses.getValues())) {
+      if (clause == Clause::KeyOffsets)
+        expect("the number of key offsets", getExtents(clause).front(),
+               offsets);
+      else if (clauses.getPairDim(clause, value.getType(), 0) == kSequence)
+        expect("the number of sequences in " + getName(clause),
+               getExtents(clause).front(), offsets - 1);
+    }
+  }
+  for (Clause clause : {Clause::Bias, Clause::Allow})
+    if (clauses.get(Clause::Pages) && clauses.get(clause) &&
+        getPairDim(clause, clauses.get(clause).getType(), kPairKey))
+      expect("the key length of " + getName(clause), getExtents(clause).back(),
+             Expr(builder, getExtents(Clause::Pages).back()) *
+                 Expr(builder, partitioner.getStored(kKey).extents[kRowDim]));
+}
+
 FailureOr<SmallVector<Shard>> attn::partitionAttention(
     LocalBuilder &builder, const Mesh &mesh, WholeAttentionOpInterface op,
     OpPartitioner &partitioner, const AttentionSplits &splits) {
   splits.imposeOn(partitioner);
+  checkSequenceExtents(builder, op, partitioner);
   MaskAttr mask = op.getMaskAttr();
   Value queryLength = partitioner.getStored(kQuery).extents[kRowDim];
   Value keyLength = partitioner.getStored(kKey).extents[kRowDim];

@@ -28,11 +28,13 @@ LocalClauses::Narrowing LocalClauses::narrow(Clause clause, const Shard &shard,
                                              const Selection &selection,
                                              const KeyBlock &block) const {
   const Value wanted[] = {problem.batches, selection.queries.heads,
-                          selection.queries.rows, block.sets.rows};
+                          selection.queries.rows, block.sets.rows,
+                          block.sets.heads};
   Narrowing narrowing;
   for (auto [dim, held] : llvm::enumerate(builder.getPositions(shard))) {
-    std::optional<PairDim> along = getPairDim(clause, shard.wholeType, dim);
-    if (!along || along == kPairBatch || wanted[*along] == held)
+    std::optional<PairDim> along = all.getPairDim(clause, shard.wholeType, dim);
+    if (!along || along == kPairBatch || along > kKeyHead ||
+        wanted[*along] == held)
       continue;
     narrowing.dims.push_back(dim);
     narrowing.subsets.push_back(wanted[*along]);

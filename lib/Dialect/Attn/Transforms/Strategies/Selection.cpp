@@ -124,7 +124,7 @@ Value Selection::selectRows(Value part, SplitAttr split) const {
 }
 
 MaskAttr Selection::getReach() const {
-  return problem.hasKeyLengths ? mask.forAnyKeyLength() : mask;
+  return attn::getReach(mask, problem.clauses);
 }
 
 /// Whether the selected rows of each part are evenly spaced among its own.

@@ -64,7 +64,9 @@ struct LocalProblem {
   const Mesh &mesh;
   const AttentionSplits &splits;
   MaskAttr mask;
-  bool hasKeyLengths;
+  /// Of the whole op.
+  Clauses clauses;
+  bool isDeterministic;
   double scale;
   int64_t headCount, groupSize;
   Value batches, queryLength, keyLength;
@@ -89,7 +91,7 @@ public:
   /// The selected rows of a rank's part under `split`.
   Value selectRows(Value part, SplitAttr split) const;
 
-  /// A mask that allows at least the same pairs, whatever the key lengths.
+  /// A mask that allows at least the same pairs, whatever the clauses hold.
   MaskAttr getReach() const;
 
   /// Has no dilation, and is never null.

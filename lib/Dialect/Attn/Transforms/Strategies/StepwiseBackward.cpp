@@ -67,9 +67,7 @@ GradientSums::GradientSums(const LocalProblem &problem, SdpaBackwardOp op,
                            ArrayRef<Shard> operands,
                            const LocalClauses &clauses, ArrayRef<size_t> wanted)
     : problem(problem), op(op), operands(operands), clauses(clauses),
-      wanted(wanted),
-      isTiled(problem.hasOnlyEverything() &&
-              isNarrowReal(getElementTypeOrSelf(op.getQuery()))) {
+      wanted(wanted), isTiled(problem.hasOnlyEverything() && mayTileSum(op)) {
   LocalBuilder &builder = problem.builder;
   for (size_t gradient : wanted)
     if (gradient != kQuery)

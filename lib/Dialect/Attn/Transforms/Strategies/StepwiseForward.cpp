@@ -45,7 +45,7 @@ SmallVector<Value> Steps::operator()(const KeyBlock &block) {
   auto op = step.create<LocalSdpaPartialOp>(
       before.getType(), before, problem.groupSize, APFloat(problem.scale),
       step.getMask(), std::exchange(accumulates, true), selected.getValues(),
-      selected.getNames());
+      selected.getNames(), problem.isDeterministic);
   partial = {{problem.builder, op->getResult(0)}};
   return {};
 }
@@ -105,7 +105,7 @@ static void finishInRing(const LocalProblem &problem,
         {out.value.getType(), lse.value.getType()},
         Value(steps.partial.front()), out.value, lse.value, problem.groupSize,
         APFloat(problem.scale), step.getMask(), selected.getValues(),
-        selected.getNames());
+        selected.getNames(), problem.isDeterministic);
     out.value = op->getResult(0);
     lse.value = op->getResult(1);
   });

@@ -78,7 +78,8 @@ AttentionSplits::AttentionSplits(OpPartitioner &partitioner)
     : batches(partitioner.getFactorSplit(kQuery, kBatchDim)),
       heads(partitioner.getFactorSplit(kQuery, kHeadDim)),
       queries(partitioner.getFactorSplit(kQuery, kRowDim)),
-      keys(partitioner.getStored(kKey).placements[kRowDim].split) {
+      keys(partitioner.getStored(kKey).placements[kRowDim].split),
+      isPaged(partitioner.getRule().tensors[kKey][kBatchDim].factor == kPage) {
   if (!keys.isSplit())
     keys = partitioner.getStored(kValue).placements[kRowDim].split;
 }
@@ -88,6 +89,9 @@ Axes AttentionSplits::getSequenceAxes() const {
 }
 
 SmallVector<Strategy> AttentionSplits::getChoices(StringAttr axis) const {
+  // A pool is far larger than what any call reads of it.
+  if (isPaged && has(keys, axis))
+    return {Strategy::SplitKV};
   // Along such an axis, ranks need different entries or heads of K and V.
   bool isTaken = has(batches, axis) || has(heads, axis);
   SmallVector<Strategy> choices{Strategy::AllGather};

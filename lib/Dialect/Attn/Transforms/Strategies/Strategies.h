@@ -44,8 +44,8 @@ struct AttentionSplits {
 
   /// The axes that split the queries or the keys.
   Axes getSequenceAxes() const;
-  /// The strategies that differ on such an axis. The first is `all_gather`,
-  /// which any other amounts to.
+  /// The strategies that differ on such an axis. Any other amounts to the
+  /// first, which is `all_gather` unless the axis splits a paged cache.
   SmallVector<Strategy> getChoices(StringAttr axis) const;
 
   /// Changes the splits to those that the op computes under. `strategy` has one
@@ -54,6 +54,7 @@ struct AttentionSplits {
   void imposeOn(OpPartitioner &partitioner) const;
 
   SplitAttr batches, heads, queries, keys;
+  bool isPaged;
   /// The axes of each strategy. `follow` fills them in.
   Axes gatherAxes, ringAxes, exchangeAxes, mergeAxes;
   /// Whether the ring fetches rows in place of taking steps.
