@@ -34,6 +34,24 @@ static Value skipCasts(Value buffer) {
   return buffer;
 }
 
+/// The buffer that `view` is one of, and its offset and strides there. Those of
+/// any other buffer are only known if a view has asked for them.
+static SmallVector<OpFoldResult> getPlacement(Value view) {
+  view = skipCasts(view);
+  auto list = [](Value buffer, auto op) {
+    SmallVector<OpFoldResult> all{skipCasts(buffer),
+                                  op.getConstifiedMixedOffset()};
+    llvm::append_range(all, op.getConstifiedMixedStrides());
+    return all;
+  };
+  if (auto cast = view.getDefiningOp<memref::ReinterpretCastOp>())
+    return list(cast.getSource(), cast);
+  for (Operation *user : view.getUsers())
+    if (auto layout = dyn_cast<memref::ExtractStridedMetadataOp>(user))
+      return list(view, layout);
+  return {view};
+}
+
 bool LocalAttention::hasValuesInKeys() const {
   const Clauses &clauses = variant.clauses;
   if (clauses.get(Clause::KeyHeadScales) !=
@@ -41,10 +59,8 @@ bool LocalAttention::hasValuesInKeys() const {
       clauses.get(Clause::KeyTokenScales) !=
           clauses.get(Clause::ValueTokenScales))
     return false;
-  auto view = skipCasts(value).getDefiningOp<memref::SubViewOp>();
-  return skipCasts(value) == skipCasts(key) ||
-         (view && skipCasts(view.getSource()) == skipCasts(key) &&
-          view.hasZeroOffset() && view.hasUnitStride());
+  return getValueSize() <= getExtent(key, kFeatureDim) &&
+         getPlacement(value) == getPlacement(key);
 }
 
 int64_t LocalAttention::getPageRows() const {

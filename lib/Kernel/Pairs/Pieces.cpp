@@ -7,10 +7,8 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// The time to start and end a block, and to start the joining kernel.
-constexpr int64_t kBlockOverhead = 160, kLaunchOverhead = 128;
-/// The time to write a row of a partial result and to read it again.
-constexpr int64_t kRowOverhead = 2;
+/// The time to start the joining kernel.
+constexpr int64_t kLaunchOverhead = 128;
 /// More waves of blocks are even enough. This also bounds the workspace.
 constexpr int64_t kMaxWaves = 8;
 

@@ -16,8 +16,12 @@ namespace mlir::attn {
 
 struct LocalAttention;
 
-/// The blocks of a launch. Time is counted in the columns of scores that a
-/// block gets through.
+/// Time is counted in the columns of scores that a block gets through. These
+/// are the times to start and end a block, and to write a row of a partial
+/// result and read it again.
+constexpr int64_t kBlockOverhead = 160, kRowOverhead = 2;
+
+/// The blocks of a launch.
 class Workload {
 public:
   /// `rows` are those of one matrix, which are packed if the kernel does that.

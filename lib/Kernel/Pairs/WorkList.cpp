@@ -3,6 +3,7 @@
 #include "WorkList.h"
 
 #include "Geometry.h"
+#include "Pieces.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -11,9 +12,13 @@ using namespace mlir::attn;
 
 /// Blocks are ordered by classes, each half as long as the one before.
 constexpr int64_t kClasses = 4;
-/// A piece has at least so many keys, and so many for each of its rows. With
-/// fewer, its partial results would take about as long as they do.
-constexpr int64_t kShortestPiece = 256, kKeysPerRow = 8;
+/// Shorter pieces would spend their time starting and ending.
+constexpr int64_t kShortestPiece = 256;
+/// The finest budget gives each unit at least so many pieces in turn.
+constexpr int64_t kTurns = 6;
+/// The budgets that are tried, in tenths of the finest. Some lie just above
+/// what fills the units once, twice, three or four times.
+constexpr int64_t kBudgets[] = {75, 64, 48, 32, 22, 16, 10};
 /// Under `deterministic`, only a sequence's own lengths decide its pieces. The
 /// limits bound the workspace.
 constexpr int64_t kFixedPiece = 1024, kMaxFixedPieces = 16, kMaxCutQueries = 4;
@@ -37,8 +42,10 @@ struct Extents {
   bool rowsAreKeys;
   /// `rows` are those of one matrix, in all sequences.
   Expr sequences, packedHeads, matrices, rows;
-  /// Into how many budgets the work is divided.
-  Expr shares;
+  /// Into how many of the finest budgets the work is divided.
+  Expr units, shares;
+  /// So many blocks share a unit.
+  int64_t depth;
 };
 
 /// How a sequence is listed. All are i64s.
@@ -64,6 +71,7 @@ public:
 
 private:
   Plan measure(Expr index) const;
+  Expr countPieces(const Plan &plan, Expr limit) const;
   Plan plan(Expr index) const;
   void addTo(MutableArrayRef<Expr> tally, const Plan &plan,
              Expr isCounted) const;
@@ -71,6 +79,8 @@ private:
     return workgroup.foldTeam(value, workgroup.getThreadCount(),
                               std::plus<Expr>());
   }
+  /// `work` counts the columns that all blocks walk over.
+  void chooseBudget(Expr work);
   /// Sets the budget, and returns whether the call's tensors are valid.
   Expr survey();
   void listSequences(Expr begin, Expr end, Expr isValid);
@@ -89,9 +99,9 @@ private:
   std::optional<DeviceBlockList> merges;
   Sequences sequences;
   /// As in `Extents` and `WorkRequest`, but the kernel's.
-  Expr count, packedHeads, matrices, shares, leastQueries, mostQueries;
-  /// The most columns for a block to walk over.
-  Expr budget;
+  Expr count, packedHeads, matrices, units, shares, leastQueries, mostQueries;
+  /// The most columns that a block may walk over, and that one does.
+  Expr budget, longest;
 };
 } // namespace
 
@@ -111,11 +121,10 @@ Extents::Extents(KernelModule &kernels, ImplicitLocOpBuilder &host,
       packedHeads;
   rows = entries * packedHeads *
          getCount(host, rowsAreKeys ? attention.keys : attention.queries);
-  // With so many in turn on each unit, few units wait for the last.
-  constexpr int64_t kTurns = 6;
-  Expr units = countUnits(host);
-  shares = select(1 < units, units * max(kTurns, 2 * workgroup->countPerUnit()),
-                  units);
+  // The time of a single warp varies with that of its loads.
+  depth = workgroup->countPerUnit() * (tiling.warps == 1 ? 2 : 1);
+  units = countUnits(host);
+  shares = units * max(kTurns, depth);
 }
 
 Lister::Lister(Launch &launch, const LocalAttention &attention,
@@ -131,6 +140,7 @@ Lister::Lister(Launch &launch, const LocalAttention &attention,
   count = launch.passScalar(extents.sequences);
   packedHeads = launch.passScalar(extents.packedHeads);
   matrices = launch.passScalar(extents.matrices);
+  units = launch.passScalar(extents.units);
   shares = launch.passScalar(extents.shares);
   auto passLimit = [&](std::optional<Expr> limit, int64_t otherwise) {
     return launch.passScalar(limit.value_or(extents.rows.like(otherwise)));
@@ -158,20 +168,59 @@ Plan Lister::measure(Expr index) const {
   return {sequence, rows, divideUp(rows, size), max(walk, 0)};
 }
 
+Expr Lister::countPieces(const Plan &plan, Expr limit) const {
+  Expr one = limit.like(1);
+  if (!merges)
+    return one;
+  if (!attention.isDeterministic)
+    return max(divideUp(plan.walk, limit), 1);
+  return select(plan.sequence.queries.length <= kMaxCutQueries,
+                min(max(plan.walk / kFixedPiece, 1), kMaxFixedPieces), one);
+}
+
+void Lister::chooseBudget(Expr work) {
+  Expr zero = work.like(0), finest = divideUp(work, shares);
+  SmallVector<Expr> limits;
+  for (int64_t tenths : ArrayRef(kBudgets).take_back(
+           merges && !attention.isDeterministic ? std::size(kBudgets) : 1))
+    limits.push_back(max(divideUp(finest * tenths, 10), kShortestPiece));
+  SmallVector<Expr> counts(limits.size(), zero), times = counts, tops = counts;
+  workgroup.shareLoop(zero, count, {&counts, &times, &tops}, [&](Expr index) {
+    Plan each = measure(index);
+    Expr rows = min(each.rows, extents.tiling.rows);
+    for (auto [limit, blockCount, time, top] :
+         llvm::zip_equal(limits, counts, times, tops)) {
+      Expr pieces = countPieces(each, limit), own = each.blocks * pieces;
+      Expr length = select(0 < own, each.walk / pieces, zero);
+      blockCount = blockCount + own;
+      time = time + own * (length + kBlockOverhead +
+                           select(1 < pieces, rows * kRowOverhead, zero));
+      top = max(top, length);
+    }
+  });
+  // The busiest unit has a whole number of blocks, or else the longest.
+  Expr best = work.like(INT64_MAX);
+  budget = longest = zero;
+  for (auto [limit, blockCount, time, top] :
+       llvm::zip_equal(limits, counts, times, tops)) {
+    Expr all = max(sumOverThreads(blockCount), 1);
+    top = workgroup.foldTeam(top, workgroup.getThreadCount(),
+                             [](Expr a, Expr b) { return max(a, b); });
+    Expr end =
+        max(divideUp(all * matrices, units) * (sumOverThreads(time) / all),
+            (top + kBlockOverhead) * extents.depth);
+    budget = select(end < best, limit, budget);
+    longest = select(end < best, top, longest);
+    best = min(best, end);
+  }
+}
+
 Plan Lister::plan(Expr index) const {
   Plan plan = measure(index);
-  plan.pieces = index.like(1);
-  if (merges && attention.isDeterministic) {
-    plan.pieces = select(plan.sequence.queries.length <= kMaxCutQueries,
-                         min(max(plan.walk / kFixedPiece, 1), kMaxFixedPieces),
-                         plan.pieces);
-  } else if (merges) {
-    Expr least = min(plan.rows, extents.tiling.rows) * kKeysPerRow;
-    plan.pieces = max(divideUp(plan.walk, max(budget, least)), 1);
-  }
+  plan.pieces = countPieces(plan, budget);
   plan.sizeClass = index.like(0);
   for (int64_t halvings : llvm::seq<int64_t>(1, kClasses))
-    plan.sizeClass = select((plan.walk << halvings) <= budget * plan.pieces,
+    plan.sizeClass = select((plan.walk << halvings) <= longest * plan.pieces,
                             index.like(halvings), plan.sizeClass);
   return plan;
 }
@@ -209,9 +258,7 @@ Expr Lister::survey() {
     launch.failIf(fault, builder.getLoc(), message);
     isFaulty = isFaulty | fault;
   }
-  Expr total = sumOverThreads(work.front()) * matrices;
-  int64_t step = extents.tiling.columns;
-  budget = max(divideUp(divideUp(total, shares), step) * step, kShortestPiece);
+  chooseBudget(sumOverThreads(work.front()) * matrices);
   return equal(sumOverThreads(isFaulty.toUnsigned(builder.getI32Type())), 0);
 }
 

@@ -2,8 +2,8 @@
 //
 // The host reads no length, so that a step can be replayed from a graph. One
 // small kernel checks the offsets, lengths and pages, and lists the blocks of
-// the next. It sums the work of all sequences, and takes a share of that as its
-// budget. A block that walks over more is cut into pieces, and the longest
+// the next. It tries a few budgets, which are shares of the work of all
+// sequences. A block that walks over more is cut into pieces, and the longest
 // blocks come first, so that the short ones even out the end.
 //
 //===----------------------------------------------------------------------===//

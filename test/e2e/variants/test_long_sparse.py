@@ -27,9 +27,10 @@ each_kind = pytest.mark.parametrize("kind", KINDS)
 @each_kind
 def test_several_waves(device, kind):
     """The documents give what a batch of them does. With ids, some lie in two distant parts."""
-    short = Attention(batch=1100, heads=1, queries=DOCUMENT, keys=DOCUMENT, head_size=8)
+    short = Attention(batch=1100, heads=1, queries=DOCUMENT, keys=DOCUMENT, head_size=7)
     length = short.batch * DOCUMENT
-    case = Sparse(queries=length, keys=length, **KINDS[kind])
+    # A GPU repacks such rows for each wave.
+    case = Sparse(queries=length, keys=length, head_size=7, **KINDS[kind])
     order = np.arange(length)
     if case.segments:
         order = np.concatenate([order[:256], order[-256:], order[512:-256], order[256:512]])
