@@ -68,7 +68,7 @@ class Tensors:
         self.table = None
         if step.page:
             counts = [-(-length // step.page) for length in self.keys]
-            rows = torch.randperm(sum(counts)).int().split(counts)
+            rows = torch.split(torch.randperm(sum(counts)).int(), counts)
             self.table = torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True)
             shape = sum(counts), step.page, *shape[1:]
         self.k, self.v = (torch.randn(shape).to(step.stored) for _ in "kv")
@@ -93,7 +93,7 @@ class Tensors:
     def call_pytorch(self) -> Tensor:
         """PyTorch takes one sequence at a time, and needs its pages gathered."""
         outs, sequences = [], map(self.list_sequences, (self.k, self.v))
-        for q, k, v in zip(self.q.split(self.queries), *sequences, strict=True):
+        for q, k, v in zip(torch.split(self.q, self.queries), *sequences, strict=True):
             attend = torch.nn.functional.scaled_dot_product_attention
             if len(q) == 1:
                 # A group's heads become the rows, which reads each key once.
@@ -145,9 +145,7 @@ def run(device_name: str | None) -> None:
         rows.append([step.title, *figures, peer, f"{seconds[peer] / own:.2f}x"])
     if device.type == "cpu":
         threads = torch.get_num_threads()
-        print(
-            f"Timed on {threads} CPU threads, at 1/{CPU_DIVISOR} of the lengths. No GPU was timed.\n"
-        )
+        print(f"Timed on {threads} CPU threads, at 1/{CPU_DIVISOR} of the lengths.\n")
     else:
         print(f"Timed on {torch.cuda.get_device_name(device)}.\n")
     print(format_table(["Case", "ms", "GB/s", "GFLOP/s", "Fastest peer", "Ratio"], rows, left=1))

@@ -209,9 +209,12 @@ void Lister::chooseBudget(Expr work) {
     Expr end =
         max(divideUp(all * matrices, units) * (sumOverThreads(time) / all),
             (top + kBlockOverhead) * extents.depth);
-    budget = select(end < best, limit, budget);
-    longest = select(end < best, top, longest);
-    best = min(best, end);
+    // The estimate is rough, and more pieces cost bytes, so they must win by
+    // 3%.
+    Expr wins = end + end / 32 < best;
+    budget = select(wins, limit, budget);
+    longest = select(wins, top, longest);
+    best = select(wins, end, best);
   }
 }
 

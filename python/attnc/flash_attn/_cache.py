@@ -48,7 +48,8 @@ def _skip_left_padding(
     caches: Sequence[Tensor], storage: Storage, padding: Tensor
 ) -> tuple[list[Tensor], Storage]:
     """Makes each token a page, so that a table can start anywhere."""
-    assert storage.pages is not None and storage.key_lengths is not None
+    assert storage.pages is not None
+    assert storage.key_lengths is not None
     capacity = caches[0].size(1)
     tokens = padding[:, None] + torch.arange(capacity, dtype=torch.int32, device=padding.device)
     is_inside = (tokens >= 0) & (tokens < capacity)

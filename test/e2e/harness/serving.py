@@ -1,4 +1,4 @@
-"""Ragged batches, paged caches and caches of eight bits. The reference takes one sequence at a time."""
+"""Ragged batches, paged caches and caches of eight bits, with a reference for each sequence."""
 
 from dataclasses import dataclass, field, replace
 

@@ -18,11 +18,11 @@ func.func @all(%x: !t, %lse: !lse) -> (!t, !t, !t) {
   return %dq, %dk, %dv : !t, !t, !t
 }
 
-// The CPU's tasks add in turn, which is deterministic.
+// The CPU's tasks add in turn, which is deterministic. A GPU cuts no block into
+// pieces, whose number would depend on the batch.
 // CHECK-LABEL: func.func @deterministic
 // CHECK: attn_rt.launch {{.*}}@attention_backward_prepare
 // CHECK: attn_rt.launch {{.*}}@attention_backward_keys
-// GPU: attn_rt.launch {{.*}}@attention_backward_sum
 // GPU: attn_rt.launch {{.*}}@attention_backward_queries
 // CPU: attn_rt.launch {{.*}}@attention_backward_convert
 func.func @deterministic(%x: !t, %lse: !lse) -> (!t, !t, !t) {

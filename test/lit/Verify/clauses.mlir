@@ -135,7 +135,7 @@ func.func @f(%x: !t, %c: tensor<1x8xi32>) {
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
 func.func @f(%x: !t, %c: tensor<1x8xi32>) {
-  // expected-error @below {{needs segments of both queries and keys}}
+  // expected-error @below {{needs both 'query_segments' and 'key_segments', or neither}}
   %0:2 = "attn.sdpa"(%x, %x, %x, %c) <{clause_names = ["query_segments"]}>
       : (!t, !t, !t, tensor<1x8xi32>) -> (!t, !lse)
   return

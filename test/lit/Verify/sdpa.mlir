@@ -191,10 +191,10 @@ func.func @f(%q: tensor<1x4x8x0xf16>, %k: tensor<1x2x6x0xf16>, %v: tensor<1x2x6x
 // -----
 
 // A6
-func.func @f(%q: tensor<1x4x8x16xf16>, %k: tensor<1x2x6x16xf16>, %v: tensor<1x2x6x257xf16>) {
-  // expected-error @below {{head size of V is 257, above the limit of 256}}
-  %0:2 = attn.sdpa %q, %k, %v : (tensor<1x4x8x16xf16>, tensor<1x2x6x16xf16>, tensor<1x2x6x257xf16>)
-      -> (tensor<1x4x8x257xf16>, tensor<1x4x8xf32>)
+func.func @f(%q: tensor<1x4x8x16xf16>, %k: tensor<1x2x6x16xf16>, %v: tensor<1x2x6x513xf16>) {
+  // expected-error @below {{head size of V is 513, above the limit of 512}}
+  %0:2 = attn.sdpa %q, %k, %v : (tensor<1x4x8x16xf16>, tensor<1x2x6x16xf16>, tensor<1x2x6x513xf16>)
+      -> (tensor<1x4x8x513xf16>, tensor<1x4x8xf32>)
   return
 }
 
@@ -244,7 +244,7 @@ func.func @f(%x: !t) {
 // A9
 !t = tensor<1x2x8x16xf16>
 func.func @f(%x: !t) {
-  // expected-error @below {{has the unknown attribute 'is_causal'; expected one of dropout, mask, scale, softcap, strategy}}
+  // expected-error @below {{has the unknown attribute 'is_causal'; expected one of deterministic, dropout, mask, scale, softcap, strategy}}
   %0:2 = attn.sdpa %x, %x, %x {is_causal = true} : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
   return
 }
@@ -254,8 +254,8 @@ func.func @f(%x: !t) {
 // A9
 !t = tensor<1x2x8x16xf16>
 func.func @f(%x: !t) {
-  // expected-error @below {{has the unknown attribute 'deterministic'}}
-  %0:2 = attn.sdpa %x, %x, %x {deterministic} : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
+  // expected-error @below {{has the unknown attribute 'training'}}
+  %0:2 = attn.sdpa %x, %x, %x {training} : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
   return
 }
 
