@@ -37,9 +37,10 @@ def test_the_manual_lists_the_types_that_are_admitted():
 
 def test_the_newest_transformers(monkeypatch, pytestconfig):
     use_newest(monkeypatch)
-    wanted = "test_" if pytestconfig.getoption("full") else "mistral"
-    tests = Path(__file__).with_name("test_transformers.py")
-    succeed(sys.executable, "-m", "pytest", "-p", "no:cacheprovider", tests, "-k", wanted)
+    wanted = "test_" if pytestconfig.getoption("full") else "mistral or test_tiny_model"
+    files = "test_transformers.py", "test_continuous_batching.py"
+    tests = map(Path(__file__).with_name, files)
+    succeed(sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *tests, "-k", wanted)
 
 
 @pytest.mark.slow
