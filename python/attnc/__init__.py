@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from . import cache
 from ._context import Gpu, Statistics, gpus
 from ._errors import CompileError, Error
 from ._function import Function
@@ -10,6 +11,8 @@ from ._library import TensorType
 from ._program import Program, compile, load
 from ._split import SplitArray
 from .exported import ExportedProgram, from_jax, from_torch
+
+__version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
@@ -21,6 +24,7 @@ __all__ = [
     "SplitArray",
     "Statistics",
     "TensorType",
+    "cache",
     "compile",
     "from_jax",
     "from_torch",
@@ -31,6 +35,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These take seconds to import, and need packages that are optional.
-    if name in ("flash_attn", "jax", "torch", "transformers"):
+    if name in ("diffusers", "flash_attn", "jax", "torch", "transformers"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import _cache
 from ._context import gpus
-from ._errors import CompileError, Error
+from ._errors import CompileError, Error, reword
 from ._paths import NVIDIA_FILES, prefix, tool_environment
 
 _COMPILER = "bin/attn-compile"
@@ -57,6 +57,8 @@ class Source:
     # What diagnostics call it.
     path: Path = Path("program.mlir")
     annotations: tuple[str, ...] = ()
+    # What the log calls it, if not by its name.
+    title: str = ""
 
     def compile(self, target: str) -> Path:
         machine = [_identify_target(name) for name in target.split(",")]
@@ -72,7 +74,8 @@ class Source:
     def _fetch(self, request: tuple[str, ...], suffix: str, machine: object) -> Path:
         digest = hashlib.sha256(self.content).hexdigest()
         key = _identify_compiler(), digest, self.path.name, self.annotations, request, machine
-        return _cache.fetch(key, suffix, lambda: self._run(request))
+        title = f"{self.title or ascii(self.path.name)} with {ascii(' '.join(request))[1:-1]}"
+        return _cache.fetch(key, suffix, title, lambda: self._run(request))
 
     def _run(self, request: tuple[str, ...]) -> bytes:
         # The compiler reads a copy, since the file may have changed after its digest was taken.
@@ -95,5 +98,5 @@ class Source:
                 return output.read_bytes()
         message = done.stderr.decode(errors="replace").strip().replace(f"{copy}:", f"{self.path}:")
         if done.returncode == 1:
-            raise CompileError(message)
+            raise CompileError(reword(message))
         raise Error(f"attn-compile ended with status {done.returncode}: {message}")

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from ctypes import POINTER, Structure, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, ClassVar, TypeVar
 
-from ._errors import Error
+from ._errors import Error, reword
 from ._paths import prefix
 
 CPU, CUDA = 0, 1
@@ -177,7 +177,7 @@ def check(status: int) -> None:
         raise vars(interrupts).pop("raised")
     if status:
         message = runtime().attn_last_error().decode(errors="replace")
-        raise Error(message)
+        raise Error(reword(message))
 
 
 Answer = TypeVar("Answer", Structure, c_void_p, c_int, c_int64)

@@ -74,8 +74,9 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
       outGradients(block, block.getTiling().columns, block.getTiling().stages),
       bias(block, kernel.geometry.operands, /*rowsAreKeys=*/true),
       resident(block, block.getTiling().rows, /*maxStages=*/1) {
-  // Two tiles of scores and the two sums leave little for addresses.
-  if (2 * block.getTiling().columns > in.k.columns + in.v.columns ||
+  // Two tiles of scores and the three sums leave little for addresses.
+  if ((kernel.querySum &&
+       2 * block.getTiling().columns > in.k.columns + in.v.columns) ||
       needsLeanSteps(kernel.launch.getShape()))
     block.starveProducer();
   if (kernel.querySum)

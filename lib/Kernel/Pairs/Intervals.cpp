@@ -4,11 +4,16 @@
 
 #include "attn/Dialect/Attn/IR/Clauses.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::arith;
+
+/// So many elements of a capture are read to bound it. That covers a side of a
+/// tile, at a small part of the tile's cost.
+constexpr int64_t kMostScanned = 512;
 
 static unsigned getWidth(Value value) {
   return Inliner::convertType(value.getType()).getIntOrFloatBitWidth();
@@ -99,6 +104,8 @@ private:
   std::optional<Claim> boundArithmetic(Operation *op,
                                        ArrayRef<Interval> in) const;
   Claim boundRemainder(Interval a, Interval b) const;
+  /// The least and the greatest element in a small box of indices.
+  Claim scanCapture(Operation *extract, ArrayRef<Interval> box) const;
 
   const Inliner &inliner;
   Expr zero;
@@ -144,6 +151,36 @@ Claim IntervalEvaluator::boundRemainder(Interval a, Interval b) const {
   return {choose(isPoint(b) & equal(low / divisor, high / divisor),
                  {low % divisor, high % divisor}, {zero, b.high - 1}),
           holds};
+}
+
+Claim IntervalEvaluator::scanCapture(Operation *extract,
+                                     ArrayRef<Interval> box) const {
+  Expr volume = zero.like(1);
+  for (Interval side : box) {
+    Expr length = select(hasBits(side, 31), side.high - side.low + 1,
+                         zero.like(kMostScanned + 1));
+    volume = min(volume * length, kMostScanned + 1);
+  }
+  Expr isSmall = volume <= kMostScanned;
+  SmallVector<Expr> low{zero.like(INT64_MAX)}, high{zero.like(INT64_MIN)},
+      indices;
+  std::function<void()> scan = [&] {
+    if (indices.size() == box.size()) {
+      Expr element = apply(extract, indices);
+      low = {min(low.front(), element)};
+      high = {max(high.front(), element)};
+      return;
+    }
+    Interval side = box[indices.size()];
+    loop(side.low, select(isSmall, side.high + 1, side.low), {&low, &high},
+         [&](Expr index) {
+           indices.push_back(index);
+           scan();
+           indices.pop_back();
+         });
+  };
+  scan();
+  return {{low.front(), high.front()}, isSmall};
 }
 
 std::optional<Claim>
@@ -199,6 +236,7 @@ IntervalEvaluator::boundArithmetic(Operation *op, ArrayRef<Interval> in) const {
       .Case([&](CmpIOp test) {
         return Claim{compare(test.getPredicate(), a, b), always};
       })
+      .Case([&](tensor::ExtractOp) { return scanCapture(op, in); })
       .Default(std::nullopt);
 }
 

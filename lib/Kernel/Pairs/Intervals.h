@@ -2,7 +2,8 @@
 //
 // Each integer that depends on i or j gets bounds that hold throughout the
 // tile. For `i / 500 == j / 500` on i in [1024, 1151] and j in [0, 63], the
-// quotients lie in [2, 2] and [0, 0], so the tile is empty. Whatever no rule
+// quotients lie in [2, 2] and [0, 0], so the tile is empty. A capture lies
+// within the elements that the tile reads, if those are few. Whatever no rule
 // covers, an overflow included, may be anything that its type holds.
 //
 //===----------------------------------------------------------------------===//

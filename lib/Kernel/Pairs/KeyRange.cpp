@@ -52,11 +52,13 @@ KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
     : workgroup(launch.getWorkgroup()), geometry(geometry),
       rows(std::move(given)), order(order),
       tileSize(workgroup.getTiling().columns),
-      keyHead(workgroup.toUniform(geometry.getKeyHead(rows.firstHead))
-                  .toUnsigned(rows.firstHead.getType())),
+      keyHead(geometry.getKeyHead(rows.firstHead)),
       sequence(geometry.sequences.get(rows.block.batch)) {
   const RowBlock &block = rows.block;
   Type i32 = block.count.getType();
+  // Packed rows leave no register to spare for a copy.
+  if (!rows.packedHeads)
+    keyHead = workgroup.toUniform(keyHead).toUnsigned(keyHead.getType());
   keyCount = sequence.keys.rows.count.to(i32);
   Mask<Expr> mask = geometry.getMask(sequence);
   if (geometry.attention.variant.has(Clause::Pages) && mask.hasKeyBegin())

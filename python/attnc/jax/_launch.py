@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from .._compiler import Source
-from .._errors import Error
+from .._errors import WRITTEN_PROGRAM, Error
 from .._paths import prefix
 from .._view import dense_strides
 from .._writer import primal
@@ -64,7 +64,7 @@ def launch(
         for tensor, array in zip(loose.operands, arrays, strict=True):
             extents += [n for n, own in zip(array.shape, tensor.shape, strict=True) if own is None]
     targets = "cpu" if jax.default_backend() == "cpu" else "cpu,cuda"
-    library = Source(source.encode()).compile(targets)
+    library = Source(source.encode(), WRITTEN_PROGRAM, title="attention for JAX").compile(targets)
 
     tensors = *operands, *results
     stored = list(map(_swap, tensors, [*(array.shape for array in arrays), *shapes]))

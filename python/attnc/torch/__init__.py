@@ -2,12 +2,16 @@
 
 from ._attention import scaled_dot_product_attention
 from ._batches import restore_sequence, split_batch, split_sequence
+from ._flex import flex_attention
 from ._modules import DilatedAttention, FlashAttention
+from ._routing import route_attention
 
 __all__ = [
     "DilatedAttention",
     "FlashAttention",
+    "flex_attention",
     "restore_sequence",
+    "route_attention",
     "scaled_dot_product_attention",
     "split_batch",
     "split_sequence",

@@ -21,8 +21,9 @@ from ._distributed import (
 )
 from ._inputs import COMMON_COUNT, Inputs
 from ._operands import Operands
-from ._ops import IS_COUNTED, attention
+from ._ops import IS_COUNTED
 from ._peers import find_peers, register_mesh
+from ._transforms import call_attention
 
 Window = tuple[int | None, int | None]
 Dilation = Sequence[tuple[int, int]]
@@ -158,7 +159,7 @@ def call_op(operands: Operands, settings: Settings, **rest: Any) -> tuple[Tensor
     if is_plain and not has_more and key_lengths is None:
         # What is left out takes its default, and costs no time.
         inputs = Inputs(q, k, v, causal=causal, scale=scale, mask=mask, sinks=sinks)
-        out, lse = attention(*inputs[:COMMON_COUNT])
+        out, lse = call_attention(*inputs[:COMMON_COUNT])
         return out, lse
     seed = _draw_seed(q) if 0 < dropout < 1 else None
     inputs = Inputs(
@@ -183,5 +184,5 @@ def call_op(operands: Operands, settings: Settings, **rest: Any) -> tuple[Tensor
         captures=list(settings.captures) if settings.captures else None,
         **rest,
     )
-    out, lse = attention(*inputs)
+    out, lse = call_attention(*inputs)
     return out * 0 if dropout == 1 else out, lse

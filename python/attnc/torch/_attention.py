@@ -94,7 +94,7 @@ def scaled_dot_product_attention(
             the keys with its id, and a negative id is padding.
         key_lengths: for each batch entry, how many of the keys exist. `bottom_right` aligns to it.
         dilation: LongNet's branches, as `(segment, rate)` pairs.
-        softcap: scores become `softcap * tanh(score / softcap)`.
+        softcap: scores become `softcap * tanh(score / softcap)`. 0 means none.
         sinks: one more logit for each head, `[H]`, that has no value.
         deterministic: gives the same bits on every run, and for a batch entry whatever else is in
             its batch.
@@ -120,7 +120,7 @@ def scaled_dot_product_attention(
         attn_mask, is_causal = None, True
     operands = Operands(query, key, value, attn_mask, sinks, *pair(documents), key_lengths)
     masks = bottom_right, window, dilation
-    settings = Settings(is_causal, scale, *masks, softcap, dropout_p, deterministic)
+    settings = Settings(is_causal, scale, *masks, softcap or None, dropout_p, deterministic)
     parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
     out, lse = attend(operands, enable_gqa, settings, parallel)
     return (out, lse) if return_lse else out

@@ -49,7 +49,7 @@ def _find_part(mesh: DeviceMesh, layout: str, length: int, rank: int) -> Part:
         "%offsets: tensor<?xi32> {attn.documents}"
     )
     entry = compile_main(
-        f"{spell_mesh(mesh.shape)}\nfunc.func @main({arguments}) {{ return }}", "cpu"
+        f"{spell_mesh(mesh.shape)}\nfunc.func @main({arguments}) {{ return }}", "cpu", "a layout"
     )
     return entry.part(0, (length, len(offsets), *offsets), rank)
 

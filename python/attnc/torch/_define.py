@@ -15,7 +15,7 @@ from ._ordering import keep_in_order
 from ._sharding import find_sharding
 
 _internals: Any = torch._C
-_library: Any = torch.library.Library("attnc", "DEF")  # type: ignore[no-untyped-call]
+LIBRARY: Any = torch.library.Library("attnc", "DEF")  # type: ignore[no-untyped-call]
 _TAGS = torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides
 
 
@@ -35,7 +35,7 @@ def define(
     name: str, schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], derivative: Any
 ) -> Any:
     """`derivative.forward` gets a function that runs the op, and then the op's arguments."""
-    _library.define(name + schema, tags=_TAGS)
+    LIBRARY.define(name + schema, tags=_TAGS)
     op = getattr(torch.ops.attnc, name).default
 
     def redispatch(keys: Any, *arguments: Any) -> Any:
@@ -55,8 +55,8 @@ def define(
             keep_in_order(op)
         return fake(*arguments)
 
-    _library.impl(name, kernel, "CPU")
-    _library.impl(name, kernel, "CUDA")
-    _library.impl(name, with_autograd, "Autograd", with_keyset=True)
-    torch.library.register_fake(op, trace, lib=_library)
+    LIBRARY.impl(name, kernel, "CPU")
+    LIBRARY.impl(name, kernel, "CUDA")
+    LIBRARY.impl(name, with_autograd, "Autograd", with_keyset=True)
+    torch.library.register_fake(op, trace, lib=LIBRARY)
     return op

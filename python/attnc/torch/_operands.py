@@ -76,6 +76,10 @@ def fit(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] |
         _check_shapes(q.shape, k.shape, v.shape, 3 if enable_gqa else 2)
         if enable_gqa:
             k, v = _match_groups(q.size(-3), k, v)
+        elif min(q.dim(), k.dim()) > 3 and 1 < k.size(-3) < q.size(-3):
+            raise RuntimeError(
+                f"query has {q.size(-3)} heads and key {k.size(-3)}, which needs enable_gqa=True"
+            )
         # Shared K/V heads take no part in broadcasting.
         shapes = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (k, v)]
         leading = restored = torch.broadcast_shapes(q.shape[:-2], *shapes)  # type: ignore[no-untyped-call]

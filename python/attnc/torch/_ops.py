@@ -1,6 +1,6 @@
 """The ops `attnc::attention` and `attnc::attention_backward`, on [B, H, S, D] tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from ._sharding import decode, find_sharding
 # Marks an exception whose call has been counted as skipped.
 IS_COUNTED = "attnc_is_counted"
 _IS_SAVED = object()
+_CAPTURES = Inputs._fields.index("captures")
 _SAVED = "bool[] wanted, Tensor dout, Tensor? dlse, Tensor out, Tensor lse"
 
 
@@ -22,26 +23,41 @@ class AttentionFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Any], *inputs: Any) -> Any:
         results = run(*inputs)
-        ctx.set_materialize_grads(False)
-        # Autograd must hold the tensors itself, for its hooks and its checks of versions.
-        ctx.save_for_backward(*results, *[x for x in inputs if isinstance(x, Tensor)])
-        ctx.inputs = [_IS_SAVED if isinstance(x, Tensor) else x for x in inputs]
+        AttentionFunction.save(ctx, inputs, results)
         return results
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor | None) -> Any:
+        needs = ctx.needs_input_grad[1:]
+        return None, *AttentionFunction.differentiate(ctx, needs, incoming, attention_backward)
+
+    @staticmethod
+    def save(ctx: Any, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
+        ctx.set_materialize_grads(False)
+        # Autograd must hold the tensors itself, for its hooks and its checks of versions.
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        captures = inputs[_CAPTURES] if len(inputs) > _CAPTURES else None
+        ctx.save_for_backward(*results, *tensors, *(captures or ()))
+        ctx.inputs = [_IS_SAVED if isinstance(x, Tensor) else x for x in inputs]
+
+    @staticmethod
+    def differentiate(
+        ctx: Any, needs: Sequence[bool], incoming: Sequence[Tensor | None], op: Callable[..., Any]
+    ) -> tuple[Tensor | None, ...]:
         dout, dlse = incoming
         out, lse, *tensors = ctx.saved_tensors
         inputs = [tensors.pop(0) if x is _IS_SAVED else x for x in ctx.inputs]
-        # The first argument of `forward` is no input, and trailing defaults are left out.
-        needs_grad = dict(zip(Inputs._fields, ctx.needs_input_grad[1:], strict=False))
+        if tensors:
+            inputs[_CAPTURES] = tensors
+        # Trailing defaults are left out.
+        needs_grad = dict(zip(Inputs._fields, needs, strict=False))
         wanted = [needs_grad.get(name, False) for name in GRADIENTS.values()]
         dout = torch.zeros_like(out) if dout is None else dout
-        gradients = iter(attention_backward(wanted, dout, dlse, out, lse, *inputs))
-        return tuple([next(gradients) if is_needed else None for is_needed in ctx.needs_input_grad])
+        gradients = iter(op(wanted, dout, dlse, out, lse, *inputs))
+        return tuple([next(gradients) if is_needed else None for is_needed in needs])
 
 
-class _AttentionBackward(torch.autograd.Function):
+class BackwardFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Any], *inputs: Any) -> Any:
         return tuple(run(*inputs))
@@ -76,5 +92,5 @@ attention_backward = define(
     f"({_SAVED}, {spell_inputs()}) -> Tensor[]",
     _counting_failures(_kernels.backward),
     _kernels.allocate_gradients,
-    _AttentionBackward,
+    BackwardFunction,
 )

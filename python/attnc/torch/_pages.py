@@ -15,7 +15,7 @@ from ._signature import describe_open
 
 @functools.cache
 def _compile(specs: tuple[tuple[str, TensorSpec], ...], device_type: str) -> Entry:
-    return compile_main(write_page_updates(dict(specs)), device_type)
+    return compile_main(write_page_updates(dict(specs)), device_type, "a write to pages")
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from .._compiler import Source
+from .._errors import WRITTEN_PROGRAM
 from .._library import Entry, Library, Shape
 from .._writer import OFFSETS, Attributes
 from ._peers import find_peers
@@ -36,14 +36,14 @@ class PreparedCall(NamedTuple):
 
 
 @functools.cache
-def compile_main(program: str, target: str) -> Entry:
-    source = Source(program.encode(), Path("attention.mlir"))
+def compile_main(program: str, target: str, title: str) -> Entry:
+    source = Source(program.encode(), WRITTEN_PROGRAM, title=title)
     return Library(source.compile(target)).entries["main"]
 
 
 @functools.cache
 def _compile(signature: Signature, device_type: str) -> Entry:
-    return compile_main(signature.write_program(), device_type)
+    return compile_main(signature.write_program(), device_type, signature.summarize())
 
 
 @functools.lru_cache(maxsize=1024)

@@ -122,6 +122,16 @@ class Signature(NamedTuple):
             )
         return spec._replace(sharding=stored, working_sharding=working)
 
+    def summarize(self) -> str:
+        """For the log."""
+        usual = "q", "k", "v", "out", "lse", "dout", "scale"
+        features = [name for name, value in self.attributes._asdict().items() if value]
+        features += [name for name in self.arguments if name not in usual]
+        features += ["functions"] * bool(self.regions) + ["a mesh"] * bool(self.sharding)
+        kind = "attention's gradients" if "dout" in self.arguments else "attention"
+        heads = f"{self.heads}/{self.kv_heads} heads of {self.head_size}"
+        return f"{kind} ({', '.join([str(self.dtype).removeprefix('torch.'), heads, *features])})"
+
     def write_program(self) -> str:
         strategies = enumerate(self.sharding.strategies if self.sharding else ())
         return write_attention(

@@ -109,7 +109,9 @@ def _keep_tables(name: str) -> None:
     def keep(config: Any, *arguments: Any, **keywords: Any) -> None:
         text = config.get_text_config()
         has_window = getattr(text, "sliding_window", None) is not None
-        kinds = getattr(text, "layer_types", None) or ["sliding" if has_window else "full_attention"]
+        kinds = getattr(text, "layer_types", None) or [
+            "sliding" if has_window else "full_attention"
+        ]
         if config._attn_implementation != _PAGED or set(kinds) != {"full_attention"}:
             decide(config, *arguments, **keywords)
 

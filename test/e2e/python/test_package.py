@@ -13,7 +13,7 @@ import torch
 
 import attnc
 from attnc._tensors import view_of
-from harness.tools import BUILD, SM_86, compile_library, succeed, tool
+from harness.tools import BUILD, ROOT, SM_86, compile_library, succeed, tool
 
 IR = """
 !t = tensor<?x2x?x16xf32>
@@ -190,3 +190,37 @@ def test_loading_needs_no_compiler(compiler_log, tmp_path):
     maps = succeed(sys.executable, "-c", script + "print(open('/proc/self/maps').read())").stdout
     assert library in maps
     assert "libMLIR" not in maps
+
+
+def test_compiling_is_logged_once(cache, caplog):
+    with caplog.at_level("INFO", "attnc"):
+        for _ in range(2):
+            attnc.compile(IR, target="cpu")
+    started, ended = caplog.messages
+    assert started == "compiling 'program.mlir' with --target=cpu"
+    assert ended.startswith("compiled 'program.mlir'")
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_only_a_terminal_shows_compiling(cache, capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    attnc.compile(IR, target="cpu")
+    line = "attnc: compiling 'program.mlir' with --target=cpu\r\x1b[K"
+    assert capsys.readouterr().err == line * is_terminal
+
+
+def test_trimming_keeps_the_most_recently_used(cache):
+    first, second = (attnc.compile(IR + " " * count, target="cpu").path for count in range(2))
+    os.utime(first, (0, 0))
+    os.utime(second, (1, 1))
+    attnc.compile(IR, target="cpu")
+    (cache / "notes.so").write_text("mine")
+    assert [entry.path for entry in attnc.cache.entries()] == [first, second]
+    assert [entry.path for entry in attnc.cache.trim(first.stat().st_size)] == [second]
+    assert "'program.mlir' with" in succeed(sys.executable, "-m", "attnc", "cache").stdout
+    succeed(sys.executable, "-m", "attnc", "cache", "--trim=0")
+    assert [path.name for path in cache.iterdir()] == ["notes.so"]
+
+
+def test_the_version_is_the_projects():
+    assert f"project(Attn VERSION {attnc.__version__} " in (ROOT / "CMakeLists.txt").read_text()

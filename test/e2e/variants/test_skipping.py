@@ -56,6 +56,13 @@ SPARSE = {
         Long(batch=2, queries=384, where=prefix_lm, captures={"prefixes": np.int32([700, 10])}),
         {},
     ),
+    "equal-ids-in-a-capture": (
+        Long(
+            where=lambda i, j, ids: compare("eq", ids[i], ids[j]),
+            captures={"ids": np.int32(DOCUMENTS["key_ids"] - 2)},
+        ),
+        {},
+    ),
     "window-of-each-head": (
         Long(heads=3, queries=384, where=lambda h, i, j: apply("math.absi", j - h * 400 - i) < 250),
         {},

@@ -45,6 +45,7 @@ attn_add_library(AttnTransforms
   Raise/Operands.cpp
   Raise/Raise.cpp
   Raise/Raiser.cpp
+  Raise/RegionMasks.cpp
   Raise/Respell.cpp
   Raise/Scores.cpp
   Raise/Softmax.cpp

@@ -63,6 +63,8 @@ def RaisePass : Pass<"attn-raise", "ModuleOp"> {
     becomes a mask where that keeps the result. What looks like attention and
     stays gets a remark with the reason.
 
+    A conjunct of a `where` region that means a window joins the op's mask.
+
     A fold over growing windows becomes `attn.scan`. A slice at an offset that a
     tensor holds becomes a lookup, or `attn.scatter` if it is inserted.
   }];

@@ -52,8 +52,9 @@ struct Linear {
 /// comparison on the way comes out the same.
 class Diagonals {
 public:
-  Diagonals(Tracer &tracer, int64_t lastQuery, int64_t lastKey, int64_t first)
-      : tracer(tracer), lastQuery(lastQuery), lastKey(lastKey), first(first),
+  Diagonals(const PairSpace &pairs, int64_t lastQuery, int64_t lastKey,
+            int64_t first)
+      : pairs(pairs), lastQuery(lastQuery), lastKey(lastKey), first(first),
         last(lastKey) {}
 
   /// Null unless it is the same on all pairs of those diagonals.
@@ -65,8 +66,12 @@ private:
   std::optional<bool> compare(CmpIPredicate predicate, Linear lhs, Linear rhs);
   std::optional<Linear> getLinear(Value integer);
   std::optional<Linear> computeLinear(Value integer);
+  bool isComputed(Value scalar) const {
+    return isa<OpResult>(scalar) &&
+           scalar.getParentRegion() == Value(pairs.query).getParentRegion();
+  }
 
-  Tracer &tracer;
+  const PairSpace &pairs;
   int64_t lastQuery, lastKey, first, last;
   DenseMap<Value, Attribute> constants;
   DenseMap<Value, std::optional<Linear>> linears;
@@ -118,13 +123,13 @@ std::optional<bool> Diagonals::compare(CmpIPredicate predicate, Linear lhs,
 }
 
 std::optional<Linear> Diagonals::computeLinear(Value integer) {
-  if (integer == tracer.getIndex(kPairQuery))
+  if (integer == pairs.query)
     return Linear{1, 0, 0};
-  if (integer == tracer.getIndex(kPairKey))
+  if (integer == pairs.key)
     return Linear{0, 1, 0};
   // A narrower type would wrap.
   Operation *op = integer.getDefiningOp();
-  if (!tracer.isTraced(op) || getByteWidth(integer.getType()) < 4)
+  if (!isComputed(integer) || getByteWidth(integer.getType()) < 4)
     return std::nullopt;
   if (auto constant = dyn_cast_if_present<IntegerAttr>(evaluate(integer)))
     return Linear{0, 0, std::max(constant.getInt(), -INT64_MAX)};
@@ -163,7 +168,7 @@ std::optional<Linear> Diagonals::getLinear(Value integer) {
 }
 
 Attribute Diagonals::evaluate(Value scalar) {
-  if (!tracer.isTraced(scalar.getDefiningOp()))
+  if (!isComputed(scalar))
     return nullptr;
   if (auto known = constants.find(scalar); known != constants.end())
     return known->second;
@@ -178,19 +183,35 @@ Attribute Diagonals::evaluate(Value scalar) {
   return constants[scalar] = result;
 }
 
-std::optional<Window> attn::findWindow(Tracer &tracer, Value condition,
-                                       bool expected,
-                                       ArrayRef<OpFoldResult> extents) {
-  auto getLast = [&](PairDim dim) {
+void Window::narrowTo(Window other) {
+  for (auto [side, reach] :
+       {std::pair(&left, other.left), std::pair(&right, other.right)})
+    if (reach != MaskAttr::kOpen && (*side == MaskAttr::kOpen || reach < *side))
+      *side = reach;
+}
+
+MaskAttr Window::getMask(MLIRContext *context) const {
+  if (left == MaskAttr::kOpen && right == MaskAttr::kOpen)
+    return nullptr;
+  if (left == MaskAttr::kOpen && right == 0)
+    return MaskAttr::get(context, /*causal=*/true, /*bottomRight=*/false);
+  return MaskAttr::get(context, /*causal=*/right == 0, /*bottomRight=*/false,
+                       left, right, ArrayRef<Branch>(),
+                       /*torchscaleOffsets=*/false);
+}
+
+std::optional<Window> attn::findWindow(const PairSpace &pairs, Value condition,
+                                       bool expected) {
+  auto getLast = [](int64_t extent) {
     return std::max<int64_t>(
-        getConstantIntValue(extents[dim]).value_or(kMaxExtent) - 1, 0);
+        (ShapedType::isStatic(extent) ? extent : kMaxExtent) - 1, 0);
   };
-  int64_t lastQuery = getLast(kPairQuery), lastKey = getLast(kPairKey);
+  int64_t lastQuery = getLast(pairs.queries), lastKey = getLast(pairs.keys);
   std::optional<std::pair<int64_t, int64_t>> allowed;
   constexpr int kMaxStretches = 32;
   int stretches = 0;
   for (int64_t first = -lastQuery; first <= lastKey;) {
-    Diagonals stretch(tracer, lastQuery, lastKey, first);
+    Diagonals stretch(pairs, lastQuery, lastKey, first);
     Attribute value = stretch.evaluate(condition);
     if (!value || ++stretches > kMaxStretches)
       return std::nullopt;

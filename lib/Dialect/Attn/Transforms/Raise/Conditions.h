@@ -4,19 +4,30 @@
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_CONDITIONS_H
 
 #include "Tracer.h"
+#include "attn/Dialect/Attn/IR/Attn.h"
 
 namespace mlir::attn {
 
 /// The keys from `left` before a query to `right` after it. Either may be
 /// `MaskAttr::kOpen`.
 struct Window {
-  int64_t left, right;
+  void narrowTo(Window other);
+  /// Null if both sides are open.
+  MaskAttr getMask(MLIRContext *context) const;
+
+  int64_t left = MaskAttr::kOpen, right = MaskAttr::kOpen;
 };
 
-/// Where an i1 has the value `expected`, if that is a window. `extents` are by
-/// coordinate.
-std::optional<Window> findWindow(Tracer &tracer, Value condition, bool expected,
-                                 ArrayRef<OpFoldResult> extents);
+/// Two arguments of a region of scalar ops, and their extents, which may be
+/// dynamic.
+struct PairSpace {
+  Value query, key;
+  int64_t queries, keys;
+};
+
+/// Where an i1 of that region has the value `expected`, if that is a window.
+std::optional<Window> findWindow(const PairSpace &pairs, Value condition,
+                                 bool expected);
 
 /// All that a scalar can be, which depends on nothing but a few i1s.
 struct TruthTable {

@@ -103,13 +103,13 @@ static bool everyRowHasKey(Tracer &tracer, const Scores &scores,
           extents);
     });
   };
-  if (scores.left == MaskAttr::kOpen &&
+  if (scores.window.left == MaskAttr::kOpen &&
       meetsConditions(tracer.getIndexOrZero(Indexed::kFirst)))
     return true;
   std::optional<int64_t> queries = getConstantIntValue(extents[kPairQuery]),
                          keys = getConstantIntValue(extents[kPairKey]);
   // Without conditions, a query beyond the last key may still reach back to it.
-  int64_t reach = scores.conditions.empty() ? scores.left : 0;
+  int64_t reach = scores.conditions.empty() ? scores.window.left : 0;
   return (extents[kPairQuery] == extents[kPairKey] ||
           (queries && keys && *queries - reach <= *keys)) &&
          meetsConditions(tracer.getIndex(kPairQuery));

@@ -19,6 +19,7 @@
 #include "Likeness.h"
 #include "Offsets.h"
 #include "Raiser.h"
+#include "RegionMasks.h"
 #include "Respell.h"
 #include "Unflatten.h"
 #include "attn/Dialect/Attn/IR/Attn.h"
@@ -78,6 +79,7 @@ static LogicalResult raise(func::FuncOp function) {
   auto hasLinalg = [](linalg::LinalgOp) { return WalkResult::interrupt(); };
   if (function->hasAttr(AttnDialect::kPartitioned))
     return success();
+  raiseRegionMasks(function);
   cropBeforePadding(function);
   computeNumbersOnHost(function);
   respell(function);

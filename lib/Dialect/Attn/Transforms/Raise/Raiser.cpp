@@ -215,7 +215,7 @@ Scores Raiser::readScores(const Softmax &softmax, Value product) {
           ? findHiddenRows(tracer, masked, softmax.sink != nullptr, extents)
           : HiddenRows::Unknown;
   // A tensor skips no tiles, so one that is added may as well be a bias.
-  bool skipsTiles = masked.getMask(op.getContext()) ||
+  bool skipsTiles = masked.window.getMask(op.getContext()) ||
                     llvm::any_of(masked.conditions, [&](Value condition) {
                       return getInputs(condition).empty();
                     });
@@ -317,7 +317,7 @@ llvm::Expected<SdpaOp> Raiser::createOp(const Scores &scores, Value product) {
       /*deterministic=*/UnitAttr(),
       builder.getF64FloatAttr(scores.scale * tensors[kQuery].factor *
                               tensors[kKey].factor),
-      scores.getMask(op.getContext()),
+      scores.window.getMask(op.getContext()),
       /*strategy=*/nullptr,
       scores.softcap ? builder.getF64FloatAttr(*scores.softcap) : nullptr,
       /*dropout=*/nullptr, clauses.getNames(),

@@ -2,7 +2,6 @@
 
 #include "Scores.h"
 
-#include "Conditions.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -17,15 +16,16 @@ constexpr double kLeastMask = 0x1p12;
 constexpr double kHighestFill = -65504;
 
 bool Scores::narrowWindow(Value condition, bool expected) {
-  std::optional<Window> window =
-      findWindow(tracer, condition, expected, extents);
-  if (!window)
-    return false;
-  for (auto [side, reach] :
-       {std::pair(&left, window->left), std::pair(&right, window->right)})
-    if (reach != MaskAttr::kOpen && (*side == MaskAttr::kOpen || reach < *side))
-      *side = reach;
-  return true;
+  auto count = [&](PairDim dim) {
+    return getConstantIntValue(extents[dim]).value_or(ShapedType::kDynamic);
+  };
+  std::optional<Window> found =
+      findWindow({tracer.getIndex(kPairQuery), tracer.getIndex(kPairKey),
+                  count(kPairQuery), count(kPairKey)},
+                 condition, expected);
+  if (found)
+    window.narrowTo(*found);
+  return found.has_value();
 }
 
 Value Scores::requireInputs(Value condition, bool expected) {
@@ -193,14 +193,4 @@ Scores::Scores(Tracer &tracer, Value score, Value product,
         Expr(tracer.getBuilder(), core).to(getScoreType(product.getType())) *
         factor;
   }
-}
-
-MaskAttr Scores::getMask(MLIRContext *context) const {
-  if (left == MaskAttr::kOpen && right == MaskAttr::kOpen)
-    return nullptr;
-  if (left == MaskAttr::kOpen && right == 0)
-    return MaskAttr::get(context, /*causal=*/true, /*bottomRight=*/false);
-  return MaskAttr::get(context, /*causal=*/right == 0, /*bottomRight=*/false,
-                       left, right, ArrayRef<Branch>(),
-                       /*torchscaleOffsets=*/false);
 }

@@ -3,8 +3,8 @@
 #ifndef ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SCORES_H
 #define ATTN_LIB_DIALECT_ATTN_TRANSFORMS_RAISE_SCORES_H
 
+#include "Conditions.h"
 #include "Softmax.h"
-#include "attn/Dialect/Attn/IR/Attn.h"
 
 namespace mlir::attn {
 
@@ -21,9 +21,6 @@ struct Scores {
   Scores(Tracer &tracer, Value score, Value product,
          ArrayRef<OpFoldResult> extents, FiniteMasks finiteMasks);
 
-  /// Null if it would allow everything.
-  MaskAttr getMask(MLIRContext *context) const;
-
   Value product;
   double scale = 1;
   std::optional<double> softcap;
@@ -32,8 +29,8 @@ struct Scores {
   Value function, addend;
   /// The i1s that must hold besides the mask.
   SmallVector<Value> conditions;
-  /// The window of the mask.
-  int64_t left = MaskAttr::kOpen, right = MaskAttr::kOpen;
+  /// That of the mask.
+  Window window;
 
   /// The final scores that the program has where the mask and the conditions
   /// exclude a pair.
