@@ -91,6 +91,12 @@ def run_serving(options: argparse.Namespace, folder: Path) -> None:
     serving.run(options.device)
 
 
+def run_functions(options: argparse.Namespace, folder: Path) -> None:
+    from . import functions
+
+    functions.run(options.device)
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -112,6 +118,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     exported = commands.add_parser("exported", help="time from_torch and attnc.jax, on the CPU")
     serving = commands.add_parser("serving", help="time an engine's steps beside the peers")
+    functions = commands.add_parser("functions", help="time flex_attention beside PyTorch's")
 
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
     runs = {
@@ -125,6 +132,7 @@ def make_parser() -> argparse.ArgumentParser:
         generation: run_generation,
         exported: run_exported,
         serving: run_serving,
+        functions: run_functions,
     }
     for command, run in runs.items():
         command.set_defaults(run=run)
@@ -155,7 +163,7 @@ def make_parser() -> argparse.ArgumentParser:
     tune.add_argument("--target", default="cuda", help="as for attn-compile; default: cuda")
     tune.add_argument("--kernel", nargs="+", choices=KERNELS)
     tune.add_argument("--variant", choices=GPU_VARIANTS, help="in place of the causal mask")
-    for command in (overhead, serving):
+    for command in (overhead, serving, functions):
         command.add_argument(
             "--device", choices=["cpu", "cuda"], help="default: cuda if there is one"
         )

@@ -97,7 +97,7 @@ def test_family(family, implementation, element, is_dynamic, is_padded):
         mesh={"tp": 2, "cp": 2},
         shardings=shardings,
     )
-    assert "keeps all its scores" not in program.explain()
+    assert "keeps all its scores" not in " ".join(program.explain().split())
     ops = re.findall(r"attn.sdpa .*", program.source)
     assert ["".join(re.findall(r"mask = #attn.mask<(.*?)>", op)) for op in ops] == masks
     keys = rf"tensor<[3?]x{settings.get('num_key_value_heads', 4)}x[?\d]+x8x{element}>\) ->"

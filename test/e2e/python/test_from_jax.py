@@ -68,7 +68,7 @@ def test_a_clipped_gradient_is_not_raised():
     program = check(
         with_gradients(lambda q, k, v: jax.nn.softmax(clip(q @ k.mT)) @ v), *draw(*[(2, 16, 8)] * 3)
     )
-    assert "keeps all its scores in memory" in program.explain()
+    assert "keeps all its scores in memory" in " ".join(program.explain().split())
 
 
 def sum_rows(x, ids):

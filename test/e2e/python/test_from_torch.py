@@ -112,7 +112,7 @@ def test_another_gradient_is_not_raised():
         return (scores + scores.detach() * (scores.detach() > 0)).softmax(-1) @ v
 
     program = export_step(model := Model(attend, groups=4))
-    assert "keeps all its scores in memory" in program.explain()
+    assert "keeps all its scores in memory" in " ".join(program.explain().split())
     check_step(program, model, draw_batch())
 
 

@@ -239,7 +239,7 @@ def ones(*shape, **options):
         ({"key": ones(2, 4, 19, 8)}, "end in"),
         ({"value": ones(2, 4, 18, 16)}, "end in"),
         ({"query": ones(16)}, "at least 2 dimensions"),
-        ({"query": ones(2, 8, 19, 16)}, "broadcast|must match"),
+        ({"query": ones(2, 8, 19, 16)}, "needs enable_gqa"),
         ({"query": ones(2, 6, 19, 16), "enable_gqa": True}, "must divide"),
         ({"attn_mask": ones(3, 1, 19, 19)}, "does not broadcast"),
         ({"attn_mask": ones(19, 18)}, "must match"),
@@ -260,7 +260,7 @@ def ones(*shape, **options):
         ({"sinks": ones(3)}, r"expected \(4,\) for sinks"),
         ({"strategy": "ring>} //"}, "must be one of"),
         ({"layout": "zigzag"}, "need a mesh"),
-        ({"value": ones(2, 4, 19, 257)}, "257.*limit"),
+        ({"value": ones(2, 4, 19, 513)}, "513.*limit"),
     ],
 )
 @pytest.mark.quick
