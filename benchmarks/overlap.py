@@ -32,7 +32,6 @@ PASSES = {
 }
 ROUNDS = 11
 # Of a workspace.
-ALIGNMENT = 256
 # Of the time on a free link: what the transfers take, and what they may add.
 TRANSFER_SHARE, TARGET_SHARE = 0.5, 0.1
 
@@ -87,15 +86,22 @@ class Rank:
         draw = np.random.default_rng(rank).standard_normal
         shapes = (entry.part(tensor, (), rank).shape for tensor in range(len(entry.types)))
         self.tensors: list[NDArray[np.float32]] = [draw(each, np.float32) for each in shapes]
-        self._frame = self.context.frame(entry, 0)
-        strides = [stride // each.itemsize for each in self.tensors for stride in each.strides]
-        self._frame.fill((), [each.ctypes.data for each in self.tensors], strides)
-        self._workspace = np.zeros(self._frame.workspace_bytes() + ALIGNMENT, np.uint8)
+        self._strides = [np.array(each.strides, np.int64) // each.itemsize for each in self.tensors]
+        self._buffers = np.array(
+            [
+                (x.ctypes.data, strides.ctypes.data)
+                for x, strides in zip(self.tensors, self._strides, strict=True)
+            ]
+        )
+        self._entry = entry
 
     def call(self, link: Link) -> None:
         self.link = link
-        address = -(-self._workspace.ctypes.data // ALIGNMENT) * ALIGNMENT
-        self._frame.call_with(0, address, self._workspace.size - ALIGNMENT)
+        sides = np.split(self._buffers, [self._entry.argument_count])
+        buffers = (ctypes.c_void_p(side.ctypes.data) for side in sides)
+        native.check(
+            native.runtime().attn_call(self._entry.handle, self.context.handle, None, *buffers)
+        )
 
     def _post(self, handle: int) -> list[Future[float]]:
         return [

@@ -64,7 +64,8 @@ def main() -> None:
     for name in STAND_INS:
         copy(build / "lib/gpu-sim" / name, package / "lib/gpu-sim" / name, "$ORIGIN")
     copy(build / "lib/libattn_runtime.so", package / "lib/libattn_runtime.so", "$ORIGIN/attn")
-    copy(build / "lib/libattn_xla.so", package / "lib/libattn_xla.so", "$ORIGIN")
+    for name in "lib/libattn_torch.so", "lib/libattn_xla.so":
+        copy(build / name, package / name, "$ORIGIN")
     libraries = list_dependencies([build / "bin" / name for name in TOOLS])
     for name, path in libraries.items():
         copy(path, package / "lib/compiler" / name, "$ORIGIN")

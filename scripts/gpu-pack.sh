@@ -46,7 +46,7 @@ pack_dependencies() {
 pack_project() {
   local folder=$stage/project
   local install=(install -D --strip --strip-program="$(llvm_tool llvm-strip)")
-  "${install[@]}" -t "$folder/lib" "$ATTN_BUILD_DIR/lib/libattn_runtime.so"
+  "${install[@]}" -t "$folder/lib" "$ATTN_BUILD_DIR"/lib/libattn_{runtime,torch}.so
   "${install[@]}" -t "$folder/bin" "$standalone"/bin/* "${programs[@]/#/$ATTN_BUILD_DIR/bin/}"
   git describe --always --dirty >"$folder/commit"
   compress "$folder" $pack_dir/project.tar.xz

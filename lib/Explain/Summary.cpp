@@ -121,7 +121,7 @@ std::vector<NamedTensor> attn::nameTensors(const OpExplanation &op) {
   SmallVector<std::string> operands, results;
   if (isForward(op)) {
     operands = {"q", "k", "v"};
-    results = {"out", "lse"};
+    results = {"out", "lse", "maxima"};
   } else if (isBackward(op)) {
     operands = {"q", "k", "v", "out", "lse", "dout"};
     results = {"dq", "dk", "dv"};

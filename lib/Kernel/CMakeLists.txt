@@ -1,7 +1,9 @@
 attn_add_library(AttnKernel
   Attention/Backward.cpp
   Attention/BiasGradient.cpp
+  Attention/CaptureGradient.cpp
   Attention/Forward.cpp
+  Attention/GatheredForward.cpp
   Attention/KeyGradients.cpp
   Attention/KeyWalk.cpp
   Attention/ListedForward.cpp
@@ -19,6 +21,7 @@ attn_add_library(AttnKernel
   Core/E4M3.cpp
   Core/Elementary.cpp
   Core/Inliner.cpp
+  Core/Items.cpp
   Core/KernelModule.cpp
   Core/Launch.cpp
   Core/LinearTerms.cpp
@@ -71,9 +74,11 @@ attn_add_library(AttnKernel
   Ops/RowMoves.cpp
   Pairs/AllowedColumns.cpp
   Pairs/DocumentSpans.cpp
+  Pairs/Gathering.cpp
   Pairs/Geometry.cpp
   Pairs/Intervals.cpp
   Pairs/KeyRange.cpp
+  Pairs/ListRuns.cpp
   Pairs/MaskBits.cpp
   Pairs/Pieces.cpp
   Pairs/QueryRange.cpp

@@ -113,7 +113,9 @@ static LogicalResult replaceEach(ModuleOp module, KernelModule &kernels) {
 void GenerateKernelsPass::runOnOperation() {
   std::unique_ptr<Backend> backend = createBackend();
   if (!backend || failed(checkEach<LocalAttentionOpInterface>(
-                      getOperation(), checkDifferentiable)))
+                      getOperation(), [&](LocalAttentionOpInterface op) {
+                        return checkDifferentiable(*backend, op);
+                      })))
     return signalPassFailure();
   if (!backend->hasNarrowProducts())
     getOperation().walk(widenOperands);
@@ -123,10 +125,11 @@ void GenerateKernelsPass::runOnOperation() {
           replaceEach<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaFinishOp,
                       LocalSdpaBackwardOp, LocalStatisticsOp, LocalSdpaTermsOp,
                       FinishGradientOp, LocalWeightSumsOp, LocalBiasBackwardOp,
-                      LocalRowBackwardOp, MergeOp, ZerosOp, TakeOp, PutOp,
-                      PickOp, PlaceOp, LocalUpdateCacheOp, LocalUpdatePagesOp,
-                      LocalScanOp, LocalScatterOp, linalg::GenericOp>(
-              getOperation(), kernels)) ||
+                      LocalCaptureBackwardOp, LocalRowBackwardOp, MergeOp,
+                      ZerosOp, TakeOp, PutOp, PickOp, PlaceOp,
+                      LocalUpdateCacheOp, LocalUpdatePagesOp, LocalScanOp,
+                      LocalScatterOp, linalg::GenericOp>(getOperation(),
+                                                         kernels)) ||
       failed(checkEach<rt::LaunchOp>(getOperation(), [&](rt::LaunchOp op) {
         return backend->checkLaunch(op);
       })))

@@ -2,16 +2,11 @@
 
 import functools
 import os
-import struct
 import weakref
-from collections.abc import Sequence
-from ctypes import addressof, byref, c_double, c_int, c_int64, c_void_p
+from ctypes import byref, c_double, c_int, c_void_p
 from dataclasses import dataclass, fields
-from itertools import accumulate
-from typing import Any
 
 from . import _native as native
-from ._library import Entry
 
 
 @dataclass(frozen=True)
@@ -84,47 +79,6 @@ class Communicator:
         native.check(native.runtime().attn_communicator_set_timeout(self.handle, c_double(seconds)))
 
 
-class Frame:
-    """The C arguments of a function's calls in one context, which are filled in for each."""
-
-    def __init__(self, context: c_void_p, entry: Entry, extent_count: int) -> None:
-        offsets = list(accumulate((len(each.shape) for each in entry.types), initial=0))
-        # All strides, then the extents.
-        self._numbers = numbers = (c_int64 * (offsets[-1] + extent_count))()
-        self._pack = struct.Struct(f"{len(numbers)}q").pack_into
-        # An attn_buffer is the addresses of the data and of the strides.
-        buffers: Any = (c_int64 * (2 * len(entry.types)))()
-        self._buffers = buffers
-        buffers[1::2] = [addressof(numbers) + 8 * offset for offset in offsets[:-1]]
-        extents, results = (
-            byref(numbers, 8 * offsets[-1]),
-            byref(buffers, 16 * entry.argument_count),
-        )
-        call = entry.handle, context, extents, buffers, results
-        self._needed, self._options = c_int64(), native.CallOptions()
-        runtime = native.runtime()
-        self._measure = functools.partial(runtime.attn_call_workspace, *call, byref(self._needed))
-        self._call_with = functools.partial(runtime.attn_call_with, *call, byref(self._options))
-
-    def fill(self, extents: Sequence[int], addresses: list[int], strides: list[int]) -> None:
-        """`strides` are those of all tensors, one after the other."""
-        self._buffers[0::2] = addresses
-        self._pack(self._numbers, 0, *strides, *extents)
-
-    def workspace_bytes(self) -> int:
-        native.check(self._measure())
-        return self._needed.value
-
-    def call_with(self, stream: int, workspace: int, workspace_bytes: int) -> None:
-        options = self._options
-        options.stream = stream
-        options.workspace = workspace
-        options.workspace_bytes = workspace_bytes
-        if not native.interrupts.is_watched:
-            native.interrupts.watch()
-        native.check(self._call_with())
-
-
 class Context:
     """For one thread at a time. `gpu` is None for the CPU."""
 
@@ -143,6 +97,5 @@ class Context:
             threads=threads,
             communicator=communicator and communicator.handle,
         )
-        self.handle = handle = native.ask(c_void_p, "attn_context_create", byref(params))
-        release_with(self, "attn_context_destroy", handle, keep=communicator)
-        self.frame = functools.lru_cache(maxsize=1024)(functools.partial(Frame, handle))
+        self.handle = native.ask(c_void_p, "attn_context_create", byref(params))
+        release_with(self, "attn_context_destroy", self.handle, keep=communicator)

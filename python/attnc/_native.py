@@ -100,10 +100,6 @@ class Buffer(Structure):
     _fields_ = (("data", c_void_p), ("strides", POINTER(c_int64)))
 
 
-class CallOptions(Sized):
-    _fields_ = (("stream", c_void_p), ("workspace", c_void_p), ("workspace_bytes", c_int64))
-
-
 class MemberInfo(Sized):
     _fields_ = (("context", c_void_p), ("communicator", c_void_p), ("gpu", c_int64))
 

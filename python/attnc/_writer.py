@@ -16,6 +16,7 @@ CLAUSES = {
     "key_offsets": ("key_offsets",),
     "pages": ("pages",),
     "key_lengths": ("key_lengths",),
+    "key_blocks": ("key_blocks",),
     "head_scales": ("k_head_scales", "v_head_scales"),
     "token_scales": ("k_token_scales", "v_token_scales"),
     "sinks": ("sinks",),
@@ -25,8 +26,16 @@ CLAUSES = {
 }
 # The offsets of documents, on the host. Under the second name they only decide the layout.
 OFFSETS = "offsets", "layout_offsets"
+# These may have any type of integer, and the program narrows them.
+IDS = {
+    "query_ids": "documents",
+    "key_ids": "documents",
+    "key_lengths": "key_lengths",
+    "key_blocks": "key_blocks",
+}
 # In the order of their gradients.
 DIFFERENTIABLE = "q", "k", "v", "bias", "sinks"
+_REALS = "float16", "bfloat16", "float32", "float64"
 
 
 def primal(name: str) -> str:
@@ -58,6 +67,7 @@ class Attributes(NamedTuple):
     dilation: Sequence[int] = ()
     softcap: float | None = None
     dropout: float = 0.0
+    block_size: Sequence[int] = ()
     deterministic: bool = False
     # Pairs of an axis of the mesh and its strategy. An empty name stands for all axes.
     strategies: Sequence[tuple[str, str]] = ()
@@ -83,6 +93,8 @@ def _spell_attributes(attributes: Attributes) -> Iterator[str]:
             if not math.isfinite(number):
                 raise ValueError(f"{name} is {number}, but must be finite")
             yield f"{name} = {number:.17e}"
+    if attributes.block_size:
+        yield f"block_size = {list(attributes.block_size)}"
     if attributes.deterministic:
         yield "deterministic"
     if attributes.strategies:
@@ -103,12 +115,34 @@ _JOIN_WORDS = """\
     }"""
 
 
-def _slice_values(k: TensorSpec, v: TensorSpec) -> Iterator[str]:
-    for dim, extent in enumerate(k.shape):
+def _measure(name: str, spec: TensorSpec) -> Iterator[str]:
+    for dim, extent in enumerate(spec.shape):
         if extent is None:
-            yield f"  %dim{dim} = arith.constant {dim} : index"
-            yield f"  %size{dim} = tensor.dim %k, %dim{dim} : {k}"
-    sizes = ", ".join(f"%size{dim}" if n is None else str(n) for dim, n in enumerate(v.shape))
+            yield f"  %{name}_dim{dim} = arith.constant {dim} : index"
+            yield f"  %{name}_size{dim} = tensor.dim %{name}, %{name}_dim{dim} : {spec}"
+
+
+def _convert_ids(name: str, given: TensorSpec) -> Iterator[str]:
+    """Defines `%int32_name`."""
+    spec, element = given._replace(dtype="int32"), element_name(given.dtype)
+    yield from _measure(name, given)
+    sizes = ", ".join(f"%{name}_size{dim}" for dim, n in enumerate(given.shape) if n is None)
+    yield f"  %empty_{name} = tensor.empty({sizes}) : {spec}"
+    yield f"  %int32_{name} = linalg.map ins(%{name} : {given}) outs(%empty_{name} : {spec})"
+    yield f"      (%id: {element}, %_: i32) {{"
+    if element == "i64":
+        yield "    %new = arith.trunci %id : i64 to i32"
+        yield "    %old = arith.extsi %new : i32 to i64"
+        yield "    %fits = arith.cmpi eq, %id, %old : i64"
+        yield f'    cf.assert %fits, "{IDS[name]} must fit in 32 bits"'
+    else:
+        yield f"    %new = arith.extsi %id : {element} to i32"
+    yield "    linalg.yield %new : i32\n  }"
+
+
+def _slice_values(k: TensorSpec, v: TensorSpec) -> Iterator[str]:
+    yield from _measure("k", k)
+    sizes = ", ".join(f"%k_size{dim}" if n is None else str(n) for dim, n in enumerate(v.shape))
     yield f"  %v = tensor.extract_slice %k[0, 0, 0, 0] [{sizes}] [1, 1, 1, 1] : {k} to {v}"
 
 
@@ -153,20 +187,27 @@ def write_attention(
     parameters = ", ".join(f"%{name}: {declare(name)}" for name in arguments)
     if has_words := "seed_words" in arguments:
         tensors, arguments = {**tensors, "seed": TensorSpec((), "int64")}, [*arguments, "seed"]
-    op, operands, made = "attn.sdpa", ["q", "k", "v"], ["out", "lse"]
+    converted = [name for name in IDS if name in arguments and spec(name).dtype != "int32"]
+    tensors = {**tensors, **{f"int32_{n}": TensorSpec(spec(n).shape, "int32") for n in converted}}
+    op, operands = "attn.sdpa", ["q", "k", "v"]
+    made = ["out", "lse", *["maxima"] * ("maxima" in results)]
     if "dout" in arguments:
         op, operands = "attn.sdpa_backward", [*operands, *made, "dout"]
         made = [f"d{name}" for name in DIFFERENTIABLE if name in arguments]
+        if any(primal(name) in captures for name in results):
+            made += [f"d{name}" for name in captures if spec(name).dtype in _REALS]
     clauses = []
     for clause, names in {**CLAUSES, "captures": captures}.items():
         if names and names[0] in arguments:
             given = [name if name in arguments else names[0] for name in names]
+            given = [f"int32_{name}" if name in converted else name for name in given]
             clauses.append(f"{clause}({values(given)} : {types(given)})")
     lines = [
         mesh,
         f"func.func @main({parameters}) -> ({', '.join(map(declare, results))}) {{",
         *[_JOIN_WORDS] * has_words,
         *pin(arguments),
+        *(line for name in converted for line in _convert_ids(name, spec(name))),
         *(() if "v" in arguments else _slice_values(spec("k"), spec("v"))),
         f"  %{', %'.join(made)} = {op} {values(operands)} {' '.join(clauses)}",
         f"      {{{', '.join(_spell_attributes(attributes))}}}",

@@ -4,6 +4,7 @@
 #include "Interpreter.h"
 #include "attn/Analysis/Cost/Chunks.h"
 #include "attn/Analysis/Scalar/Structured.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -195,6 +196,7 @@ auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
   };
   return [=, this, table = findSlot(Clause::Pages),
           offsets = findSlot(Clause::KeyOffsets), mask = op.getMaskAttr(),
+          lists = findSlot(Clause::KeyBlocks), blocks = Variant(op).keyBlocks,
           chunks = countChunks(op),
           hasDocuments = op.getClauses().get(Clause::Documents) != nullptr,
           batches = getSlot(op.getBatches()),
@@ -229,6 +231,12 @@ auto CostModel::Interpreter::chargeAttention(LocalAttentionOpInterface op,
                          : countPairs(pairs, queries->set.count);
     if (offsets)
       count /= std::max<int64_t>(offsets->tensor->sizes.front() - 1, 1);
+    // Entries count as spread evenly over the keys.
+    if (lists)
+      count *= std::min(
+          1.0, static_cast<double>(lists->tensor->sizes.back()) * blocks->keys /
+                   (keyLength->number *
+                    (table ? max(table->tensor->sizes.back(), 1) : 1)));
     ledger.compute(matrices * flopsPerPair * count, chunks);
   };
 }
@@ -297,8 +305,8 @@ auto CostModel::Interpreter::charge(Operation *op) -> Action {
           [&](auto typed) { return charge(typed); })
       .Case<LocalSdpaOp, LocalSdpaPartialOp, LocalSdpaFinishOp>(
           [&](auto forward) { return chargeAttention(forward, 1, 1); })
-      .Case(
-          [&](LocalBiasBackwardOp bias) { return chargeAttention(bias, 1, 1); })
+      .Case<LocalBiasBackwardOp, LocalCaptureBackwardOp>(
+          [&](auto backward) { return chargeAttention(backward, 1, 1); })
       .Case<LocalSdpaBackwardOp, LocalSdpaTermsOp>([&](auto backward) {
         // The scores, then dP if dS is needed, and one product for each
         // gradient.

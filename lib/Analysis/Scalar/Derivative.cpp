@@ -1,7 +1,7 @@
 //===- Derivative.cpp - The slope of a score region -----------------------===//
 //
 // There is one input, so forward mode takes one pass. A value that does not
-// depend on the score has no slope, rather than a slope of 0: an infinite
+// depend on the input has no slope, rather than a slope of 0: an infinite
 // factor of it then does no harm.
 //
 //===----------------------------------------------------------------------===//
@@ -11,6 +11,7 @@
 #include "attn/Dialect/Attn/IR/Attn.h"
 #include "attn/Support/Expr.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -99,10 +100,14 @@ static Expr getPartial(Operation *op, ArrayRef<Expr> in, size_t index, Expr y) {
 namespace {
 class Differentiator {
 public:
-  explicit Differentiator(Block &body)
-      : builder(body.getTerminator()->getLoc(), body.getTerminator()) {
-    Expr score(builder, body.getArgument(0));
-    slopes[score] = score.like(1);
+  /// Adds its ops before the terminator of the block that has `input`.
+  explicit Differentiator(Value input)
+      : builder(input.getLoc(), input.getParentBlock()->getTerminator()),
+        inputName(isa<BlockArgument>(input)
+                      ? "the score"
+                      : "a capture whose gradient is used") {
+    builder.setLoc(builder.getInsertionPoint()->getLoc());
+    slopes[input] = Expr(builder, input).like(1);
   }
 
   LogicalResult visit(Operation *op);
@@ -115,6 +120,7 @@ private:
   FailureOr<Expr> applyChainRule(Operation *op, ArrayRef<Expr> in, Expr y);
 
   ImplicitLocOpBuilder builder;
+  StringRef inputName;
   DenseMap<Value, Expr> slopes;
 };
 } // namespace
@@ -140,8 +146,8 @@ FailureOr<Expr> Differentiator::applyChainRule(Operation *op, ArrayRef<Expr> in,
       continue;
     Expr partial = getPartial(op, in, index, y);
     if (!Value(partial))
-      return op->emitOpError(
-          "cannot be differentiated, but depends on the score");
+      return op->emitOpError("cannot be differentiated, but depends on ")
+             << inputName;
     // An operand that stands still adds nothing, as in sqrt(max(s, 0)) below 0.
     Expr slope = slopes.at(operand);
     Expr term = select(equal(slope, 0), slope, partial * slope);
@@ -174,7 +180,7 @@ FailureOr<std::unique_ptr<Region>> attn::differentiate(Block &score) {
   IRMapping mapping;
   score.getParent()->cloneInto(region.get(), mapping);
   Block &body = region->front();
-  Differentiator differentiator(body);
+  Differentiator differentiator(body.getArgument(0));
   for (Operation &original : score.without_terminator())
     if (failed(differentiator.visit(mapping.lookup(&original))))
       return failure();
@@ -184,5 +190,28 @@ FailureOr<std::unique_ptr<Region>> attn::differentiate(Block &score) {
   if (matchPattern(slope, m_OneFloat()))
     return std::unique_ptr<Region>();
   yield->insertOperands(1, slope);
+  return region;
+}
+
+FailureOr<std::unique_ptr<Region>>
+attn::differentiateByReads(Block &score, BlockArgument argument) {
+  auto region = std::make_unique<Region>();
+  IRMapping mapping;
+  score.getParent()->cloneInto(region.get(), mapping);
+  Operation *yield = region->front().getTerminator();
+  SmallVector<Value> results;
+  for (auto original : score.getOps<tensor::ExtractOp>()) {
+    if (original.getTensor() != argument)
+      continue;
+    auto read =
+        cast<tensor::ExtractOp>(mapping.lookup(original.getOperation()));
+    Differentiator differentiator(read);
+    for (Operation &each : score.without_terminator())
+      if (failed(differentiator.visit(mapping.lookup(&each))))
+        return failure();
+    results.push_back(differentiator.getSlope(yield->getOperand(0)));
+    llvm::append_range(results, read.getIndices());
+  }
+  yield->setOperands(results);
   return region;
 }

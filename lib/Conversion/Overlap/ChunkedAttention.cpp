@@ -165,7 +165,8 @@ std::optional<Cut> ChunkedAttention::getCut(OpOperand &operand) const {
       index < clauses.size()) {
     Clause clause = attention.getClauses().getKinds()[index];
     for (int64_t dim : llvm::seq(type.getRank())) {
-      std::optional<PairDim> along = getPairDim(clause, type, dim);
+      std::optional<PairDim> along =
+          Variant(attention).getPairDim(clause, type, dim);
       if (along == kPairHead)
         return Cut{buffer, dim, queryHeads};
       if (along == kKeyHead && cutsKeys)

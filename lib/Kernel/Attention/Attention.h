@@ -19,10 +19,12 @@ void emitKernels(KernelModule &kernels, LocalSdpaTermsOp op);
 void emitKernels(KernelModule &kernels, FinishGradientOp op);
 void emitKernels(KernelModule &kernels, LocalWeightSumsOp op);
 void emitKernels(KernelModule &kernels, LocalBiasBackwardOp op);
+void emitKernels(KernelModule &kernels, LocalCaptureBackwardOp op);
 void emitKernels(KernelModule &kernels, LocalRowBackwardOp op);
 
 /// Reports why the kernels of a backward op cannot be written, if they cannot.
-LogicalResult checkDifferentiable(LocalAttentionOpInterface op);
+LogicalResult checkDifferentiable(const Backend &backend,
+                                  LocalAttentionOpInterface op);
 
 } // namespace mlir::attn
 

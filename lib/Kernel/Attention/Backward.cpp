@@ -21,6 +21,18 @@ BackwardInputs::BackwardInputs(Launch &launch, Backward &backward)
                                        ? ATTN_RT_READ | ATTN_RT_WRITE
                                        : ATTN_RT_READ)} {}
 
+SmallVector<Rows, 0> QueryStatistics::load(Workgroup &workgroup,
+                                           const LocalAttention &attention,
+                                           const QueryRows &rows) const {
+  SmallVector<Rows, 0> all;
+  for (Statistic statistic :
+       {Statistic::Offset, Statistic::Delta, Statistic::Shift})
+    if (statistic != Statistic::Shift || attention.shiftsScores())
+      all.push_back(
+          workgroup.loadRows(rows.of(get(statistic)), rows.block.count));
+  return all;
+}
+
 StatisticColumns::StatisticColumns(Workgroup &workgroup,
                                    const LocalAttention &attention,
                                    const QueryStatistics &statistics,
@@ -65,10 +77,24 @@ static FailureOr<std::unique_ptr<Region>> getScoreWithSlope(LocalOp op) {
   return differentiate(*score);
 }
 
-LogicalResult attn::checkDifferentiable(LocalAttentionOpInterface op) {
+LogicalResult attn::checkDifferentiable(const Backend &backend,
+                                        LocalAttentionOpInterface op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case<LocalSdpaBackwardOp, LocalSdpaTermsOp>(
           [](auto backward) { return getScoreWithSlope(backward); })
+      .Case([](LocalBiasBackwardOp bias) -> LogicalResult {
+        if (bias.getClauses().get(Clause::KeyBlocks))
+          return emitError(bias.getLoc(),
+                           "a bias has no gradient under key_blocks");
+        return success();
+      })
+      .Case([&](LocalCaptureBackwardOp capture) -> LogicalResult {
+        if (capture.getDeterministic() && backend.isManyThreaded())
+          return emitError(
+              capture.getLoc(),
+              "the gradient of a capture cannot be deterministic on a GPU");
+        return differentiateReads(capture);
+      })
       .Default(success());
 }
 
@@ -89,7 +115,7 @@ public:
     // Only the kernel for dK has dS already, and so saves work by also adding
     // dQ. To take turns, a block must know which others visit a tile.
     shape.sumsQueries =
-        dquery && dkey && backend.hasSharedSum(shape) &&
+        dquery && dkey && !attention.gathers() && backend.hasSharedSum(shape) &&
         (backward.sums.format.isOrdered() ? !attention.isSparse()
                                           : !op.getDeterministic());
   }

@@ -14,6 +14,7 @@
 #ifndef ATTN_LIB_KERNEL_ATTENTION_BACKWARD_H
 #define ATTN_LIB_KERNEL_ATTENTION_BACKWARD_H
 
+#include "Kernel/Pairs/KeyRange.h"
 #include "ScoreGradients.h"
 
 namespace mlir::attn {
@@ -80,6 +81,11 @@ struct QueryStatistics {
   }
   /// Only for an ordered sum of dQ: the first query of a tile has its counter.
   DeviceTensor getTurns() const { return getColumn(kStatisticColumns - 1); }
+
+  /// Those of a block of queries, indexed by `Statistic`.
+  SmallVector<Rows, 0> load(Workgroup &workgroup,
+                            const LocalAttention &attention,
+                            const QueryRows &rows) const;
 
   DeviceTensor whole;
 
@@ -163,6 +169,10 @@ void emitTermSums(Backward &backward, ArrayRef<StackedTerms> all);
 void emitConversion(KernelModule &kernels, ImplicitLocOpBuilder &host,
                     Value sum, const SumFormat &format, Scale scale,
                     Value gradient);
+
+/// See `differentiateByReads`. Null if the op has no `score`.
+FailureOr<std::unique_ptr<Region>>
+differentiateReads(LocalCaptureBackwardOp op);
 
 void emitQueryGradient(Backward &backward, Value dquery);
 

@@ -17,7 +17,7 @@ ForwardKernel::ForwardKernel(Forward &forward, KernelKind kind,
       v(launch.passTensor(forward.v, ATTN_RT_READ)),
       destination(launch, results),
       pieces(launch.passOptional(pieceResults, ATTN_RT_WRITE)),
-      geometry(launch, attention) {
+      geometry(launch, attention), packedHeads(geometry.getPackedHeads()) {
   k.scales = geometry.operands.keyScales;
   v.scales = geometry.operands.valueScales;
 }
@@ -38,7 +38,9 @@ void ForwardKernel::store(ForwardSteps &steps) {
   auto storeWhole = [&] {
     // Without a list, packed rows always go to a stack of their own.
     destination.write(steps.softmax,
-                      QueryRows(launch, pieces ? packedHeads : std::nullopt),
+                      QueryRows(launch, pieces || attention.gathers()
+                                            ? packedHeads
+                                            : std::nullopt),
                       zero);
   };
   // Most queries see nothing of a halo.
@@ -50,10 +52,16 @@ void ForwardKernel::store(ForwardSteps &steps) {
        });
 }
 
+static ScoreScale getScale(const ForwardKernel &kernel) {
+  ScoreScale scale = kernel.geometry.operands.scoreScale;
+  if (kernel.attention.variant.findsMaxima)
+    scale.slack = scale.slack.like(0);
+  return scale;
+}
+
 ForwardSteps::ForwardSteps(ForwardKernel &kernel, const KeyRange &range)
     : workgroup(kernel.launch.getWorkgroup()), attention(kernel.attention),
-      range(range), scale(kernel.geometry.operands.scoreScale),
-      scores(workgroup.createScores()),
+      range(range), scale(getScale(kernel)), scores(workgroup.createScores()),
       softmax(workgroup, attention.getValueSize(), scale) {}
 
 void ForwardSteps::score(const TilePairs &pairs) {
@@ -140,13 +148,15 @@ static void emitEitherWay(KernelModule &kernels, LocalAttentionOpInterface op,
   attention.checkLengths(host);
   forward.results.hasFinalScores =
       attention.variant.getScoreFactor(attention.scale.constant) == 1;
+  if (attention.gathers())
+    return emitGathered(forward);
   if (attention.listsBlocks())
     return emitListed(forward);
   attention.scanMaskFor(kernels.getBackend());
   emitPackedOrWhole(forward, [&] {
     forward.forEachWave(KernelKind::Forward, [&] {
       ForwardKernel kernel(forward, KernelKind::Forward, forward.results);
-      attention.coverQueries(kernel.launch);
+      kernel.geometry.coverQueries(kernel.launch);
       kernel.emit("attention_forward");
     });
   });

@@ -80,6 +80,9 @@ void emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole);
 /// Emits the kernels for an op with offsets or pages.
 void emitListed(Forward &forward);
 
+/// Emits those for an op with `key_blocks`.
+void emitGathered(Forward &forward);
+
 } // namespace mlir::attn
 
 #endif // ATTN_LIB_KERNEL_ATTENTION_FORWARD_H

@@ -20,7 +20,8 @@ KeyGradientKernel::KeyGradientKernel(
           launch.passOptional(querySumBuffer, ATTN_RT_READ | ATTN_RT_WRITE)),
       geometry(launch, attention),
       takesTurns(querySum && sums.format.isOrdered()) {
-  attention.coverKeys(launch);
+  geometry.coverKeys(launch);
+  launch.skipEmptyBlock();
   if (pieces)
     launch.cutIntoPieces(*pieces);
   // A thread cannot overtake another in the same head, so a slow one would hold
@@ -45,11 +46,18 @@ Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
                                        const QueryRange &range,
                                        QueryTile tile) {
   // Found afresh, the batch entry takes no register.
-  Expr batch = launch.getRowBlock().batch;
-  return tensor.getTile(
-      RowMap::getConsecutive(batch, range.getSequence().queries.origin),
-      tile.head.to(batch.getType()), range.getFirstQuery(tile),
-      launch.getWorkgroup().getTiling().columns);
+  return getQueryRows(
+      tensor, range, tile,
+      RowMap::getConsecutive(launch.getRowBlock().batch,
+                             range.getSequence().queries.origin));
+}
+
+Matrix KeyGradientKernel::getQueryRows(const DeviceTensor &tensor,
+                                       const QueryRange &range, QueryTile tile,
+                                       const RowMap &map) {
+  return tensor.getTile(map, tile.head.to(map.sequence.getType()),
+                        range.getFirstQuery(tile),
+                        launch.getWorkgroup().getTiling().columns);
 }
 
 KeyGradientSteps::KeyGradientSteps(KeyGradientKernel &kernel,
@@ -148,11 +156,14 @@ public:
   void emit();
 
 private:
-  void fetch(Panel &panel, const DeviceTensor &source, QueryTile tile) {
-    panel.fetch(kernel.getQueryRows(source, range, tile),
+  void fetch(Panel &panel, const DeviceTensor &source, QueryTile tile,
+             const RowMap &map) {
+    panel.fetch(kernel.getQueryRows(source, range, tile, map),
                 range.countQueriesFrom(tile), range.findPaddedQueries(tile));
   }
-
+  void withRows(QueryTile tile, function_ref<void(const RowMap &)> use) {
+    range.withRows(tile, kernel.launch.getRowBlock().batch, use);
+  }
   void fetchQueries(QueryTile tile);
   void visit(QueryTile tile, QueryTile next);
 
@@ -187,12 +198,14 @@ SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
 
 void SequentialSchedule::fetchQueries(QueryTile tile) {
   when(range.exists(tile), [&] {
-    fetch(*queries, in.q, tile);
-    statistics->fetch(
-        [&](const DeviceTensor &source) {
-          return kernel.getQueryRows(source, range, tile);
-        },
-        range.countQueriesFrom(tile));
+    withRows(tile, [&](const RowMap &map) {
+      fetch(*queries, in.q, tile, map);
+      statistics->fetch(
+          [&](const DeviceTensor &source) {
+            return kernel.getQueryRows(source, range, tile, map);
+          },
+          range.countQueriesFrom(tile));
+    });
   });
 }
 
@@ -200,7 +213,9 @@ void SequentialSchedule::fetchQueries(QueryTile tile) {
 void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
   workgroup.limitRows([&] { return range.countSeenKeys(tile); });
   workgroup.awaitPanels();
-  fetch(*outGradients, in.dout, tile);
+  withRows(tile, [&](const RowMap &map) {
+    fetch(*outGradients, in.dout, tile, map);
+  });
   workgroup.multiplyTransposed(*steps.probabilities, *keys, *queries);
   TilePairs pairs = range.getPairs(tile);
   steps.computeProbabilities(pairs, *statistics);
@@ -235,11 +250,14 @@ void SequentialSchedule::emit() {
     values->fetch(block.of(in.v), keyCount, padding);
   if (kernel.takesTurns)
     queryTerms->fetchRight(block.of(in.k), keyCount, kernel.getScale());
-  fetchQueries(range.getFirst());
+
   Carried carried;
   steps.addTo(carried);
-  range.forEach(carried,
-                [&](QueryTile tile, QueryTile next) { visit(tile, next); });
+  range.forEachPart(carried, [&] {
+    fetchQueries(range.getFirst());
+    range.forEach(carried,
+                  [&](QueryTile tile, QueryTile next) { visit(tile, next); });
+  });
   // If no tile was visited, K and V are still on their way.
   workgroup.awaitPanels();
   workgroup.limitRows([&] { return block.count; });
@@ -254,7 +272,8 @@ void Schedules::emitKeyGradients(KeyGradientKernel &kernel) const {
 static std::optional<Expr> choosePieces(Backward &backward,
                                         const KernelShape &shape) {
   if (!backward.kernels.getBackend().isManyThreaded() ||
-      backward.attention.listsBlocks() || backward.attention.isDeterministic)
+      backward.attention.listsBlocks() || backward.attention.gathers() ||
+      backward.attention.isDeterministic)
     return std::nullopt;
   auto [batches, heads, keys] = countRows(backward.host, backward.k);
   Workload workload(backward.kernels, backward.host, backward.attention, shape,

@@ -36,9 +36,12 @@ struct KeyGradientKernel {
 
   /// For the launch's block.
   QueryRange getRange();
-  /// The top of the tile's rows in a tensor that has one for each query.
+  /// The top of the tile's rows in a tensor that has one for each query. The
+  /// first is only for rows that are neighbours.
   Matrix getQueryRows(const DeviceTensor &tensor, const QueryRange &range,
                       QueryTile tile);
+  Matrix getQueryRows(const DeviceTensor &tensor, const QueryRange &range,
+                      QueryTile tile, const RowMap &map);
   /// What the terms of dQ and dK are multiplied by.
   Expr getScale() const {
     return sums.areTerms ? geometry.operands.scale.like(1)

@@ -14,7 +14,7 @@ void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
     if (!second)
       phase.panel.alternate(step);
     phase.panel.fetch(
-        range.getKeys(phase.source, key),
+        range.getKeys(phase.source, key, mayBePadded),
         mayOverhang ? std::optional(range.countKeysFrom(key)) : std::nullopt,
         mayBePadded && phase.clearsPadding
             ? range.findPaddedKeys({key, workgroup.getBoolean(true)})

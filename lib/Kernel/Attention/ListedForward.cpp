@@ -36,7 +36,7 @@ static void emitBlocks(Forward &forward, WorkRequest request) {
   ForwardKernel kernel(forward, kind, forward.results, partials);
   if (request.packedHeads)
     kernel.packedHeads = kernel.launch.passDivisor(*request.packedHeads);
-  attention.coverQueries(kernel.launch);
+  kernel.geometry.coverQueries(kernel.launch);
   kernel.emit(kind == KernelKind::Decoding ? "attention_decode"
                                            : "attention_sequences");
   attention.blocks.reset();

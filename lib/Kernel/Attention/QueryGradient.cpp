@@ -15,7 +15,8 @@ QueryGradientKernel::QueryGradientKernel(Backward &backward, Value destination)
       dquery(launch.passTensor(
           destination, ATTN_RT_WRITE | (sums.areTerms ? ATTN_RT_READ : 0))),
       geometry(launch, attention) {
-  attention.coverQueries(launch);
+  geometry.coverQueries(launch);
+  launch.skipEmptyBlock();
 }
 
 QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
@@ -25,20 +26,13 @@ QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
   gradients = workgroup.createScores();
   int64_t headSize = kernel.in.q.columns;
   sum = workgroup.createTile(headSize);
-  RowBlock block = kernel.launch.getRowBlock();
+  QueryRows rows(kernel.launch, kernel.geometry.getPackedHeads());
   if (kernel.sums.areTerms)
-    kernel.sums.format.load(*sum, block.of(kernel.dquery), /*firstColumn=*/0,
-                            headSize, block.count);
+    kernel.sums.format.load(*sum, rows.of(kernel.dquery), /*firstColumn=*/0,
+                            headSize, rows.block.count);
   else
     sum->fill(0);
-  auto load = [&](Statistic statistic) {
-    statistics.push_back(workgroup.loadRows(
-        block.of(kernel.in.statistics.get(statistic)), block.count));
-  };
-  load(Statistic::Offset);
-  load(Statistic::Delta);
-  if (kernel.attention.shiftsScores())
-    load(Statistic::Shift);
+  statistics = kernel.in.statistics.load(workgroup, kernel.attention, rows);
 }
 
 void QueryGradientSteps::computeScoreGradients(const TilePairs &pairs) {
@@ -56,12 +50,12 @@ void QueryGradientSteps::computeScoreGradients(const TilePairs &pairs) {
 }
 
 void QueryGradientSteps::store() {
-  RowBlock block = kernel.launch.getRowBlock();
+  QueryRows rows(kernel.launch, kernel.geometry.getPackedHeads());
   if (kernel.sums.areTerms)
-    return kernel.sums.format.store(*sum, block.of(kernel.dquery),
-                                    kernel.in.q.columns, block.count);
+    return kernel.sums.format.store(*sum, rows.of(kernel.dquery),
+                                    kernel.in.q.columns, rows.block.count);
   multiplyBy(*sum, kernel.geometry.operands.scale);
-  sum->store(block.of(kernel.dquery), block.count);
+  sum->store(rows.of(kernel.dquery), rows.block.count);
 }
 
 void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
@@ -74,12 +68,12 @@ void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
   std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
 
   KeyRange range(kernel.launch, kernel.geometry);
-  RowBlock block = range.getRows().block;
+  const QueryRows &rows = range.getRows();
   QueryGradientSteps steps(kernel, range);
   auto fetchQueries = [&] {
     std::optional<RowChoice> padding = range.findPaddedQueries();
-    queries->fetch(block.of(in.q), block.count, padding);
-    outGradients->fetch(block.of(in.dout), block.count, padding);
+    queries->fetch(rows.of(in.q), rows.block.count, padding);
+    outGradients->fetch(rows.of(in.dout), rows.block.count, padding);
   };
   auto useValues = [&](KeyTile) {
     workgroup.multiplyTransposed(*steps.gradients, *outGradients, *values);

@@ -61,17 +61,19 @@ static void emitWeightSums(Launch &launch, const LocalAttention &attention,
   DeviceTensor lse = launch.passTensor(op.getLse(), ATTN_RT_READ);
   DeviceTensor destination = launch.passTensor(op.getSums(), ATTN_RT_WRITE);
   Geometry geometry(launch, attention);
-  attention.coverQueries(launch);
+  geometry.coverQueries(launch);
+  launch.skipEmptyBlock();
 
   Workgroup &workgroup = launch.getWorkgroup();
-  RowBlock block = launch.getRowBlock();
-  Rows logSumExp = workgroup.loadRows(block.of(lse), block.count);
+  QueryRows rows(launch, geometry.getPackedHeads());
+  Expr count = rows.block.count;
+  Rows logSumExp = workgroup.loadRows(rows.of(lse), count);
   Rows sums(logSumExp.size(), logSumExp.front().like(0));
-  when(isAnyCoarse(workgroup, block.of(lse), block.count), {&sums},
+  when(isAnyCoarse(workgroup, rows.of(lse), count), {&sums},
        [&] { addWeights(launch, geometry, q, k, logSumExp, sums); });
   for (auto [sum, rounded] : llvm::zip_equal(sums, logSumExp))
     sum = select(isCoarse(rounded), sum, sum.like(0));
-  workgroup.storeRows(sums, block.of(destination), block.count);
+  workgroup.storeRows(sums, rows.of(destination), count);
   launch.finish("attention_weight_sums");
 }
 

@@ -38,14 +38,19 @@ ScalarPanel::ScalarPanel(std::function<Pointer(int64_t, Type)> given,
 
 void ScalarPanel::noteRows(const Matrix &source, Expr present) {
   Type i32 = present.getBuilder().getI32Type();
-  if (source.locateRow) {
+  // A copy does not know which fetch it completes, so once rows have been
+  // noted, they always are.
+  if (source.locateRow || notedOffsets) {
     // The copy prefetches into the next tile.
-    int64_t together = source.rowsTogether,
+    int64_t together =
+                source.locateRow ? source.rowsTogether : kPrefetchDistance,
             count = llvm::alignTo(rows + kPrefetchDistance, together);
     if (!notedOffsets)
-      notedOffsets = allocate(count, present.getType());
+      notedOffsets = allocate(2 * rows, present.getType());
     loop(present.like(0), present.like(count / together), [&](Expr run) {
-      Expr first = run * together, offset = source.locateRow(first.to(i32));
+      Expr first = run * together,
+           offset = source.locateRow ? source.locateRow(first.to(i32))
+                                     : first * source.rowStride;
       for (int64_t row : llvm::seq(together))
         (*notedOffsets + first + row).store(offset + source.rowStride * row);
     });

@@ -8,6 +8,7 @@
 #include "Pieces.h"
 #include "ScalarPanel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -61,6 +62,43 @@ public:
     function->setArgAttr(2, LLVM::LLVMDialect::getNoAliasAttrName(),
                          builder.getUnitAttr());
     return std::move(function);
+  }
+
+  /// A table of relative positions is read in one direction or the other, and
+  /// many are the same for all rows.
+  void addToSums(Pointer sums, Expr offsets, Expr terms) override {
+    Expr first = offsets.getLane(0),
+         lanes = getRowIndices().front().to(first.getType());
+    auto areAll = [&](Expr expected) {
+      return (equal(offsets, expected) ^ 1).inAnyLane() ^ 1;
+    };
+    auto add = [&](Expr offset, Expr term) {
+      Pointer sum = sums + offset;
+      sum.store(term + (isa<VectorType>(term.getType())
+                            ? sum.loadVector(layout.lanes)
+                            : sum.load()));
+    };
+    auto addReversed = [&] {
+      add(first - (layout.lanes - 1),
+          terms.apply<vector::ShuffleOp>(
+              Value(terms),
+              llvm::to_vector(llvm::reverse(llvm::seq(layout.lanes)))));
+    };
+    auto addTotal = [&] {
+      add(first, {builder, vector::ReductionOp::create(
+                               builder, vector::CombiningKind::ADD, terms,
+                               arith::FastMathFlags::reassoc)});
+    };
+    auto addEach = [&] {
+      for (int64_t lane : llvm::seq(layout.lanes))
+        add(offsets.getLane(lane), terms.getLane(lane));
+    };
+    branch(
+        areAll(first + lanes), [&] { add(first, terms); },
+        [&] {
+          branch(areAll(first - lanes), addReversed,
+                 [&] { branch(areAll(first), addTotal, addEach); });
+        });
   }
 
   Rows getRowIndices() override {

@@ -43,6 +43,9 @@ CpuTiling cpu::chooseTiling(const Target &target, const KernelShape &shape) {
            shape.kind == KernelKind::Merge)
     rows = std::max<int64_t>(lanes, 8);
 
+  if (shape.unitRows != 0)
+    rows = std::clamp<int64_t>(llvm::PowerOf2Ceil(shape.unitRows),
+                               std::max<int64_t>(lanes, 8), rows);
   int64_t slots = rows / lanes, perStrip = std::min(slots, registers.slots);
   // A short strip needs more columns to hide the latency of its sums.
   int64_t perBlock =

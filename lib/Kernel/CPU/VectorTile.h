@@ -55,6 +55,10 @@ public:
 
   void fill(double value) override;
   void update(function_ref<Expr(Expr, Element)> function) override;
+  void visit(Rows &carried,
+             function_ref<void(Expr, Element)> function) override {
+    forEachVector(carried, [&](Element at) { function(get(at), at); });
+  }
   void updateAndSum(Rows &sums,
                     function_ref<Expr(Expr, Element)> function) override;
   Rows foldOwnColumns(Rows initial, Combiner combine) override;

@@ -233,8 +233,8 @@ void Launch::coverRows(Expr batches, Expr heads, Expr rows, Order rowOrder) {
 
 Expr Launch::countBlocks() const {
   assert(Value(rowCount) && "coverRows comes first");
-  if (list)
-    return listedGrid;
+  if (Value(sharedGrid))
+    return sharedGrid;
   Expr blocks = matrixCount * rowBlockCount;
   return pieces ? blocks * pieceCount : blocks;
 }
@@ -275,7 +275,7 @@ void Launch::passBlockList(const BlockList &blocks) {
 }
 
 void Launch::coverList() {
-  listedGrid = list->capacity;
+  sharedGrid = list->capacity;
   Expr count = listed->readCount();
   rowCount = count.toUnsigned(host.getI64Type());
   workgroup->returnIf(count <= workgroup->getBlockIndex());
@@ -283,12 +283,12 @@ void Launch::coverList() {
 
 void Launch::walkList(int64_t parts, function_ref<void(Expr)> visit) {
   constexpr int64_t kBlocksPerUnit = 16;
-  listedGrid = min(list->capacity * parts,
+  sharedGrid = min(list->capacity * parts,
                    countUnits(host) *
                        (getBackend().isManyThreaded() ? kBlocksPerUnit : 1));
   Type i32 = host.getI32Type(), i64 = host.getI64Type();
   rowCount = listed->readCount().toUnsigned(i64);
-  Expr step = passScalar(listedGrid),
+  Expr step = passScalar(sharedGrid),
        first = workgroup->getBlockIndex().toUnsigned(i64);
   loop(step.like(0), divideUp(max(rowCount * parts - first, 0), step),
        [&](Expr turn) {
@@ -296,6 +296,16 @@ void Launch::walkList(int64_t parts, function_ref<void(Expr)> visit) {
          visited = (index / parts).to(i32);
          visit((index % parts).to(i32));
        });
+}
+
+void Launch::shareBlocks(Expr count, function_ref<void(Expr)> visit) {
+  Expr blocks = passBlockCount(), step = passScalar(count),
+       first = workgroup->getBlockIndex().toUnsigned(host.getI64Type());
+  sharedGrid = min(countBlocks(), count);
+  loop(step.like(0), divideUp(max(blocks - first, 0), step), [&](Expr turn) {
+    visited = (first + turn * step).to(host.getI32Type());
+    visit(first);
+  });
 }
 
 ListedBlock Launch::readListed() {
@@ -320,7 +330,7 @@ RowBlock Launch::getRowBlock() {
       rows.piece.reset();
     return rows;
   }
-  Expr block = workgroup->getBlockIndex();
+  Expr block = Value(visited) ? visited : workgroup->getBlockIndex();
   std::optional<Expr> piece;
   if (pieces)
     std::tie(block, piece) = pieces->divide(block);
@@ -332,10 +342,11 @@ RowBlock Launch::getRowBlock() {
   Type i64 = host.getI64Type();
   int64_t blockRows = workgroup->getTiling().rows;
   Expr first = index * blockRows;
-  return {batch.toUnsigned(i64), head.toUnsigned(i64),
-          (firstRow ? first + firstRow->to(first.getType()) : first)
-              .toUnsigned(i64),
-          min(rowCount.to(first.getType()) - first, blockRows), piece};
+  RowBlock rows{batch.toUnsigned(i64), head.toUnsigned(i64),
+                (firstRow ? first + firstRow->to(first.getType()) : first)
+                    .toUnsigned(i64),
+                min(rowCount.to(first.getType()) - first, blockRows), piece};
+  return blockMap ? blockMap(rows) : rows;
 }
 
 void Launch::finish(StringRef name, std::optional<Expr> scoresComputed) {

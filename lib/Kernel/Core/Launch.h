@@ -99,6 +99,22 @@ public:
   void interleaveHeads(Expr count);
   /// Asks for `count` neighbouring workgroups in place of each.
   void cutIntoPieces(Expr count);
+  /// Makes `getRowBlock` give what `map` makes of such a block. Its count may
+  /// be less than 1.
+  void mapBlocks(std::function<RowBlock(RowBlock)> map) {
+    blockMap = std::move(map);
+  }
+
+  /// Ends a workgroup that has such a block.
+  void skipEmptyBlock() {
+    if (blockMap)
+      workgroup->returnIf(getRowBlock().count < 1);
+  }
+
+  /// Lets only `count` workgroups, a host value, visit the blocks in turn.
+  /// `visit` gets the i64 number of the workgroup.
+  void shareBlocks(Expr count, function_ref<void(Expr)> visit);
+
   /// In place of all those, asks for a workgroup for each listed block.
   void coverList();
   /// Or lets just enough workgroups to fill the device visit them in turn, each
@@ -148,8 +164,10 @@ private:
 
   std::optional<BlockList> list;
   std::optional<DeviceBlockList> listed;
-  /// The number of workgroups, as a host value, and the entry that is visited.
-  Expr listedGrid, visited;
+  /// The number of workgroups, as a host value, if it is not that of the rows'
+  /// blocks; and the block that is visited.
+  Expr sharedGrid, visited;
+  std::function<RowBlock(RowBlock)> blockMap;
   ListedBlock readListed();
 
   /// The matrix of a block, and its place in the order of that one's blocks.

@@ -45,6 +45,10 @@ public:
   virtual void fill(double value) = 0;
   virtual void update(function_ref<Expr(Expr, Element)> function) = 0;
 
+  /// Visits the elements. `function` may assign to `carried`.
+  virtual void visit(Rows &carried,
+                     function_ref<void(Expr, Element)> function) = 0;
+
   /// Updates the tile, and adds this thread's columns of the result to `sums`.
   virtual void updateAndSum(Rows &sums,
                             function_ref<Expr(Expr, Element)> function) = 0;

@@ -115,6 +115,8 @@ enum class KernelKind {
   QueryGradient,
   /// A tile of the gradient of a bias.
   BiasGradient,
+  /// What blocks of queries add to the gradient of a capture.
+  CaptureGradient,
   /// The sums of the weights of a block of queries.
   WeightSums,
   /// One pass over rows, with no product.
@@ -124,6 +126,9 @@ enum class KernelKind {
   /// A pass over rows that are too long for the threads of a `RowPass`.
   LongRowPass,
 };
+
+/// Under `key_blocks`, each unit of a block has a bit in a word.
+constexpr int64_t kMaxUnitsInBlock = 32;
 
 /// What a kernel is specialised on, as far as a tiling depends on it.
 struct KernelShape {
@@ -140,6 +145,8 @@ struct KernelShape {
   bool widensKeys = false;
   /// As in `RowMap`.
   int64_t pageRows = 0;
+  /// Under `key_blocks`, how many rows have the same columns, or else 0.
+  int64_t unitRows = 0;
 
   /// \name Only for `KeyGradients`
   /// @{
@@ -253,6 +260,15 @@ public:
   /// Gives each thread the fold over its team of `size` neighbours, which is a
   /// power of two. All threads take part, and above 32 not in a loop.
   virtual Expr foldTeam(Expr value, int64_t size, Combiner) { return value; }
+  /// Gives the sum of an i32 over the threads before this one, and over all.
+  virtual std::pair<Expr, Expr> scanThreads(Expr value) {
+    return {value.like(0), value};
+  }
+
+  /// Adds to memory that no other task of a CPU touches, but that other threads
+  /// of a GPU may add to. The offsets are i64s, one for each lane.
+  virtual void addToSums(Pointer sums, Expr offsets, Expr terms) = 0;
+
   /// These two are for a `Scan`, and give each thread the result.
   virtual Expr foldAllThreads(Expr value, Combiner) { return value; }
   /// An i32 with the bits of the threads in which a condition holds.

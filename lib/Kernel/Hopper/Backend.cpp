@@ -99,7 +99,8 @@ private:
     // A box of TMA has to hold a whole period of the swizzle.
     return (shape.isMain() || shape.kind == KernelKind::Chunk) &&
            usesTensorCores(shape.element) && !shape.widensKeys &&
-           !needsTeams(shape) && shape.pageRows % nvidia::kSquare == 0;
+           shape.unitRows == 0 && !needsTeams(shape) &&
+           shape.pageRows % nvidia::kSquare == 0;
   }
   Tiling getTiling(const KernelShape &shape) const {
     return forcedMain && shape.isMain() ? *forcedMain : fitTiling(shape);

@@ -10,8 +10,10 @@ using namespace mlir::attn;
 using namespace mlir::attn::nvidia;
 
 /// LLVM's atomicrmw would ask for the old value, in a loop for f32.
-static void addAtomically(Pointer target, Expr value) {
-  emitPtx(value.getBuilder(), "red.global.add.f32 [$0], $1;",
+void nvidia::addAtomically(Pointer target, Expr value) {
+  emitPtx(value.getBuilder(),
+          value.getType().isF64() ? "red.global.add.f64 [$0], $1;"
+                                  : "red.global.add.f32 [$0], $1;",
           {target.address, value});
 }
 

@@ -7,6 +7,9 @@
 
 namespace mlir::attn::nvidia {
 
+/// Adds an f32 or an f64 to global memory.
+void addAtomically(Pointer target, Expr value);
+
 /// The contracted index is the tile's row, which is spread over the warps. So
 /// the tile goes through shared memory, and the warps share out the product.
 class AtomicSum : public SharedSum {

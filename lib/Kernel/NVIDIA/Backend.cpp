@@ -33,7 +33,8 @@ GpuBackend::createWorkgroup(Location loc, const KernelShape &shape) const {
   Tiling tiling = chooseTiling(target, shape);
   if (shape.kind == KernelKind::Decoding)
     tiling = forcedDecoding.value_or(tiling);
-  else if (shape.isMain() && forcedMain && forcedMain->stages == 0)
+  else if (shape.isMain() && forcedMain && forcedMain->stages == 0 &&
+           shape.unitRows == 0)
     tiling = *forcedMain;
   auto block = std::make_unique<ThreadBlock>(loc, target, tiling, shape.element,
                                              splitsF32(target, shape));

@@ -68,6 +68,12 @@ public:
   void load(Matrix source, Expr rowCount) override;
   void fill(double value) override;
   void update(function_ref<Expr(Expr, Element)> function) override;
+  void visit(Rows &, function_ref<void(Expr, Element)> function) override {
+    update([&](Expr value, Element position) {
+      function(value, position);
+      return value;
+    });
+  }
   void updateAndSum(Rows &sums,
                     function_ref<Expr(Expr, Element)> function) override;
   Rows foldOwnColumns(Rows initial, Combiner combine) override;

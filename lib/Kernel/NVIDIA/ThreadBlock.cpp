@@ -110,6 +110,36 @@ Expr ThreadBlock::foldAllThreads(Expr value, Combiner combine) {
   return foldTeam(value, kWarpSize, combine);
 }
 
+std::pair<Expr, Expr> ThreadBlock::scanThreads(Expr value) {
+  Threads::Place place = threads.getPlace();
+  Expr through = value;
+  for (int64_t distance = 1; distance < kWarpSize; distance *= 2)
+    through = through +
+              select(distance <= place.lane,
+                     threads.readLane(through, max(place.lane - distance, 0)),
+                     value.like(0));
+  Expr before = through - value,
+       total = threads.readLane(through, getInteger(kWarpSize - 1));
+  if (threads.warpCount == 1)
+    return {before, total};
+
+  Pointer totals =
+      allocateLasting(threads.warpCount * sizeof(int32_t)).as(value.getType());
+  when(equal(place.lane, 0), [&] { (totals + place.warp).store(total); });
+  threads.synchronize();
+  total = value.like(0);
+  for (int64_t warp : llvm::seq(threads.warpCount)) {
+    before = select(equal(place.warp, warp), before + total, before);
+    total = total + (totals + warp).load();
+  }
+  threads.synchronize();
+  return {before, total};
+}
+
+void ThreadBlock::addToSums(Pointer sums, Expr offset, Expr term) {
+  when(equal(term, 0) ^ 1, [&] { addAtomically(sums + offset, term); });
+}
+
 Expr ThreadBlock::ballot(Expr condition) {
   return {builder, NVVM::VoteSyncOp::create(builder, builder.getI32Type(),
                                             getInteger(-1), condition,

@@ -36,6 +36,8 @@ public:
 
   Expr foldTeam(Expr value, int64_t size, Combiner combine) override;
   Expr foldAllThreads(Expr value, Combiner combine) override;
+  std::pair<Expr, Expr> scanThreads(Expr value) override;
+  void addToSums(Pointer sums, Expr offset, Expr term) override;
   Expr ballot(Expr condition) override;
 
   Rows getRowIndices() override;

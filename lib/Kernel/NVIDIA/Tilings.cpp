@@ -99,7 +99,9 @@ static Tiling chooseDecodingTiling(Type element, int64_t rowBytes) {
   return {8, std::clamp<int64_t>(columns, 8, 32), 1};
 }
 
-Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
+static Tiling chooseDenseTiling(const Target &target,
+                                const KernelShape &shape) {
+  using namespace nvidia;
   if (shape.kind == KernelKind::RowPass)
     return {64, MmaSync::kStep, 4};
   if (shape.kind == KernelKind::LongRowPass)
@@ -118,6 +120,7 @@ Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
     return chooseFmaTiling(rowBytes);
   // The four panels of the first fill up to 96 KiB, or 160 in f32.
   if (shape.kind == KernelKind::BiasGradient ||
+      shape.kind == KernelKind::CaptureGradient ||
       shape.kind == KernelKind::WeightSums)
     return hasTeams ? Tiling{16, 16, 1}
                     : Tiling{64,
@@ -132,6 +135,26 @@ Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
   if (shape.kind == KernelKind::Chunk && target.level >= 90 && headSize > 96 &&
       !hasTeams && tiling.rows > tiling.warps * MmaSync::kStep)
     tiling.columns = 32;
+  return tiling;
+}
+
+Tiling nvidia::chooseTiling(const Target &target, const KernelShape &shape) {
+  Tiling tiling = chooseDenseTiling(target, shape);
+  if (shape.unitRows == 0)
+    return tiling;
+  // A block gets the rows of one unit. Small ones share a block, which fetches
+  // what any of them lists: that costs more products, but no more bytes.
+  constexpr int64_t kSharedRows = 64;
+  int64_t wanted =
+      shape.unitRows < MmaSync::kStep
+          ? std::min(kMaxUnitsInBlock * shape.unitRows, kSharedRows)
+          : llvm::PowerOf2Ceil(shape.unitRows);
+  int64_t rows = std::min(wanted, tiling.rows),
+          perWarp = tiling.rows * tiling.teamSize / tiling.warps;
+  if (rows <= perWarp)
+    perWarp = std::min(perWarp, MmaSync::kStep);
+  tiling.rows = rows;
+  tiling.warps = rows / perWarp * tiling.teamSize;
   return tiling;
 }
 

@@ -7,54 +7,13 @@
 
 #include "Indexing.h"
 
-#include "Kernel/Core/Launch.h"
+#include "Kernel/Core/Items.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using arith::AtomicRMWKind;
-
-constexpr int64_t kItemsPerBlock = 128;
-
-static Launch createLaunch(KernelModule &kernels, ImplicitLocOpBuilder &host) {
-  return {kernels, host,
-          KernelShape::withoutProducts(KernelKind::RowPass, host.getF32Type())};
-}
-
-static SmallVector<Expr> getSizes(ImplicitLocOpBuilder &host, Value buffer) {
-  return llvm::map_to_vector(
-      llvm::seq(cast<MemRefType>(buffer.getType()).getRank()),
-      [&](int64_t dim) { return getSize(host, buffer, dim); });
-}
-
-static Expr multiply(ImplicitLocOpBuilder &host, ArrayRef<Expr> sizes) {
-  Expr product = Expr::constant(host, host.getIndexType(), 1);
-  for (Expr size : sizes)
-    product = product * size;
-  return product;
-}
-
-/// Has some thread visit each index of a box, whose `sizes` are host values.
-static void forEachItem(Launch &launch, ArrayRef<Expr> sizes,
-                        function_ref<void(SmallVector<Expr>)> visit) {
-  Expr total = multiply(launch.getHost(), sizes);
-  Expr end = launch.passScalar(total);
-  auto extents = llvm::map_to_vector(
-      sizes, [&](Expr size) { return launch.passScalar(size); });
-  launch.coverRows(divideUp(total, kItemsPerBlock), total.like(1),
-                   total.like(1), Launch::Order::FirstRowsFirst);
-  Expr first = launch.getRowBlock().batch * kItemsPerBlock;
-  launch.getWorkgroup().shareLoop(
-      first, min(first + kItemsPerBlock, end), {}, [&](Expr item) {
-        SmallVector<Expr> indices(extents.size());
-        for (size_t dim : llvm::reverse(llvm::seq(extents.size()))) {
-          indices[dim] = item % extents[dim];
-          item = item / extents[dim];
-        }
-        visit(std::move(indices));
-      });
-}
 
 static Expr combine(AtomicRMWKind kind, Expr earlier, Expr term) {
   ImplicitLocOpBuilder &builder = term.getBuilder();
@@ -94,7 +53,7 @@ void attn::emitKernels(KernelModule &kernels, LocalScanOp op) {
   Value totals = isCut ? allocate(host, sizes, wide) : nullptr;
 
   auto emit = [&](bool findsTotals) {
-    Launch launch = createLaunch(kernels, host);
+    Launch launch = createItemLaunch(kernels, host);
     DeviceArray source = launch.passView(op.getSource(), ATTN_RT_READ);
     DeviceArray result = launch.passView(
         findsTotals ? totals : op.getDestination(), ATTN_RT_WRITE);
@@ -152,7 +111,7 @@ static Expr countClasses(const Backend &backend, Expr columns) {
 /// column. It walks the column's updates, and takes those of its class.
 void attn::emitKernels(KernelModule &kernels, LocalScatterOp op) {
   ImplicitLocOpBuilder host(op.getLoc(), op);
-  Launch launch = createLaunch(kernels, host);
+  Launch launch = createItemLaunch(kernels, host);
   DeviceArray updates = launch.passView(op.getUpdates(), ATTN_RT_READ);
   DeviceArray destination =
       launch.passView(op.getDestination(), ATTN_RT_READ | ATTN_RT_WRITE);

@@ -12,6 +12,16 @@ void AllowedColumns::mask(Tile &scores, const TilePairs &pairs) const {
   Carried carried;
   scores.addTo(carried);
   when(place.needsMask, carried, [&] {
+    if (place.gathered)
+      return scores.update([&](Expr score, Element at) {
+        Expr holds = isAllowed(at), column = pairs.getColumn(at);
+        if (!begin.empty())
+          holds = holds & (begin[at.slot] <= column);
+        if (!end.empty())
+          holds = holds & (column < end[at.slot]);
+        return select(holds, score, score.like(kMinusInfinity));
+      });
+
     auto inTile = [&](const Rows &limits) {
       return llvm::map_to_vector(
           limits, [&](Expr limit) { return limit - place.firstColumn; });

@@ -10,14 +10,12 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-constexpr int64_t kMaxLocalRows = int64_t{1} << 30;
-
 LocalAttention::LocalAttention(LocalAttentionOpInterface op)
     : batches(op.getBatches()), heads(op.getQueryHeads()),
       queries(op.getQueryRows()), keyHeads(op.getKeyHeads()),
       keys(op.getKeyRows()), queryLength(op.getQueryLength()),
-      keyLength(op.getKeyLength()), key(op.getKey()), value(op.getValue()),
-      element(getElementTypeOrSelf(op.getQuery())),
+      keyLength(op.getKeyLength()), query(op.getQuery()), key(op.getKey()),
+      value(op.getValue()), element(getElementTypeOrSelf(op.getQuery())),
       groupSize(op.getGroupSize()),
       scale{op.getScaleOrDefault(), op.getClauses().get(Clause::Scale)},
       mask(op.getMaskAttr()), variant(op),
@@ -122,11 +120,19 @@ KernelShape LocalAttention::getShape(KernelKind kind) const {
   shape.hasSoftcap = variant.softcap.has_value();
   shape.isSparse = isSparse();
   shape.hasPlainGradients = !hasSlope() && variant.dropout == 0;
+  if (!gathers() || !shape.hasProducts())
+    return shape;
+  int64_t sharing = getListHeads() == kPairHead ? 1 : groupSize;
+  if (int64_t held = getExtent(query, kHeadDim); held > 0)
+    sharing = std::min(sharing, held);
+  shape.unitRows = kind == KernelKind::KeyGradients
+                       ? variant.keyBlocks->keys
+                       : variant.keyBlocks->queries * sharing;
   return shape;
 }
 
 void LocalAttention::scanMaskFor(const Backend &backend) {
-  if (!backend.isManyThreaded())
+  if (!backend.isManyThreaded() || gathers())
     return;
   if (variant.has(Clause::Allow)) {
     scannedMask = Clause::Allow;
@@ -163,30 +169,37 @@ static void coverRows(Launch &launch, const LocalAttention &attention,
     launch.startAtRow(wave->firstRow);
 }
 
-void LocalAttention::coverQueries(Launch &launch) const {
+void Geometry::coverQueries(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
-  if (blocks)
+  if (gathered)
+    return gathered->cover(launch, *this);
+  if (attention.blocks)
     return launch.coverList();
   // Late queries see the most keys.
-  coverRows(launch, *this, heads, queries, Launch::Order::LastRowsFirst);
-  if (needsLongestFirst(launch, *this))
+  coverRows(launch, attention, attention.heads, attention.queries,
+            Launch::Order::LastRowsFirst);
+  if (needsLongestFirst(launch, attention))
     launch.interleaveHeads(
-        countCachedHeads(launch, count(keys),
-                         getShape(KernelKind::Forward).getPairBytes()) *
+        countCachedHeads(
+            launch, count(attention.keys),
+            attention.getShape(KernelKind::Forward).getPairBytes()) *
         groupSize);
 }
 
-void LocalAttention::coverKeys(Launch &launch) const {
+void Geometry::coverKeys(Launch &launch) const {
   auto count = [&](Value set) { return getCount(launch.getHost(), set); };
-  if (blocks)
+  if (gathered)
+    return gathered->cover(launch, *this);
+  if (attention.blocks)
     return launch.coverList();
   // Early keys are seen by the most queries.
-  coverRows(launch, *this, keyHeads, keys, Launch::Order::FirstRowsFirst);
+  coverRows(launch, attention, attention.keyHeads, attention.keys,
+            Launch::Order::FirstRowsFirst);
   // The sum of dQ takes as many bytes again as Q and dout.
-  if (needsLongestFirst(launch, *this))
+  if (needsLongestFirst(launch, attention))
     launch.interleaveHeads(countCachedHeads(
-        launch, count(queries),
-        2 * getShape(KernelKind::KeyGradients).getPairBytes()));
+        launch, count(attention.queries),
+        2 * attention.getShape(KernelKind::KeyGradients).getPairBytes()));
 }
 
 Value LocalAttention::allocateScores(ImplicitLocOpBuilder &host,
@@ -231,6 +244,8 @@ Geometry::Geometry(Launch &launch, const LocalAttention &attention)
       groupSize(attention.groupSize) {
   if (attention.blocks)
     launch.passBlockList(*attention.blocks);
+  if (attention.gatherPlan)
+    gathered.emplace(launch, *attention.gatherPlan);
   heads = launch.passSet(attention.heads);
   keyHeads = launch.passSet(attention.keyHeads);
   sequences.passScalars(launch);
@@ -239,7 +254,10 @@ Geometry::Geometry(Launch &launch, const LocalAttention &attention)
   operands.passScalars(launch, attention);
   if (lists)
     lists->passScalars(launch, attention);
-  if (attention.variant.has(Clause::KeyLengths) && !attention.listsBlocks() &&
+  if (gathered)
+    gathered->passScalars(launch);
+  if (attention.variant.has(Clause::KeyLengths) &&
+      !attention.variant.clauses.locatesSequences() &&
       launch.getShape().hasProducts())
     checkKeyLengths(launch);
 }
@@ -298,6 +316,21 @@ Geometry::findPaddedKeys(Expr batch, Expr first,
   return findPadding(*operands.keySegments, *operands.keyRanges,
                      attention.wave->keys.tileSize, keys.count, batch, first,
                      isPossible);
+}
+
+std::optional<RowChoice>
+Geometry::findPadded(bool ofKeys, Expr batch, Expr isPossible,
+                     std::function<Expr(Expr)> locate) const {
+  if (!operands.querySegments)
+    return std::nullopt;
+  return RowChoice{
+      isPossible,
+      [=, ids = ofKeys ? *operands.keySegments : *operands.querySegments,
+       count = (ofKeys ? keys : queries).count,
+       locate = std::move(locate)](Expr row) {
+        return ids.read({batch,
+                         min(locate(row).to(count.getType()), count - 1)}) < 0;
+      }};
 }
 
 TileRange<Expr> attn::toUniform(Workgroup &workgroup,

@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H
 #define ATTN_LIB_KERNEL_PAIRS_GEOMETRY_H
 
-#include "Sequences.h"
+#include "Gathering.h"
 #include "TileLists.h"
 #include "VariantOperands.h"
 #include "Waves.h"
@@ -11,6 +11,9 @@
 #include "attn/Dialect/Attn/IR/Variant.h"
 
 namespace mlir::attn {
+
+/// Kernels count rows in 32 bits.
+constexpr int64_t kMaxLocalRows = int64_t{1} << 30;
 
 /// What the forward and the backward op share, as host values.
 struct LocalAttention {
@@ -21,13 +24,26 @@ struct LocalAttention {
     return variant.has(Clause::QuerySegments) || variant.where || scannedMask;
   }
   /// Whether kernels walk lists of the tiles that such a condition leaves.
-  bool isSparse() const { return hasCondition() && !listsBlocks(); }
+  bool isSparse() const {
+    return hasCondition() && !listsBlocks() && !gathers();
+  }
   /// Whether only the device knows which blocks there are; see `WorkList`.
-  bool listsBlocks() const { return variant.clauses.locatesSequences(); }
+  bool listsBlocks() const {
+    return variant.clauses.locatesSequences() && !gathers();
+  }
+  /// Whether the columns of a tile come from `key_blocks`; see Gathering.h.
+  bool gathers() const { return variant.keyBlocks.has_value(); }
+  /// Whose heads those lists have, if they have more than one.
+  std::optional<PairDim> getListHeads() const {
+    return variant.getPairDim(Clause::KeyBlocks,
+                              variant.clauses.get(Clause::KeyBlocks).getType(),
+                              kPairHead);
+  }
   bool isRagged() const { return variant.has(Clause::QueryOffsets); }
   /// Whether a sequence's last key may be followed by rows that hold anything.
   bool hasSpareKeys() const {
-    return listsBlocks() || variant.has(Clause::KeyLengths);
+    return variant.clauses.locatesSequences() ||
+           variant.has(Clause::KeyLengths);
   }
   /// Makes the kernels take a mask's `MaskBits`, where that pays.
   void scanMaskFor(const Backend &backend);
@@ -75,10 +91,6 @@ struct LocalAttention {
   /// one K/V head.
   Expr countPackedHeads(ImplicitLocOpBuilder &host) const;
 
-  /// Asks for a workgroup for each block of queries or keys, longest first.
-  void coverQueries(Launch &launch) const;
-  void coverKeys(Launch &launch) const;
-
   /// A temporary of the score type, with a row of `columns` for each index.
   Value allocateScores(ImplicitLocOpBuilder &host, ArrayRef<Value> sizes,
                        int64_t columns) const;
@@ -90,7 +102,7 @@ struct LocalAttention {
   Value batches, heads, queries, keyHeads, keys;
   /// With pages, `keys` and `keyLength` are those of one.
   Value queryLength, keyLength;
-  Value key, value;
+  Value query, key, value;
   /// That of Q.
   Type element;
   int64_t groupSize;
@@ -104,6 +116,7 @@ struct LocalAttention {
   /// See `forEachWave`.
   std::optional<Wave> wave;
   std::optional<BlockList> blocks;
+  std::optional<GatherPlan> gatherPlan;
 };
 
 /// The same inside a kernel. Heads are local indices. It passes the last
@@ -122,6 +135,15 @@ struct Geometry {
 
   Mask<Expr> getMask(const Sequence &sequence) const;
 
+  /// Asks for a workgroup for each block of queries or keys, longest first.
+  void coverQueries(Launch &launch) const;
+  void coverKeys(Launch &launch) const;
+
+  /// How many query heads share the blocks that `coverQueries` gives.
+  std::optional<Launch::Divisor> getPackedHeads() const {
+    return gathered ? gathered->packedHeads : std::nullopt;
+  }
+
   /// The rows with negative ids in the tile or block that starts at `first`.
   /// They may hold NaN, which a weight of 0 would pass on. There are none
   /// unless `isPossible`.
@@ -132,6 +154,9 @@ struct Geometry {
   std::optional<RowChoice>
   findPaddedKeys(Expr batch, Expr first,
                  std::optional<Expr> isPossible = std::nullopt) const;
+  /// For rows that need not be neighbours. `locate` gives the index of each.
+  std::optional<RowChoice> findPadded(bool ofKeys, Expr batch, Expr isPossible,
+                                      std::function<Expr(Expr)> locate) const;
   /// @}
 
   const LocalAttention &attention;
@@ -139,6 +164,7 @@ struct Geometry {
   Sequences sequences;
   /// The tiles to visit. Only a sparse kernel that walks over tiles has them.
   std::optional<TileLists> lists;
+  std::optional<GatheredLists> gathered;
   int64_t groupSize;
   Positions<Expr> heads, keyHeads, queries, keys;
 

@@ -39,6 +39,9 @@ Matrix QueryRows::of(const DeviceTensor &tensor) const {
   Expr zero = firstHead.like(0);
   RowPlace first = block.getMap().find(zero);
   Matrix matrix = tensor.getMatrix(first.entry, zero).dropRows(first.row);
+  if (block.piece && Value(tensor.stackStride))
+    matrix.start = matrix.start +
+                   block.piece->toUnsigned(zero.getType()) * tensor.stackStride;
   matrix.locateRow = [rows = *this, strides = tensor.strides](Expr index) {
     Expr row = index.to(rows.block.count.getType());
     return rows.getHead(row) * strides[kHeadDim] +
@@ -61,12 +64,18 @@ KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
     keyHead = workgroup.toUniform(keyHead).toUnsigned(keyHead.getType());
   keyCount = sequence.keys.rows.count.to(i32);
   Mask<Expr> mask = geometry.getMask(sequence);
-  if (geometry.attention.variant.has(Clause::Pages) && mask.hasKeyBegin())
+  if (geometry.attention.variant.has(Clause::Pages) && mask.hasKeyBegin() &&
+      !geometry.gathered)
     firstSeen = workgroup.toUniform(sequence.keys.rows.countBelow(
         geometry.sequences.findFirstSeen(sequence)));
   begin = workgroup.getInteger(0);
   Expr first = rows.getQuery(begin), last = rows.getQuery(block.count - 1);
-  if (geometry.lists) {
+  if (geometry.gathered) {
+    gathered = geometry.gathered->get(workgroup, geometry, block, first,
+                                      rows.firstHead, keyHead);
+    end = gathered->countTiles();
+    maskedEnd = gathered->countMaskedTiles();
+  } else if (geometry.lists) {
     list = geometry.lists->get(workgroup, block.batch, rows.heads.front(),
                                keyHead, first);
     end = list->count;
@@ -89,7 +98,7 @@ KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
 
 KeyTile KeyRange::getTile(Expr step) const {
   Expr first = getFirstKey(step);
-  if (list || order == Order::MaskedFirst || allowed.begin.empty())
+  if (list || gathered || order == Order::MaskedFirst || allowed.begin.empty())
     return {first, step < maskedEnd};
   Expr tile = tiles.end - 1 - step;
   return {first, (tile < tiles.fullBegin) | (tiles.fullEnd <= tile)};
@@ -113,8 +122,8 @@ std::pair<Expr, Expr> KeyRange::getStepsOf(Expr first, int64_t count) const {
 }
 
 Expr KeyRange::getFirstKey(Expr step) const {
-  if (list)
-    return list->get(step) * tileSize;
+  if (list || gathered)
+    return (list ? list->get(step) : step) * tileSize;
   // Downward from the end, but with the masked tiles at the other end moved up.
   Expr tile = tiles.end - 1 - step;
   if (order == Order::MaskedFirst && !allowed.begin.empty()) {
@@ -129,7 +138,19 @@ Expr KeyRange::getFirstKey(Expr step) const {
   return tile * tileSize;
 }
 
+std::optional<RowChoice> KeyRange::findPaddedQueries() const {
+  if (!gathered)
+    return geometry.findPaddedQueries(rows.block.batch, rows.block.first);
+  return geometry.findPadded(/*ofKeys=*/false, rows.block.batch,
+                             workgroup.getBoolean(true),
+                             [this](Expr row) { return rows.getQuery(row); });
+}
+
 std::optional<RowChoice> KeyRange::findPaddedKeys(KeyTile tile) const {
+  if (gathered)
+    return geometry.findPadded(
+        /*ofKeys=*/true, rows.block.batch, tile.needsMask,
+        [=, this](Expr row) { return gathered->locate(tile.first + row); });
   if (!Value(firstSeen))
     return geometry.findPaddedKeys(rows.block.batch, tile.first,
                                    tile.needsMask);
@@ -150,7 +171,8 @@ void KeyRange::narrowTo(Expr piece, Expr pieces) {
 Expr KeyRange::countScores() const {
   Type i64 = keyHead.getType();
   Expr stored = sequence.keys.stored.to(keyCount.getType());
-  Expr overhang = max(tileSize - (stored - getFirstKey(begin)), 0);
+  Expr overhang = gathered ? stored.like(0)
+                           : max(tileSize - (stored - getFirstKey(begin)), 0);
   Expr keys = max((end - begin) * tileSize - overhang, 0);
   return rows.block.count.to(i64) * keys.to(i64);
 }

@@ -35,7 +35,8 @@ struct QueryRows {
 };
 
 struct KeyTile {
-  /// The local index of its first key, as an i32.
+  /// The local index of its first key, as an i32. With lists of keys, it is a
+  /// number among the `GatheredColumns`.
   Expr first;
   Expr needsMask;
 };
@@ -51,7 +52,8 @@ public:
            Order order = Order::MaskedFirst);
   KeyRange(Launch &launch, const Geometry &geometry,
            Order order = Order::MaskedFirst)
-      : KeyRange(launch, geometry, QueryRows(launch), order) {}
+      : KeyRange(launch, geometry, QueryRows(launch, geometry.getPackedHeads()),
+                 order) {}
 
   /// The steps are `[begin, end)`, and with the masked ones first, those are
   /// below `maskedEnd`.
@@ -65,13 +67,18 @@ public:
   /// Going downward: the steps that concern `count` of the rows, from `first`.
   std::pair<Expr, Expr> getStepsOf(Expr first, int64_t count) const;
   /// Counts only keys that exist, which `key_lengths` may make fewer.
-  Expr countKeysFrom(Expr key) const { return keyCount - key; }
+  Expr countKeysFrom(Expr key) const {
+    return gathered ? key.like(tileSize) : keyCount - key;
+  }
   const QueryRows &getRows() const { return rows; }
   Expr getKeyHead() const { return keyHead; }
   RowMap mapKeys() const { return geometry.sequences.mapKeys(sequence); }
   /// The tile of K or V that starts at `key`.
-  Matrix getKeys(const DeviceTensor &tensor, Expr key) const {
-    return tensor.getTile(mapKeys(), keyHead, key, tileSize);
+  Matrix getKeys(const DeviceTensor &tensor, Expr key,
+                 bool mayNeedMask = true) const {
+    return tensor.getTile(gathered ? gathered->map(mapKeys(), mayNeedMask)
+                                   : mapKeys(),
+                          keyHead, key, tileSize);
   }
 
   TilePairs getPairs(KeyTile tile, ElementReader bias = nullptr) const {
@@ -79,7 +86,7 @@ public:
             geometry,
             {sequence, rows.heads, rows.indices, tile.first,
              /*rowsAreKeys=*/false, /*hasPlainRows=*/!rows.packedHeads,
-             tile.needsMask},
+             tile.needsMask, gathered ? &*gathered : nullptr},
             std::move(bias)};
   }
   /// Whether keys before the last may hold anything: those of padding, and
@@ -88,10 +95,7 @@ public:
     return geometry.operands.keySegments || Value(firstSeen);
   }
   std::optional<RowChoice> findPaddedKeys(KeyTile tile) const;
-  /// Needs the block's rows to be consecutive queries of one head.
-  std::optional<RowChoice> findPaddedQueries() const {
-    return geometry.findPaddedQueries(rows.block.batch, rows.block.first);
-  }
+  std::optional<RowChoice> findPaddedQueries() const;
   const AllowedColumns &getAllowed() const { return allowed; }
 
   /// An i64, without what overhangs.
@@ -112,6 +116,7 @@ private:
   /// The steps follow the list, if there is one.
   KeyTiles<Expr> tiles;
   std::optional<TileList> list;
+  std::optional<GatheredColumns> gathered;
   AllowedColumns allowed;
 };
 

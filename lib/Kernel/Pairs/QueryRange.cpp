@@ -26,6 +26,8 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
                                block.first);
     tiles = {workgroup.getInteger(0), list->maskedCount, list->count,
              list->count};
+  } else if (geometry.gathered) {
+    tiles = {queryCount, queryCount, queryCount, queryCount};
   } else {
     tiles = toUniform(
         workgroup, pairs.getQueryTiles(block.first, block.first + blockSize - 1,
@@ -55,6 +57,56 @@ void QueryRange::narrowTo(Expr piece, Expr pieces) {
   firstHead = workgroup.toUniform(firstHead + start / steps);
   firstStep = workgroup.toUniform(tiles.begin + start % steps);
   count = workgroup.toUniform(select(piece < longer, least + 1, least));
+}
+
+void QueryRange::forEachPart(const Carried &carried,
+                             function_ref<void()> visit) {
+  if (!geometry.gathered)
+    return visit();
+  loop(firstHead, endHead, carried, [&](Expr head) {
+    gathered = geometry.gathered->get(workgroup, geometry, block, block.first,
+                                      head.toUnsigned(block.head.getType()),
+                                      block.head);
+    count = gathered->countTiles();
+    firstStep = head.like(0);
+    tiles = {firstStep, gathered->countMaskedTiles(), count, count};
+    firstHead = head;
+    visit();
+  });
+}
+
+void QueryRange::withRows(QueryTile tile, Expr batch,
+                          function_ref<void(const RowMap &)> use) const {
+  RowMap stored = RowMap::getConsecutive(batch, sequence.queries.origin);
+  if (!gathered)
+    return use(stored);
+  // Single queries are found one by one either way.
+  branch(
+      geometry.attention.gatherPlan->columnUnit == 1
+          ? workgroup.getBoolean(true)
+          : needsMask(tile),
+      [&] { use(gathered->map(stored, /*needsMask=*/true)); },
+      [&] { use(gathered->map(stored, /*needsMask=*/false)); });
+}
+
+std::optional<RowChoice> QueryRange::findPaddedKeys() const {
+  if (!geometry.gathered)
+    return geometry.findPaddedKeys(block.batch, block.first);
+  return geometry.findPadded(
+      /*ofKeys=*/true, block.batch, workgroup.getBoolean(true),
+      [this](Expr row) { return block.first.to(row.getType()) + row; });
+}
+
+std::optional<RowChoice> QueryRange::findPaddedQueries(QueryTile tile) const {
+  if (gathered)
+    return geometry.findPadded(/*ofKeys=*/false, block.batch,
+                               workgroup.getBoolean(true), [=, this](Expr row) {
+                                 return gathered->locate(getFirstQuery(tile) +
+                                                         row);
+                               });
+  return geometry.findPaddedQueries(
+      block.batch, getFirstQuery(tile),
+      list ? std::optional(tile.step < list->maskedCount) : std::nullopt);
 }
 
 QueryTile QueryRange::getNext(QueryTile tile) const {
@@ -99,6 +151,8 @@ Expr QueryRange::countKeys() const {
 }
 
 Expr QueryRange::countSeenKeys(QueryTile tile) const {
+  if (gathered)
+    return block.count;
   Expr end = getFirstQuery(tile) + min(countQueriesFrom(tile), tileSize);
   Expr keyEnd = pairs.getKeyEnd((end - 1).to(block.first.getType()));
   return min((keyEnd - block.first).to(end.getType()), block.count);
@@ -119,12 +173,15 @@ TilePairs QueryRange::getPairs(QueryTile tile, ElementReader bias) const {
           geometry,
           {sequence, heads, list ? findKeys() : keys, getFirstQuery(tile),
            /*rowsAreKeys=*/true,
-           /*hasPlainRows=*/true, needsMask(tile)},
+           /*hasPlainRows=*/true, needsMask(tile),
+           gathered ? &*gathered : nullptr},
           std::move(bias)};
 }
 
 Expr QueryRange::needsMask(QueryTile tile) const {
   Expr isNeeded = tile.step < tiles.fullBegin;
+  if (gathered)
+    return isNeeded;
   if (pairs.hasKeyBegin())
     isNeeded = isNeeded | (tiles.fullEnd <= tile.step);
   if (geometry.attention.hasFreeScores())

@@ -35,6 +35,10 @@ public:
   /// Keeps one of `pieces` nearly equal runs of the sequence.
   void narrowTo(Expr piece, Expr pieces);
 
+  /// Where each head has its own columns, this emits a loop that narrows the
+  /// sequence to one after the other. Otherwise it just calls `visit`.
+  void forEachPart(const Carried &carried, function_ref<void()> visit);
+
   /// Emits a loop. `visit` gets a tile and the next, which may not exist.
   void forEach(Carried carried,
                function_ref<void(QueryTile, QueryTile)> visit) const;
@@ -51,20 +55,17 @@ public:
   Expr countEarlierVisits(QueryTile tile) const;
   Expr getFirstQuery(QueryTile tile) const { return tile.index * tileSize; }
   Expr countQueriesFrom(QueryTile tile) const {
-    return queryCount - getFirstQuery(tile);
+    return gathered ? queryCount.like(tileSize)
+                    : queryCount - getFirstQuery(tile);
   }
+  /// Calls `use` with the places of a tile's queries in the batch entry.
+  void withRows(QueryTile tile, Expr batch,
+                function_ref<void(const RowMap &)> use) const;
 
   const Sequence &getSequence() const { return sequence; }
 
-  std::optional<RowChoice> findPaddedKeys() const {
-    return geometry.findPaddedKeys(block.batch, block.first);
-  }
-  std::optional<RowChoice> findPaddedQueries(QueryTile tile) const {
-    return geometry.findPaddedQueries(
-        block.batch, getFirstQuery(tile),
-        list ? std::optional(tile.step < list->maskedCount) : std::nullopt);
-  }
-
+  std::optional<RowChoice> findPaddedKeys() const;
+  std::optional<RowChoice> findPaddedQueries(QueryTile tile) const;
   TilePairs getPairs(QueryTile tile, ElementReader bias = nullptr) const;
   /// Queries that overhang are left alone, unless their scores could be NaN.
   const AllowedColumns &getAllowed() const { return allowed; }
@@ -90,6 +91,7 @@ private:
   Expr blockIndex, queryCount, firstHead, endHead, firstStep, count;
   QueryTiles<Expr> tiles;
   std::optional<TileList> list;
+  std::optional<GatheredColumns> gathered;
   AllowedColumns allowed;
 };
 

@@ -3,6 +3,7 @@
 #include "Sequences.h"
 
 #include "Geometry.h"
+#include "Kernel/Core/Search.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -97,6 +98,12 @@ Sequence Sequences::get(Expr index) const {
   return sequence;
 }
 
+Expr Sequences::find(Expr query) const {
+  Expr passed = countUpTo(*queryOffsets, count + 1, queries.getPosition(query));
+  return select(equal(passed, 0), count,
+                select(count < passed, passed, passed - 1));
+}
+
 Band<Expr> Sequences::getBand(const Sequence &sequence) const {
   Band<Expr> band(attention.mask, sequence.queries.length,
                   sequence.keys.length);
@@ -171,8 +178,39 @@ Expr Sequences::hasBadPage(Workgroup &workgroup, const Sequence &sequence,
   Expr each = divideUp(end - begin, shares), first = begin + share * each;
   SmallVector<Expr> isBad{workgroup.getBoolean(false)};
   workgroup.shareLoop(first, min(first + each, end), {&isBad}, [&](Expr entry) {
-    Expr page = table->read({sequence.index, entry}).to(entry.getType());
-    isBad = {isBad.front() | (page < 0) | (pageCount <= page)};
+    isBad = {isBad.front() | isBadPage(sequence, entry)};
   });
   return isBad.front();
+}
+
+Expr Sequences::isBadPage(const Sequence &sequence, Expr entry) const {
+  Expr page = table->read({sequence.index, entry}).to(entry.getType());
+  return (page < 0) | (pageCount <= page);
+}
+
+Expr Sequences::hasBadPage(const Sequence &sequence, Expr firstKey,
+                           Expr keyCount) const {
+  auto getEntry = [&](Expr key) {
+    return keys.getPosition(key.to(pageSize.getType())) / pageSize;
+  };
+  SmallVector<Expr> isBad{keyCount < 0};
+  loop(getEntry(firstKey), getEntry(firstKey + keyCount - 1) + 1, {&isBad},
+       [&](Expr entry) {
+         isBad = {isBad.front() | isBadPage(sequence, entry)};
+       });
+  return isBad.front();
+}
+
+void Sequences::checkAll(Launch &launch) const {
+  ImplicitLocOpBuilder &host = launch.getHost();
+  Workgroup &workgroup = launch.getWorkgroup();
+  Expr all = launch.passScalar(attention.countSequences(host) +
+                               2 * attention.isRagged());
+  when(equal(workgroup.getBlockIndex(), 0), [&] {
+    workgroup.shareLoop(all.like(0), all, {}, [&](Expr index) {
+      launch.failIf(hasBadOffsets(index), host.getLoc(), kOffsetsOutside);
+      launch.failIf(isTooLong(index), host.getLoc(), kSequenceTooLong);
+      launch.failIf(lacksPages(get(index)), host.getLoc(), kPageOutside);
+    });
+  });
 }

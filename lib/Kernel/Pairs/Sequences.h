@@ -52,6 +52,8 @@ public:
                                   const LocalAttention &attention);
 
   Sequence get(Expr index) const;
+  /// In a ragged batch, the index of the sequence of a local row of Q.
+  Expr find(Expr query) const;
   Band<Expr> getBand(const Sequence &sequence) const;
   /// It gives no place outside K and V, whatever the table holds.
   RowMap mapKeys(const Sequence &sequence) const;
@@ -69,6 +71,10 @@ public:
   /// gets some.
   Expr hasBadPage(Workgroup &workgroup, const Sequence &sequence, Expr share,
                   Expr shares) const;
+  /// One thread looks at those of some keys, which are local i32s.
+  Expr hasBadPage(const Sequence &sequence, Expr firstKey, Expr keyCount) const;
+  /// Has the first workgroup fail the call for all but a page's number.
+  void checkAll(Launch &launch) const;
   /// @}
 
   /// Of all sequences.
@@ -80,6 +86,7 @@ private:
                                    Expr length) const;
   Sequence::Side getSide(bool isKey, Expr index) const;
   Expr readKeyLength(Expr index) const;
+  Expr isBadPage(const Sequence &sequence, Expr entry) const;
 
   const LocalAttention &attention;
   std::optional<DeviceArray> queryOffsets, keyOffsets, table, keyLengths;

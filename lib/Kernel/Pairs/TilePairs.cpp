@@ -37,11 +37,19 @@ static Expr getSegment(Workgroup &workgroup, const Geometry &geometry,
   return select(id < 0, id.like(isKey ? -1 : -2), id);
 }
 
+/// The local index of a column of the tile. Both are i32s.
+static Expr locate(const TilePlace &place, Expr column) {
+  Expr index = place.firstColumn + column;
+  return place.gathered ? place.gathered->locate(index) : index;
+}
+
 TilePairs::TilePairs(Workgroup &workgroup, const Geometry &geometry,
                      TilePlace given, ElementReader bias)
     : workgroup(workgroup), geometry(geometry),
       variant(geometry.attention.variant), operands(geometry.operands),
       place(std::move(given)), bias(std::move(bias)) {
+  if (place.gathered)
+    prepareGathered();
   prepareCondition();
   if (!geometry.attention.needsPositions())
     return;
@@ -56,6 +64,18 @@ TilePairs::TilePairs(Workgroup &workgroup, const Geometry &geometry,
   }
   if (variant.dropout != 0)
     prepareDropout();
+}
+
+void TilePairs::prepareGathered() {
+  bool isAlwaysRead = variant.hasFreeScores();
+  gatheredColumn = workgroup.shareColumns(
+      isAlwaysRead ? workgroup.getBoolean(true) : place.needsMask,
+      [place = place](Expr column) { return locate(place, column); });
+  columnBits =
+      workgroup.shareColumns(place.needsMask, [place = place](Expr column) {
+        return place.gathered->readBits(place.firstColumn + column);
+      });
+  rowBits = llvm::map_to_vector(place.rows, place.gathered->getBit);
 }
 
 void TilePairs::prepareCondition() {
@@ -81,7 +101,7 @@ void TilePairs::prepareCondition() {
       place.needsMask, [&workgroup = workgroup, &geometry = geometry,
                         place = place](Expr column) {
         return getSegment(workgroup, geometry, place.sequence,
-                          place.firstColumn + column, !place.rowsAreKeys);
+                          locate(place, column), !place.rowsAreKeys);
       });
 }
 
@@ -96,9 +116,8 @@ void TilePairs::prepareDropout() {
   columnWord = workgroup.shareColumns(
       workgroup.getBoolean(true),
       [&geometry = geometry, place = place, pattern = *dropout](Expr column) {
-        Expr position =
-            getPosition(geometry, place.sequence, place.firstColumn + column,
-                        !place.rowsAreKeys);
+        Expr position = getPosition(geometry, place.sequence,
+                                    locate(place, column), !place.rowsAreKeys);
         return place.rowsAreKeys ? pattern.getQueryWord(position)
                                  : pattern.getKeyWord(position);
       });
@@ -116,7 +135,8 @@ Inliner::Position TilePairs::getRowPosition(unsigned slot) const {
 Inliner::Position TilePairs::getColumnPosition(Element at) const {
   bool isKey = !place.rowsAreKeys;
   int64_t offset = 0;
-  if ((isKey ? operands.keys : operands.queries)->areConsecutive())
+  if (!place.gathered &&
+      (isKey ? operands.keys : operands.queries)->areConsecutive())
     std::swap(offset, at.columnOffset);
   return {getPosition(geometry, place.sequence, getColumn(at), isKey)
               .toUnsigned(globalBatch.getType()),
@@ -190,11 +210,24 @@ TilePairs::Score TilePairs::getScore(Expr product, Element at, bool wantsSlope,
   return {value, slope};
 }
 
+SmallVector<Expr> TilePairs::getReads(Block &reads, Expr product,
+                                      Element at) const {
+  Expr score = product * operands.scale;
+  if (variant.softcap) {
+    auto [rest, constant] =
+        workgroup.tanhOfScore(product, operands.scale, *variant.softcap);
+    score = (rest + constant) * *variant.softcap;
+  }
+  return callRegion(reads, {score}, at);
+}
+
 ElementReader TilePairs::getCondition() const {
-  if (!geometry.attention.hasCondition())
+  if (!geometry.attention.hasCondition() && !place.gathered)
     return nullptr;
   return [this](Element at) {
     Expr isAllowed = maskBit ? maskBit(at) : workgroup.getBoolean(true);
+    if (columnBits)
+      isAllowed = equal(rowBits[at.slot] & columnBits(at), 0) ^ 1;
     if (columnSegment)
       isAllowed = isAllowed & equal(rowSegments[at.slot], columnSegment(at));
     return variant.where

@@ -20,6 +20,8 @@ struct TilePlace {
   bool hasPlainRows;
   /// An i1. The condition is only tested where it holds.
   Expr needsMask;
+  /// If set, `firstColumn` is among these, and not a local index.
+  const GatheredColumns *gathered = nullptr;
 };
 
 /// Emits nothing for plain attention. It works for pairs that overhang too,
@@ -48,8 +50,18 @@ public:
   Score getScore(Expr product, Element at, bool wantsSlope = false,
                  bool takesOffset = false) const;
 
-  /// Returns the test of `segments`, `where` and a packed mask, which is empty
-  /// without them.
+  /// The local index of an element's key or query, as an i32.
+  Expr getColumn(Element at) const {
+    return place.gathered
+               ? gatheredColumn(at)
+               : place.firstColumn + at.threadColumn + at.columnOffset;
+  }
+
+  /// The derivatives that `differentiateByReads` has made `reads` yield.
+  SmallVector<Expr> getReads(Block &reads, Expr product, Element at) const;
+
+  /// Returns the test of `segments`, `where`, a packed mask and lists, which is
+  /// empty without them.
   ElementReader getCondition() const;
 
   /// `value`, or 0 if dropout drops the pair.
@@ -63,10 +75,7 @@ private:
   Sides orient(Expr row, Expr column) const {
     return place.rowsAreKeys ? Sides{column, row} : Sides{row, column};
   }
-  Expr getColumn(Element at) const {
-    return place.firstColumn + at.threadColumn + at.columnOffset;
-  }
-
+  void prepareGathered();
   void prepareCondition();
   void prepareDropout();
 
@@ -83,8 +92,9 @@ private:
   TilePlace place;
   /// What the variant needs of each slot, outside of a CPU's loop over columns.
   Expr globalBatch;
-  Rows globalHeads, rowPositions, rowSegments, rowWords;
-  ElementReader bias, maskBit, columnSegment, columnWord;
+  Rows globalHeads, rowPositions, rowSegments, rowWords, rowBits;
+  ElementReader bias, maskBit, columnSegment, columnWord, gatheredColumn,
+      columnBits;
   std::optional<DropoutPattern> dropout;
 };
 

@@ -85,7 +85,7 @@ VariantOperands::VariantOperands(Launch &launch,
     if (Scale factor = attention.getScoreFactor(); factor.isFixed)
       scales.emplace_back(launch, factor);
   }
-  if (querySegments) {
+  if (querySegments && attention.wave) {
     queryRanges =
         launch.passArray(attention.wave->queries.ranges, ATTN_RT_READ);
     keyRanges = launch.passArray(attention.wave->keys.ranges, ATTN_RT_READ);

@@ -27,6 +27,14 @@ static Expr countWaveRows(ImplicitLocOpBuilder &host,
 void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
                        LocalAttention &attention, const KernelShape &shape,
                        function_ref<void()> emitKernel) {
+  if (attention.gathers()) {
+    // The kernels that make the plan must not see one.
+    GatherPlan plan(kernels, host, attention, shape);
+    attention.gatherPlan = plan;
+    emitKernel();
+    attention.gatherPlan.reset();
+    return plan.release(host);
+  }
   if (attention.listsBlocks()) {
     WorkList list(kernels, host, attention, {shape});
     attention.blocks = list.blocks;

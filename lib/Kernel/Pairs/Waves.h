@@ -41,8 +41,8 @@ struct Wave {
 constexpr int64_t kMaxListedQueries = 512;
 
 /// Emits what `emitKernel` does, which is to launch a kernel of this `shape`.
-/// Meanwhile `attention` has a `wave` if it is sparse, or `blocks` if it lists
-/// them.
+/// Meanwhile `attention` has a `wave` if it is sparse, `blocks` if it lists
+/// them, or a `gatherPlan`.
 void forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
                  LocalAttention &attention, const KernelShape &shape,
                  function_ref<void()> emitKernel);

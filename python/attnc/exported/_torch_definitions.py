@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +9,7 @@ from torch import fx
 
 from .._errors import CompileError
 from .._writer import TensorSpec, write_attention
-from ..torch._inputs import GRADIENTS, Inputs
+from ..torch._inputs import Inputs, name_gradients
 from ._torch_decompositions import INDEXED
 
 aten = torch.ops.aten
@@ -118,6 +117,8 @@ def _define_attention(inputs: Inputs, saved: dict[str, Any], results: dict[str, 
 
 
 def _define_forward(node: fx.Node, *inputs: Any) -> Definition:
+    if Inputs(*inputs).maxima:
+        raise CompileError("from_torch cannot give the max_scores of flex_attention")
     results = dict(zip(("out", "lse"), node.meta["val"], strict=True))
     return _define_attention(Inputs(*inputs), {}, results)
 
@@ -126,7 +127,7 @@ def _define_backward(
     node: fx.Node, wanted: Sequence[bool], dout: Any, dlse: Any, out: Any, lse: Any, *inputs: Any
 ) -> Definition:
     saved = {"out": out, "lse": lse, "dout": dout} | ({} if dlse is None else {"dlse": dlse})
-    results = dict(zip(compress(GRADIENTS, wanted), node.meta["val"], strict=True))
+    results = dict(zip(name_gradients(wanted), node.meta["val"], strict=True))
     return _define_attention(Inputs(*inputs), saved, results)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..torch._attend import Settings, call_op
+from ..torch._attend import BlockSize, Settings, call_op
 from ..torch._operands import EIGHT_BITS, FLOATS, Operands, narrow_ids
 
 Descale = Tensor | float | None
@@ -43,6 +43,8 @@ class Variant(NamedTuple):
     alibi_slopes: Tensor | None
     deterministic: bool
     sinks: Tensor | None = None
+    key_blocks: Tensor | None = None
+    block_size: BlockSize | None = None
 
     @property
     def window(self) -> tuple[int, int] | None:
@@ -162,6 +164,7 @@ def attend(
         softcap=variant.softcap if variant.softcap and variant.softcap > 0 else None,
         dropout=variant.dropout_p,
         deterministic=bool(variant.deterministic),
+        block_size=variant.block_size,
     )
     if variant.alibi_slopes is not None:
         settings = settings._replace(
@@ -171,7 +174,11 @@ def attend(
     sinks = None if variant.sinks is None else variant.sinks.float()
     clauses = storage._asdict()
     q4, k4, v4 = map(to_heads_first, (q, k, v))
-    operands = Operands(q4, k4, v4, None, sinks, None, None, clauses.pop("key_lengths"))
+    lists = variant.key_blocks
+    if lists is not None:
+        expect_dims("batch or 1, heads, lists, entries", key_blocks=lists)
+        lists = lists.expand(q4.size(0), -1, -1, -1)
+    operands = Operands(q4, k4, v4, None, sinks, None, None, clauses.pop("key_lengths"), lists)
     out, lse = call_op(operands, settings, **clauses)
     out = out.transpose(1, 2).contiguous()
     return (out.squeeze(0), lse.squeeze(0)) if q.dim() == 3 else (out, lse)

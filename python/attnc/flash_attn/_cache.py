@@ -114,6 +114,8 @@ def flash_attn_with_kvcache(
     head_dim_v: int | None = None,
     s_aux: Tensor | None = None,
     deterministic: bool = False,
+    key_blocks: Tensor | None = None,
+    block_size: tuple[int, int] | None = None,
 ) -> Any:
     """Appends `k` and `v` to the caches in place, at `cache_seqlens`, and attends. No gradient.
 
@@ -133,6 +135,8 @@ def flash_attn_with_kvcache(
         head_dim_v: with `v_cache=None`, V is so many of K's first columns, and is read with them.
         s_aux: a sink for each head.
         deterministic: a sequence's bits do not depend on the others.
+        key_blocks: with `block_size`, as in `attnc.torch.scaled_dot_product_attention`. Entries
+            count within a sequence. Under `cu_seqlens_q` it is `(1, heads, tokens, entries)`.
     """
     caches = [k_cache] if v_cache is None else [k_cache, v_cache]
     if v_cache is None:
@@ -169,7 +173,9 @@ def flash_attn_with_kvcache(
         cache_seqlens = pages.new_full((count,), cache_seqlens)
     lengths = read_indices("cache_seqlens", cache_seqlens, count)
     options = softmax_scale, causal, window_size, softcap, alibi_slopes
-    variant = Variant(0.0, *options, deterministic or num_splits != 0, s_aux)
+    variant = Variant(
+        0.0, *options, deterministic or num_splits != 0, s_aux, key_blocks, block_size
+    )
     rotates = rotary_cos is not None or rotary_sin is not None
     if rotates and (k is None or rotary_cos is None or rotary_sin is None):
         raise ValueError("rotary_cos and rotary_sin need each other, and a k to append")

@@ -17,9 +17,10 @@ from ._distributed import (
     gather_inner_batches,
     like_queries,
     localize,
+    share_gradient,
     split_inner_batches,
 )
-from ._inputs import COMMON_COUNT, Inputs
+from ._inputs import Inputs
 from ._operands import Operands
 from ._ops import IS_COUNTED
 from ._peers import find_peers, register_mesh
@@ -27,6 +28,7 @@ from ._transforms import call_attention
 
 Window = tuple[int | None, int | None]
 Dilation = Sequence[tuple[int, int]]
+BlockSize = tuple[int, int]
 Documents = Tensor | tuple[Tensor, Tensor]
 
 
@@ -39,9 +41,11 @@ class Settings(NamedTuple):
     softcap: float | None
     dropout: float
     deterministic: bool = False
+    block_size: BlockSize | None = None
     # See `Inputs`.
     regions: str = ""
     captures: Sequence[Tensor] = ()
+    maxima: bool = False
 
 
 def _is_pair(value: Any) -> bool:
@@ -64,10 +68,20 @@ def _list_dilation(dilation: Dilation | None) -> list[int]:
     return [number for branch in dilation for number in branch]
 
 
+def _list_block_size(lists: Tensor | None, block_size: Any) -> list[int]:
+    if (lists is None) != (block_size is None):
+        raise ValueError("key_blocks and block_size must both be given if one is")
+    if lists is None:
+        return []
+    if not _is_pair(block_size) or not all(isinstance(n, int) and n > 0 for n in block_size):
+        raise ValueError(f"block_size must be a pair of positive integers, but is {block_size!r}")
+    return [*block_size, lists.size(1)]
+
+
 def attend(
     operands: Operands, enable_gqa: bool, settings: Settings, parallel: Parallel | None
-) -> tuple[Tensor, Tensor]:
-    """`parallel` is None if the caller says nothing about ranks."""
+) -> Sequence[Tensor]:
+    """Returns `out`, `lse` and any maxima. `parallel` is None if nothing is said about ranks."""
     if is_in_context_parallel():
         parallel = follow_context_parallel(operands, parallel or Parallel())
     try:
@@ -87,44 +101,54 @@ def _skip_call(mesh: DeviceMesh) -> None:
         find_peers(register_mesh(mesh)).skip_call()
 
 
+def fit_operands(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] | None]:
+    """See `_operands.fit`."""
+    device_type = "cuda" if operands.q.is_cuda else "cpu"
+    if torch.is_autocast_enabled(device_type):
+        operands = _operands.autocast(operands, torch.get_autocast_dtype(device_type))
+    if isinstance(operands.q, DTensor):
+        operands = gather_inner_batches(operands)
+    return _operands.fit(_operands.convert(operands), enable_gqa)
+
+
 def _attend(
     operands: Operands, enable_gqa: bool, settings: Settings, parallel: Parallel | None
-) -> tuple[Tensor, Tensor]:
+) -> Sequence[Tensor]:
     q, k, v = operands[:3]
     if q.is_nested or k.is_nested or v.is_nested:
         raise NotImplementedError("nested tensors are not supported; pack them, with `documents`")
     if parallel is not None:
         operands, parallel = follow_layout(operands, parallel)
-    device_type = "cuda" if q.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device_type):
-        operands = _operands.autocast(operands, torch.get_autocast_dtype(device_type))
-    if isinstance(q, DTensor):
-        operands = gather_inner_batches(operands)
-    fitted, leading = _operands.fit(_operands.convert(operands), enable_gqa)
-    out, lse = _attend_on_ranks(fitted, settings, parallel)
-    if leading is not None:
-        rows = *leading, q.size(-2)
-        out, lse = (
-            (out if v.size(-1) else out[..., :0]).reshape(*rows, v.size(-1)),
-            lse.reshape(rows),
-        )
-        if isinstance(q, DTensor) and q.dim() == out.dim() > 4:
-            out, lse = split_inner_batches(out, q), split_inner_batches(lse, q)
-    return out, lse
+    fitted, leading = fit_operands(operands, enable_gqa)
+    results = _attend_on_ranks(fitted, settings, parallel)
+    if leading is None:
+        return results
+    rows, out = (*leading, q.size(-2)), results[0]
+    out = (out if v.size(-1) else out[..., :0]).reshape(*rows, v.size(-1))
+    results = [out, *(x.reshape(rows) for x in results[1:])]
+    if isinstance(q, DTensor) and q.dim() == out.dim() > 4:
+        return [split_inner_batches(x, q) for x in results]
+    return results
 
 
 def _attend_on_ranks(
     operands: Operands, settings: Settings, parallel: Parallel | None
-) -> tuple[Tensor, Tensor]:
+) -> Sequence[Tensor]:
     if parallel is None and DTensor not in map(type, operands):
         return call_op(operands, settings)
     parallel = parallel or Parallel()
-    local, sharding, whole = localize(operands, parallel)
+    block_size = _list_block_size(operands.key_blocks, settings.block_size)
+    local, sharding, whole, block_size = localize(operands, block_size, parallel)
+    if parallel.mesh is not None and not isinstance(operands.q, DTensor):
+        captures = [share_gradient(x, parallel.mesh) for x in settings.captures]
+        settings = Settings(*settings[:-2], captures, settings.maxima)
     offsets = {"offsets": parallel.offsets, "layout_offsets": parallel.layout_offsets}
-    out, lse = call_op(local, settings, sharding=sharding, whole=whole, **offsets)
+    results = call_op(
+        local, settings, sharding=sharding, whole=whole, block_size=block_size, **offsets
+    )
     if isinstance(operands.q, DTensor):
-        return like_queries(out, operands.q), like_queries(lse, operands.q)
-    return out, lse
+        return [like_queries(x, operands.q) for x in results]
+    return results
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -148,41 +172,41 @@ def _draw_seed(q: Tensor) -> Tensor:
     return seed
 
 
-def call_op(operands: Operands, settings: Settings, **rest: Any) -> tuple[Tensor, Tensor]:
-    """`operands` have the op's types and shapes, and `rest` are fields of `Inputs`."""
-    q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
-    causal, scale, bottom_right, window, dilation, softcap, dropout, deterministic = settings[:8]
-    if not 0 <= dropout <= 1:
-        raise RuntimeError(f"dropout_p must be between 0 and 1, but is {dropout}")
-    is_plain = window is None and dilation is None and softcap is None and query_ids is None
-    has_more = bottom_right or dropout or deterministic or settings.regions or len(rest) > 0
-    if is_plain and not has_more and key_lengths is None:
-        # What is left out takes its default, and costs no time.
-        inputs = Inputs(q, k, v, causal=causal, scale=scale, mask=mask, sinks=sinks)
-        out, lse = call_attention(*inputs[:COMMON_COUNT])
-        return out, lse
-    seed = _draw_seed(q) if 0 < dropout < 1 else None
-    inputs = Inputs(
-        query=q,
-        key=k,
-        value=v,
-        causal=causal,
-        scale=scale,
-        mask=mask,
-        sinks=sinks,
-        query_ids=_operands.narrow_ids(query_ids),
-        key_ids=_operands.narrow_ids(key_ids),
+def list_inputs(operands: Operands, settings: Settings, seed: Tensor | None, **rest: Any) -> Inputs:
+    if "block_size" not in rest:
+        rest["block_size"] = _list_block_size(operands.key_blocks, settings.block_size)
+    return Inputs(
+        query=operands.q,
+        key=operands.k,
+        value=operands.v,
+        causal=settings.causal,
+        scale=settings.scale,
+        mask=operands.mask,
+        sinks=operands.sinks,
+        query_ids=_operands.check_ids(operands.query_ids),
+        key_ids=_operands.check_ids(operands.key_ids),
         seed=seed,
-        bottom_right=bottom_right,
-        window=_list_window(window),
-        dilation=_list_dilation(dilation),
-        softcap=softcap,
-        dropout=0.0 if seed is None else dropout,
-        key_lengths=_operands.narrow_ids(key_lengths, "key_lengths"),
-        deterministic=deterministic,
+        bottom_right=settings.bottom_right,
+        window=_list_window(settings.window),
+        dilation=_list_dilation(settings.dilation),
+        softcap=settings.softcap,
+        dropout=0.0 if seed is None else settings.dropout,
+        key_lengths=_operands.check_ids(operands.key_lengths, "key_lengths"),
+        deterministic=settings.deterministic,
         regions=settings.regions,
         captures=list(settings.captures) if settings.captures else None,
+        key_blocks=_operands.check_ids(operands.key_blocks, "key_blocks"),
+        maxima=settings.maxima,
         **rest,
     )
-    out, lse = call_attention(*inputs)
-    return out * 0 if dropout == 1 else out, lse
+
+
+def call_op(operands: Operands, settings: Settings, **rest: Any) -> Sequence[Tensor]:
+    """`operands` have the op's types and shapes, and `rest` are fields of `Inputs`."""
+    dropout = settings.dropout
+    if not 0 <= dropout <= 1:
+        raise RuntimeError(f"dropout_p must be between 0 and 1, but is {dropout}")
+    seed = _draw_seed(operands.q) if 0 < dropout < 1 else None
+    out, lse = call_attention(*list_inputs(operands, settings, seed, **rest))
+    out = out * 0 if dropout == 1 else out
+    return (out, lse[0], lse[1].detach()) if settings.maxima else (out, lse)

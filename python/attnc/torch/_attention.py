@@ -2,15 +2,16 @@
 
 from typing import Literal, TypedDict, Unpack, overload
 
+import torch
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.nn.attention.bias import CausalBias, CausalVariant
 
-from ._attend import Dilation, Documents, Settings, Window, attend
+from ._attend import BlockSize, Dilation, Documents, Settings, Window, attend
 from ._distributed import Lengths, Parallel, pair
 from ._operands import Operands
+from ._repeat import try_repeat
 from ._sharding import Strategy
-from ._shortcut import try_shortcut
 
 
 class _Keywords(TypedDict, total=False):
@@ -18,6 +19,8 @@ class _Keywords(TypedDict, total=False):
     bottom_right: bool
     documents: Documents | None
     key_lengths: Tensor | None
+    key_blocks: Tensor | None
+    block_size: BlockSize | None
     dilation: Dilation | None
     softcap: float | None
     sinks: Tensor | None
@@ -74,6 +77,8 @@ def scaled_dot_product_attention(
     bottom_right: bool = False,
     documents: Documents | None = None,
     key_lengths: Tensor | None = None,
+    key_blocks: Tensor | None = None,
+    block_size: BlockSize | None = None,
     dilation: Dilation | None = None,
     softcap: float | None = None,
     sinks: Tensor | None = None,
@@ -93,6 +98,9 @@ def scaled_dot_product_attention(
         documents: integer ids `[..., L]`, or a pair for the queries and the keys. A query sees
             the keys with its id, and a negative id is padding.
         key_lengths: for each batch entry, how many of the keys exist. `bottom_right` aligns to it.
+        key_blocks: integers `[B or 1, 1 or G or H, ceil(L / R), K]`. Query i sees key j only if
+            `j // C` is in list `i // R`. Entries are distinct, and -1 is none.
+        block_size: `(R, C)`, for `key_blocks`.
         dilation: LongNet's branches, as `(segment, rate)` pairs.
         softcap: scores become `softcap * tanh(score / softcap)`. 0 means none.
         sinks: one more logit for each head, `[H]`, that has no value.
@@ -107,20 +115,24 @@ def scaled_dot_product_attention(
         return_lse: also returns the logarithm of the softmax denominator, which is differentiable.
     """
     is_alone = mesh is None and layout is None and seq_len is None and strategy == "auto"
-    is_plain = window is None and dilation is None and softcap is None and not bottom_right
-    has_clauses = documents is not None or key_lengths is not None or sinks is not None
-    if is_alone and is_plain and not (has_clauses or dropout_p or deterministic):
-        results = try_shortcut(query, key, value, attn_mask, enable_gqa, is_causal, scale)
-        if results is not None:
-            return results if return_lse else results[0]
     if attn_mask is not None and isinstance(attn_mask, CausalBias):
         if is_causal:
             raise ValueError("a CausalBias and is_causal exclude each other")
         bottom_right = attn_mask.variant == CausalVariant.LOWER_RIGHT
         attn_mask, is_causal = None, True
-    operands = Operands(query, key, value, attn_mask, sinks, *pair(documents), key_lengths)
-    masks = bottom_right, window, dilation
-    settings = Settings(is_causal, scale, *masks, softcap or None, dropout_p, deterministic)
-    parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
-    out, lse = attend(operands, enable_gqa, settings, parallel)
+    ids = (None, None) if documents is None else pair(documents)
+    operands = query, key, value, attn_mask, sinks, *ids, key_lengths, key_blocks
+    masks = (
+        bottom_right,
+        window,
+        tuple(dilation) if isinstance(dilation, list) and dilation else dilation,
+    )
+    settings = is_causal, scale, *masks, softcap or None, dropout_p, deterministic, block_size
+    results = None
+    if is_alone and not torch.compiler.is_compiling():
+        results = try_repeat(operands, enable_gqa, settings)
+    if results is None:
+        parallel = None if is_alone else Parallel(strategy, mesh, layout, seq_len)
+        results = attend(Operands(*operands), enable_gqa, Settings(*settings), parallel)
+    out, lse = results
     return (out, lse) if return_lse else out

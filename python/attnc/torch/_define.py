@@ -32,9 +32,13 @@ def _has_tangent(value: object) -> bool:
 
 
 def define(
-    name: str, schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], derivative: Any
+    name: str,
+    schema: str,
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    derive: Callable[..., Any],
 ) -> Any:
-    """`derivative.forward` gets a function that runs the op, and then the op's arguments."""
+    """`derive` applies the autograd.Function. It gets a way to run the op, and its arguments."""
     LIBRARY.define(name + schema, tags=_TAGS)
     op = getattr(torch.ops.attnc, name).default
 
@@ -47,7 +51,7 @@ def define(
             raise NotImplementedError("attnc's attention has no forward-mode derivative")
         run = kernel if _is_backend_next(keys.raw_repr()) else functools.partial(redispatch, keys)
         if torch.is_grad_enabled() and _internals._any_requires_grad(*arguments):
-            return derivative.apply(run, *arguments)
+            return derive(run, *arguments)
         return run(*arguments)
 
     def trace(*arguments: Any) -> Any:

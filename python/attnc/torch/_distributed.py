@@ -49,7 +49,7 @@ def follow_layout(operands: Operands, parallel: Parallel) -> tuple[Operands, Par
     is_like_batch = is_like_batch and pair(parallel.seq_len) == (layout.length, layout.length)
     separates = layout.separates or (has_ids and is_like_batch)
     if separates and has_ids and not layout.needs_ids:
-        operands = Operands(*operands[:5], None, None, operands.key_lengths)
+        operands = Operands(*operands[:5], None, None, *operands[7:])
     offsets = layout.offsets if separates else None
     layout_offsets = layout.offsets if not separates and layout.name == BALANCED else None
     return operands, Parallel(
@@ -62,28 +62,29 @@ def follow_layout(operands: Operands, parallel: Parallel) -> tuple[Operands, Par
     )
 
 
-def localize(operands: Operands, parallel: Parallel) -> "Local":
+def localize(operands: Operands, block_size: list[int], parallel: Parallel) -> "Local":
     check_strategy(parallel.strategy)
     has_shards = any(each is not None for each in (parallel.layout, parallel.seq_len))
     if isinstance(operands.q, DTensor):
         if has_shards or parallel.mesh not in (None, operands.q.device_mesh):
             raise ValueError("mesh, layout and seq_len describe plain tensors, not DTensors")
-        return _from_dtensors(operands, parallel)
+        return _from_dtensors(operands, block_size, parallel)
     if any(isinstance(x, DTensor) for x in operands):
         raise RuntimeError("query must be a DTensor if another tensor is")
     if parallel.mesh is not None:
-        return _from_shards(operands, parallel.mesh, parallel)
+        return _from_shards(operands, block_size, parallel.mesh, parallel)
     if has_shards:
         raise ValueError("layout and seq_len describe the shards of a sequence, and need a mesh")
-    return Local(operands, "", [])
+    return Local(operands, "", [], block_size)
 
 
 class Local(NamedTuple):
-    """The op's tensors, and its arguments `sharding` and `whole`."""
+    """The op's tensors, and its arguments of these names."""
 
     operands: Operands
     sharding: str
     whole: list[int]
+    block_size: list[int]
 
 
 def _names(operands: Operands) -> list[str]:
@@ -91,12 +92,16 @@ def _names(operands: Operands) -> list[str]:
     return ["q", "k", "v", "allow" if is_allow else "bias", *Operands._fields[4:]]
 
 
-def _share_gradient(x: Tensor, ranks: int) -> Tensor:
+def share_gradient(x: Tensor, mesh: DeviceMesh) -> Tensor:
     """The op sums the gradient over the ranks, which whoever owns the parameter will do again."""
-    return x.detach() + torch.where(x.isfinite(), x - x.detach(), 0) / ranks
+    if not x.requires_grad:
+        return x
+    return x.detach() + torch.where(x.isfinite(), x - x.detach(), 0) / mesh.size()
 
 
-def _from_shards(operands: Operands, mesh: DeviceMesh, parallel: Parallel) -> Local:
+def _from_shards(
+    operands: Operands, block_size: list[int], mesh: DeviceMesh, parallel: Parallel
+) -> Local:
     """Every axis of the mesh splits the sequence."""
     if parallel.seq_len is None:
         raise ValueError("the shards of a sequence need seq_len, the length of the whole")
@@ -107,12 +112,25 @@ def _from_shards(operands: Operands, mesh: DeviceMesh, parallel: Parallel) -> Lo
         # A rank with one row could not tell whether the others broadcast theirs.
         mask = mask.expand(-1, -1, q.size(2), -1)
         whole += [mask.size(0), mask.size(1), lengths[0], mask.size(3)]
-    if sinks is not None and sinks.requires_grad:
-        sinks = _share_gradient(sinks, mesh.size())
-    dims = [SEQUENCE] * 4 + [None, 1, 1, None]
+    if sinks is not None:
+        sinks = share_gradient(sinks, mesh)
+    lists, lists_dim = operands.key_blocks, None
+    if lists is not None and lists.size(2) != -(-lengths[0] // block_size[0]):
+        # They are for the rank's own rows, whose blocks need not be those of the whole.
+        if lists.size(2) != -(-q.size(2) // block_size[0]):
+            raise RuntimeError(
+                f"key_blocks has {lists.size(2)} lists of {block_size[0]} queries, which suits "
+                f"neither all {lengths[0]} queries nor this rank's {q.size(2)}"
+            )
+        if block_size[0] > 1:
+            lists = lists.repeat_interleave(block_size[0], 2)[:, :, : q.size(2)]
+        block_size, lists_dim = [1, *block_size[1:]], SEQUENCE
+    dims = [SEQUENCE] * 4 + [None, 1, 1, None, lists_dim]
     stored = {name: [dim] * mesh.ndim for name, dim in zip(_names(operands), dims, strict=True)}
     sharding = encode(mesh, stored, layout, None, layout, parallel.strategy)
-    return Local(Operands(*operands[:3], mask, sinks, *operands[5:]), sharding, whole)
+    return Local(
+        Operands(*operands[:3], mask, sinks, *operands[5:8], lists), sharding, whole, block_size
+    )
 
 
 def _dim_of(placement: Placement, x: Tensor) -> int | None:
@@ -158,10 +176,10 @@ def gather_inner_batches(operands: Operands) -> Operands:
         gathered = x.redistribute(placements=_placements(kept))
         return gathered.clone(memory_format=torch.contiguous_format)
 
-    return Operands(*map(gather, operands, (3, 3, 3, 3, 1, 1, 1, 0)))
+    return Operands(*map(gather, operands, (3, 3, 3, 3, 1, 1, 1, 0, 3)))
 
 
-def _from_dtensors(operands: Operands, parallel: Parallel) -> Local:
+def _from_dtensors(operands: Operands, block_size: list[int], parallel: Parallel) -> Local:
     """A plain tensor beside DTensors is whole, and the same on all ranks."""
     q, k, _, mask = operands[:4]
     if not (isinstance(q, DTensor) and isinstance(k, DTensor) and isinstance(operands.v, DTensor)):
@@ -172,7 +190,7 @@ def _from_dtensors(operands: Operands, parallel: Parallel) -> Local:
         if isinstance(x, DTensor):
             if x.device_mesh != q.device_mesh:
                 raise RuntimeError("all DTensors must be on the same mesh")
-            stored[name] = dims = _supported_dims(x, name in ("q", "k", "v"))
+            stored[name] = dims = _supported_dims(x, name in ("q", "k", "v", "key_blocks"))
             if _placements(dims) != list(x.placements):
                 x = x.redistribute(placements=_placements(dims))
             x = x.to_local()
@@ -181,7 +199,7 @@ def _from_dtensors(operands: Operands, parallel: Parallel) -> Local:
     whole += [] if mask is None else mask.shape
     working = parallel.working, parallel.working_layout
     sharding = encode(q.device_mesh, stored, "contiguous", *working, parallel.strategy)
-    return Local(Operands(*parts), sharding, whole)
+    return Local(Operands(*parts), sharding, whole, block_size)
 
 
 def like_queries(result: Tensor, q: DTensor) -> DTensor:

@@ -1,7 +1,8 @@
 """The arguments of the op `attnc::attention`, which the dispatcher passes by position."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,12 +13,12 @@ from .._writer import OFFSETS, Attributes
 Sizes = tuple[int, ...] | list[int]
 _NAMED_ALIKE = (
     *("sinks", "query_ids", "key_ids", "key_lengths", "seed", *OFFSETS),
-    *("query_offsets", "key_offsets", "pages"),
+    *("query_offsets", "key_offsets", "pages", "key_blocks"),
 )
 
 
 class Inputs(NamedTuple):
-    """The common ones come first, since each costs time and trailing defaults do not."""
+    """New ones come last, since exported programs pass them by position too."""
 
     query: Tensor
     key: Tensor
@@ -53,6 +54,11 @@ class Inputs(NamedTuple):
     # By sequence and head, or for each token.
     k_scales: Tensor | None = None
     v_scales: Tensor | None = None
+    key_blocks: Tensor | None = None
+    # R and C, and then the heads of the whole `key_blocks`.
+    block_size: Sequence[int] = ()
+    # Whether the second result is a stack of `lse` and the largest scores.
+    maxima: bool = False
 
     def name_tensors(self, saved: dict[str, Tensor], mask_name: str) -> dict[str, Tensor]:
         """Returns the arguments of the op's program, by their names in `_writer`."""
@@ -80,15 +86,36 @@ class Inputs(NamedTuple):
             dilation=tuple(self.dilation),
             softcap=self.softcap,
             dropout=self.dropout,
+            block_size=tuple(self.block_size[:2]),
             deterministic=self.deterministic
             or (may_vary and torch.are_deterministic_algorithms_enabled()),
         )
 
 
-# How many of them most calls need.
-COMMON_COUNT = Inputs._fields.index("query_ids")
-# The gradients that the backward op can give, in their order, with the input of each.
+CAPTURES = Inputs._fields.index("captures")
+# The gradients that the backward op can give before those of the captures, with their inputs.
 GRADIENTS = {"dq": "query", "dk": "key", "dv": "value", "dbias": "mask", "dsinks": "sinks"}
+
+
+def name_gradients(wanted: Sequence[bool]) -> list[str]:
+    """`wanted` is the backward op's."""
+    captures = (f"dcapture{index}" for index in range(len(wanted) - len(GRADIENTS)))
+    return list(compress([*GRADIENTS, *captures], wanted))
+
+
+def flatten(inputs: Sequence[Any]) -> Sequence[Any]:
+    """Moves the captures to the end, since autograd does not look into a list."""
+    if len(inputs) <= CAPTURES or not inputs[CAPTURES]:
+        return inputs
+    return *Inputs(*inputs)._replace(captures=None), *inputs[CAPTURES]
+
+
+def unflatten(flat: Sequence[Any]) -> Sequence[Any]:
+    count = len(Inputs._fields)
+    return (
+        Inputs(*flat[:count])._replace(captures=list(flat[count:])) if len(flat) > count else flat
+    )
+
 
 _SCHEMA_TYPES: dict[object, str] = {
     Tensor: "Tensor",

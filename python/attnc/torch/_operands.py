@@ -17,11 +17,12 @@ class Operands(NamedTuple):
     q: Tensor
     k: Tensor
     v: Tensor
-    mask: Tensor | None
-    sinks: Tensor | None
-    query_ids: Tensor | None
-    key_ids: Tensor | None
+    mask: Tensor | None = None
+    sinks: Tensor | None = None
+    query_ids: Tensor | None = None
+    key_ids: Tensor | None = None
     key_lengths: Tensor | None = None
+    key_blocks: Tensor | None = None
 
 
 def autocast(operands: Operands, dtype: torch.dtype) -> Operands:
@@ -33,7 +34,7 @@ def autocast(operands: Operands, dtype: torch.dtype) -> Operands:
 
 
 def convert(operands: Operands) -> Operands:
-    q, k, v, mask, sinks, query_ids, key_ids, _ = operands
+    q, k, v, mask, sinks, query_ids, key_ids = operands[:7]
     if (query_ids is None) != (key_ids is None):
         raise ValueError("documents is a pair with a None; give the ids of both queries and keys")
     if not q.dtype == k.dtype == v.dtype in FLOATS:
@@ -50,12 +51,16 @@ def convert(operands: Operands) -> Operands:
     return Operands(q, k, v, mask, None if sinks is None else sinks.float(), *operands[5:])
 
 
-def narrow_ids(ids: _Optional, name: str = "documents") -> _Optional:
-    if ids is None or ids.dtype == torch.int32:
-        return ids
+def check_ids(ids: _Optional, name: str = "documents") -> _Optional:
     # Padding is a negative id, which an unsigned type would have turned into a document.
-    if ids.dtype not in (torch.int8, torch.int16, torch.int64):
+    if ids is not None and ids.dtype not in (torch.int8, torch.int16, torch.int32, torch.int64):
         raise RuntimeError(f"{name} must be signed integers, but are {ids.dtype}")
+    return ids
+
+
+def narrow_ids(ids: _Optional, name: str = "documents") -> _Optional:
+    if ids is None or check_ids(ids, name).dtype == torch.int32:
+        return ids
     narrow = ids.to(torch.int32)
     if ids.dtype.itemsize > 4:
         torch._assert_async((narrow == ids).all(), f"{name} must fit in 32 bits")
@@ -67,9 +72,9 @@ def fit(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] |
 
     Also returns the dimensions that the result has before its rows, or None if they are the op's.
     """
-    q, k, v, mask, sinks, query_ids, key_ids, key_lengths = operands
+    q, k, v, mask, sinks, query_ids, key_ids, key_lengths, key_blocks = operands
     if _are_fit(q.shape, k.shape, v.shape, enable_gqa):
-        if mask is None and query_ids is None and key_lengths is None:
+        if mask is None and query_ids is None and key_lengths is None and key_blocks is None:
             return operands, None
         leading, has_heads, restored = q.shape[:2], True, None
     else:
@@ -95,7 +100,9 @@ def fit(operands: Operands, enable_gqa: bool) -> tuple[Operands, Sequence[int] |
         key_ids = _fold(key_ids, batch, key_ids.shape[-1:])
     if key_lengths is not None:
         key_lengths = _fold(key_lengths, batch, ())
-    return Operands(q, k, v, mask, sinks, query_ids, key_ids, key_lengths), restored
+    if key_blocks is not None:
+        key_blocks = _fit_lists(key_blocks, leading, has_heads, k.size(1))
+    return Operands(q, k, v, mask, sinks, query_ids, key_ids, key_lengths, key_blocks), restored
 
 
 def _are_fit(q: torch.Size, k: torch.Size, v: torch.Size, enable_gqa: bool) -> bool:
@@ -145,6 +152,22 @@ def _fit_mask(mask: Tensor, leading: Sequence[int], has_heads: bool) -> Tensor:
     if math.prod(batch) != 1:
         batch = torch.Size(leading[:-1] if has_heads else leading)
     return _fold(mask, batch, mask.shape[-3:])
+
+
+def _fit_lists(lists: Tensor, leading: Sequence[int], has_heads: bool, kv_heads: int) -> Tensor:
+    batch, heads = (leading[:-1], leading[-1]) if has_heads else (leading, 1)
+    fitted = _with_heads(lists, leading, has_heads)
+    sizes = zip(fitted.shape, batch, strict=False)
+    if (
+        not 2 <= lists.dim() <= len(leading) + 2
+        or any(own not in (1, full) for own, full in sizes)
+        or fitted.size(-3) not in (1, kv_heads, heads)
+    ):
+        raise RuntimeError(
+            f"key_blocks has the shape {tuple(lists.shape)}, but must broadcast to the batch "
+            f"{tuple(batch)}, and then have 1, {kv_heads} or {heads} heads, lists and entries"
+        )
+    return _fold(fitted, batch, fitted.shape[-3:])
 
 
 def _widen_empty_heads(x: Tensor) -> Tensor:

@@ -8,21 +8,22 @@ from torch import Tensor
 
 from . import _kernels
 from ._define import define
-from ._inputs import GRADIENTS, Inputs, spell_inputs
+from ._inputs import GRADIENTS, Inputs, flatten, spell_inputs, unflatten
 from ._peers import find_peers
 from ._sharding import decode, find_sharding
 
 # Marks an exception whose call has been counted as skipped.
 IS_COUNTED = "attnc_is_counted"
 _IS_SAVED = object()
-_CAPTURES = Inputs._fields.index("captures")
 _SAVED = "bool[] wanted, Tensor dout, Tensor? dlse, Tensor out, Tensor lse"
 
 
 class AttentionFunction(torch.autograd.Function):
+    """Takes the op's inputs flattened."""
+
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Any], *inputs: Any) -> Any:
-        results = run(*inputs)
+        results = run(*unflatten(inputs))
         AttentionFunction.save(ctx, inputs, results)
         return results
 
@@ -35,9 +36,7 @@ class AttentionFunction(torch.autograd.Function):
     def save(ctx: Any, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
         ctx.set_materialize_grads(False)
         # Autograd must hold the tensors itself, for its hooks and its checks of versions.
-        tensors = [x for x in inputs if isinstance(x, Tensor)]
-        captures = inputs[_CAPTURES] if len(inputs) > _CAPTURES else None
-        ctx.save_for_backward(*results, *tensors, *(captures or ()))
+        ctx.save_for_backward(*results, *(x for x in inputs if isinstance(x, Tensor)))
         ctx.inputs = [_IS_SAVED if isinstance(x, Tensor) else x for x in inputs]
 
     @staticmethod
@@ -46,12 +45,13 @@ class AttentionFunction(torch.autograd.Function):
     ) -> tuple[Tensor | None, ...]:
         dout, dlse = incoming
         out, lse, *tensors = ctx.saved_tensors
-        inputs = [tensors.pop(0) if x is _IS_SAVED else x for x in ctx.inputs]
-        if tensors:
-            inputs[_CAPTURES] = tensors
+        inputs = unflatten([tensors.pop(0) if x is _IS_SAVED else x for x in ctx.inputs])
+        if lse.dim() == out.dim():
+            lse, dlse = lse[0], None if dlse is None else dlse[0]
         # Trailing defaults are left out.
         needs_grad = dict(zip(Inputs._fields, needs, strict=False))
         wanted = [needs_grad.get(name, False) for name in GRADIENTS.values()]
+        wanted += needs[len(Inputs._fields) :]
         dout = torch.zeros_like(out) if dout is None else dout
         gradients = iter(op(wanted, dout, dlse, out, lse, *inputs))
         return tuple([next(gradients) if is_needed else None for is_needed in needs])
@@ -84,13 +84,13 @@ attention = define(
     "attention",
     f"({spell_inputs()}) -> (Tensor, Tensor)",
     _counting_failures(_kernels.forward),
-    _kernels.allocate_results,
-    AttentionFunction,
+    _kernels.trace_forward,
+    lambda run, *inputs: AttentionFunction.apply(run, *flatten(inputs)),  # type: ignore[no-untyped-call]
 )
 attention_backward = define(
     "attention_backward",
     f"({_SAVED}, {spell_inputs()}) -> Tensor[]",
     _counting_failures(_kernels.backward),
-    _kernels.allocate_gradients,
-    BackwardFunction,
+    _kernels.trace_backward,
+    BackwardFunction.apply,
 )

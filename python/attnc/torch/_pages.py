@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._library import Entry
 from .._writer import TensorSpec, write_page_updates
-from ._launch import launch
+from ._native import launch
 from ._prepared import Layout, PreparedCall, compile_main
 from ._signature import describe_open
 

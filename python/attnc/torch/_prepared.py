@@ -9,7 +9,7 @@ import torch
 from .._compiler import Source
 from .._errors import WRITTEN_PROGRAM
 from .._library import Entry, Library, Shape
-from .._writer import OFFSETS, Attributes
+from .._writer import IDS, OFFSETS, Attributes
 from ._peers import find_peers
 from ._sharding import decode
 from ._signature import Extents, Signature, describe_open
@@ -57,6 +57,8 @@ def prepare_call(
     value_size: int,
     regions: str,
     has_table: bool,
+    list_heads: int,
+    target: str,
 ) -> PreparedCall:
     """`layouts` describe the arguments. `sharding_text` and `whole` are the op's."""
     tensors = dict(zip(arguments, layouts, strict=True))
@@ -81,18 +83,21 @@ def prepare_call(
         results,
         stored,
         page_size=(keys if has_table else -1) if "pages" in tensors else None,
+        list_heads=list_heads,
+        id_types=tuple((name, tensors[name][1]) for name in IDS if name in tensors),
         regions=regions,
         captures=tuple(describe_open(*layout[:2]) for layout in captures.values()),
     )
     for _, _, place in captures.values():
         if place != device:
             raise RuntimeError(f"the query is on {device}, but a captured tensor is on {place}")
-    entry = _compile(signature, device.type)
+    entry = _compile(signature, target)
 
     offsets = 0 if entry.documents is None else layouts[entry.documents][0].numel()
     sequences = tensors["query_offsets"][0].numel() - 1 if "query_offsets" in tensors else batch
     width = tensors["pages"][0][-1] if "pages" in tensors else 0
-    given = Extents(batch, queries, keys, offsets, sequences, k[0], width)
+    entries = tensors["key_blocks"][0][-1] if list_heads else 0
+    given = Extents(batch, queries, keys, offsets, sequences, k[0], width, entries)
     shapes = [
         tuple(captures[name][0]) if name in captures else signature.shape_of(name, given)
         for name in arguments

@@ -8,7 +8,7 @@ import torch
 from .._writer import OFFSETS, Attributes, TensorSpec, primal, write_attention
 from ._sharding import SEQUENCE, Sharding, name_axis, spell_mesh, spell_sharding
 
-_SPLIT_LIKE_Q = "q", "out", "lse"
+_SPLIT_LIKE_Q = "q", "out", "lse", "maxima"
 
 
 def lse_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -34,6 +34,8 @@ class Extents(NamedTuple):
     sequences: int = -1
     pages: int = -1
     table_width: int = -1
+    # Of a list in `key_blocks`.
+    entries: int = -1
 
 
 class Signature(NamedTuple):
@@ -56,11 +58,14 @@ class Signature(NamedTuple):
     stored: torch.dtype
     # It is None without pages, and -1 if each sequence has one page of any size.
     page_size: int | None
+    # Those of `key_blocks`, if there are any.
+    list_heads: int
+    id_types: tuple[tuple[str, torch.dtype], ...]
     regions: str
     captures: tuple[TensorSpec, ...]
 
     def shape_of(self, name: str, extents: Extents) -> tuple[int, ...]:
-        batch, queries, keys, offsets, sequences, pages, table_width = extents
+        batch, queries, keys, offsets, sequences, pages, table_width, entries = extents
         if name in OFFSETS:
             return (offsets,)
         rows = batch, self.kv_heads, keys
@@ -70,6 +75,9 @@ class Signature(NamedTuple):
             return rows if "token" in name else (sequences, self.kv_heads)
         if name.endswith("_offsets"):
             return (sequences + 1 if sequences >= 0 else -1,)
+        if name == "key_blocks":
+            lists = -1 if queries < 0 else -(-queries // self.attributes.block_size[0])
+            return batch, self.list_heads, lists, entries
         scores = batch, self.heads, queries, keys
         if primal(name) in ("bias", "allow"):
             return tuple(1 if one else n for one, n in zip(self.broadcast, scores, strict=True))
@@ -79,6 +87,7 @@ class Signature(NamedTuple):
             "v": (*rows, self.value_size),
             "out": (batch, self.heads, queries, self.value_size),
             "lse": (batch, self.heads, queries),
+            "maxima": (batch, self.heads, queries),
             "query_ids": (batch, queries),
             "key_ids": (batch, keys),
             "pages": (sequences, 1 if self.page_size == -1 else table_width),
@@ -98,9 +107,8 @@ class Signature(NamedTuple):
             "bias": lse_dtype(self.dtype) if self.has_wide_bias else self.dtype,
             "scale": lse_dtype(self.dtype),
             "allow": torch.bool,
-            "query_ids": torch.int32,
-            "key_ids": torch.int32,
-            "key_lengths": torch.int32,
+            "maxima": lse_dtype(self.dtype),
+            **dict(self.id_types),
             **dict.fromkeys((*OFFSETS, "query_offsets", "key_offsets", "pages"), torch.int32),
             "sinks": torch.float32,
             "seed": torch.int64,
@@ -136,7 +144,8 @@ class Signature(NamedTuple):
         strategies = enumerate(self.sharding.strategies if self.sharding else ())
         return write_attention(
             tensors={
-                n: self._describe(n) for n in map(primal, (*self.arguments, "v", "out", "lse"))
+                n: self._describe(n)
+                for n in map(primal, (*self.arguments, "v", "out", "lse", *self.results))
             },
             arguments=self.arguments,
             results=self.results,

@@ -10,14 +10,24 @@ from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
 from ._define import LIBRARY
-from ._inputs import GRADIENTS, Inputs
+from ._inputs import GRADIENTS, Inputs, flatten, unflatten
 from ._ops import AttentionFunction, BackwardFunction, attention, attention_backward
 
 _internals: Any = torch._C
 # The backward op's arguments before `Inputs`.
 _SAVED = "wanted", "dout", "dlse", "out", "lse"
 # The tensors whose first dimension is the batch.
-_BY_ENTRY = (*_SAVED[1:], "query", "key", "value", "mask", "query_ids", "key_ids", "key_lengths")
+_BY_ENTRY = (
+    *_SAVED[1:],
+    "query",
+    "key",
+    "value",
+    "mask",
+    "query_ids",
+    "key_ids",
+    "key_lengths",
+    "key_blocks",
+)
 
 
 class _Forward(torch.autograd.Function):
@@ -27,7 +37,7 @@ class _Forward(torch.autograd.Function):
 
     @staticmethod
     def forward(*inputs: Any) -> Any:
-        return attention(*inputs)
+        return attention(*unflatten(inputs))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -62,9 +72,9 @@ def call_attention(*inputs: Any) -> Any:
     if (
         is_transformed
         and not torch.compiler.is_compiling()
-        and any(map(_is_differentiated, inputs))
+        and any(map(_is_differentiated, flatten(inputs)))
     ):
-        return _Forward.apply(*inputs)  # type: ignore[no-untyped-call]
+        return _Forward.apply(*flatten(inputs))  # type: ignore[no-untyped-call]
     return attention(*inputs)
 
 
@@ -74,6 +84,7 @@ def _has_only_entries(given: dict[str, Any], dims: dict[str, Any]) -> bool:
     ties = "regions", "sharding", "seed", "pages", "query_offsets", "k_scales"
     return (
         all(isinstance(given.get(name), str | None) and not given.get(name) for name in ties)
+        and not given.get("maxima")
         and dims.get("sinks") is None
         and set(wanted) <= set(_BY_ENTRY) - {"mask"}
     )
@@ -116,8 +127,8 @@ torch.library.register_vmap(
 def _one_by_one(wanted: Sequence[bool], *rest: Any) -> list[Tensor]:
     """The older vmap of `torch.autograd` loops over an op only if that gives no list."""
     return [
-        torch.ops.attnc.attention_gradient([each == name for each in GRADIENTS], *rest)
-        for name in compress(GRADIENTS, wanted)
+        torch.ops.attnc.attention_gradient([each == place for each in range(len(wanted))], *rest)
+        for place in compress(range(len(wanted)), wanted)
     ]
 
 
@@ -129,11 +140,13 @@ LIBRARY.impl("attention_backward", _one_by_one, "Batched")
 
 
 def _count_flops(inputs: Inputs, with_keys: int, with_values: int) -> int:
-    """As for PyTorch's own attention, masked pairs count too."""
+    """As for PyTorch's own attention, masked pairs count too, but only those that are listed."""
     batch, heads, queries, size = inputs.query.shape
     keys = inputs.whole[4] if inputs.whole else inputs.key.size(2)
     if inputs.pages is not None and inputs.pages.dim() == 2:
         keys *= inputs.pages.size(1)
+    if inputs.key_blocks is not None:
+        keys = min(keys, inputs.key_blocks.size(3) * inputs.block_size[1])
     pairs = batch * queries * keys
     offsets = inputs.query_offsets, inputs.key_offsets
     if type(offsets[0]) is Tensor and type(offsets[1]) is Tensor and not offsets[0].is_meta:

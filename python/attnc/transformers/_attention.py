@@ -10,6 +10,7 @@ from ..torch import scaled_dot_product_attention
 from ..torch._documents import STATED_BOUNDARIES, find_documents
 from ._call import Split, current
 from ._conditions import Conditions, Keywords
+from ._models import LISTS_KEYS
 from ._support import refuse
 
 # Keywords that may hold tensors. The layers pass on all that their model was called with.
@@ -87,6 +88,8 @@ def attention(
     is_causal: bool | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
+    lists_keys = getattr(getattr(module, "config", None), "model_type", None) in LISTS_KEYS
+    listed = options.pop("indices", None) if lists_keys else None
     for name, option in options.items():
         if name not in _KNOWN and _holds_tensor(option):
             raise refuse(
@@ -129,6 +132,8 @@ def attention(
         bottom_right=keywords.bottom_right,
         documents=None if documents is None else (documents[0].to(device), documents[1].to(device)),
         key_lengths=None if lengths is None else lengths.to(device),
+        key_blocks=None if listed is None else listed.unsqueeze(1),
+        block_size=None if listed is None else (1, 1),
         softcap=options.get("softcap"),
         sinks=options.get("s_aux"),
         strategy="auto" if split is None else split.strategy,

@@ -5,11 +5,11 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-SELECTS_KEYS = "it selects its keys by indices, which only its own kernels and eager attention read"
+# These pass the keys that each query has selected as `indices`.
+LISTS_KEYS = _names("axk2 deepseek_v32 glm_moe_dsa hy_v4 mistral_large4")
 NOT_SUPPORTED = {
     kind: reason
     for reason, kinds in {
-        SELECTS_KEYS: "axk2 deepseek_v32 glm_moe_dsa hy_v4 mistral_large4",
         "it appends compressed keys, which only a mask of its own covers": "deepseek_v4",
         "it has a sink for each query": "inkling2 inkling2_loop inkling2_loop_text inkling2_text",
     }.items()

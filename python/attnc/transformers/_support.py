@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from ._models import NOT_SUPPORTED, SELECTS_KEYS, SPLIT
+from ._models import LISTS_KEYS, NOT_SUPPORTED, SPLIT
 
 NAME = "attnc"
 
@@ -71,7 +71,12 @@ def find_obstacle(model: type, config: Any) -> str | None:
         return "it picks its attention layers from a list of its own"
     # Of the checked types, only some configurations select keys, and their first call is refused.
     if survey.selects_keys:
-        return None if model_type in SPLIT else SELECTS_KEYS
+        is_known = model_type in SPLIT or model_type in LISTS_KEYS
+        return (
+            None
+            if is_known
+            else "it selects its keys in a form that attnc has not been checked with"
+        )
     # Around a language model of another type, such layers belong to a tower.
     if survey.has_own_layers and config.get_text_config().model_type.startswith(model_type):
         return "its layers do not use the attention interface of Transformers"

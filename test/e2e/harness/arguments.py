@@ -51,6 +51,16 @@ def draw_key_lengths(random, batch, keys):
     return lengths
 
 
+def draw_lists(random, shape, keys, size):
+    """Some entries are -1, one list is empty, and one block is past the last key."""
+    *leading, width = shape
+    blocks = -(-keys // size) + 1
+    lists = random.random((*leading, max(blocks, width))).argsort()[..., :width]
+    lists[draw_holes(random, shape, 0.15)] = -1
+    lists[..., 2:3, :] = -1
+    return lists
+
+
 def draw_arguments(case, tensors, given):
     """Rows of K and V that do not exist are NaN."""
     random = np.random.default_rng(0)
@@ -60,6 +70,9 @@ def draw_arguments(case, tensors, given):
         "query_ids": draw_document_ids,
         "key_ids": draw_document_ids,
         "key_lengths": lambda random, shape: draw_key_lengths(random, *shape, case.keys),
+        "key_blocks": lambda random, shape: draw_lists(
+            random, shape, case.keys, case.block_size[1]
+        ),
         # Large enough to take a good share of a row.
         "sinks": lambda random, shape: random.normal(3, 2, shape),
         "offsets": lambda *_: case.offsets,

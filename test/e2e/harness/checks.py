@@ -54,7 +54,7 @@ def check_both_passes(device, case):
 def check_all_results(device, case, arguments=None):
     """Checks both passes and lse, and returns the results by name."""
     arguments = arguments or case.draw_for_backward()
-    program = case.both_passes(["out", "lse"])
+    program = case.both_passes(case.forward_results)
     expectations = expect_both_passes(case, arguments, device)
     execution = check_program(device, program, arguments, expectations)
     return dict(zip(program.results, execution.results, strict=True))

@@ -61,7 +61,7 @@ def find_score_error(case, softmax, device):
 
 
 def measure_sums(case, arguments, softmax):
-    """The root of the sum of the squares of the terms of dbias and dsinks.
+    """The root of the sum of the squares of the terms of the clauses' gradients.
 
     Each row's term has `dout . out`, whose rounding stays when the terms cancel.
     """
@@ -73,6 +73,11 @@ def measure_sums(case, arguments, softmax):
     if case.bias:
         shares = softmax.probabilities.sum(axis=3 if case.bias[3] == "1" else (), keepdims=True)
         sums["dbias"] = reference.sum_like_bias(case, shares**2 * squares)
+    for gradient, name in case.capture_gradients.items():
+        pairs = softmax.probabilities**2 * squares
+        sums[gradient] = reference.sum_like_capture(
+            case, arguments, name, softmax.products, pairs, 2
+        )
     return {name: largest(each) ** 0.5 for name, each in sums.items()}
 
 
@@ -84,10 +89,12 @@ def expect(function, case, arguments, device=None):
     plain = function(case, arguments, **plain_types(case))
     softmax = reference.Softmax(case, arguments, np.float64)
     score_error = find_score_error(case, softmax, device)
-    sums = measure_sums(case, arguments, softmax) if exact.keys() & {"dbias", "dsinks"} else {}
+    sums = (
+        measure_sums(case, arguments, softmax) if exact.keys() & set(case.all_gradients[3:]) else {}
+    )
 
     def rounding(name):
-        if name == "lse":
+        if name in ("lse", "maxima"):
             return score_error
         stored = max(epsilon(case.element), epsilon(case.element_of(name))) / 2
         of_terms = (score_error + epsilon(case.element)) * sums.get(name, 0)

@@ -143,15 +143,34 @@ def draw(length, dtype=torch.float32):
     ]
 
 
-def attend(q, k, v, score_mod=None, mask_mod=None):
+def learn(length):
+    """Returns a score function, and the tensors in it that need gradients."""
+    tables = torch.randn(HEADS, 2 * length), torch.rand(HEADS), torch.tensor(0.8)
+    by_distance, slopes, heat = (x.requires_grad_() for x in tables)
+
+    def score_mod(score, b, h, i, j):
+        return score * heat + by_distance[h, i - j + length] - slopes[h] * (i - j) / length
+
+    return score_mod, tables
+
+
+def compute_scores(q, k, score_mod=None, mask_mod=None):
     """Calls the functions on real tensors, which broadcast to all pairs."""
-    k, v = (x.repeat_interleave(q.size(1) // x.size(1), 1) for x in (k, v))
+    k = k.repeat_interleave(q.size(1) // k.size(1), 1)
     scores = q @ k.mT * q.size(3) ** -0.5
     if score_mod is not None:
         positions = torch.meshgrid(*map(torch.arange, scores.shape), indexing="ij")
         scores = score_mod(scores, *(each.int() for each in positions)).to(q.dtype)
     if mask_mod is not None:
         scores = scores.masked_fill(~create_mask(mask_mod, *scores.shape, q.device), -math.inf)
+    return scores
+
+
+def attend(q, k, v, score_mod=None, mask_mod=None):
+    scores, v = (
+        compute_scores(q, k, score_mod, mask_mod),
+        v.repeat_interleave(q.size(1) // v.size(1), 1),
+    )
     has_keys = (scores > -math.inf).any(-1, keepdim=True)
     return (scores.where(has_keys, 0).softmax(-1) * has_keys) @ v
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.tools import SM_90A, compile_library, save_inputs, succeed, tool
+from benchmarks import sass
+from harness.tools import SM_90A, assemble, compile_library, save_inputs, succeed, tool
 
 
 class Counts(dict):
@@ -64,3 +65,10 @@ def profile(problem, program=None, device=SM_90A, multiprocessors=132, rank=0, *
     arguments = [given.get(name, problem.shape_of(name)) for name in program.arguments]
     ranks = profile_ranks(program.ir, arguments, device, multiprocessors, rank)
     return max(ranks, key=lambda counts: counts.modelled_seconds)
+
+
+def read_kernels(program, chip):
+    """Returns the report of ptxas, and the machine code by the kernel's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = assemble(Path(folder), program.ir, chip.target)
+        return report, sass.read_cubin(Path(folder, "a.cubin").read_bytes())

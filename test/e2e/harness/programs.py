@@ -35,12 +35,16 @@ DIMENSIONS |= {
     "query_ids": ("batch", "queries"),
     "key_ids": ("batch", "keys"),
     "key_lengths": ("batch",),
+    "key_blocks": ("batch", "list_heads", "list_count", "entries"),
+    "maxima": DIMENSIONS["lse"],
     "offsets": ("offset_count",),
     "seed": (),
     "scale": (),
 }
 FIXED_ELEMENTS = {"allow": "i1", "sinks": "f32", "dsinks": "f32", "seed": "i64"}
-FIXED_ELEMENTS |= dict.fromkeys(["query_ids", "key_ids", "key_lengths", "offsets"], "i32")
+FIXED_ELEMENTS |= dict.fromkeys(
+    ["query_ids", "key_ids", "key_lengths", "key_blocks", "offsets"], "i32"
+)
 ELEMENT_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 GRADIENTS = ("dq", "dk", "dv")
 ALL_DYNAMIC = ("batch", "queries", "keys")
@@ -88,6 +92,12 @@ class Attention:
     offsets: tuple | None = None
     separates: bool = True
     key_lengths: bool = False
+    # The block size of key_blocks, its heads, and the length of a list.
+    block_size: tuple | None = None
+    list_heads: int = 1
+    entries: int = 3
+    # Whether the forward op gives the largest scores.
+    maxima: bool = False
     sinks: bool = False
     softcap: float | None = None
     dropout: float | None = None
@@ -119,22 +129,34 @@ class Attention:
         return len(self.offsets or ())
 
     @property
+    def list_count(self):
+        return -(-self.queries // (self.block_size or (1,))[0])
+
+    @property
     def has_documents(self):
         return self.offsets is not None and self.separates
 
+    @property
+    def capture_gradients(self):
+        """The capture of each. The op gives all or none."""
+        reals = {f"d{name}": name for name, x in self.captures.items() if x.dtype.kind in "fV"}
+        return reals if reals.keys() & set(self.gradients) else {}
+
     def element_of(self, tensor):
+        tensor = self.capture_gradients.get(tensor, tensor)
         if tensor in self.captures:
             return ELEMENT_NAMES[self.captures[tensor].dtype.type]
-        wide = ("lse", "dlse", "scale", *("bias", "dbias") * self.wide_bias)
+        wide = ("lse", "maxima", "dlse", "scale", *("bias", "dbias") * self.wide_bias)
         usual = self.score_element if tensor in wide else self.element
         return FIXED_ELEMENTS.get(tensor, usual)
 
     def extents_of(self, tensor):
         """For each dimension, its extent and whether the IR gives that as ?."""
+        tensor = self.capture_gradients.get(tensor, tensor)
         if tensor in self.captures:
             return [(extent, tensor in self.dynamic) for extent in self.captures[tensor].shape]
         pattern = {"bias": self.bias, "dbias": self.bias, "allow": self.allow}.get(tensor, "")
-        dynamic = (*self.dynamic, "offset_count")
+        dynamic = (*self.dynamic, "offset_count", *["list_count"] * ("queries" in self.dynamic))
         return [
             (1, False) if letter == "1" else (getattr(self, name), name in dynamic)
             for name, letter in zip_longest(DIMENSIONS[tensor], pattern)
@@ -155,6 +177,7 @@ class Attention:
         return [
             *(f"{name} = {number:.17e}" for name, number in numbers.items() if number is not None),
             *(f"{name} = #attn.{name}<{text}>" for name, text in texts.items() if text),
+            *([f"block_size = {list(self.block_size)}"] if self.block_size else []),
         ]
 
     @property
@@ -166,6 +189,7 @@ class Attention:
             "segments": self.segments and ["query_ids", "key_ids"],
             "documents": self.has_documents and ["offsets"],
             "key_lengths": self.key_lengths and ["key_lengths"],
+            "key_blocks": self.block_size and ["key_blocks"],
             "sinks": self.sinks and ["sinks"],
             "seed": self.dropout is not None and ["seed"],
             "scale": self.passes_scale and ["scale"],
@@ -184,7 +208,12 @@ class Attention:
 
     @property
     def all_gradients(self):
-        return [*GRADIENTS, *(f"d{name}" for name in ("bias", "sinks") if name in self.clauses)]
+        of_clauses = (f"d{name}" for name in ("bias", "sinks") if name in self.clauses)
+        return [*GRADIENTS, *of_clauses, *self.capture_gradients]
+
+    @property
+    def forward_results(self):
+        return ["out", "lse", *["maxima"] * self.maxima]
 
     @property
     def used_gradients(self):
@@ -201,7 +230,10 @@ class Attention:
         }
 
     def start_program(self, arguments, results):
-        types = {tensor: self.type_of(tensor) for tensor in [*DIMENSIONS, *self.captures]}
+        types = {
+            tensor: self.type_of(tensor)
+            for tensor in [*DIMENSIONS, *self.captures, *self.capture_gradients]
+        }
         return Program(types, arguments, [], results, self.mesh, self.shardings, self.machine)
 
     def write_regions(self):
@@ -209,7 +241,7 @@ class Attention:
 
     def add_forward(self, program):
         parts = (self.attributes, self.clauses, self.write_regions())
-        program.add_op(["out", "lse"], "attn.sdpa", ["q", "k", "v"], *parts)
+        program.add_op(self.forward_results, "attn.sdpa", ["q", "k", "v"], *parts)
         return program
 
     def add_backward(self, program):
@@ -221,7 +253,7 @@ class Attention:
         return program
 
     def forward(self):
-        return self.add_forward(self.start_program(self.inputs, ["out", "lse"]))
+        return self.add_forward(self.start_program(self.inputs, self.forward_results))
 
     def backward(self):
         arguments = [*self.inputs, "out", "lse", *self.incoming_gradients]

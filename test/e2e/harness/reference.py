@@ -58,11 +58,25 @@ def number_documents(case):
     return np.searchsorted(case.offsets, places, "right")
 
 
+def listed_pairs(case, lists):
+    """As [B, H, Sq, Sk]."""
+    rows, columns = case.block_size
+    blocks = -(-case.keys // columns)
+    is_listed = np.zeros((*lists.shape[:3], blocks + 1), bool)
+    np.put_along_axis(is_listed, np.where((lists >= 0) & (lists < blocks), lists, blocks), True, -1)
+    is_listed = is_listed.repeat(case.heads // case.list_heads, 1)
+    return is_listed[
+        :, :, np.arange(case.queries)[:, None] // rows, np.arange(case.keys) // columns
+    ]
+
+
 def final_counts(case, arguments):
     """`pair_counts` after the clauses and `where`, as [B, H, Sq, Sk]."""
     counts = pair_counts(case, key_lengths(case, arguments) if case.key_lengths else None)
     if case.allow:
         counts = counts * arguments["allow"]
+    if case.block_size:
+        counts = counts * listed_pairs(case, arguments["key_blocks"])
     if case.segments:
         ids = arguments["query_ids"][:, None, :, None]
         counts = counts * ((ids == arguments["key_ids"][:, None, None, :]) & (ids >= 0))
@@ -124,7 +138,8 @@ class Softmax:
         self.slopes = np.where(counts, slopes, 0) if np.ndim(slopes) else slopes
 
         sinks = arguments["sinks"].astype(compute)[:, None, None] if case.sinks else -np.inf
-        self.peaks = np.maximum(scores.max(axis=-1, keepdims=True, initial=-np.inf), sinks)
+        self.maxima = scores.max(axis=-1, initial=-np.inf)
+        self.peaks = np.maximum(self.maxima[..., None], sinks)
         has_weight = self.peaks > -np.inf
         shift = np.where(has_weight, self.peaks, 0)
         weights, sink_weights = counts * np.exp(scores - shift), np.exp(sinks - shift)
@@ -145,10 +160,33 @@ def sum_like_bias(case, pairs):
     return pairs.sum(axis=broadcast, keepdims=True)
 
 
+def sum_like_capture(case, arguments, name, products, pairs, power=1):
+    """Adds each of `pairs`, times that power of its score's slope, to the elements that it reads."""
+    region, total = case.regions.get("score"), np.zeros(arguments[name].shape, pairs.dtype)
+    capped = np.tanh(products / case.softcap) * case.softcap if case.softcap else products
+    operands = [capped, *region_arguments(case, arguments)]
+    for read in region.list_ops() if region else ():
+        if (
+            read.op == "tensor.extract"
+            and read.operands[0] is region.arguments[5 + list(case.captures).index(name)]
+        ):
+            slopes = evaluate(region, operands, along=read)[1]
+            places = [
+                np.broadcast_to(
+                    evaluate(region, operands, result=index)[0].clip(0, extent - 1), pairs.shape
+                )
+                for index, extent in zip(read.operands[1:], total.shape, strict=True)
+            ]
+            terms = np.where(pairs == 0, 0, pairs * np.asarray(slopes, pairs.dtype) ** power)
+            np.add.at(total, tuple(places), terms if places else terms.sum())
+    return total
+
+
 def forward(case, arguments, compute, store):
     """Does arithmetic in the type `compute`, and rounds to `store` around the second matmul."""
     softmax = Softmax(case, arguments, compute)
-    return {"out": softmax.attend(store), "lse": softmax.lse}
+    results = {"out": softmax.attend(store), "lse": softmax.lse, "maxima": softmax.maxima}
+    return {name: results[name] for name in case.forward_results}
 
 
 def backward(case, arguments, compute, store):
@@ -167,6 +205,9 @@ def backward(case, arguments, compute, store):
     if case.bias:
         gradients["dbias"] = sum_like_bias(case, dscores)
     gradients = {name: gradient.astype(store) for name, gradient in gradients.items()}
+    for gradient, name in case.capture_gradients.items():
+        total = sum_like_capture(case, arguments, name, softmax.products, dscores)
+        gradients[gradient] = total if store == compute else total.astype(arguments[name].dtype)
     if case.sinks:
         gradients["dsinks"] = (softmax.sink_shares * (dlse - mean)).sum(axis=(0, 2, 3))
     return gradients

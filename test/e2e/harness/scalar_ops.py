@@ -186,18 +186,22 @@ def compute(value, operands):
 
 
 @np.errstate(all="ignore")
-def evaluate(region, arguments):
+def evaluate(region, arguments, along=None, result=None):
     """Returns the region's result, and its slope along a first argument that is a float.
+
+    `result` and `along` may name other values of the region for the two.
 
     That argument's array may be wider than its type, and then all values of that type are.
     """
     first = region.arguments[0]
     dtypes = SCALAR_DTYPES | {first.type: arguments[0].dtype}
     values = dict(zip(region.arguments, arguments, strict=True))
-    slopes = {first: np.ones_like(arguments[0])} if is_float(first.type) else {}
+    slopes = {first: np.ones_like(arguments[0])} if is_float(first.type) and along is None else {}
     for value in region.list_ops():
         operands = [values[operand] for operand in value.operands]
         values[value] = np.asarray(compute(value, operands)).astype(dtypes[value.type])
+        if value is along:
+            slopes[value] = np.ones_like(values[value])
         if name_of(value) in CURVES and any(operand in slopes for operand in value.operands):
             partials = CURVES[name_of(value)][1](*operands)
             # A factor of 0 wins over NaN: that of an operand that is not picked, or stands still.
@@ -206,4 +210,5 @@ def evaluate(region, arguments):
                 for operand, partial in zip(value.operands, partials, strict=True)
                 if operand in slopes
             ).astype(dtypes[value.type])
-    return values[region.result], slopes.get(region.result, 0)
+    result = region.result if result is None else result
+    return values[result], slopes.get(result, 0)

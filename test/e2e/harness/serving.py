@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from harness import reference
-from harness.arguments import draw_bias, draw_holes
+from harness.arguments import draw_bias, draw_holes, draw_lists
 from harness.checks import decompose
 from harness.dropout import read_kept
 from harness.expectations import expect
@@ -15,6 +15,7 @@ from harness.tools import execute
 
 # The dimensions that `is_dynamic` leaves open.
 OPEN = {"q": (0, 2), "k": (0,), "v": (0,), "out": (0, 2), "lse": (0, 2), "table": (0, 1)}
+OPEN["key_blocks"] = 0, 2, 3
 
 
 def to_offsets(lengths, first=0):
@@ -107,6 +108,11 @@ class Batch:
             given["bias"] = draw_bias(random, [pairs[x] for x in case.bias]).astype(element)
         if case.allow:
             given["allow"] = ~draw_holes(random, [pairs[x] for x in case.allow], 0.3)
+        if case.block_size:
+            shape = entries, case.list_heads, -(-rows // case.block_size[0]), case.entries
+            given["key_blocks"] = np.int32(
+                draw_lists(random, shape, max(self.keys), case.block_size[1])
+            )
         shared = case.draw([n for n in case.inputs[3:] if n not in given] or ["seed"])
         given |= shared | {"lengths": np.int32(self.keys)}
         given["cu_q"] = to_offsets(self.queries, self.margins[0])
@@ -146,6 +152,8 @@ class Batch:
         for name in {"bias", "allow"} & given.keys():
             shape = (*given["q"].shape[:3], self.capacity)
             own[name] = np.broadcast_to(given[name], shape)[entry, None, :, rows, :length]
+        if case.block_size:
+            own["key_blocks"] = given["key_blocks"][entry, None, :, rows]
         if case.dropout:
             shape = len(self.keys), case.heads, max(self.queries), max(self.keys)
             kept = read_kept(case.dropout, int(given["seed"]), shape)

@@ -22,6 +22,19 @@ def draw_qkv(batch=2, heads=4, kv_heads=None, queries=19, keys=None, **options):
     return draw((batch, heads, queries, 16), kv, kv, **options)
 
 
+def draw_lists(leading, block_size, queries, keys):
+    """Each names half of the blocks, but some entries are -1."""
+    blocks = -(-keys // block_size[1])
+    lists = torch.rand(*leading, -(-queries // block_size[0]), blocks).argsort()[..., : blocks // 2]
+    return lists.where(torch.rand(lists.shape) < 0.8, -1)
+
+
+def mark_listed(lists, block_size, heads, queries, keys):
+    entries = lists[..., torch.arange(queries) // block_size[0], :, None]
+    listed = (entries == torch.arange(keys) // block_size[1]).any(-2)
+    return listed if listed.dim() < 3 else listed.repeat_interleave(heads // listed.size(-3), -3)
+
+
 def count_pairs(heads, queries, keys, is_causal, window, bottom_right, dilation):
     head, i, j = torch.meshgrid(*map(torch.arange, (heads, queries, keys)), indexing="ij")
     ahead = j - i - (keys - queries) * bottom_right

@@ -78,6 +78,21 @@ def test_padded_batch(kind):
     assert_close(step("attnc"), step("eager"))
 
 
+def test_a_model_that_selects_its_keys():
+    settings = SIZES | {"num_key_value_heads": SIZES["num_attention_heads"], "index_topk": 4}
+    settings |= dict.fromkeys(["q_lora_rank", "kv_lora_rank", "index_head_dim", "v_head_dim"], 16)
+    settings |= {"qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "index_n_heads": 2}
+
+    def run(attention):
+        model = build("deepseek_v32", attention, settings)
+        logits = model(TOKENS, attention_mask=LEFT_PADDING.long()).logits[LEFT_PADDING]
+        logits.square().mean().backward()
+        tokens = model.generate(TOKENS, attention_mask=LEFT_PADDING.long(), max_new_tokens=5)
+        return logits, tokens, model.get_input_embeddings().weight.grad
+
+    assert_close(run("attnc"), run("eager"))
+
+
 OFFSETS = torch.tensor([0, 8, 13, 21, 26])
 BOUNDARIES = {
     "position_ids": {"position_ids": torch.arange(13).expand(2, -1) % 8},

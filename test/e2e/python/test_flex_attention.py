@@ -11,7 +11,17 @@ from torch.nn import functional
 from torch.nn.attention import flex_attention as theirs
 
 from attnc.torch import _prepared, flex_attention
-from harness.flex import BATCH, CASES, HEADS, assert_same_with_gradients, attend, causal, draw
+from harness.flex import (
+    BATCH,
+    CASES,
+    HEADS,
+    assert_same_with_gradients,
+    attend,
+    causal,
+    compute_scores,
+    draw,
+    learn,
+)
 from harness.torch_checks import assert_succeeded, torchrun
 
 LENGTH = 144
@@ -215,14 +225,43 @@ def test_errors_name_the_line(score_mod, error, message):
         call(*draw(24), score_mod)
 
 
+@pytest.mark.quick
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_captures_learn(is_compiled):
+    inputs, (score_mod, tables) = draw(40), learn(40)
+    run = torch.compile(call, fullgraph=True, backend="aot_eager") if is_compiled else call
+    outs = (function(*inputs, score_mod, causal) for function in (run, attend))
+    assert_same_with_gradients(*outs, [*inputs, *tables])
+
+
+def test_captures_learn_under_torch_func():
+    inputs = [x.detach() for x in draw(24)]
+
+    def differentiate(function):
+        return torch.func.grad(
+            lambda gains: function(*inputs, lambda s, b, h, i, j: s * gains[h]).square().sum()
+        )(torch.ones(HEADS))
+
+    torch.testing.assert_close(differentiate(call), differentiate(attend), atol=1e-3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_max_scores(is_compiled):
+    inputs, functions = draw(40), CASES["alibi"](40)
+    request = theirs.AuxRequest(lse=True, max_scores=True)
+    run = torch.compile(call, fullgraph=True, backend="aot_eager") if is_compiled else call
+    out, aux = run(*inputs, *functions, return_aux=request)
+    scores = compute_scores(*inputs[:2], *functions)
+    torch.testing.assert_close(aux.max_scores, scores.amax(-1))
+    assert not aux.max_scores.requires_grad
+    expected = attend(*inputs, *functions) + scores.logsumexp(-1, keepdim=True)
+    assert_same_with_gradients(out + aux.lse.unsqueeze(-1), expected, inputs)
+
+
 def test_refusals():
-    inputs, gains = draw(24), torch.ones(HEADS, requires_grad=True)
-    with pytest.raises(NotImplementedError, match="requires a gradient"):
-        call(*inputs, lambda s, b, h, i, j: s * gains[h])
+    inputs = draw(24)
     with pytest.raises(RuntimeError, match="mask_mod must return a bool"):
         call(*inputs, None, lambda b, h, i, j: i - j)
-    with pytest.raises(NotImplementedError, match="max_scores"):
-        call(*inputs, return_aux=theirs.AuxRequest(max_scores=True))
     with pytest.raises(RuntimeError, match="enable_gqa"):
         flex_attention(*inputs)
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,7 +11,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from attnc.torch import FlashAttention
 from attnc.torch import scaled_dot_product_attention as attention
-from attnc.torch._launch import _idle_contexts
 from harness.torch_checks import (
     assert_near,
     assert_same_function,
@@ -98,15 +98,23 @@ def test_recomputed_dropout_keeps_its_mask(torch_device, backend, budget, is_che
             assert_near(gradient[..., 0], weights.detach().sum((0, -2)))
 
 
-def test_a_context_outlives_its_thread(torch_device):
-    def attend():
-        attention(*draw_qkv(device=torch_device))
-        return [context for idle in _idle_contexts.values() for context in idle]
+def test_a_context_outlives_its_thread():
+    def list_threads():
+        # A number of threads that no other test has, so that the first call starts them.
+        torch.set_num_threads(7)
+        attention(*draw_qkv(heads=16, queries=300))
+        return {task.name for task in Path("/proc/self/task").iterdir()}
 
+    threads, before = (
+        torch.get_num_threads(),
+        {task.name for task in Path("/proc/self/task").iterdir()},
+    )
     with ThreadPoolExecutor(1) as first:
-        contexts = first.submit(attend).result()
+        started = first.submit(list_threads).result() - before
     with ThreadPoolExecutor(1) as second:
-        assert second.submit(attend).result() == contexts != []
+        kept = second.submit(list_threads).result() & started
+    torch.set_num_threads(threads)
+    assert len(kept) >= 6
 
 
 def test_inductor_compiles_one_graph_for_all_sizes(torch_device):

@@ -1,18 +1,15 @@
 """What decides a GPU's speed in an engine's steps, by count and at full size."""
 
 import re
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from benchmarks import sass
-from harness.profile import profile_ranks
+from harness.profile import profile_ranks, read_kernels
 from harness.programs import Attention, DynamicAttention
 from harness.serving import Batch, to_offsets
-from harness.tools import SM_80, SM_86, SM_90A, assemble
+from harness.tools import SM_80, SM_86, SM_90A
 
 pytestmark = pytest.mark.quick
 
@@ -85,12 +82,6 @@ def test_latent_keys_are_fetched_once_for_64_heads(chip, multiprocessors, heads,
     case = replace(LATENT, heads=heads)
     _, kernel, _ = profile_step(EQUAL, chip, multiprocessors, case, 64, is_latent=True).named("att")
     assert 1 <= 32 * kernel.global_sectors / count_cache_bytes(EQUAL, 576 * 2) / passes <= 1.15
-
-
-def read_kernels(program, chip):
-    with tempfile.TemporaryDirectory() as folder:
-        report = assemble(Path(folder), program.ir, chip.target)
-        return report, sass.read_cubin(Path(folder, "a.cubin").read_bytes())
 
 
 @pytest.mark.parametrize("chip", [SM_80, SM_86, SM_90A], ids=lambda chip: chip.target)

@@ -185,7 +185,7 @@ func.func @f(%x: !t, %lse: !lse) {
 !t = tensor<1x2x8x16xf16>
 !lse = tensor<1x2x8xf32>
 func.func @f(%x: !t, %lse: !lse) {
-  // expected-error @below {{has the unknown attribute 'determinstic'; expected one of deterministic, dropout, mask, scale, softcap, strategy}}
+  // expected-error @below {{has the unknown attribute 'determinstic'; expected one of block_size, deterministic, dropout, mask, scale, softcap, strategy}}
   %0:3 = attn.sdpa_backward %x, %x, %x, %x, %lse, %x {determinstic}
       : (!t, !t, !t, !t, !lse, !t) -> (!t, !t, !t)
   return

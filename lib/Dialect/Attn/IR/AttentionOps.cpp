@@ -84,9 +84,18 @@ LogicalResult SdpaBackwardOp::verifySymbolUses(SymbolTableCollection &) {
 }
 
 LogicalResult SdpaOp::verify() {
-  return verifyWhole(*this,
-                     {getQuery(), getKey(), getValue(), getOut(), getLse()},
-                     {Clause::DLse, Clause::WeightSums, Clause::Variant});
+  if (failed(verifyWhole(*this,
+                         {getQuery(), getKey(), getValue(), getOut(), getLse()},
+                         {Clause::DLse, Clause::WeightSums, Clause::Variant})))
+    return failure();
+  if (!getMaxima())
+    return success();
+  if (getMaxima().getType() != getLse().getType())
+    return emitOpError("expects its largest scores to have the type of lse, ")
+           << getLse().getType() << ", but got " << getMaxima().getType();
+  if (getMaskAttr() && getMaskAttr().isDilated())
+    return emitOpError("cannot give its largest scores under a dilated mask");
+  return success();
 }
 
 LogicalResult SdpaBackwardOp::verify() {
@@ -95,22 +104,29 @@ LogicalResult SdpaBackwardOp::verify() {
                           getDout(), getDquery(), getDkey(), getDvalue()},
                          {Clause::WeightSums, Clause::Variant})))
     return failure();
-  Clauses clauses = getClauses();
-  auto expected =
-      llvm::map_to_vector(getDifferentiated(clauses), [&](Clause clause) {
-        return clauses.get(clause).getType();
-      });
-  if (!llvm::equal(getClauseGradients().getTypes(), expected))
-    return emitOpError("expects dV to be followed by the gradients of its bias "
-                       "and sinks, (")
-           << expected << "), but got (" << getClauseGradients().getTypes()
-           << ")";
-  return success();
+  auto getTypes = [&](bool includesCaptures) {
+    return llvm::map_to_vector(
+        getDifferentiated(getClauses(), includesCaptures),
+        [](const Differentiated &each) { return each.operand.getType(); });
+  };
+  SmallVector<Type> least = getTypes(false), most = getTypes(true);
+  TypeRange given = getClauseGradients().getTypes();
+  if (llvm::equal(given, least) || llvm::equal(given, most))
+    return success();
+  InFlightDiagnostic error =
+      emitOpError("expects dV to be followed by the gradients of its bias "
+                  "and sinks, (")
+      << least << "), ";
+  if (least != most)
+    error << "or with those of its captures (" << most << "), ";
+  return error << "but got (" << given << ")";
 }
 
 void SdpaOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
   setName(getOut(), "out");
   setName(getLse(), "lse");
+  if (getMaxima())
+    setName(getMaxima(), "maxima");
 }
 
 void SdpaBackwardOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
@@ -118,7 +134,13 @@ void SdpaBackwardOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
   setName(getDkey(), "dk");
   setName(getDvalue(), "dv");
   // This may run on an op that is not verified.
-  for (Value gradient : getClauseGradients())
-    if (auto type = dyn_cast<RankedTensorType>(gradient.getType()))
-      setName(gradient, type.getRank() == 1 ? "dsinks" : "dbias");
+  SmallVector<StringRef> names;
+  if (ArrayAttr clauses = getClauseNamesAttr())
+    for (Clause clause : {Clause::Bias, Clause::Sinks})
+      if (llvm::is_contained(
+              clauses, StringAttr::get(getContext(), attn::getName(clause))))
+        names.push_back(attn::getName(clause));
+  names.resize(getClauseGradients().size(), "capture");
+  for (auto [gradient, name] : llvm::zip_equal(getClauseGradients(), names))
+    setName(gradient, ("d" + name).str());
 }

@@ -29,12 +29,13 @@ private:
   static_assert(+S == kSequence && +P == kPage);
 
   int64_t groupSize;
-  Clauses clauses;
+  Variant variant;
+  const Clauses &clauses = variant.clauses;
 };
 } // namespace
 
 AttentionRule::AttentionRule(AttentionOpInterface op)
-    : groupSize(op.getGroupSize()), clauses(op.getClauses()) {
+    : groupSize(op.getGroupSize()), variant(op) {
   bool isPaged = clauses.get(Clause::Pages) != nullptr;
   factors = {{"batch size"},
              {"number of heads"},
@@ -64,7 +65,7 @@ void AttentionRule::addLike(ArrayRef<AttentionTensor> models) {
 void AttentionRule::add(Clause clause, Type type) {
   SmallVector<FactorDim, 4> &dims = tensors.emplace_back();
   for (int64_t dim : llvm::seq(cast<ShapedType>(type).getRank())) {
-    std::optional<PairDim> along = clauses.getPairDim(clause, type, dim);
+    std::optional<PairDim> along = variant.getPairDim(clause, type, dim);
     dims.push_back(along == kKeyHead ? FactorDim{H, groupSize}
                                      : FactorDim{along ? *along
                                                        : static_cast<unsigned>(
@@ -79,21 +80,23 @@ ShardingRule SdpaOp::getShardingRule() {
   rule.addLike({kQuery, kKey, kValue});
   rule.addClauses();
   rule.addLike({kOut, kLse});
+  if (getMaxima())
+    rule.addLike(kLse);
   return std::move(rule);
 }
 
 ShardingRule SdpaBackwardOp::getShardingRule() {
-  Clauses clauses = getClauses();
   AttentionRule rule(*this);
   rule.hasOptionalResults = true;
   rule.addLike({kQuery, kKey, kValue, kOut, kLse, kOut});
   rule.addClauses();
   rule.addLike({kQuery, kKey, kValue});
-  for (Clause clause : getDifferentiated(clauses)) {
-    Type type = clauses.get(clause).getType();
-    if (needsNoKeys(clause, type))
+  for (const Differentiated &each : getDifferentiated(*this)) {
+    if (needsNoKeys(each.clause, each.operand.getType()))
       rule.repeatedAlong.emplace_back(rule.tensors.size(), kPairKey);
-    rule.add(clause, type);
+    auto dims =
+        rule.tensors[getClauseOperands().getBeginOperandIndex() + each.index];
+    rule.tensors.push_back(dims);
   }
   return std::move(rule);
 }
@@ -129,6 +132,8 @@ static LocalOp createLocal(ImplicitLocOpBuilder &builder,
 FailureOr<SmallVector<Value>>
 SdpaOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
                    ArrayRef<LocalTensor> results) {
+  if (getMaxima())
+    return emitOpError("has no one local op that gives its largest scores");
   ImplicitLocOpBuilder builder(getLoc(), outer);
   Clauses clauses = getLocalClauses(builder, *this, operands);
   auto local = createLocal<LocalSdpaOp>(
@@ -187,14 +192,20 @@ SdpaBackwardOp::buildLocal(OpBuilder &outer, ArrayRef<LocalTensor> operands,
       results.take_front(kOut), [&](const LocalTensor &result) {
         return result.value ? Value(*next++) : Value();
       });
-  for (auto [clause, whole, result] :
-       llvm::zip_equal(getDifferentiated(clauses), getClauseGradients(),
-                       results.drop_front(kOut))) {
+  for (auto [each, result] :
+       llvm::zip_equal(getDifferentiated(*this), results.drop_front(kOut))) {
     if (!result.value)
       values.push_back(nullptr);
-    else if (needsNoKeys(clause, whole.getType()))
+    else if (needsNoKeys(each.clause, each.operand.getType()))
       values.push_back(
           createRowGradient(builder, out, lse, dout, clauses, result.value));
+    else if (each.clause == Clause::Capture)
+      values.push_back(createLocal<LocalCaptureBackwardOp>(
+                           builder, operands, result, out, lse, dout,
+                           result.value, each.capture, getDeterministic(),
+                           ofPairs.getValues(), getGroupSize(), scale,
+                           getMaskAttr(), ofPairs.getNames())
+                           ->getResult(0));
     else
       values.push_back(createLocal<LocalBiasBackwardOp>(
                            builder, operands, result, out, lse, dout,

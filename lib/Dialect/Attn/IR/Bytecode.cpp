@@ -12,9 +12,15 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-constexpr uint64_t kVersion = 1;
+/// In version 1, `attn.variant` stored its dropout and its softcap in turn.
+constexpr uint64_t kVersion = 2;
 
 namespace {
+
+struct Version : DialectVersion {
+  explicit Version(uint64_t number) : number(number) {}
+  uint64_t number;
+};
 struct AttnBytecode : BytecodeDialectInterface {
   explicit AttnBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
 
@@ -33,7 +39,7 @@ struct AttnBytecode : BytecodeDialectInterface {
           << kVersion;
       return nullptr;
     }
-    return std::make_unique<DialectVersion>();
+    return std::make_unique<Version>(version);
   }
 };
 } // namespace
@@ -55,6 +61,22 @@ static LogicalResult readDictionary(DialectBytecodeReader &reader,
              : success();
 }
 
+LogicalResult VariantOp::readProperties(DialectBytecodeReader &reader,
+                                        OperationState &state) {
+  Properties &properties = state.getOrAddProperties<Properties>();
+  FailureOr<const DialectVersion *> version =
+      reader.getDialectVersion<AttnDialect>();
+  if (failed(version) || static_cast<const Version *>(*version)->number > 1)
+    return readDictionary<VariantOp>(reader, properties);
+  return failure(failed(reader.readOptionalAttribute(properties.dropout)) ||
+                 failed(reader.readOptionalAttribute(properties.softcap)));
+}
+
+void VariantOp::writeProperties(DialectBytecodeWriter &writer) {
+  writer.writeOptionalAttribute(
+      getPropertiesAsAttr(getContext(), getProperties()));
+}
+
 #define ATTN_STORE_AS_DICTIONARY(Op)                                           \
   LogicalResult Op::readProperties(DialectBytecodeReader &reader,              \
                                    OperationState &state) {                    \
@@ -72,3 +94,4 @@ ATTN_STORE_AS_DICTIONARY(LocalSdpaPartialOp)
 ATTN_STORE_AS_DICTIONARY(LocalSdpaBackwardOp)
 ATTN_STORE_AS_DICTIONARY(LocalSdpaTermsOp)
 ATTN_STORE_AS_DICTIONARY(LocalSdpaFinishOp)
+ATTN_STORE_AS_DICTIONARY(LocalCaptureBackwardOp)

@@ -12,7 +12,7 @@ LogicalResult attn::checkSetsAreRuns(Operation *op) {
       isa<SubsetOp, ClipOp, GroupsOp, NeededKeysOp, CountOp, PositionOp, TakeOp,
           PutOp, PickOp, PlaceOp, LocalSdpaOp, LocalSdpaPartialOp,
           LocalSdpaFinishOp, LocalSdpaBackwardOp, LocalSdpaTermsOp,
-          LocalWeightSumsOp, LocalBiasBackwardOp>(op);
+          LocalWeightSumsOp, LocalBiasBackwardOp, LocalCaptureBackwardOp>(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Value set = operand.get();
     if (isa<IndexSetType>(set.getType()) && !set.getDefiningOp<RunOp>() &&

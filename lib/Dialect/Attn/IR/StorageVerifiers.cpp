@@ -2,6 +2,8 @@
 
 #include "Verifiers.h"
 
+#include "attn/Dialect/Attn/IR/Limits.h"
+#include "attn/Support/Expr.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -76,7 +78,46 @@ static LogicalResult verifySequenceCounts(AttentionOpInterface op) {
   return success();
 }
 
+static LogicalResult verifyKeyBlocks(AttentionOpInterface op) {
+  Variant variant(op);
+  Value lists = variant.clauses.get(Clause::KeyBlocks);
+  if ((lists != nullptr) != variant.keyBlocks.has_value())
+    return op.emitOpError("needs both key_blocks and block_size, or neither");
+  if (!lists)
+    return success();
+  int64_t listed = variant.keyBlocks->queries;
+  for (int64_t size : {listed, variant.keyBlocks->keys})
+    if (failed(verifyPositiveUpTo([&] { return op.emitOpError(); },
+                                  "block size", size, kMaxBlockSize)))
+      return failure();
+  if (variant.has(Clause::KeyOffsets))
+    return op.emitOpError("cannot have both key_offsets and key_blocks");
+  if (variant.has(Clause::QueryOffsets) && listed != 1)
+    return op.emitOpError("needs a list for each query under query_offsets, "
+                          "but has blocks of ")
+           << listed;
+  if (!isa<WholeAttentionOpInterface>(*op))
+    return success();
+
+  int64_t heads = getExtent(op.getQuery(), kHeadDim),
+          keyHeads = getExtent(op.getKey(), kHeadDim),
+          queries = getExtent(op.getQuery(), kRowDim);
+  if (!llvm::is_contained<int64_t>({1, keyHeads, heads},
+                                   getExtent(lists, kHeadDim)))
+    return op.emitOpError("expects key_blocks to have a static 1, ")
+           << keyHeads << " or " << heads << " heads, but got "
+           << lists.getType();
+  if (ShapedType::isStatic(queries) &&
+      failed(verifyCompatibleDims(
+          {divideUp(queries, listed), getExtent(lists, kRowDim)})))
+    return op.emitOpError("expects ")
+           << divideUp(queries, listed) << " lists in key_blocks for its "
+           << queries << " queries, but got " << getExtent(lists, kRowDim);
+  return success();
+}
+
 LogicalResult attn::verifyStorage(AttentionOpInterface op) {
   return failure(failed(verifyScales(op)) || failed(verifyCombination(op)) ||
+                 failed(verifyKeyBlocks(op)) ||
                  failed(verifySequenceCounts(op)));
 }

@@ -53,6 +53,22 @@ LogicalResult LocalBiasBackwardOp::verify() {
   return success();
 }
 
+LogicalResult LocalCaptureBackwardOp::verify() {
+  if (failed(verifyLocalAttention(*this, {getOut(), getLse(), getDout()},
+                                  /*refused=*/{})))
+    return failure();
+  SmallVector<Value> captures = getClauses().getCaptures();
+  if (getCapture() >= captures.size())
+    return emitOpError("has no capture ") << getCapture();
+  Type type = getGradient().getType(), element = getElementTypeOrSelf(type);
+  if (failed(verifyCompatibleShape(type, captures[getCapture()].getType())) ||
+      !isa<FloatType>(element) || isEightBit(element) ||
+      !isSupportedElement(element))
+    return emitOpError("expects the gradient of ")
+           << captures[getCapture()].getType() << ", but got " << type;
+  return success();
+}
+
 LogicalResult LocalRowBackwardOp::verify() {
   if (failed(verifyOutputs(*this)))
     return failure();

@@ -58,7 +58,7 @@ LogicalResult verifyClause(Operation *op, Clause clause, Value operand,
 LogicalResult verifyClauses(Operation *op, const Variant &variant, Value query,
                             Value key);
 
-/// Rule A16, and A2's scales. The clauses are verified.
+/// Rules A16 and A17, and A2's scales. The clauses are verified.
 LogicalResult verifyStorage(AttentionOpInterface op);
 
 /// Rules A12 and A14, on the op that has the attributes and the regions.
@@ -82,8 +82,8 @@ LogicalResult verifyOutputs(Op op) {
       failed(verifyClauseNames(
           op, op.getClauseOperands(), op.getClauseNamesAttr(),
           {Clause::Bias, Clause::Allow, Clause::Documents, Clause::QueryOffsets,
-           Clause::KeyOffsets, Clause::KeyLengths, Clause::Seed, Clause::Scale,
-           Clause::Capture, Clause::Variant})) ||
+           Clause::KeyOffsets, Clause::KeyLengths, Clause::KeyBlocks,
+           Clause::Seed, Clause::Scale, Clause::Capture, Clause::Variant})) ||
       failed(verifyAttention(
           op, {out, nullptr, nullptr, out, op.getLse(), op.getDout()},
           /*scale=*/nullptr)) ||

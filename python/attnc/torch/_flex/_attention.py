@@ -116,12 +116,7 @@ def _find_boundaries(trace: Trace, lookups: Sequence[Any]) -> Tensor | None:
 
 
 def _prepare_capture(tensor: Tensor, device: torch.device, is_scoring: bool) -> Tensor:
-    if is_scoring and tensor.requires_grad and torch.is_grad_enabled():
-        raise NotImplementedError(
-            f"score_mod reads a tensor of shape {tuple(tensor.shape)} that requires a gradient. "
-            "Only a last term such as `+ bias[h, q_idx, kv_idx]` gets one; detach the others"
-        )
-    tensor = _make_whole(tensor.detach())
+    tensor = _make_whole(tensor if is_scoring else tensor.detach())
     # As in PyTorch, a scalar may be on any device.
     tensor = tensor.to(device) if tensor.dim() == 0 else tensor
     return tensor.view(torch.int8) if tensor.dtype == torch.uint8 else tensor
@@ -158,8 +153,6 @@ def flex_attention(
         raise ValueError("query, key and value must have the dimensions [B, H, S, D]")
     if return_aux is not None and return_lse:
         raise ValueError("return_lse and return_aux exclude each other")
-    if return_aux is not None and return_aux.max_scores:
-        raise NotImplementedError("return_aux cannot give max_scores")
     lengths = (query.size(2), key.size(2)) if seq_len is None else pair(seq_len)
     extents = query.size(0), query.size(1), *lengths
     is_whole = mesh is None and layout is None and seq_len is None
@@ -188,11 +181,14 @@ def flex_attention(
         offsets = _find_boundaries(trace, documents)
 
     operands = Operands(query, key, value, mask, None, query_ids, key_ids)
-    settings = Settings(False, scale, False, None, None, None, 0.0, False, regions, captures)
+    maxima = return_aux is not None and return_aux.max_scores
+    settings = Settings(
+        False, scale, False, None, None, None, 0.0, False, None, regions, captures, maxima
+    )
     parallel = Parallel(strategy, mesh, layout, seq_len, offsets=offsets)
-    out, lse = attend(
+    out, lse, *tops = attend(
         operands, enable_gqa, settings, None if is_alone and strategy == "auto" else parallel
     )
     if return_aux is not None:
-        return out, AuxOutput(lse if return_aux.lse else None)
+        return out, AuxOutput(lse if return_aux.lse else None, *tops)
     return (out, lse) if return_lse else out

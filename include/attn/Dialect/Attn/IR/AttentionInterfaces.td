@@ -66,12 +66,13 @@ def Attn_LocalAttentionOpInterface
 def Attn_VariantOwnerOpInterface : OpInterface<"VariantOwnerOpInterface"> {
   let cppNamespace = "::mlir::attn";
   let description = [{
-    An op that holds the softcap, the dropout and the regions of attention. Each
-    of them may be null.
+    An op that holds the softcap, the dropout, the block size and the regions of
+    attention. Each of them may be null.
   }];
   let methods = [
     InterfaceMethod<"The cap.", "::mlir::FloatAttr", "getSoftcapAttr">,
     InterfaceMethod<"The share that is dropped.", "::mlir::FloatAttr", "getDropoutAttr">,
+    InterfaceMethod<"Of `key_blocks`.", "::mlir::ArrayAttr", "getBlockSizeAttr">,
     InterfaceMethod<"Of the region `score`.", "::mlir::Block *", "getScoreBody">,
     InterfaceMethod<"Of the region `where`.", "::mlir::Block *", "getWhereBody">
   ];

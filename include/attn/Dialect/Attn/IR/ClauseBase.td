@@ -27,7 +27,8 @@ defvar Attn_ClausesDeclaration = [{
 // An op has no `bodies`, or two: `score` and `where`, each of which may be
 // empty.
 defvar Attn_VariantAttributes = (ins
-  OptionalAttr<Attn_RealAttr>:$softcap, OptionalAttr<Attn_RealAttr>:$dropout);
+  OptionalAttr<Attn_RealAttr>:$softcap, OptionalAttr<Attn_RealAttr>:$dropout,
+  OptionalAttr<ConfinedAttr<I64ArrayAttr, [ArrayCount<2>]>>:$block_size);
 defvar Attn_VariantRegions = (region VariadicRegion<MaxSizedRegion<1>>:$bodies);
 defvar Attn_VariantDeclaration = [{
   /// Null if the op has none.

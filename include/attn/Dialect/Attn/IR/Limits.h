@@ -17,6 +17,8 @@ constexpr int64_t kMaxForwardHeadSize = 576;
 constexpr int64_t kMaxBranches = 64;
 constexpr int64_t kMaxCaptures = 16;
 constexpr int64_t kMaxRegionOps = 512;
+/// Of either side of a block of `key_blocks`.
+constexpr int64_t kMaxBlockSize = int64_t{1} << 20;
 /// Within these, a score over the cap neither overflows nor vanishes in f32.
 constexpr double kMinSoftcap = 1e-20, kMaxSoftcap = 1e20;
 
@@ -34,6 +36,8 @@ constexpr const char *kSequenceTooLong =
 constexpr const char *kOffsetsOutside =
     "offsets must not fall, and must be from 0 to the number of rows";
 constexpr const char *kPageOutside = "a page number is outside the pool";
+constexpr const char *kRepeatedEntry =
+    "the entries in a list of key_blocks must be distinct";
 constexpr const char *kCacheTooSmall =
     "the new rows go beyond the capacity of the cache";
 constexpr const char *kIndexOutside = "an index must be inside its tensor";

@@ -7,6 +7,14 @@
 
 namespace mlir::attn {
 
+/// How to read the clause `key_blocks`.
+struct KeyBlocks {
+  /// The queries that share a list, and the keys of an entry.
+  int64_t queries, keys;
+  /// Whether its heads are those of Q, and not those of K.
+  bool listsEachHead;
+};
+
 /// The clauses, regions, softcap and dropout of a whole or a local op.
 struct Variant {
   Variant() = default;
@@ -31,6 +39,9 @@ struct Variant {
                            : softcap.value_or(has(Clause::Scale) ? 1 : scale);
   }
 
+  /// Like that of `Clauses`, and also for `key_blocks`.
+  std::optional<PairDim> getPairDim(Clause clause, Type type, size_t dim) const;
+
   /// Emits an `attn.variant`, unless it would say nothing.
   Value createOp(ImplicitLocOpBuilder &builder) const;
 
@@ -38,6 +49,9 @@ struct Variant {
   std::optional<double> softcap;
   double dropout = 0;
   Block *score = nullptr, *where = nullptr;
+  std::optional<KeyBlocks> keyBlocks;
+  /// Whether the largest score of each query is a result.
+  bool findsMaxima = false;
 };
 
 /// A mask on the positions of the op's tensors that allows at least its pairs,
@@ -48,8 +62,18 @@ MaskAttr getReach(MaskAttr mask, const Clauses &clauses);
 /// Whether a sum of all rows of dQ may be `tiled`; see `attn.local_sdpa_terms`.
 bool mayTileSum(AttentionOpInterface op);
 
-/// The clauses whose gradients follow dV.
-SmallVector<Clause, 2> getDifferentiated(const Clauses &clauses);
+/// A clause whose gradient follows dV.
+struct Differentiated {
+  Clause clause;
+  Value operand;
+  /// Its place among all clauses, and that of a capture among the captures.
+  size_t index, capture;
+};
+
+/// With `includesCaptures`, these are all that an op may give.
+SmallVector<Differentiated, 2> getDifferentiated(const Clauses &clauses,
+                                                 bool includesCaptures);
+SmallVector<Differentiated, 2> getDifferentiated(SdpaBackwardOp op);
 
 /// Whether the gradient of such a clause, whose whole tensor has `type`, comes
 /// from `attn.local_row_backward`.

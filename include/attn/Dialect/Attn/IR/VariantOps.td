@@ -8,7 +8,7 @@ include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def Attn_VariantOp : Attn_Op<"variant", [
     Pure, IsolatedFromAbove, Attn_VariantOwnerOpInterface]> {
-  let summary = "The regions, softcap and dropout of local attention";
+  let summary = "The regions and the numbers of a variant of local attention";
   let description = [{
     ```mlir
     %variant = attn.variant {softcap = 30.0} where { ... }
@@ -17,8 +17,14 @@ def Attn_VariantOp : Attn_Op<"variant", [
     They mean what they do on `attn.sdpa`, under the same rules. All steps of a
     ring share the op through their clause `variant`. The regions stay on
     tensors when the local ops are bufferized.
+
+    The other two attributes say what a rank's tensors no longer show. With
+    `lists_each_head`, the heads of `key_blocks` are those of Q and not of K.
+    With `finds_maxima`, the reference of a partial softmax is its largest score.
   }];
-  let arguments = Attn_VariantAttributes;
+  let arguments = !con(Attn_VariantAttributes,
+                       (ins UnitAttr:$lists_each_head, UnitAttr:$finds_maxima));
+  let useCustomPropertiesEncoding = 1;
   let regions = Attn_VariantRegions;
   let results = (outs Attn_VariantType:$result);
   let assemblyFormat = "attr-dict `` custom<Bodies>($bodies)";
@@ -77,6 +83,29 @@ def Attn_LocalBiasBackwardOp : Attn_LocalOp<"local_bias_backward",
   }]);
   let extraClassDeclaration = Attn_ClausesDeclaration # [{
     MutableOperandRange getDpsInitsMutable() { return getDbiasMutable(); }
+  }];
+}
+
+def Attn_LocalCaptureBackwardOp : Attn_LocalOp<"local_capture_backward",
+    [Attn_LocalAttentionOpInterface]> {
+  let summary = "What some queries and keys add to the gradient of a capture";
+  let description = [{
+    Takes the inputs of `attn.local_sdpa_backward`. `gradient` has the shape of
+    the capture with the number `capture`, and any elements of 16 bits or more.
+  }];
+
+  let arguments = !con(Attn_LocalAttentionInputs,
+    (ins Attn_Local:$out, Attn_Local:$lse, Attn_Local:$dout,
+         Attn_Local:$gradient, Attn_DimAttr:$capture, UnitAttr:$deterministic),
+    Attn_ClauseOperands, Attn_LocalAttentionAttributes, Attn_ClauseNames);
+  let assemblyFormat = !strconcat(Attn_LocalSetsFormat,
+    Attn_LocalBackwardInputsFormat, Attn_ClausesFormat, [{
+    `outs` `(` $gradient `:` type($gradient) `)`
+    attr-dict (`->` type($results)^)?
+  }]);
+  let useCustomPropertiesEncoding = 1;
+  let extraClassDeclaration = Attn_ClausesDeclaration # [{
+    MutableOperandRange getDpsInitsMutable() { return getGradientMutable(); }
   }];
 }
 

@@ -127,6 +127,7 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     | `key_offsets(%o : T)` | The same for the keys |
     | `pages(%table : T)` | `[S, N]` of i32. K and V are pools `[P, G, C, D]`, and key `j` of sequence `s` is row `j % C` of page `table[s, j / C]`. Sk is `N C` |
     | `key_lengths(%n : T)` | `[S]` of i32; only the keys below `n[s]` exist. One above those that are stored fails the call |
+    | `key_blocks(%t : T)` | `[B, Hl, ceil(Sq / R), K]` of i32, with the attribute `block_size = [R, C]`. Query `i` sees key `j` only if `j / C` is in list `i / R`. Hl is 1, G or H. An entry that names no key, such as -1, is ignored |
     | `head_scales(%k, %v : T, T)` | `[S, G]` of f32, which multiply K and V of eight bits |
     | `token_scales(%k, %v : T, T)` | The same for each row: they have K's first three dimensions |
     | `sinks(%s : T)` | `[H]` of f32; one more logit in each softmax |
@@ -143,6 +144,9 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     regions and dropout see each sequence as a batch entry of its own lengths.
     Offsets that fall or leave their tensor fail the call, and so does a page
     number outside the pool if a query may see that page.
+
+    An optional third result, of the type of `lse`, has the largest allowed score
+    of each query, or `-inf`. The sink is none of them.
 
     With `deterministic`, the bits of a sequence's results do not depend on the
     other sequences.
@@ -177,12 +181,19 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     - (A16) `query_offsets` needs either `key_offsets` or `pages`, and
       `key_offsets` needs `query_offsets`. None of these goes with `segments`,
       `documents` or a dilated mask, nor `key_offsets` with `bias` or `allow`.
+    - (A17) `key_blocks` and `block_size` come together. R and C are from 1 to
+      2^20, Hl is static, and B may be a static 1. The clause does not go with
+      `key_offsets`. Under `query_offsets`, R is 1 and each row of Q has a list.
+      A list that names a block of the sequence twice fails the call.
+    - (A18) The third result does not go with a dilated mask.
   }];
-  let results = (outs AnyRankedTensor:$out, AnyRankedTensor:$lse);
+  let results = (outs AnyRankedTensor:$out, AnyRankedTensor:$lse,
+                      Optional<AnyRankedTensor>:$maxima);
   let assemblyFormat = !strconcat("$query `,` $key `,` $value",
     Attn_ClausesFormat, [{ attr-dict
     `:` ` ` `(` type($query) `,` type($key) `,` type($value) `)`
-    `->` ` ` `(` type($out) `,` type($lse) `)` `` custom<Bodies>($bodies)
+    `->` ` ` `(` type($out) `,` type($lse) (`,` type($maxima)^)? `)`
+    `` custom<Bodies>($bodies)
   }]);
 }
 
@@ -199,16 +210,19 @@ def Attn_SdpaBackwardOp : Attn_AttentionOp<"sdpa_backward",
     `out` and `lse` are the results of the `attn.sdpa` with the same Q, K, V,
     clauses, attributes and regions. `dout`, and optionally `dlse`, are the
     gradients that arrive at them. Those of `bias` and of `sinks` follow dV if
-    the op has these clauses. A query with no key adds nothing to dQ, dK or dV.
+    the op has these clauses. After them may come one for each capture of f16,
+    bf16, f32 or f64. A query with no key adds nothing to dQ, dK or dV.
     A result that nothing uses is neither computed nor sent.
 
     On a GPU, the f16 and bf16 kernels add up dQ in an order that varies from
     run to run. With `deterministic` they give the same bits every time, for
-    seven matrix products instead of five. Everything else always does.
+    seven matrix products instead of five. The gradient of a capture varies on a
+    GPU too, and cannot be `deterministic` there. All else is always the same.
 
     `-attn-partition` replaces the op with `attn.local_sdpa_backward`. The rules
     of `attn.sdpa` hold, and each gradient has the type of its tensor. D is at
-    most 512. Pages and eight-bit elements have no gradient.
+    most 512. Pages and eight-bit elements have no gradient, and under
+    `key_blocks` neither has a bias with a column for each key.
   }];
   let results = (outs
     AnyRankedTensor:$dquery, AnyRankedTensor:$dkey, AnyRankedTensor:$dvalue,

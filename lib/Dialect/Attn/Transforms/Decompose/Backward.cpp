@@ -240,6 +240,11 @@ public:
                              [](ArrayRef<Expr> x) { return x[0]; }),
                      model);
   }
+  FailureOr<Value> getCapture(size_t capture, Value model) {
+    FailureOr<Value> sum = pairs.sumIntoCapture(products, ofScores, capture);
+    return failed(sum) ? sum : roundLike(builder, *sum, model);
+  }
+
   /// Those of dQ, dK and dV whose `models` are not null.
   FailureOr<SmallVector<Value>> get(ArrayRef<Value> models,
                                     bool isScaled = true);
@@ -292,10 +297,18 @@ FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
       }));
   if (failed(results))
     return failure();
-  for (Clause clause : getDifferentiated(op.getClauses()))
-    results->push_back(clause == Clause::Bias
-                           ? gradients.getBias(op.getClauses().get(clause))
-                           : gradients.getSinks(op.getClauses().get(clause)));
+  for (auto [each, result] :
+       llvm::zip_equal(getDifferentiated(op), op.getClauseGradients())) {
+    FailureOr<Value> gradient =
+        result.use_empty()            ? Value()
+        : each.clause == Clause::Bias ? gradients.getBias(each.operand)
+        : each.clause == Clause::Sinks
+            ? gradients.getSinks(each.operand)
+            : gradients.getCapture(each.capture, each.operand);
+    if (failed(gradient))
+      return failure();
+    results->push_back(*gradient);
+  }
   return results;
 }
 
@@ -381,6 +394,15 @@ SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,
                                    LocalBiasBackwardOp op) {
   return {Gradients(builder, op).getBias(op.getDbias())};
+}
+
+FailureOr<SmallVector<Value>> attn::decompose(ImplicitLocOpBuilder &builder,
+                                              LocalCaptureBackwardOp op) {
+  FailureOr<Value> gradient =
+      Gradients(builder, op).getCapture(op.getCapture(), op.getGradient());
+  if (failed(gradient))
+    return failure();
+  return SmallVector<Value>{*gradient};
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,

@@ -43,10 +43,11 @@ struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
           .Case<SdpaOp, SdpaBackwardOp, LocalSdpaOp, LocalSdpaPartialOp,
                 LocalSdpaFinishOp, MergeOp, LocalSdpaBackwardOp,
                 LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp,
-                LocalWeightSumsOp, LocalBiasBackwardOp, LocalRowBackwardOp,
-                UpdateCacheOp, LocalUpdateCacheOp, UpdatePagesOp,
-                LocalUpdatePagesOp, ScanOp, LocalScanOp, ScatterOp,
-                LocalScatterOp>([](auto typed) { return replace(typed); })
+                LocalWeightSumsOp, LocalBiasBackwardOp, LocalCaptureBackwardOp,
+                LocalRowBackwardOp, UpdateCacheOp, LocalUpdateCacheOp,
+                UpdatePagesOp, LocalUpdatePagesOp, ScanOp, LocalScanOp,
+                ScatterOp, LocalScatterOp>(
+              [](auto typed) { return replace(typed); })
           .Default(success());
     });
     if (result.wasInterrupted())

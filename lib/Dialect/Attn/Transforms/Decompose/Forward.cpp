@@ -155,8 +155,20 @@ static Value pack(ImplicitLocOpBuilder &builder, const Partial &partial,
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder, SdpaOp op) {
-  return finish(builder, attend(builder, op),
-                op.getClauses().get(Clause::Sinks), op);
+  Partial partial = attend(builder, op);
+  SmallVector<Value> results =
+      finish(builder, partial, op.getClauses().get(Clause::Sinks), op);
+  if (op.getMaxima())
+    results.push_back(createGeneric(
+        builder, {inOrder(partial.top), inOrder(partial.sum)},
+        inOrder(createEmptyLike(builder, partial.top,
+                                getElementTypeOrSelf(partial.top))),
+        [](ArrayRef<Expr> x) {
+          return select(equal(x[1], 0),
+                        x[0].like(-std::numeric_limits<double>::infinity()),
+                        x[0]);
+        }));
+  return results;
 }
 
 SmallVector<Value> attn::decompose(ImplicitLocOpBuilder &builder,

@@ -6,6 +6,7 @@
 #include "attn/Analysis/Scalar/Derivative.h"
 #include "attn/Analysis/Scalar/Dropout.h"
 #include "attn/Dialect/Attn/IR/Mask.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -34,6 +35,8 @@ Pairs::Pairs(ImplicitLocOpBuilder &builder, AttentionOpInterface op)
     queryDocuments = numberDocuments(q, kPairQuery);
     keyDocuments = numberDocuments(k, kPairKey);
   }
+  if (variant.keyBlocks)
+    listed = countListed();
 }
 
 Value attn::createLike(ImplicitLocOpBuilder &builder, Value model, size_t rank,
@@ -66,6 +69,40 @@ Value Pairs::numberDocuments(Value rows, PairDim along) {
         Expr place = getPosition(Batch, kPairBatch) * Expr(builder, keyLength) +
                      getPosition(Row, along);
         return select(x[0].to(place.getType()) <= place, x[1] + 1, x[1]);
+      });
+}
+
+Value Pairs::countListed() {
+  constexpr int64_t kListHead = kFifthLoop, kEntry = kFifthLoop + 1;
+  Value lists = variant.clauses.get(Clause::KeyBlocks);
+  Type i32 = builder.getI32Type();
+  auto getAlong = [&](PairDim dim) {
+    return variant.getPairDim(Clause::KeyBlocks, lists.getType(), dim);
+  };
+  // This only gives two loops their extents.
+  Value places =
+      createZeros(builder, i32, {{lists, kHeadDim}, {lists, kFeatureDim}});
+  Value zeros = createZeros(builder, i32, {{q, 0}, {q, 1}, {q, 2}, {k, 2}});
+  return createGeneric(
+      builder, {{places, {kListHead, kEntry}}}, inOrder(zeros),
+      [&](ArrayRef<Expr> x) {
+        auto index = [&](int64_t loop) { return getLoopIndex(builder, loop); };
+        Expr list = getAlong(kPairQuery)
+                        ? index(kPairQuery)
+                        : getPosition(kPairQuery) / variant.keyBlocks->queries;
+        Expr entry(builder,
+                   tensor::ExtractOp::create(
+                       builder, lists,
+                       ValueRange{getAlong(kPairBatch) ? index(kPairBatch)
+                                                       : list.like(0),
+                                  index(kListHead), list, index(kEntry)}));
+        Expr holds = equal(entry.to(list.getType()),
+                           locateKey().position / variant.keyBlocks->keys);
+        if (std::optional<PairDim> heads = getAlong(kPairHead))
+          holds = holds & (heads == kKeyHead
+                               ? isInGroup(kListHead)
+                               : equal(index(kListHead), index(kPairHead)));
+        return x[1] + holds.toUnsigned(i32);
       });
 }
 
@@ -240,6 +277,14 @@ Expr Pairs::isAllowed() {
     holds = holds & equal(readNumber(queryDocuments, kPairQuery),
                           readNumber(keyDocuments, kPairKey));
   }
+  if (listed) {
+    auto indices = llvm::map_to_vector(
+        llvm::seq(kPairDimCount),
+        [&](int64_t loop) -> Value { return getLoopIndex(builder, loop); });
+    Expr count(builder, tensor::ExtractOp::create(builder, listed, indices));
+    cf::AssertOp::create(builder, (count <= 1) | (holds ^ 1), kRepeatedEntry);
+    holds = holds & (0 < count);
+  }
   return variant.where ? holds & inlineBody(*variant.where, {}).front() : holds;
 }
 
@@ -283,6 +328,37 @@ FailureOr<Value> Pairs::createSlopes(Value products) {
                ? slope * inlineBody((*withSlope)->front(), {score}).back()
                : slope;
   });
+}
+
+FailureOr<Value> Pairs::sumIntoCapture(Value products, Value ofScores,
+                                       size_t capture) {
+  Value tensor = variant.clauses.getCaptures()[capture];
+  int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
+  Indexed sum{createLike(builder, tensor, rank, type, 0), {}};
+  if (!variant.score)
+    return sum.tensor;
+  FailureOr<std::unique_ptr<Region>> reads = differentiateByReads(
+      *variant.score,
+      variant.score->getArguments().take_back(captures.size())[capture]);
+  if (failed(reads))
+    return failure();
+  llvm::append_range(sum.loops, llvm::seq(kFifthLoop, kFifthLoop + rank));
+  return createGeneric(
+      builder, {inOrder(products), inOrder(ofScores)}, sum,
+      [&](ArrayRef<Expr> x) {
+        SmallVector<Expr> all =
+            inlineBody((*reads)->front(), {applySoftcap(x[0]).first});
+        Expr total = x[2];
+        for (ArrayRef<Expr> read = all; !read.empty();
+             read = read.drop_front(1 + rank)) {
+          Expr counts = equal(x[1], 0) ^ 1;
+          for (auto [dim, extent] : llvm::enumerate(captures[capture].extents))
+            counts = counts & equal(clampTo(read[1 + dim], extent - 1),
+                                    getLoopIndex(builder, kFifthLoop + dim));
+          total = total + select(counts, x[1] * read.front(), total.like(0));
+        }
+        return total;
+      });
 }
 
 Value Pairs::drop(Value pairs) {

@@ -60,6 +60,10 @@ public:
   Value createScores(Value products);
   /// Their derivatives by the scaled q.k, or null if those are 1.
   FailureOr<Value> createSlopes(Value products);
+  /// What the gradients `ofScores` give a capture, in the type of the scores.
+  FailureOr<Value> sumIntoCapture(Value products, Value ofScores,
+                                  size_t capture);
+
   Value drop(Value pairs);
 
   /// `body` gets an element of each of `inputs`.
@@ -95,6 +99,9 @@ private:
   SmallVector<Expr> getCoordinates();
   /// The number of the document of each query or key, as `[B, S]`.
   Value numberDocuments(Value rows, PairDim along);
+  /// How often `key_blocks` has each pair.
+  Value countListed();
+
   /// Inside a generic: the global position along a loop.
   Expr getPosition(int64_t loop, int64_t set);
   Expr getPosition(PairDim dim) { return getPosition(dim, dim); }
@@ -119,6 +126,8 @@ private:
   SmallVector<Value> sets;
   /// From `numberDocuments`, if the op has any.
   Value queryDocuments, keyDocuments;
+  /// From `countListed`, if the op has lists.
+  Value listed;
   SmallVector<Table, 0> captures;
   Table keyLengths, pages;
   Ragged raggedQueries, raggedKeys;

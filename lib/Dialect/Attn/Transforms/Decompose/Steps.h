@@ -30,6 +30,8 @@ SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalWeightSumsOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalBiasBackwardOp op);
+FailureOr<SmallVector<Value>> decompose(ImplicitLocOpBuilder &builder,
+                                        LocalCaptureBackwardOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder,
                              LocalRowBackwardOp op);
 SmallVector<Value> decompose(ImplicitLocOpBuilder &builder, UpdateCacheOp op);

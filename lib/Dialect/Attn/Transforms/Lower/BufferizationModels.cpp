@@ -117,8 +117,9 @@ void attn::registerBufferizationModels(DialectRegistry &registry) {
                  LocalSdpaPartialOp, LocalSdpaFinishOp, MergeOp,
                  LocalStatisticsOp, LocalSdpaTermsOp, FinishGradientOp, ZerosOp,
                  TakeOp, PutOp, LocalWeightSumsOp, LocalBiasBackwardOp,
-                 LocalRowBackwardOp, PickOp, PlaceOp, LocalUpdateCacheOp,
-                 LocalUpdatePagesOp, LocalScanOp, LocalScatterOp>(context);
+                 LocalCaptureBackwardOp, LocalRowBackwardOp, PickOp, PlaceOp,
+                 LocalUpdateCacheOp, LocalUpdatePagesOp, LocalScanOp,
+                 LocalScatterOp>(context);
     StartOp::attachInterface<StartModel>(*context);
     WaitOp::attachInterface<WaitModel>(*context);
   });

@@ -313,14 +313,15 @@ llvm::Expected<SdpaOp> Raiser::createOp(const Scores &scores, Value product) {
       builder, queries.clone(shape),
       queries.clone(ArrayRef(shape).drop_back(),
                     getScoreType(queries.getElementType())),
-      operands[0], operands[1], operands[2], clauses.getValues(),
+      /*maxima=*/Type(), operands[0], operands[1], operands[2],
+      clauses.getValues(),
       /*deterministic=*/UnitAttr(),
       builder.getF64FloatAttr(scores.scale * tensors[kQuery].factor *
                               tensors[kKey].factor),
       scores.window.getMask(op.getContext()),
       /*strategy=*/nullptr,
       scores.softcap ? builder.getF64FloatAttr(*scores.softcap) : nullptr,
-      /*dropout=*/nullptr, clauses.getNames(),
+      /*dropout=*/nullptr, /*block_size=*/nullptr, clauses.getNames(),
       /*bodiesCount=*/score || where ? 2 : 0);
   if (score)
     fillRegion(sdpa.getBodies()[0], score, product);

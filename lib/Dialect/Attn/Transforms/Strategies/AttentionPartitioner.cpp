@@ -85,6 +85,12 @@ static void checkSequenceExtents(LocalBuilder &builder,
                getExtents(clause).front(), offsets - 1);
     }
   }
+  if (std::optional<KeyBlocks> blocks = Variant(op).keyBlocks)
+    expect(
+        "the number of lists in key_blocks",
+        getExtents(Clause::KeyBlocks)[kRowDim],
+        divideUp(Expr(builder, partitioner.getStored(kQuery).extents[kRowDim]),
+                 blocks->queries));
   for (Clause clause : {Clause::Bias, Clause::Allow})
     if (clauses.get(Clause::Pages) && clauses.get(clause) &&
         getPairDim(clause, clauses.get(clause).getType(), kPairKey))
@@ -115,10 +121,11 @@ FailureOr<SmallVector<Shard>> attn::partitionAttention(
 
   // Where a rank meets all its keys at once, the op's own local form does. The
   // gradients of `split_kv` are ordinary sums across ranks, unless they depend
-  // on sums of weights.
+  // on sums of weights. The largest scores are in the partial softmaxes.
   bool merges = !splits.mergeAxes.empty() &&
                 (isa<SdpaOp>(*op) || Variant(op).needsWeightSums());
-  if (!merges && !selectsRows(mask) && splits.ringAxes.empty())
+  if (!merges && !Variant(op).findsMaxima && !selectsRows(mask) &&
+      splits.ringAxes.empty())
     return partitioner.build();
   auto operands = llvm::map_to_vector(
       llvm::seq<size_t>(op->getNumOperands()),

@@ -32,7 +32,8 @@ LocalClauses::Narrowing LocalClauses::narrow(Clause clause, const Shard &shard,
                           block.sets.heads};
   Narrowing narrowing;
   for (auto [dim, held] : llvm::enumerate(builder.getPositions(shard))) {
-    std::optional<PairDim> along = all.getPairDim(clause, shard.wholeType, dim);
+    std::optional<PairDim> along =
+        Variant(all).getPairDim(clause, shard.wholeType, dim);
     if (!along || along == kPairBatch || along > kKeyHead ||
         wanted[*along] == held)
       continue;

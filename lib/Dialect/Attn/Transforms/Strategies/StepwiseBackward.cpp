@@ -2,6 +2,7 @@
 
 #include "Stepwise.h"
 
+#include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -16,10 +17,14 @@ public:
                ArrayRef<Shard> operands, const LocalClauses &clauses,
                ArrayRef<size_t> wanted);
 
-  /// Also adds up the gradient of the bias, which has this layout.
-  void includeBias(Shard layout);
+  /// Also adds up the gradient of the bias or a capture, which has this layout.
+  void include(const Differentiated &clause, Shard layout);
+
   void addAll();
-  Value getBias() const { return biasSum.front(); }
+
+  /// The same, after `addAll`. They come in the order of `include`.
+  Value getClauseGradient(size_t index) const;
+
   /// The finished gradient, with these elements.
   Value get(size_t gradient, Type element);
 
@@ -27,7 +32,7 @@ private:
   /// What the steps of one selection have of each query.
   struct Queries {
     Value q, dout, statistics;
-    /// Only for the gradient of the bias.
+    /// Only for the gradients of clauses.
     Value out, lse;
     SmallVector<Expr> sum;
   };
@@ -45,8 +50,8 @@ private:
   Value createPerQuery(int64_t columns, int64_t rowStep = 1) const;
   /// Starts the sum of dQ, and returns the statistics.
   Value prepare();
-  void addBiasTerms(const Step &step, const Queries &queries,
-                    const Clauses &local);
+  void addClauseTerms(const Step &step, const Queries &queries,
+                      const Clauses &local);
   /// Adds a block's terms of dQ, and returns those of dK and dV.
   SmallVector<Value> visit(const Selection &selection, Queries &queries,
                            const KeyBlock &block);
@@ -59,7 +64,8 @@ private:
   /// Whether no step takes only some rows of the sum of dQ.
   bool isTiled;
   /// Of the gradients that are wanted.
-  SmallVector<Expr> querySum, keySums, biasSum;
+  SmallVector<Expr> querySum, keySums, clauseSums;
+  SmallVector<std::pair<Differentiated, Shard>, 0> included;
 };
 } // namespace
 
@@ -115,24 +121,51 @@ Value GradientSums::createPerQuery(int64_t columns, int64_t rowStep) const {
   return tensor::EmptyOp::create(builder, sizes, type.getElementType());
 }
 
-void GradientSums::includeBias(Shard layout) {
+void GradientSums::include(const Differentiated &clause, Shard layout) {
+  included.emplace_back(clause, layout);
   layout.wholeType =
       layout.wholeType.clone(getScoreType(layout.wholeType.getElementType()));
-  biasSum.emplace_back(
-      problem.builder,
-      problem.clear(problem.builder.createEmpty(layout).value));
+  Value empty = problem.builder.createEmpty(layout).value;
+  clauseSums.emplace_back(problem.builder,
+                          clause.clause == Clause::Bias
+                              ? problem.clear(empty)
+                              : createFilled(problem.builder, empty, 0));
 }
 
-void GradientSums::addBiasTerms(const Step &step, const Queries &queries,
-                                const Clauses &local) {
-  Value empty = clauses.createBiasTerms(step.selection, step.block);
-  auto terms = step.create<LocalBiasBackwardOp>(
-      empty.getType(), queries.out, queries.lse, queries.dout, empty,
-      local.getValues(), problem.groupSize, APFloat(problem.scale),
-      step.getMask(), local.getNames());
-  biasSum = {{problem.builder,
-              clauses.addBiasTerms(biasSum.front(), terms->getResult(0),
-                                   step.selection, step.block)}};
+void GradientSums::addClauseTerms(const Step &step, const Queries &queries,
+                                  const Clauses &local) {
+  LocalBuilder &builder = problem.builder;
+  for (auto [clause, sum] :
+       llvm::zip_equal(llvm::make_first_range(included), clauseSums)) {
+    if (clause.clause == Clause::Bias) {
+      Value empty = clauses.createBiasTerms(step.selection, step.block);
+      auto terms = step.create<LocalBiasBackwardOp>(
+          empty.getType(), queries.out, queries.lse, queries.dout, empty,
+          local.getValues(), problem.groupSize, APFloat(problem.scale),
+          step.getMask(), local.getNames());
+      sum = {builder, clauses.addBiasTerms(sum, terms->getResult(0),
+                                           step.selection, step.block)};
+      continue;
+    }
+    Value empty =
+        createEmptyLike(builder, sum, getElementTypeOrSelf(sum.getType()));
+    auto terms = step.create<LocalCaptureBackwardOp>(
+        empty.getType(), queries.out, queries.lse, queries.dout, empty,
+        clause.capture, op.getDeterministic(), local.getValues(),
+        problem.groupSize, APFloat(problem.scale), step.getMask(),
+        local.getNames());
+    sum = {builder,
+           createGeneric(builder, inOrder(terms->getResult(0)), inOrder(sum),
+                         [](ArrayRef<Expr> x) { return x[0] + x[1]; })};
+  }
+}
+
+Value GradientSums::getClauseGradient(size_t index) const {
+  const auto &[clause, layout] = included[index];
+  return clause.clause == Clause::Bias
+             ? clauses.round(clauseSums[index], layout)
+             : convertElements(problem.builder, clauseSums[index],
+                               layout.wholeType.getElementType());
 }
 
 SmallVector<Value> GradientSums::visit(const Selection &selection,
@@ -140,8 +173,7 @@ SmallVector<Value> GradientSums::visit(const Selection &selection,
                                        const KeyBlock &block) {
   Step step{problem, selection, queries.q, block};
   Clauses local = clauses.select(selection, block);
-  if (!biasSum.empty())
-    addBiasTerms(step, queries, local);
+  addClauseTerms(step, queries, local);
   if (wanted.empty())
     return {};
 
@@ -168,14 +200,14 @@ SmallVector<Value> GradientSums::visit(const Selection &selection,
 }
 
 void GradientSums::addAll() {
-  if (wanted.empty() && biasSum.empty())
+  if (wanted.empty() && clauseSums.empty())
     return;
   LocalBuilder &builder = problem.builder;
   Value out = operands[kOut].value, lse = operands[kLse].value,
         dout = operands[kOutGradient].value;
   Value statistics = wanted.empty() ? nullptr : prepare();
   Selection::forEach(
-      problem, {&querySum, &keySums, &biasSum},
+      problem, {&querySum, &keySums, &clauseSums},
       [&](const Selection &selection) {
         auto takeIf = [&](bool isNeeded, Value tensor) {
           return isNeeded ? selection.takeQueries(tensor) : nullptr;
@@ -183,8 +215,8 @@ void GradientSums::addAll() {
         Queries queries{selection.takeQueries(operands[kQuery].value),
                         selection.takeQueries(dout),
                         takeIf(!wanted.empty(), statistics),
-                        takeIf(!biasSum.empty(), out),
-                        takeIf(!biasSum.empty(), lse),
+                        takeIf(!clauseSums.empty(), out),
+                        takeIf(!clauseSums.empty(), lse),
                         /*sum=*/{}};
         for (Value sum : querySum)
           queries.sum.emplace_back(builder, selection.takeQueries(sum));
@@ -192,7 +224,7 @@ void GradientSums::addAll() {
           return visit(selection, queries, block);
         };
         Ring(problem, selection)
-            .run({&queries.sum, &biasSum}, keySums, visitBlock);
+            .run({&queries.sum, &clauseSums}, keySums, visitBlock);
         problem.update(querySum, llvm::to_vector_of<Value>(queries.sum),
                        selection.queries, problem.queries, /*add=*/false);
       });
@@ -263,38 +295,37 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem,
   LocalClauses clauses(problem, variant, operands);
   // Without sinks, the gradient of a bias with one column needs no weights.
   bool needsWeights = !wanted.empty();
-  for (auto [clause, result] : llvm::zip_equal(
-           getDifferentiated(variant.clauses), op.getClauseGradients()))
+  for (auto [each, result] :
+       llvm::zip_equal(getDifferentiated(op), op.getClauseGradients()))
     needsWeights |=
-        !result.use_empty() &&
-        (variant.has(Clause::Sinks) || !needsNoKeys(clause, result.getType()));
+        !result.use_empty() && (variant.has(Clause::Sinks) ||
+                                !needsNoKeys(each.clause, result.getType()));
   if (variant.needsWeightSums() && needsWeights)
     clauses.addWeightSums(sumWeights(problem, clauses, operands));
   GradientSums sums(problem, op, operands, clauses, wanted);
 
-  Shard *summedBias = nullptr;
-  for (auto [index, clause] :
-       llvm::enumerate(getDifferentiated(clauses.getAll()))) {
+  SmallVector<Shard *> summed;
+  for (auto [index, each] : llvm::enumerate(getDifferentiated(op))) {
     Shard &result = results[kOut + index];
     if (!partitioner.isWanted(first + kOut + index))
       continue;
-    if (needsNoKeys(clause, result.wholeType)) {
+    if (needsNoKeys(each.clause, result.wholeType)) {
       result.value = createRowGradient(
           problem.builder, operands[kOut].value, operands[kLse].value,
           operands[kOutGradient].value, clauses.getAll(),
           problem.builder.createEmpty(result).value);
     } else {
-      summedBias = &result;
-      sums.includeBias(result);
+      summed.push_back(&result);
+      sums.include(each, result);
     }
   }
 
   sums.addAll();
+  for (auto [index, result] : llvm::enumerate(summed))
+    result->value = sums.getClauseGradient(index);
   for (auto [gradient, result] : llvm::enumerate(results)) {
     if (llvm::is_contained(wanted, gradient))
       result.value = sums.get(gradient, result.wholeType.getElementType());
-    if (&result == summedBias)
-      result.value = clauses.round(sums.getBias(), result);
     if (result.value)
       result = partitioner.storeResult(first + gradient, result);
   }

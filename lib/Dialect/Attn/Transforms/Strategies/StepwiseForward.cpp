@@ -2,8 +2,15 @@
 
 #include "Stepwise.h"
 
+#include "attn/Analysis/Scalar/Softmax.h"
+#include "attn/Analysis/Scalar/Structured.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 using namespace mlir::attn;
+
+/// `out`, `lse`, and the largest scores if the op gives them.
+using Results = SmallVector<Shard, 3>;
 
 /// Stacks the partial softmaxes of the ranks along the axes of `split_kv`.
 static Shard getPartialLayout(const LocalProblem &problem, const Shard &out,
@@ -121,10 +128,10 @@ public:
         partitioner(partitioner), outTensor(partitioner.countOperands()) {}
 
   /// Has no value. `placements` are those of `out`.
-  std::array<Shard, 2> getLayouts(const Placements &placements) const;
+  Results getLayouts(const Placements &placements) const;
   /// A rank merges only the rows that it stores, as far as the axes of
   /// `split_kv` decide that.
-  std::array<Shard, 2> run(const Shard &partial);
+  Results run(const Shard &partial);
 
 private:
   /// Each rank fills `results`, which hold what it merges.
@@ -139,13 +146,37 @@ private:
 };
 } // namespace
 
-std::array<Shard, 2> Merger::getLayouts(const Placements &placements) const {
-  std::array layouts{partitioner.getStored(outTensor),
-                     partitioner.getStored(outTensor + 1)};
+Results Merger::getLayouts(const Placements &placements) const {
+  Results layouts;
+  for (size_t result : llvm::seq<size_t>(op->getNumResults()))
+    layouts.push_back(partitioner.getStored(outTensor + result));
   for (Shard &layout : layouts)
     layout.placements.assign(
         ArrayRef(placements).take_front(layout.placements.size()));
   return layouts;
+}
+
+/// Fills `destination` with the largest of the references in `stack`.
+static Value findMaxima(LocalBuilder &builder, Value stack, double factor,
+                        Value destination) {
+  constexpr double kNone = -std::numeric_limits<double>::infinity();
+  constexpr int64_t kLayer = kFeatureDim;
+  static_assert(kReferenceColumn == 0);
+  return createGeneric(
+      builder,
+      {{stack, {kLayer, kBatchDim, kHeadDim, kRowDim, Indexed::kFirst}}},
+      inOrder(createFilled(builder, destination, kNone)),
+      [&](ArrayRef<Expr> x) {
+        SmallVector<Value> indices;
+        for (int64_t loop :
+             std::array<int64_t, 4>{kLayer, kBatchDim, kHeadDim, kRowDim})
+          indices.push_back(linalg::IndexOp::create(builder, loop));
+        indices.push_back(arith::ConstantIndexOp::create(builder, kSumColumn));
+        Expr sum(builder, tensor::ExtractOp::create(builder, stack, indices));
+        Expr top = select(equal(sum, 0), sum.like(kNone),
+                          x[0] * (keepsOrder(factor) ? factor : 1));
+        return top.apply<arith::MaximumFOp>(Value(x[1]));
+      });
 }
 
 void Merger::merge(const Shard &partial, MutableArrayRef<Shard> results) {
@@ -168,12 +199,14 @@ void Merger::merge(const Shard &partial, MutableArrayRef<Shard> results) {
         builder.reshard(partitioner.getStored(tensor), out.placements[kHeadDim])
             .value;
   }
+  double factor = variant.getScoreFactor(problem.scale);
   auto merged = MergeOp::create(
       builder, TypeRange{out.value.getType(), lse.value.getType()}, stack,
-      out.value, lse.value, APFloat(variant.getScoreFactor(problem.scale)),
-      sinks);
+      out.value, lse.value, APFloat(factor), sinks);
   out.value = merged->getResult(0);
   lse.value = merged->getResult(1);
+  if (variant.findsMaxima)
+    results[2].value = findMaxima(builder, stack, factor, results[2].value);
 }
 
 /// Whether gathering all partial softmaxes takes no longer than a second
@@ -196,13 +229,13 @@ Expr Merger::isSmall(const Shard &partial) const {
          kSmallBytes / rowBytes / (members - 1);
 }
 
-std::array<Shard, 2> Merger::run(const Shard &partial) {
+Results Merger::run(const Shard &partial) {
   const Axes &axes = problem.splits.mergeAxes;
   Placements working = partitioner.getNeededPlacements(outTensor),
              stored = partitioner.getStored(outTensor).placements;
   stored[kFeatureDim] = working[kFeatureDim];
   auto createResults = [&](const Placements &placements) {
-    std::array<Shard, 2> results = getLayouts(placements);
+    Results results = getLayouts(placements);
     for (Shard &result : results)
       result = builder.createEmpty(result);
     return results;
@@ -210,7 +243,7 @@ std::array<Shard, 2> Merger::run(const Shard &partial) {
   bool storesParts = llvm::any_of(stored, [&](Placement placement) {
     return keepAxes(problem.mesh, placement.split, axes).isSplit();
   });
-  std::array<Shard, 2> results = createResults(storesParts ? stored : working);
+  Results results = createResults(storesParts ? stored : working);
   if (storesParts) {
     merge(partial, results);
     return results;
@@ -227,7 +260,7 @@ std::array<Shard, 2> Merger::run(const Shard &partial) {
       result.value = value;
     Placements shared = working;
     shared[kHeadDim].split = addAxes(shared[kHeadDim].split, axes);
-    std::array<Shard, 2> own = sharesHeads ? createResults(shared) : results;
+    Results own = sharesHeads ? createResults(shared) : results;
     merge(partial, own);
     for (auto [value, part, result] : llvm::zip_equal(values, own, results))
       value = {builder,
@@ -260,15 +293,17 @@ SmallVector<Shard> attn::buildStepwise(const LocalProblem &problem, SdpaOp op,
   Shard partial = problem.builder.createEmpty(getPartialLayout(
       problem, partitioner.getStored(outTensor), stack, working));
   Merger merger(problem, op, partitioner);
-  std::array<Shard, 2> results;
+  Results results;
   Value q = operands[kQuery].value;
-  if (endsWithRing(problem)) {
+  if (endsWithRing(problem) && !op.getMaxima()) {
     results = merger.getLayouts(working);
     finishInRing(problem, clauses, q, partial.value, results[0], results[1]);
   } else {
     partial.value = computePartial(problem, clauses, q, partial.value);
     results = merger.run(partial);
   }
-  return {partitioner.reshardResult(outTensor, results[0]),
-          partitioner.reshardResult(outTensor + 1, results[1])};
+  SmallVector<Shard> stored;
+  for (auto [index, result] : llvm::enumerate(results))
+    stored.push_back(partitioner.reshardResult(outTensor + index, result));
+  return stored;
 }

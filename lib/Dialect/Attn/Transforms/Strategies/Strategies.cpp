@@ -3,6 +3,7 @@
 #include "Strategies.h"
 
 #include "attn/Dialect/Attn/IR/Limits.h"
+#include "attn/Dialect/Attn/IR/Variant.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -140,7 +141,7 @@ void AttentionSplits::follow(const Mesh &mesh, StrategyAttr strategy,
   // Stripes give every rank queries of nearly every document.
   fetchesKeys =
       !ringAxes.empty() && mergeAxes.empty() && !selectsRows(mask) &&
-      queries.getLayout() != Layout::Striped &&
+      !Variant(op).findsMaxima && queries.getLayout() != Layout::Striped &&
       (queries.isBalanced() || op.getClauses().get(Clause::Documents));
   if (fetchesKeys)
     keys = queries;
