@@ -32,6 +32,12 @@ def run_speed(options: argparse.Namespace, folder: Path) -> None:
     )
 
 
+def run_cpu(options: argparse.Namespace, folder: Path) -> None:
+    from . import cpu
+
+    cpu.run(Compiler(options.build, "cpu", folder), options.only, options.threads)
+
+
 def run_instructions(options: argparse.Namespace, folder: Path) -> None:
     from . import instructions
 
@@ -107,6 +113,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     speed = commands.add_parser("speed", help="time attnc beside its peers")
+    cpu = commands.add_parser("cpu", help="time models' calls beside the peers on the CPU")
     counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
     profile = commands.add_parser("profile", help="profile the calls of models, without a GPU")
     sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
@@ -123,6 +130,7 @@ def make_parser() -> argparse.ArgumentParser:
     build = ROOT / os.environ.get("ATTN_BUILD_DIR", "build")
     runs = {
         speed: run_speed,
+        cpu: run_cpu,
         counts: run_instructions,
         profile: run_profile,
         sent: run_traffic,
@@ -139,7 +147,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--build", type=Path, default=build, help="default: ATTN_BUILD_DIR, or build"
         )
-    for command in (speed, counts, profile):
+    for command in (speed, cpu, counts, profile):
         command.add_argument(
             "--only",
             action="append",
@@ -147,13 +155,16 @@ def make_parser() -> argparse.ArgumentParser:
             metavar="WORDS",
             help="the cases with all of these words, such as D=128,causal,forward; may be repeated",
         )
+    for command in (speed, cpu):
+        command.add_argument(
+            "--threads", type=positive, help="for both sides on the CPU; default: PyTorch's choice"
+        )
     for command in (counts, tune):
         command.add_argument("--head-size", type=positive, nargs="+", metavar="D")
 
     add = speed.add_argument
     add("--target", help="as for attn-compile; default: cuda if there is a GPU, and else cpu")
     add("--element", nargs="+", default=[], choices=ELEMENT_BYTES)
-    add("--threads", type=positive, help="for both sides on the CPU; default: PyTorch's choice")
     add("--deterministic", action="store_true", help="ask everyone for the same bits on every run")
     add("--output", type=Path, metavar="FOLDER", help="default: benchmarks/TARGET in the build")
     counts.add_argument("--target", nargs="+", help="default: sm_80 sm_90 sm_90a")

@@ -27,8 +27,6 @@ if(NOT ATTN_DIALECT_ONLY)
   set_target_properties(attn_runtime PROPERTIES EXPORT_NAME Runtime)
   install(TARGETS attn_runtime EXPORT AttnRuntime INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(DIRECTORY runtime/include/ TYPE INCLUDE)
-  install(FILES ${ATTN_OPENBLAS_DIR}/lib/libscipy_openblas.so
-    DESTINATION ${CMAKE_INSTALL_LIBDIR}/attn)
   attn_install_tools(attn-run)
   if(TARGET attn-gpu-sim)
     attn_install_tools(attn-gpu-sim)

@@ -7,14 +7,14 @@ set(ATTN_PREBUILT "" CACHE PATH "A finished build to pack, instead of building")
 
 if(ATTN_PREBUILT)
   load_cache(${ATTN_PREBUILT} READ_WITH_PREFIX ""
-    ATTN_PTXAS ATTN_LIBDEVICE ATTN_OPENBLAS_DIR MLIR_DIR)
+    ATTN_PTXAS ATTN_LIBDEVICE MLIR_DIR)
   set(built ${ATTN_PREBUILT})
 else()
   include(Prerequisites.cmake)
   enable_language(C CXX)
-  # The build requirements of pyproject.toml hold NVIDIA's files, OpenBLAS and XLA's headers.
+  # The build requirements of pyproject.toml hold NVIDIA's files and XLA's headers.
   foreach(site_packages IN LISTS CMAKE_PREFIX_PATH)
-    file(GLOB packages ${site_packages}/nvidia/* ${site_packages}/scipy_openblas32 ${site_packages}/jaxlib)
+    file(GLOB packages ${site_packages}/nvidia/* ${site_packages}/jaxlib)
     list(APPEND CMAKE_PREFIX_PATH ${packages})
   endforeach()
   set(built ${PROJECT_BINARY_DIR}/attn)
@@ -30,5 +30,4 @@ endif()
 get_filename_component(llvm_libraries ${MLIR_DIR}/../.. ABSOLUTE)
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
   [[${Python_EXECUTABLE}]] -B [[${PROJECT_SOURCE_DIR}/bundle.py]] \"--package=\${CMAKE_INSTALL_PREFIX}/attnc\"
-  [[--build=${built}]] [[--llvm=${llvm_libraries}]] [[--ptxas=${ATTN_PTXAS}]] [[--libdevice=${ATTN_LIBDEVICE}]]
-  [[--openblas=${ATTN_OPENBLAS_DIR}/lib/libscipy_openblas.so]])" COMPONENT wheel)
+  [[--build=${built}]] [[--llvm=${llvm_libraries}]] [[--ptxas=${ATTN_PTXAS}]] [[--libdevice=${ATTN_LIBDEVICE}]])" COMPONENT wheel)

@@ -1,7 +1,7 @@
 """Copies the tools, the runtime and all that they load into the package of a wheel.
 
 bin/            the tools and ptxas
-lib/            the runtime, which the Python process loads, with OpenBLAS in lib/attn
+lib/            the runtime, which the Python process loads
 lib/compiler/   MLIR, LLVM and the rest, which only the tools see
 lib/gpu-sim/    the simulator's stand-ins
 notices/        the licences of what is not ours
@@ -54,7 +54,7 @@ def record_digest(package: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("build", "package", "ptxas", "libdevice", "openblas", "llvm"):
+    for name in ("build", "package", "ptxas", "libdevice", "llvm"):
         parser.add_argument(f"--{name}", type=Path, required=True)
     given = parser.parse_args()
     build, package = given.build, given.package
@@ -63,13 +63,13 @@ def main() -> None:
         copy(build / "bin" / name, package / "bin" / name, "$ORIGIN/../lib:$ORIGIN/../lib/compiler")
     for name in STAND_INS:
         copy(build / "lib/gpu-sim" / name, package / "lib/gpu-sim" / name, "$ORIGIN")
-    copy(build / "lib/libattn_runtime.so", package / "lib/libattn_runtime.so", "$ORIGIN/attn")
+    copy(build / "lib/libattn_runtime.so", package / "lib/libattn_runtime.so")
     for name in "lib/libattn_torch.so", "lib/libattn_xla.so":
         copy(build / name, package / name, "$ORIGIN")
     libraries = list_dependencies([build / "bin" / name for name in TOOLS])
     for name, path in libraries.items():
         copy(path, package / "lib/compiler" / name, "$ORIGIN")
-    unchanged = {given.ptxas: "bin", given.libdevice: "lib/compiler", given.openblas: "lib/attn"}
+    unchanged = {given.ptxas: "bin", given.libdevice: "lib/compiler"}
     for path, folder in unchanged.items():
         copy(path, package / folder / path.name)
     record_digest(package)

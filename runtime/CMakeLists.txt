@@ -46,6 +46,34 @@ add_library(AttnRuntimeMpi STATIC
 target_include_directories(AttnRuntimeMpi PUBLIC include lib)
 target_link_libraries(AttnRuntimeMpi PUBLIC ${CMAKE_DL_LIBS})
 
+# The CPU's threads and its matrix products.
+add_library(AttnRuntimeProducts STATIC
+  lib/Device/Cpu/Products/Products.cpp
+  lib/Device/Cpu/ThreadPool.cpp)
+target_include_directories(AttnRuntimeProducts PUBLIC include lib)
+target_link_libraries(AttnRuntimeProducts PUBLIC Threads::Threads)
+
+function(attn_add_products level)
+  string(TOLOWER ${level} name)
+  set(target AttnRuntimeProducts${level})
+  add_library(${target} OBJECT lib/Device/Cpu/Products/Block.cpp)
+  target_include_directories(${target} PRIVATE include lib)
+  target_compile_definitions(${target} PRIVATE
+    ATTN_LEVEL=ATTN_RT_CPU_${level} ATTN_LEVEL_NAMESPACE=${name})
+  # Without optimisation, one instruction set's copy of an inline function could
+  # come to serve the others.
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast ${ARGN})
+  target_sources(AttnRuntimeProducts PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+attn_add_products(BASELINE)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+  attn_add_products(AVX2 -march=x86-64-v3)
+  attn_add_products(AVX512 ${avx512})
+  attn_add_products(AVX512_BF16 ${avx512} -mavx512bf16)
+endif()
+
 add_library(attn_runtime SHARED
   lib/API/Abi.cpp
   lib/API/Boundary.cpp
@@ -62,8 +90,6 @@ add_library(attn_runtime SHARED
   lib/Communicator/NcclCommunicator.cpp
   lib/Communicator/NcclHandles.cpp
   lib/Device/Cpu/CpuDevice.cpp
-  lib/Device/Cpu/OpenBlas.cpp
-  lib/Device/Cpu/ThreadPool.cpp
   lib/Device/Cuda/Cublas.cpp
   lib/Device/Cuda/CudaDevice.cpp
   lib/Device/Cuda/CudaDriver.cpp
@@ -96,18 +122,7 @@ target_include_directories(attn_runtime PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(attn_runtime PRIVATE
-  AttnCudaHeaders AttnRuntimeLayout AttnRuntimeMpi Threads::Threads
+  AttnCudaHeaders AttnRuntimeLayout AttnRuntimeMpi AttnRuntimeProducts
   ${CMAKE_DL_LIBS})
-
-# Not linked: a program without matrix products runs without it.
-file(GLOB openblas ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/scipy_openblas32)
-find_path(ATTN_OPENBLAS_DIR lib/libscipy_openblas.so HINTS ${openblas} REQUIRED
-  DOC "The folder of the Python package scipy-openblas32")
-target_include_directories(attn_runtime SYSTEM PRIVATE ${ATTN_OPENBLAS_DIR}/include)
-# As in an installation.
-file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/attn)
-file(CREATE_LINK ${ATTN_OPENBLAS_DIR}/lib/libscipy_openblas.so
-  ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/attn/libscipy_openblas.so SYMBOLIC)
-set_target_properties(attn_runtime PROPERTIES INSTALL_RPATH $ORIGIN/attn BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(attn_runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

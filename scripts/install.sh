@@ -98,6 +98,8 @@ install_python_packages() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   echo "Bringing .venv up to date"
   .venv/bin/pip install --quiet --disable-pip-version-check "${lists[@]}"
+  [[ ! $dev ]] ||
+    .venv/bin/pip install --quiet --disable-pip-version-check --no-deps -r requirements-peers.txt
   local newest=requirements-transformers-newest.txt folder=.venv/transformers-newest
   if [[ $dev ]] && ! cmp -s "$newest" "$folder/$newest"; then
     rm -rf "$folder"

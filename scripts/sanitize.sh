@@ -40,9 +40,7 @@ sanitize_compiler() {
   # A stock mlir-opt cannot load an instrumented plugin. The simulator is the usual one.
   LIT_FILTER_OUT=plugin PATH=$ATTN_BUILD_DIR/bin:$PATH \
     ctest --test-dir "$folder" --tests-regex '^lit$' --output-on-failure --no-tests=error
-  # ASan's dlopen does not search where the runtime would.
-  LD_LIBRARY_PATH=$(sed -n 's/^ATTN_OPENBLAS_DIR:[A-Z]*=//p' "$folder/CMakeCache.txt")/lib \
-    ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
+  ATTN_BUILD_DIR=$folder .venv/bin/pytest --numprocesses="$(nproc)" \
     test/e2e/layers/test_upstream_properties.py -k cpu --property-cases=25
 }
 

@@ -28,14 +28,20 @@ attn_add_library(AttnKernel
   Core/LongSum.cpp
   Core/Memory.cpp
   Core/Target.cpp
+  Core/Vectors.cpp
   Core/Workgroup.cpp
   CPU/Backend.cpp
+  CPU/LineTile.cpp
   CPU/Matmul.cpp
+  CPU/Multiplier.cpp
+  CPU/NarrowTask.cpp
   CPU/OrderedSum.cpp
   CPU/ScalarPanel.cpp
+  CPU/StagedPairs.cpp
   CPU/Task.cpp
   CPU/Tilings.cpp
   CPU/VectorTile.cpp
+  CPU/WideTask.cpp
   GenerateKernels.cpp
   Hopper/Backend.cpp
   Hopper/BiasTiles.cpp
@@ -80,6 +86,7 @@ attn_add_library(AttnKernel
   Pairs/KeyRange.cpp
   Pairs/ListRuns.cpp
   Pairs/MaskBits.cpp
+  Pairs/PairTiles.cpp
   Pairs/Pieces.cpp
   Pairs/QueryRange.cpp
   Pairs/Scale.cpp

@@ -64,32 +64,6 @@ static LogicalResult checkEach(ModuleOp module,
                      .wasInterrupted());
 }
 
-/// Puts generics around a product of 16-bit matrices that convert to f32 and
-/// back, for a BLAS that has no narrower product.
-static void widenOperands(rt::MatmulOp op) {
-  ImplicitLocOpBuilder before(op.getLoc(), op),
-      after(op.getLoc(), op->getNextNode());
-  IRRewriter rewriter(op.getContext());
-  auto convert = [&](ImplicitLocOpBuilder &builder, Value from, Value to) {
-    generalize(rewriter, linalg::CopyOp::create(builder, from, to));
-  };
-  for (OpOperand &operand : op->getOpOperands()) {
-    Value narrow = operand.get();
-    auto type = cast<MemRefType>(narrow.getType());
-    if (getByteWidth(type.getElementType()) > 2)
-      continue;
-    Value wide = memref::AllocOp::create(
-        before, memref::getMixedSizes(before, op.getLoc(), narrow),
-        before.getF32Type(), type.getMemorySpace());
-    if (!op.isDpsInit(&operand) || op.getAccumulate())
-      convert(before, narrow, wide);
-    if (op.isDpsInit(&operand))
-      convert(after, wide, narrow);
-    memref::DeallocOp::create(after, wide);
-    operand.set(wide);
-  }
-}
-
 template <typename LocalOp>
 static LogicalResult replaceAll(ModuleOp module, KernelModule &kernels) {
   SmallVector<LocalOp> ops;
@@ -117,8 +91,6 @@ void GenerateKernelsPass::runOnOperation() {
                         return checkDifferentiable(*backend, op);
                       })))
     return signalPassFailure();
-  if (!backend->hasNarrowProducts())
-    getOperation().walk(widenOperands);
   KernelModule kernels(getOperation(), *backend);
   replaceNests(kernels, getOperation());
   if (failed(

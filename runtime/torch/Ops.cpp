@@ -175,6 +175,11 @@ public:
     params.device = device.isGpu() ? ATTN_DEVICE_CUDA : ATTN_DEVICE_CPU;
     std::tie(params.gpu, params.threads) = key;
     params.stream = getLegacyStream();
+    params.parallel_for =
+        [](int64_t count, void (*task)(int64_t, int64_t, void *), void *state) {
+          checkTorch(
+              torch().torch_parallel_for(0, count, /*grain=*/1, task, state));
+        };
     check(attn_context_create(&params, &context));
   }
   BorrowedContext(const BorrowedContext &) = delete;
@@ -360,7 +365,7 @@ extern "C" ATTN_EXPORT const char *attn_torch_register() try {
              "PreDispatch", "Tracer", "Functionalize",
              "FuncTorchDynamicLayerFrontMode", "FuncTorchBatched",
              "FuncTorchGradWrapper", "Batched", "Negative", "ZeroTensor"});
-  // A forked child has the contexts, but not the threads behind them.
+  // In a forked child, a thread that no longer exists may hold the mutex.
   pthread_atfork(nullptr, nullptr, [] { Registry::get() = new Registry; });
   return nullptr;
 } catch (const std::exception &error) {

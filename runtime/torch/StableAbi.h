@@ -47,6 +47,10 @@ int32_t torch_library_impl(TorchLibrary *, const char *op, TorchKernel,
                            uint64_t version);
 int32_t torch_call_dispatcher(const char *op, const char *overload,
                               TorchValue *stack, uint64_t version);
+int32_t torch_parallel_for(int64_t begin, int64_t end, int64_t grain,
+                           void (*task)(int64_t begin, int64_t end,
+                                        void *state),
+                           void *state);
 int32_t torch_get_num_threads(uint32_t *threads);
 int32_t torch_new_list_reserve_size(size_t capacity, TorchList **made);
 int32_t torch_list_size(TorchList *, size_t *size);
@@ -78,6 +82,7 @@ struct StableAbi {
   ATTN_IMPORT(aoti_torch_library_init_impl);
   ATTN_IMPORT(torch_library_impl);
   ATTN_IMPORT(torch_call_dispatcher);
+  ATTN_IMPORT(torch_parallel_for);
   ATTN_IMPORT(torch_get_num_threads);
   ATTN_IMPORT(torch_new_list_reserve_size);
   ATTN_IMPORT(torch_list_size);

@@ -10,8 +10,8 @@ target_compile_options(AttnRuntimeDeviceTests PUBLIC -O0)
 
 add_executable(attn-runtime-tests
   ApiTest.cpp CpuTest.cpp CustomCommunicatorTest.cpp IndexSetTest.cpp
-  NpyMutationTest.cpp NpyTest.cpp ToolTest.cpp TrafficTest.cpp)
-target_link_libraries(attn-runtime-tests PRIVATE AttnRuntimeDeviceTests)
+  NpyMutationTest.cpp NpyTest.cpp ProductTest.cpp ToolTest.cpp TrafficTest.cpp)
+target_link_libraries(attn-runtime-tests PRIVATE AttnRuntimeDeviceTests AttnRuntimeProducts)
 add_dependencies(attn-runtime-tests attn-run)
 target_compile_definitions(attn-runtime-tests PRIVATE
   ATTN_RUN="$<TARGET_FILE:attn-run>"

@@ -71,8 +71,9 @@ BiasGradientKernel::BiasGradientKernel(Backward &backward, Value destination)
 
   keys = workgroup.createRowPanel(in.k.columns);
   values = workgroup.createRowPanel(in.v.columns);
-  queries = workgroup.createColumnPanel(in.q.columns);
-  outGradients = workgroup.createColumnPanel(in.dout.columns);
+  queries = workgroup.createColumnPanel(in.q.columns, PanelUse::Transposed);
+  outGradients =
+      workgroup.createColumnPanel(in.dout.columns, PanelUse::Transposed);
   statistics.emplace(workgroup, backward.attention, in.statistics,
                      /*needsDeltas=*/true);
   scores = workgroup.createScores();
@@ -132,7 +133,7 @@ void BiasGradientKernel::visitHead(Expr batch, Expr head) {
 }
 
 void BiasGradientKernel::store() {
-  workgroup.limitRows([&] { return block.count; });
+  workgroup.limitRows(block.count);
   Rows rows = workgroup.getRowIndices();
   auto write = [&](Expr query, unsigned slot, Expr value, Expr isInside) {
     Expr key = block.first + rows[slot].to(block.first.getType());

@@ -75,14 +75,15 @@ static void addBlock(Launch &launch, const BackwardInputs &in,
   std::unique_ptr<Panel> queries = workgroup.createRowPanel(in.q.columns),
                          outGradients =
                              workgroup.createRowPanel(in.dout.columns),
-                         keys = workgroup.createColumnPanel(in.k.columns),
-                         values = workgroup.createColumnPanel(in.v.columns);
+                         keys = workgroup.createColumnPanel(
+                             in.k.columns, PanelUse::Transposed),
+                         values = workgroup.createColumnPanel(
+                             in.v.columns, PanelUse::Transposed);
   std::unique_ptr<Tile> products = workgroup.createScores(),
                         scores = workgroup.createScores(),
                         gradients = workgroup.createScores();
   KeyRange range(launch, geometry);
   const QueryRows &rows = range.getRows();
-  workgroup.limitRows([&] { return rows.block.count; });
   SmallVector<Rows, 0> statistics =
       in.statistics.load(workgroup, geometry.attention, rows);
   Rows rowIndices = workgroup.getRowIndices();

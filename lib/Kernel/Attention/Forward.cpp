@@ -100,8 +100,8 @@ std::optional<Expr> Schedules::emitForward(ForwardKernel &kernel) const {
   if (kernel.attention.hasValuesInKeys())
     both = workgroup.createAlternatingPanel(kernel.k.columns);
   if (!both) {
-    keys = workgroup.createColumnPanel(kernel.k.columns);
-    values = workgroup.createColumnPanel(kernel.v.columns);
+    keys = workgroup.createColumnPanel(kernel.k.columns, PanelUse::Transposed);
+    values = workgroup.createColumnPanel(kernel.v.columns, PanelUse::Plain);
   }
   Tile &scores = *steps.scores;
   PartialSoftmax &softmax = steps.softmax;

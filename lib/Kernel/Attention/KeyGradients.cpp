@@ -186,8 +186,8 @@ SequentialSchedule::SequentialSchedule(KeyGradientKernel &kernel)
       block(kernel.launch.getRowBlock()), range(kernel.getRange()),
       steps(kernel, range) {
   keys = workgroup.createRowPanel(in.k.columns);
-  queries = workgroup.createColumnPanel(in.q.columns);
-  outGradients = workgroup.createColumnPanel(in.dout.columns);
+  queries = workgroup.createColumnPanel(in.q.columns, PanelUse::Both);
+  outGradients = workgroup.createColumnPanel(in.dout.columns, PanelUse::Both);
   if (kernel.querySum)
     queryTerms = workgroup.createSharedSum();
   if (kernel.dkey)
@@ -211,7 +211,7 @@ void SequentialSchedule::fetchQueries(QueryTile tile) {
 
 /// dout arrives during the first product, and the next Q during the last ones.
 void SequentialSchedule::visit(QueryTile tile, QueryTile next) {
-  workgroup.limitRows([&] { return range.countSeenKeys(tile); });
+  range.beginTile(tile);
   workgroup.awaitPanels();
   withRows(tile, [&](const RowMap &map) {
     fetch(*outGradients, in.dout, tile, map);
@@ -260,7 +260,7 @@ void SequentialSchedule::emit() {
   });
   // If no tile was visited, K and V are still on their way.
   workgroup.awaitPanels();
-  workgroup.limitRows([&] { return block.count; });
+  workgroup.limitRows(block.count);
   steps.store();
 }
 

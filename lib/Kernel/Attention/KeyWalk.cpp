@@ -5,7 +5,7 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
+void attn::walkKeys(Workgroup &workgroup, KeyRange &range,
                     function_ref<void()> fetchQueries, KeyPhase first,
                     std::optional<KeyPhase> second, const Carried &carried) {
   auto fetch = [&](const KeyPhase &phase, Expr step, bool mayOverhang,
@@ -23,6 +23,7 @@ void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
   auto visit = [&](Expr begin, Expr end, bool needsMask) {
     loop(begin, end, carried, [&](Expr step) {
       KeyTile tile{range.getFirstKey(step), workgroup.getBoolean(needsMask)};
+      range.beginTile(tile);
       if (second) {
         workgroup.awaitPanels();
         fetch(*second, step, /*mayOverhang=*/needsMask,
@@ -48,4 +49,5 @@ void attn::walkKeys(Workgroup &workgroup, const KeyRange &range,
   });
   visit(range.getBegin(), range.getMaskedEnd(), /*needsMask=*/true);
   visit(range.getMaskedEnd(), range.getEnd(), /*needsMask=*/false);
+  workgroup.limitRows(range.getRows().block.count);
 }

@@ -24,7 +24,7 @@ struct KeyPhase {
 
 /// `fetchQueries` is only run if there is a tile to visit. Without a second
 /// phase, the panel of the first alternates.
-void walkKeys(Workgroup &workgroup, const KeyRange &range,
+void walkKeys(Workgroup &workgroup, KeyRange &range,
               function_ref<void()> fetchQueries, KeyPhase first,
               std::optional<KeyPhase> second, const Carried &carried);
 

@@ -82,6 +82,7 @@ void Merge::mergeBlock(Workgroup &workgroup, Spread spread, Parts parts,
   if (spread == Spread::Parts)
     parts.first.rowStride = parts.stride;
   Expr count = rows.block.count;
+  workgroup.limitRows(count);
   auto mergeStrip = [&](int64_t columns) {
     PartialSoftmax softmax(workgroup, columns, factor);
     // A run's loads all start together, so the last one repeats a part where

@@ -15,7 +15,7 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// A shorter cache is not worth a second launch.
+/// On a GPU, a shorter cache is not worth a second launch.
 constexpr int64_t kMinKeys = 129;
 /// With more queries, wide tiles make up for their empty rows.
 constexpr int64_t kMaxDecodingQueries = 16;
@@ -67,7 +67,8 @@ Expr PackedForward::hasFewQueries() const {
   Expr queries(forward.host, attention.queryLength);
   Expr areFew = queries <= kMaxDecodingQueries;
   // The other entries of a batch may be what makes its cache long.
-  return attention.isDeterministic
+  return attention.isDeterministic ||
+                 !forward.kernels.getBackend().hasCostlyLaunches()
              ? areFew
              : areFew & (kMinKeys <= count(attention.keys));
 }
@@ -114,7 +115,7 @@ Expr PackedForward::countDecodingPieces() const {
                     1);
   Expr pieces = min(countUnits(forward.host) * kBlocksPerUnit / blocks,
                     keys / kShortestPiece);
-  return min(max(pieces, divideUp(keys, kLongestPiece)), kMaxPieces);
+  return min(max(pieces, divideUp(max(keys, 1), kLongestPiece)), kMaxPieces);
 }
 
 void PackedForward::emit(KernelKind kind, Expr pieces) {
@@ -149,10 +150,12 @@ void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
     return emitWhole();
   PackedForward packed(forward);
   auto emitChunkOrWhole = [&] {
-    if (!forward.kernels.getBackend().isManyThreaded())
+    bool isGpu = forward.kernels.getBackend().isManyThreaded();
+    // With a block for each head, a CPU's threads have enough to do.
+    if (!isGpu && forward.attention.groupSize == 1)
       return emitWhole();
     Expr isCertain = packed.hasFewQueries();
-    if (forward.attention.isDeterministic)
+    if (!isGpu || forward.attention.isDeterministic)
       return branch(
           isCertain,
           [&] { packed.emit(KernelKind::Chunk, packed.countDecodingPieces()); },

@@ -64,8 +64,10 @@ void Schedules::emitQueryGradient(QueryGradientKernel &kernel) const {
   std::unique_ptr<Panel> queries = workgroup.createRowPanel(in.q.columns);
   std::unique_ptr<Panel> outGradients =
       workgroup.createRowPanel(in.dout.columns);
-  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(in.k.columns);
-  std::unique_ptr<Panel> values = workgroup.createColumnPanel(in.v.columns);
+  std::unique_ptr<Panel> keys =
+      workgroup.createColumnPanel(in.k.columns, PanelUse::Both);
+  std::unique_ptr<Panel> values =
+      workgroup.createColumnPanel(in.v.columns, PanelUse::Transposed);
 
   KeyRange range(kernel.launch, kernel.geometry);
   const QueryRows &rows = range.getRows();

@@ -30,7 +30,8 @@ static void addWeights(Launch &launch, const Geometry &geometry,
   KeyRange range(launch, geometry);
   const QueryRows &rows = range.getRows();
   std::unique_ptr<Panel> queries = workgroup.createRowPanel(q.columns);
-  std::unique_ptr<Panel> keys = workgroup.createColumnPanel(k.columns);
+  std::unique_ptr<Panel> keys =
+      workgroup.createColumnPanel(k.columns, PanelUse::Transposed);
   std::unique_ptr<Tile> scores = workgroup.createScores();
 
   queries->fetch(rows.of(q), rows.block.count, /*cleared=*/std::nullopt);

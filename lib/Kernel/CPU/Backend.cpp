@@ -19,7 +19,11 @@ public:
   Operation *createContainer(ModuleOp module) const override { return module; }
   std::unique_ptr<Workgroup>
   createWorkgroup(Location loc, const KernelShape &shape) const override {
-    return cpu::createTask(loc, target, shape);
+    return (cpu::isNarrow(shape) ? cpu::createNarrowTask
+                                 : cpu::createWideTask)(loc, target, shape);
+  }
+  int64_t getMaxDecodingRows(const KernelShape &) const override {
+    return cpu::kNarrowRows;
   }
   bool hasSharedSum(const KernelShape &) const override { return true; }
   const SumFormat &getSumFormat(bool) const override { return format; }
@@ -27,7 +31,6 @@ public:
   bool isManyThreaded() const override { return false; }
   /// Tiles are sized for a core's own caches.
   int64_t getSharedCacheBytes() const override { return 0; }
-  bool hasNarrowProducts() const override { return false; }
   LogicalResult checkLaunch(rt::LaunchOp) const override { return success(); }
 
 private:

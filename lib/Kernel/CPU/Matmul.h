@@ -10,14 +10,19 @@ namespace mlir::attn::cpu {
 /// The operand whose elements are broadcast, which may be stored either way
 /// round.
 struct RightOperand {
-  /// The strides need to hold for this many terms only.
+  /// So many words are multiplied between two branches.
   static constexpr int64_t kRun = 4;
 
-  /// Takes i64s. `k` is a multiple of `kRun`.
-  function_ref<Pointer(Expr k, Expr column)> at;
+  /// Takes i64s. `k` counts words, and is a multiple of `run`.
+  std::function<Pointer(Expr k, Expr column)> at;
   int64_t depthStride, columnStride;
-  /// Leaves out the terms from this i64 on, a multiple of `kRun`.
-  std::optional<Expr> depth = std::nullopt;
+  /// Leaves out the words outside this range of i64s, which are multiples of
+  /// `run`.
+  std::optional<std::pair<Expr, Expr>> depth = std::nullopt;
+  /// May leave out the columns from this i64 on.
+  std::optional<Expr> columns = std::nullopt;
+  /// The strides need to hold for this many words only.
+  int64_t run = kRun;
 };
 
 /// Work on memory, in pieces of about a cache line. A product spreads them over
@@ -33,8 +38,9 @@ struct SideJob {
 };
 
 /// result = left right, or += with `accumulate`.
-void multiply(VectorTile &result, bool accumulate, const VectorTile &left,
-              RightOperand right, ArrayRef<SideJob> sideJobs);
+void multiply(const Multiplier &multiplier, VectorTile &result, bool accumulate,
+              const VectorTile &left, const RightOperand &right,
+              ArrayRef<SideJob> sideJobs);
 
 } // namespace mlir::attn::cpu
 

@@ -3,8 +3,8 @@
 #ifndef ATTN_LIB_KERNEL_CPU_ORDEREDSUM_H
 #define ATTN_LIB_KERNEL_CPU_ORDEREDSUM_H
 
-#include "VectorTile.h"
-#include "mlir/IR/SymbolTable.h"
+#include "Matmul.h"
+#include "Task.h"
 
 namespace mlir::attn::cpu {
 
@@ -13,10 +13,8 @@ namespace mlir::attn::cpu {
 /// Only adding it to the sum waits for other tasks.
 class OrderedSum : public SharedSum {
 public:
-  using Allocator = std::function<Pointer(int64_t count)>;
-
-  OrderedSum(CpuTiling tiling, Allocator allocate)
-      : tiling(tiling), allocate(std::move(allocate)) {}
+  OrderedSum(Task &task, VectorLayout layout, const Multiplier &multiplier)
+      : task(task), layout(layout), multiplier(multiplier) {}
 
   void fetchRight(Matrix source, Expr rowCount, Expr factor) override;
   void setLeft(Tile &tile) override { left = static_cast<VectorTile *>(&tile); }
@@ -24,9 +22,13 @@ public:
   void addProduct(Matrix sum, Expr rowCount, Panel &) override;
 
 private:
-  CpuTiling tiling;
-  Allocator allocate;
-  /// A column of these is a row of the matrix.
+  /// The scores, as words of neighbouring rows.
+  RightOperand getScores();
+
+  Task &task;
+  VectorLayout layout;
+  Multiplier multiplier;
+  /// A column of these is a row of the matrix, or the rows of a word.
   std::optional<VectorTile> right, product;
   VectorTile *left = nullptr;
   int64_t width = 0;

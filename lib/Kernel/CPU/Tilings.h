@@ -12,8 +12,8 @@ namespace mlir::attn::cpu {
 /// strips, of which the last may be short.
 struct VectorLayout {
   int64_t lanes, slots, slotsPerStrip;
-  /// A product keeps this many columns of a strip in registers.
-  int64_t columnsPerBlock;
+  /// A product keeps this many columns of a strip in registers, or of one slot.
+  int64_t columnsPerBlock, columnsPerSlot;
 
   int64_t getRows() const { return lanes * slots; }
   int64_t getRowsPerStrip() const { return lanes * slotsPerStrip; }
@@ -25,6 +25,14 @@ struct CpuTiling {
   int64_t columns;
 };
 
+/// The most rows of a `NarrowTask`.
+constexpr int64_t kNarrowRows = 8;
+
+inline bool isNarrow(const KernelShape &shape) {
+  return shape.kind == KernelKind::Decoding || shape.kind == KernelKind::Merge;
+}
+
+/// Of a narrow kernel, only the lanes and the counts of columns matter.
 CpuTiling chooseTiling(const Target &target, const KernelShape &shape);
 
 } // namespace mlir::attn::cpu

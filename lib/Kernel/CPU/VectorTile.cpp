@@ -2,9 +2,7 @@
 
 #include "VectorTile.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-
-#include <numeric>
+#include "Kernel/Core/Vectors.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -22,22 +20,6 @@ Expr Strip::load(int64_t slot, int64_t column) const {
 void Strip::store(int64_t slot, int64_t column, Expr value) const {
   (start + (column * layout.getRowsPerStrip() + slot * layout.lanes))
       .store(value, layout.lanes * getByteWidth(start.element));
-}
-
-RowLimit::RowLimit(Pointer word, VectorLayout layout)
-    : word(word), layout(layout) {
-  word.store(
-      Expr::constant(word.address.getBuilder(), word.element, layout.slots));
-}
-
-void RowLimit::setRows(Expr count) const {
-  int64_t step = std::lcm(kSlotsPerPass, layout.slotsPerStrip);
-  Expr slots = divideUp(max(count, 1), step * layout.lanes) * step;
-  word.store(min(slots, layout.slots).to(word.element));
-}
-
-Expr VectorTile::countUsedSlots() const {
-  return limit ? limit->getSlots() : getIndex(layout.slots);
 }
 
 Expr VectorTile::getIndex(int64_t value) const {
@@ -62,10 +44,10 @@ Expr VectorTile::get(Element at) { return getVector(at).load(0, 0); }
 
 void VectorTile::forEachVector(Rows &carried,
                                function_ref<void(Element)> visit) const {
-  Expr end = Expr::constant(getBuilder(), getBuilder().getI32Type(), columns);
+  Expr end = countUsedColumns().to(getBuilder().getI32Type());
   for (int64_t first = 0; first < layout.slots; first += kSlotsPerPass) {
     int64_t last = std::min(first + kSlotsPerPass, layout.slots);
-    when(first < countUsedSlots(), {&carried}, [&] {
+    when((first < getEndSlot()) & (getFirstSlot() < last), {&carried}, [&] {
       loop(end.like(0), end, {&carried}, [&](Expr column) {
         for (unsigned slot : llvm::seq<unsigned>(first, last))
           visit({slot, column, 0});
@@ -99,107 +81,115 @@ Rows VectorTile::foldOwnColumns(Rows initial, Combiner combine) {
   return initial;
 }
 
-/// Transposes as many vectors as they have lanes. Each round swaps the
-/// off-diagonal blocks of one size, which takes one shuffle for each vector.
-static void transpose(MutableArrayRef<Expr> square) {
-  int64_t lanes = square.size();
-  for (int64_t size = lanes / 2; size > 0; size /= 2) {
-    SmallVector<int64_t> upper, lower;
-    for (int64_t lane : llvm::seq(lanes)) {
-      upper.push_back(lane & size ? lanes + lane - size : lane);
-      lower.push_back(upper.back() + size);
-    }
-    for (int64_t row : llvm::seq(lanes)) {
-      if (row & size)
-        continue;
-      Expr a = square[row];
-      Value b = square[row + size];
-      square[row] = a.apply<vector::ShuffleOp>(b, upper);
-      square[row + size] = a.apply<vector::ShuffleOp>(b, lower);
-    }
-  }
-}
-
-/// Like `Expr::to`, whose choice of a NaN in bf16 LLVM makes lane by lane.
-static Expr roundTo(Expr values, Type element) {
-  if (!element.isBF16())
-    return values.to(element);
-  ImplicitLocOpBuilder &builder = values.getBuilder();
-  constexpr int64_t kQuietNaN = 0x7fc00000;
-  Expr bits = values.bitcast(builder.getI32Type());
-  Expr toNearestEven = bits + 0x7fff + ((bits >> 16) & 1);
-  Expr rounded = select(equal(values, values), toNearestEven, bits | kQuietNaN);
-  return (rounded >> 16).to(builder.getI16Type()).bitcast(element);
-}
-
-void VectorTile::forEachSquare(Expr rowCount,
-                               function_ref<void(Expr, Expr)> visitSquare,
-                               function_ref<void(Expr, Expr)> visitOne) const {
-  int64_t lanes = layout.lanes, squares = columns / lanes;
-  Expr zero = getIndex(0), rows = rowCount.to(zero.getType());
-  if (squares > 0)
-    loop(zero, rows / lanes, [&](Expr slot) {
-      loop(zero, getIndex(squares),
-           [&](Expr square) { visitSquare(slot * lanes, square * lanes); });
-    });
-  Expr coveredRows = rows / lanes * lanes;
-  loop(columns % lanes ? zero : coveredRows, rows, [&](Expr row) {
-    loop(select(row < coveredRows, getIndex(squares * lanes), zero),
-         getIndex(columns), [&](Expr column) { visitOne(row, column); });
-  });
+void VectorTile::clearSpareSlots() const {
+  Expr first = getFirstSlot(), end = getEndSlot();
+  loop(first / kSlotsPerPass * kSlotsPerPass,
+       min(divideUp(end, kSlotsPerPass) * kSlotsPerPass, layout.slots),
+       [&](Expr slot) {
+         loop(slot.like(0),
+              select((first <= slot) & (slot < end), slot.like(0),
+                     countUsedColumns()),
+              [&](Expr column) {
+                Strip strip = getStrip(slot).dropColumns(column);
+                strip.store(0, 0, strip.load(0, 0).like(0));
+              });
+       });
 }
 
 void VectorTile::store(Matrix destination, Expr rowCount) {
   Type stored = destination.start.element;
-  auto storeSquare = [&](Expr row, Expr column) {
-    Strip strip{at(row, column), layout};
-    Rows square = llvm::map_to_vector(
-        llvm::seq(layout.lanes), [&](int64_t i) { return strip.load(0, i); });
-    transpose(square);
-    for (auto [i, vector] : llvm::enumerate(square))
-      (destination.getRow(row + i) + column).store(roundTo(vector, stored));
-  };
-  forEachSquare(rowCount, storeSquare, [&](Expr row, Expr column) {
-    (destination.getRow(row) + column).store(at(row, column).load().to(stored));
-  });
+  int64_t lanes = layout.lanes, squares = columns / lanes;
+  Expr zero = getIndex(0), rows = rowCount.to(zero.getType());
+  if (squares > 0)
+    loop(zero, divideUp(rows, lanes), [&](Expr slot) {
+      // Rows past the last are written to its place, before it is.
+      auto places = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
+        return destination.getRow(min(slot * lanes + lane, rows - 1));
+      });
+      loop(zero, getIndex(squares), [&](Expr number) {
+        Strip strip = getStrip(slot).dropColumns(number * lanes);
+        Rows square = llvm::map_to_vector(
+            llvm::seq(lanes), [&](int64_t i) { return strip.load(0, i); });
+        transpose(square);
+        for (int64_t lane : llvm::reverse(llvm::seq(lanes)))
+          (places[lane] + number * lanes).store(roundTo(square[lane], stored));
+      });
+    });
+  if (columns % lanes != 0)
+    loop(zero, rows, [&](Expr row) {
+      Pointer place = destination.getRow(row);
+      loop(getIndex(squares * lanes), getIndex(columns), [&](Expr column) {
+        (place + column).store(at(row, column).load().to(stored));
+      });
+    });
 }
 
-void VectorTile::fetch(Matrix source, std::optional<Expr> rowCount,
-                       const std::optional<RowChoice> &cleared) {
-  Expr count = rowCount.value_or(getIndex(layout.getRows()));
-  if (limit)
-    limit->setRows(count);
-  load(source, count);
-  if (cleared)
-    when(cleared->isAny, [&] { clearRows(cleared->contains); });
-}
-
-void VectorTile::clearRows(function_ref<Expr(Expr)> isCleared) {
+void VectorTile::clearRows(function_ref<Expr(Expr)> isCleared) const {
   loop(getIndex(0), getIndex(layout.getRows()), [&](Expr row) {
     when(isCleared(row.to(getBuilder().getI32Type())), [&] {
       loop(getIndex(0), getIndex(columns), [&](Expr column) {
-        at(row, column).store(Expr::real(getBuilder(), start.element, 0));
+        at(row, column).store(Expr::constant(getBuilder(), start.element, 0));
+      });
+    });
+  });
+}
+
+void VectorTile::loadFrom(RowReader read, Expr rowCount, Expr columnCount,
+                          Expr absent) {
+  int64_t lanes = layout.lanes;
+  Expr zero = getIndex(0), rows = rowCount.to(zero.getType()),
+       last = max(rows - 1, 0),
+       squares = columnCount.to(zero.getType()) / lanes;
+  forEachUsedSlot([&](Expr slot) {
+    Expr first = slot * lanes,
+         exists = numberLanes(getBuilder(), lanes) <
+                  (rows - first).to(getBuilder().getI32Type());
+    if (columns >= lanes)
+      loop(zero, squares, [&](Expr number) {
+        Rows square = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
+          return read(min(first + lane, last), number * lanes, lanes);
+        });
+        transpose(square);
+        Strip strip = getStrip(slot).dropColumns(number * lanes);
+        for (auto [column, vector] : llvm::enumerate(square))
+          strip.store(0, column, select(exists, vector, absent));
+      });
+    Expr rest = squares * lanes, end = columnCount.to(zero.getType());
+    when(rest < end, [&] {
+      loop(first, first + lanes, [&](Expr row) {
+        loop(rest, end, [&](Expr column) {
+          at(row, column)
+              .store(select(row < rows,
+                            read(min(row, last), column, 1).getLane(0),
+                            absent));
+        });
       });
     });
   });
 }
 
 void VectorTile::load(Matrix source, Expr rowCount) {
-  Expr rows = clampTo(rowCount, layout.getRows()).to(getBuilder().getI64Type());
-  when(rows < countUsedSlots() * layout.lanes, [&] { fill(0); });
-  auto fetchSquare = [&](Expr row, Expr column) {
-    Rows square = llvm::map_to_vector(llvm::seq(layout.lanes), [&](int64_t i) {
-      return (source.getRow(row + i) + column)
-          .loadVector(layout.lanes)
-          .to(start.element);
-    });
-    transpose(square);
-    Strip strip{at(row, column), layout};
-    for (auto [i, vector] : llvm::enumerate(square))
-      strip.store(0, i, vector);
-  };
-  forEachSquare(rows, fetchSquare, [&](Expr row, Expr column) {
-    at(row, column)
-        .store((source.getRow(row) + column).load().to(start.element));
-  });
+  loadFrom(
+      [&](Expr row, Expr column, int64_t count) {
+        return (source.getRow(row) + column)
+            .loadVector(count)
+            .to(start.element);
+      },
+      rowCount, getIndex(columns),
+      Expr::constant(getBuilder(), start.element, 0));
+}
+
+void VectorPanel::fetch(Matrix source, std::optional<Expr> rowCount,
+                        const std::optional<RowChoice> &cleared) {
+  Expr count = rowCount.value_or(words.getIndex(words.getLayout().getRows()));
+  words.limitRows(count);
+  words.loadFrom(
+      [&](Expr row, Expr column, int64_t size) {
+        return multiplier.loadWords(
+            source.getRow(row) + column * multiplier.getTerms(), size);
+      },
+      count, words.getIndex(words.getColumns()),
+      Expr::constant(words.getBuilder(), words.getElement(), 0));
+  if (cleared)
+    when(cleared->isAny, [&] { words.clearRows(cleared->contains); });
 }

@@ -10,6 +10,8 @@
 #ifndef ATTN_LIB_KERNEL_CPU_VECTORTILE_H
 #define ATTN_LIB_KERNEL_CPU_VECTORTILE_H
 
+#include "Limits.h"
+#include "Multiplier.h"
 #include "Tilings.h"
 
 namespace mlir::attn::cpu {
@@ -26,32 +28,15 @@ struct Strip {
   VectorLayout layout;
 };
 
-/// How many slots of a task's tiles are in use, as a word in its scratch
-/// memory.
-class RowLimit {
-public:
-  /// Starts with all of them.
-  RowLimit(Pointer word, VectorLayout layout);
-
-  /// Rounds up to whole strips and passes.
-  void setRows(Expr count) const;
-  Expr getSlots() const { return word.load(); }
-
-private:
-  Pointer word;
-  VectorLayout layout;
-};
-
-/// Also the left operand of a product, when it is fetched from a matrix.
-class VectorTile : public Tile, public Panel {
+class VectorTile : public Tile {
 public:
   static int64_t countElements(VectorLayout layout, int64_t columns) {
     return llvm::alignTo(layout.getRows(), layout.getRowsPerStrip()) * columns;
   }
 
   VectorTile(VectorLayout layout, Pointer start, int64_t columns,
-             std::optional<RowLimit> limit = std::nullopt)
-      : layout(layout), start(start), columns(columns), limit(limit) {}
+             std::optional<Limits> limits = std::nullopt)
+      : layout(layout), start(start), columns(columns), limits(limits) {}
 
   void fill(double value) override;
   void update(function_ref<Expr(Expr, Element)> function) override;
@@ -69,8 +54,12 @@ public:
     getVector(at).store(0, 0, value);
   }
   void load(Matrix source, Expr rowCount) override;
-  void fetch(Matrix source, std::optional<Expr> rowCount,
-             const std::optional<RowChoice> &cleared) override;
+
+  /// Gives `count` of a row's elements from a column on. It takes i64s.
+  using RowReader = function_ref<Expr(Expr row, Expr column, int64_t count)>;
+  /// Fills the first `columnCount` columns of the used slots. Rows from
+  /// `rowCount` on get `absent`. Row 0 can always be read.
+  void loadFrom(RowReader read, Expr rowCount, Expr columnCount, Expr absent);
 
   VectorLayout getLayout() const { return layout; }
   int64_t getColumns() const { return columns; }
@@ -78,32 +67,61 @@ public:
     return start.address.getBuilder();
   }
 
-  /// An i64. The other slots keep what they hold.
-  Expr countUsedSlots() const;
+  /// i64s. The other slots keep what they hold.
+  Expr getFirstSlot() const {
+    return limits ? limits->getFirstSlot() : getIndex(0);
+  }
+  Expr getEndSlot() const {
+    return limits ? limits->getEndSlot() : getIndex(layout.slots);
+  }
+  Expr countUsedColumns() const {
+    return holdsScores ? limits->getColumns() : getIndex(columns);
+  }
+  void forEachUsedSlot(function_ref<void(Expr)> visit) const {
+    loop(getFirstSlot(), getEndSlot(), visit);
+  }
+
+  /// Zeroes the slots that are not used, but that `update` visits with others.
+  void clearSpareSlots() const;
+
+  bool isLimited() const { return limits.has_value(); }
+  void limitRows(Expr count) const { limits->setRows(RowRange::upTo(count)); }
+  void clearRows(function_ref<Expr(Expr)> isCleared) const;
+  Type getElement() const { return start.element; }
+  Expr getIndex(int64_t value) const;
 
   /// These take i64s.
   Pointer at(Expr row, Expr column) const;
   /// The rest of the strip that `slot` is in.
   Strip getStrip(Expr slot) const;
 
+  bool holdsScores = false;
+
 private:
-  void clearRows(function_ref<Expr(Expr)> isCleared);
-  Expr getIndex(int64_t value) const;
   Strip getVector(Element at) const;
 
   /// Visits all vectors. `visit` may assign to its slot of `carried`, if that
   /// is not empty.
   void forEachVector(Rows &carried, function_ref<void(Element)> visit) const;
-  /// Visits the first `rowCount` rows, as squares of `lanes` rows and columns
-  /// from their corner, and what those leave as single elements.
-  void forEachSquare(Expr rowCount,
-                     function_ref<void(Expr row, Expr column)> visitSquare,
-                     function_ref<void(Expr row, Expr column)> visitOne) const;
-
   VectorLayout layout;
   Pointer start;
   int64_t columns;
-  std::optional<RowLimit> limit;
+  std::optional<Limits> limits;
+};
+
+/// The left operand of a `multiplyTransposed`.
+class VectorPanel : public Panel {
+public:
+  VectorPanel(VectorTile words, const Multiplier &multiplier)
+      : words(std::move(words)), multiplier(multiplier) {}
+
+  void fetch(Matrix source, std::optional<Expr> rowCount,
+             const std::optional<RowChoice> &cleared) override;
+
+  VectorTile words;
+
+private:
+  Multiplier multiplier;
 };
 
 } // namespace mlir::attn::cpu

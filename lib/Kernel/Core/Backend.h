@@ -48,9 +48,6 @@ public:
   /// cache that they share.
   virtual int64_t getSharedCacheBytes() const = 0;
 
-  /// Whether the target's BLAS multiplies matrices of 16-bit elements.
-  virtual bool hasNarrowProducts() const = 0;
-
   /// The most bytes that a thread moves at once, which must be aligned. It is 0
   /// where threads have lanes, which take any address and a mask.
   virtual int64_t getAccessBytes() const { return 0; }

@@ -24,7 +24,7 @@ Expr Capture::read(ArrayRef<Expr> indices) const {
     inside.push_back(clampTo(index, extent - 1));
     hasElements = hasElements & (0 < extent);
   }
-  return array.read(inside, hasElements);
+  return array.readNearby(inside, hasElements);
 }
 
 OperandRange Inliner::getScalarOperands(Operation *op) {

@@ -3,6 +3,7 @@
 #include "Memory.h"
 
 #include "E4M3.h"
+#include "Vectors.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
 #include "attn/Support/Control.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -115,6 +116,27 @@ Expr DeviceArray::getOffset(ArrayRef<Expr> indices) const {
 Expr DeviceArray::read(ArrayRef<Expr> indices,
                        std::optional<Expr> condition) const {
   return decode(start.read(getOffset(indices), condition));
+}
+
+Expr DeviceArray::readNearby(ArrayRef<Expr> indices,
+                             std::optional<Expr> condition) const {
+  Expr offsets = getOffset(indices);
+  if (!isa<VectorType>(offsets.getType()))
+    return decode(start.read(offsets, condition));
+  Pointer bits = asBits(start);
+  int64_t lanes = countLanes(offsets);
+  SmallVector<Expr> value{broadcastLike(
+      Expr::constant(offsets.getBuilder(), bits.element, 0), offsets)};
+  when(condition.value_or(equal(offsets.getLane(0).like(0), 0)), {&value}, [&] {
+    branchOnOrder(
+        offsets, {&value},
+        [&](Expr first, bool rises) {
+          Expr run = (bits + first).loadVector(lanes);
+          value = {rises ? run : reverseLanes(run)};
+        },
+        [&] { value = {bits.read(offsets)}; });
+  });
+  return decode(value.front().bitcast(start.element));
 }
 
 Expr DeviceArray::decode(Expr stored) const {

@@ -44,6 +44,10 @@ struct DeviceArray {
   /// Gives 0 unless `condition` holds.
   Expr read(ArrayRef<Expr> indices,
             std::optional<Expr> condition = std::nullopt) const;
+  /// The same, and faster where the lanes of a vector turn out to read
+  /// neighbours. The condition is a scalar.
+  Expr readNearby(ArrayRef<Expr> indices,
+                  std::optional<Expr> condition = std::nullopt) const;
   void write(ArrayRef<Expr> indices, Expr value, Expr condition) const {
     start.write(getOffset(indices), value, condition);
   }

@@ -19,6 +19,8 @@ static constexpr Target kTargets[] = {
     {"cpu_avx2", Target::Cpu, ATTN_RT_CPU_AVX2, "x86-64-v3", ""},
     {"cpu_avx512", Target::Cpu, ATTN_RT_CPU_AVX512, "x86-64-v4",
      "-prefer-256-bit"},
+    {"cpu_avx512_bf16", Target::Cpu, ATTN_RT_CPU_AVX512_BF16, "x86-64-v4",
+     "-prefer-256-bit,+avx512bf16"},
 #else
     {"cpu_baseline", Target::Cpu, ATTN_RT_CPU_BASELINE, "generic", ""},
 #endif
@@ -44,7 +46,8 @@ static StringRef getHostName() {
     return "cpu_baseline";
   if (!hasAll({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}))
     return "cpu_avx2";
-  return "cpu_avx512";
+  // Only AMD has sse4a. On Intel's cores the instruction is no faster than FMA.
+  return hasAll({"avx512bf16", "sse4a"}) ? "cpu_avx512_bf16" : "cpu_avx512";
 }
 
 llvm::Expected<Target> Target::parse(StringRef name) {

@@ -48,6 +48,35 @@ public:
   virtual Expr get(Element at) = 0;
 };
 
+/// The rows `[begin, end)` of a workgroup, as i32s. They may be none, and may
+/// reach past either end.
+struct RowRange {
+  static RowRange upTo(Expr end) { return {end.like(0), end}; }
+  RowRange operator&(const RowRange &other) const {
+    return {max(begin, other.begin), min(end, other.end)};
+  }
+
+  Expr begin, end;
+};
+
+/// A copy of what a bias or a mask holds for the pairs of a tile.
+class PairTile {
+public:
+  virtual ~PairTile() = default;
+
+  /// Copies what the current rows need. `source` has a row for each query, and
+  /// the counts are i32s from 1 on. Returns the rows that have anything but
+  /// `hidden`.
+  virtual RowRange fetch(Matrix source, Expr queryCount, Expr keyCount,
+                         double hidden) = 0;
+
+  /// In the score type.
+  virtual Expr get(Element at) = 0;
+};
+
+/// The products that take a column panel.
+enum class PanelUse { Transposed, Plain, Both };
+
 /// Adds products to a matrix of the score type that other workgroups add to at
 /// the same time. It is padded like `dq` of `attn.local_sdpa_terms`.
 class SharedSum {
@@ -145,6 +174,8 @@ struct KernelShape {
   bool widensKeys = false;
   /// As in `RowMap`.
   int64_t pageRows = 0;
+  /// The most query heads that the rank has of one group.
+  int64_t groupHeads = 1;
   /// Under `key_blocks`, how many rows have the same columns, or else 0.
   int64_t unitRows = 0;
 
@@ -169,6 +200,9 @@ struct KernelShape {
   bool isMain() const {
     return kind == KernelKind::Forward || kind == KernelKind::KeyGradients ||
            kind == KernelKind::QueryGradient;
+  }
+  bool hasKeysAsRows() const {
+    return kind == KernelKind::KeyGradients || kind == KernelKind::BiasGradient;
   }
   /// Whether its rows are the queries of all heads of a group.
   bool packsHeads() const {
@@ -280,10 +314,17 @@ public:
   /// \name Rows
   /// @{
   virtual Rows getRowIndices() = 0;
-  /// Until the next call, tiles and products may skip the rows from `count()`
-  /// on, which then add nothing to a `SharedSum`. A row panel's fetch sets the
-  /// same limit. A target that skips nothing does not emit the count.
-  virtual void limitRows(function_ref<Expr()> count) {}
+  /// Until the next call, tiles and products may skip all other rows. Those
+  /// then add nothing to a sum, and their products are 0. A row panel's fetch
+  /// sets such a limit too. A target that skips nothing does not emit `rows()`.
+  ///
+  /// Scores may also skip the columns past the rows of the last panel in a
+  /// `multiplyTransposed`, until this call.
+  virtual void limitRows(function_ref<RowRange()> rows) {}
+  void limitRows(Expr count) {
+    limitRows([&] { return RowRange::upTo(count); });
+  }
+
   /// Completes `Tile::foldOwnColumns` across the threads that share a row.
   virtual Rows foldAcrossThreads(Rows rows, Combiner combine) = 0;
   /// Folds a value over the rows of a GPU's `Merge`, for each of them.
@@ -314,12 +355,16 @@ public:
   /// A panel of `tiling.rows` rows: the left side of `multiplyTransposed`.
   virtual std::unique_ptr<Panel> createRowPanel(int64_t columns) = 0;
   /// A panel of `tiling.columns` rows: the right side of either product.
-  virtual std::unique_ptr<Panel> createColumnPanel(int64_t columns) = 0;
+  virtual std::unique_ptr<Panel> createColumnPanel(int64_t columns,
+                                                   PanelUse use) = 0;
   /// One that can `alternate`, or null if reading a tile twice is as fast.
   virtual std::unique_ptr<Panel> createAlternatingPanel(int64_t columns) {
     return nullptr;
   }
   virtual std::unique_ptr<ColumnValues> createColumnValues() = 0;
+
+  /// Null if it is as fast to read each pair where it lies.
+  virtual std::unique_ptr<PairTile> createPairTile() { return nullptr; }
   /// Reads `compute(column)` for an element of the scores, but only where
   /// `isNeeded` holds. Threads that have the same columns may share the work,
   /// and do it here.

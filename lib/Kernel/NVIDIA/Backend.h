@@ -29,7 +29,6 @@ public:
   bool isManyThreaded() const override { return true; }
   /// Most of the L2 cache of an A100 or an H100.
   int64_t getSharedCacheBytes() const override { return 32 << 20; }
-  bool hasNarrowProducts() const override { return true; }
   int64_t getAccessBytes() const override { return 16; }
   bool hasCostlyLaunches() const override { return true; }
   LogicalResult checkLaunch(rt::LaunchOp op) const override;

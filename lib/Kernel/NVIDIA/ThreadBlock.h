@@ -53,7 +53,7 @@ public:
   std::unique_ptr<Panel> createRowPanel(int64_t columns) override {
     return createPanel(tiling.rows, columns);
   }
-  std::unique_ptr<Panel> createColumnPanel(int64_t columns) override {
+  std::unique_ptr<Panel> createColumnPanel(int64_t columns, PanelUse) override {
     return createPanel(tiling.columns, columns, widens);
   }
   std::unique_ptr<Panel> createAlternatingPanel(int64_t columns) override;

@@ -120,14 +120,14 @@ KernelShape LocalAttention::getShape(KernelKind kind) const {
   shape.hasSoftcap = variant.softcap.has_value();
   shape.isSparse = isSparse();
   shape.hasPlainGradients = !hasSlope() && variant.dropout == 0;
-  if (!gathers() || !shape.hasProducts())
-    return shape;
-  int64_t sharing = getListHeads() == kPairHead ? 1 : groupSize;
-  if (int64_t held = getExtent(query, kHeadDim); held > 0)
-    sharing = std::min(sharing, held);
-  shape.unitRows = kind == KernelKind::KeyGradients
-                       ? variant.keyBlocks->keys
-                       : variant.keyBlocks->queries * sharing;
+  int64_t held = getExtent(query, kHeadDim);
+  shape.groupHeads = held > 0 ? std::min(groupSize, held) : groupSize;
+  if (gathers() && shape.hasProducts())
+    shape.unitRows =
+        shape.hasKeysAsRows()
+            ? variant.keyBlocks->keys
+            : variant.keyBlocks->queries *
+                  (getListHeads() == kPairHead ? 1 : shape.groupHeads);
   return shape;
 }
 

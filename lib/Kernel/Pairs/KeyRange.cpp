@@ -2,6 +2,8 @@
 
 #include "KeyRange.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 
@@ -50,6 +52,15 @@ Matrix QueryRows::of(const DeviceTensor &tensor) const {
   return matrix;
 }
 
+RowRange QueryRows::find(Expr begin, Expr end) const {
+  Type i32 = block.count.getType();
+  auto toRow = [&](Expr query) {
+    return (packedHeads ? query.to(i32) * packedHeads->value : query.to(i32)) -
+           block.first.to(i32);
+  };
+  return {toRow(begin), min(toRow(end), block.count)};
+}
+
 KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
                    Order order)
     : workgroup(launch.getWorkgroup()), geometry(geometry),
@@ -59,6 +70,7 @@ KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
       sequence(geometry.sequences.get(rows.block.batch)) {
   const RowBlock &block = rows.block;
   Type i32 = block.count.getType();
+  workgroup.limitRows(block.count);
   // Packed rows leave no register to spare for a copy.
   if (!rows.packedHeads)
     keyHead = workgroup.toUniform(keyHead).toUnsigned(keyHead.getType());
@@ -94,6 +106,24 @@ KeyRange::KeyRange(Launch &launch, const Geometry &geometry, QueryRows given,
   }
   if (block.piece)
     narrowTo(*block.piece, launch.getPieceCount());
+}
+
+void KeyRange::beginTile(KeyTile tile) {
+  Type i64 = keyHead.getType();
+  Expr count = min(countKeysFrom(tile.first), tileSize);
+  auto findRows = [&] {
+    if (gathered || !geometry.attention.mask ||
+        isZeroInteger(Value(tile.needsMask)))
+      return RowRange::upTo(rows.block.count);
+    Mask<Expr> mask = geometry.getMask(sequence);
+    return rows.find(mask.getQueryBegin(tile.first.to(i64)),
+                     mask.getQueryEnd((tile.first + count - 1).to(i64)));
+  };
+  auto locate = [&](const DeviceArray &pairs) {
+    return rows.of({pairs.start + tile.first, pairs.strides, tileSize});
+  };
+  pairTiles.fetch(workgroup, geometry, findRows, locate, rows.block.count,
+                  count);
 }
 
 KeyTile KeyRange::getTile(Expr step) const {

@@ -9,6 +9,7 @@
 #define ATTN_LIB_KERNEL_PAIRS_KEYRANGE_H
 
 #include "AllowedColumns.h"
+#include "PairTiles.h"
 #include "TilePairs.h"
 
 namespace mlir::attn {
@@ -26,6 +27,9 @@ struct QueryRows {
   Expr getHead(Expr row) const;
   /// The block's rows of a tensor that has one for each query and head.
   Matrix of(const DeviceTensor &tensor) const;
+
+  /// The rows of the queries `[begin, end)`.
+  RowRange find(Expr begin, Expr end) const;
 
   RowBlock block;
   /// By slot.
@@ -81,13 +85,17 @@ public:
                           keyHead, key, tileSize);
   }
 
+  /// Comes before the products of a tile, which may then skip some rows.
+  void beginTile(KeyTile tile);
+
   TilePairs getPairs(KeyTile tile, ElementReader bias = nullptr) const {
     return {workgroup,
             geometry,
             {sequence, rows.heads, rows.indices, tile.first,
              /*rowsAreKeys=*/false, /*hasPlainRows=*/!rows.packedHeads,
              tile.needsMask, gathered ? &*gathered : nullptr},
-            std::move(bias)};
+            bias ? std::move(bias) : pairTiles.readBias(),
+            pairTiles.readAllow()};
   }
   /// Whether keys before the last may hold anything: those of padding, and
   /// pages that no query sees.
@@ -118,6 +126,7 @@ private:
   std::optional<TileList> list;
   std::optional<GatheredColumns> gathered;
   AllowedColumns allowed;
+  PairTiles pairTiles;
 };
 
 } // namespace mlir::attn

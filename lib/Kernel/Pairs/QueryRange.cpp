@@ -15,6 +15,7 @@ QueryRange::QueryRange(Workgroup &workgroup, const Geometry &geometry,
   blockIndex = block.first.to(i32) / blockSize;
   queryCount = sequence.queries.rows.count.to(i32);
 
+  workgroup.limitRows(block.count);
   keys = findKeys();
   for (Expr key : keys) {
     allowed.begin.push_back(pairs.getQueryBegin(key).to(i32));
@@ -150,12 +151,24 @@ Expr QueryRange::countKeys() const {
   return clampTo(left.to(block.count.getType()), block.count);
 }
 
-Expr QueryRange::countSeenKeys(QueryTile tile) const {
-  if (gathered)
-    return block.count;
-  Expr end = getFirstQuery(tile) + min(countQueriesFrom(tile), tileSize);
-  Expr keyEnd = pairs.getKeyEnd((end - 1).to(block.first.getType()));
-  return min((keyEnd - block.first).to(end.getType()), block.count);
+void QueryRange::beginTile(QueryTile tile) {
+  Type i32 = block.count.getType(), i64 = block.first.getType();
+  Expr first = getFirstQuery(tile),
+       count = min(countQueriesFrom(tile), tileSize);
+  auto findRows = [&] {
+    RowRange all = RowRange::upTo(countKeys());
+    if (gathered)
+      return all;
+    return all &
+           RowRange{(pairs.getKeyBegin(first.to(i64)) - block.first).to(i32),
+                    (pairs.getKeyEnd((first + count - 1).to(i64)) - block.first)
+                        .to(i32)};
+  };
+  auto locate = [&](const DeviceArray &array) {
+    return Matrix{array.at({block.batch, tile.head, first, block.first}),
+                  array.strides[kPairQuery], blockSize};
+  };
+  pairTiles.fetch(workgroup, geometry, findRows, locate, count, block.count);
 }
 
 Expr QueryRange::countEarlierVisits(QueryTile tile) const {
@@ -175,7 +188,8 @@ TilePairs QueryRange::getPairs(QueryTile tile, ElementReader bias) const {
            /*rowsAreKeys=*/true,
            /*hasPlainRows=*/true, needsMask(tile),
            gathered ? &*gathered : nullptr},
-          std::move(bias)};
+          bias ? std::move(bias) : pairTiles.readBias(),
+          pairTiles.readAllow()};
 }
 
 Expr QueryRange::needsMask(QueryTile tile) const {

@@ -10,6 +10,7 @@
 #define ATTN_LIB_KERNEL_PAIRS_QUERYRANGE_H
 
 #include "AllowedColumns.h"
+#include "PairTiles.h"
 #include "TilePairs.h"
 
 namespace mlir::attn {
@@ -47,9 +48,11 @@ public:
   Expr exists(QueryTile tile) const { return 0 < tile.left; }
   /// The steps of each head.
   const QueryTiles<Expr> &getTiles() const { return tiles; }
-  /// How many of the block's keys exist, and at most how many a tile sees.
+  /// How many of the block's keys exist.
   Expr countKeys() const;
-  Expr countSeenKeys(QueryTile tile) const;
+
+  /// Comes before the products of a tile, which may then skip some rows.
+  void beginTile(QueryTile tile);
   /// How many earlier blocks of keys visit a tile that this one visits.
   /// Not for a list.
   Expr countEarlierVisits(QueryTile tile) const;
@@ -93,6 +96,7 @@ private:
   std::optional<TileList> list;
   std::optional<GatheredColumns> gathered;
   AllowedColumns allowed;
+  PairTiles pairTiles;
 };
 
 } // namespace mlir::attn

@@ -44,10 +44,10 @@ static Expr locate(const TilePlace &place, Expr column) {
 }
 
 TilePairs::TilePairs(Workgroup &workgroup, const Geometry &geometry,
-                     TilePlace given, ElementReader bias)
+                     TilePlace given, ElementReader bias, ElementReader allow)
     : workgroup(workgroup), geometry(geometry),
       variant(geometry.attention.variant), operands(geometry.operands),
-      place(std::move(given)), bias(std::move(bias)) {
+      place(std::move(given)), bias(std::move(bias)), allow(std::move(allow)) {
   if (place.gathered)
     prepareGathered();
   prepareCondition();
@@ -152,7 +152,7 @@ Expr TilePairs::read(const DeviceArray &pairs, Element at) const {
   key = clamp(sequence, key, /*isKey=*/true);
   if (variant.has(Clause::Pages))
     key = getPosition(geometry, sequence, key, /*isKey=*/true);
-  return pairs.read({entry, place.heads[at.slot], row, key});
+  return pairs.readNearby({entry, place.heads[at.slot], row, key});
 }
 
 SmallVector<Expr> TilePairs::callRegion(Block &body,
@@ -205,8 +205,8 @@ TilePairs::Score TilePairs::getScore(Expr product, Element at, bool wantsSlope,
     value = value * factor;
   }
   if (operands.allow)
-    value =
-        select(read(*operands.allow, at), value, value.like(kMinusInfinity));
+    value = select(allow ? allow(at) : read(*operands.allow, at), value,
+                   value.like(kMinusInfinity));
   return {value, slope};
 }
 

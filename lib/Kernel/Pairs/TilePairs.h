@@ -29,9 +29,9 @@ struct TilePlace {
 /// needs, so it is best made while the tile's product still runs.
 class TilePairs {
 public:
-  /// `bias` reads the tile of a bias that the schedule has fetched.
+  /// `bias` and `allow` read the tiles of those that have been fetched.
   TilePairs(Workgroup &workgroup, const Geometry &geometry, TilePlace place,
-            ElementReader bias);
+            ElementReader bias, ElementReader allow);
 
   const ScoreScale &getScale() const { return operands.scoreScale; }
   Workgroup &getWorkgroup() const { return workgroup; }
@@ -93,7 +93,7 @@ private:
   /// What the variant needs of each slot, outside of a CPU's loop over columns.
   Expr globalBatch;
   Rows globalHeads, rowPositions, rowSegments, rowWords, rowBits;
-  ElementReader bias, maskBit, columnSegment, columnWord, gatheredColumn,
+  ElementReader bias, allow, maskBit, columnSegment, columnWord, gatheredColumn,
       columnBits;
   std::optional<DropoutPattern> dropout;
 };

@@ -50,7 +50,7 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
     tiling.rows = kMaxListedQueries;
   KernelKind kind = shape.kind;
   Wave &wave = attention.wave.emplace(
-      kind == KernelKind::KeyGradients || kind == KernelKind::BiasGradient
+      shape.hasKeysAsRows()
           ? Wave{/*rowsAreKeys=*/true, {tiling.columns}, {tiling.rows}}
           : Wave{/*rowsAreKeys=*/false, {tiling.rows}, {tiling.columns}});
   Expr rows = getCount(host, attention.queries),

@@ -42,13 +42,13 @@ class _Kind(NamedTuple):
     wanted: tuple[bool, ...] = ()
 
     def describe(self, given: Sequence[Tensor]) -> tuple[Inputs, dict[str, Tensor]] | None:
-        """Also returns the other arguments, or None if the op's results lack the caller's shapes."""
+        """Also returns the other arguments, or None if the results need reshaping."""
         rest = dict(zip(self.names, given, strict=True))
         operands = Operands(*[rest.pop(name, None) for name in Operands._fields])  # type: ignore[arg-type]
         seed = rest.pop("seed", None)
         if seed is None and self.settings.dropout:
             seed = operands.q.new_empty((), dtype=torch.int64)
-        # Autocast has changed nothing in a call that is repeated, and must not in its backward pass.
+        # Autocast changed nothing in the forward pass, and must not in the backward pass.
         fitted, leading = (fit if self.wanted else fit_operands)(operands, self.enable_gqa)
         return (list_inputs(fitted, self.settings, seed), rest) if leading is None else None
 

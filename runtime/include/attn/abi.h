@@ -58,8 +58,9 @@ enum attn_rt_device_kind {
 
 enum attn_rt_cpu_level {
   ATTN_RT_CPU_BASELINE = 0,
-  ATTN_RT_CPU_AVX2 = 1,  /* x86-64-v3 */
-  ATTN_RT_CPU_AVX512 = 2 /* x86-64-v4 */
+  ATTN_RT_CPU_AVX2 = 1,   /* x86-64-v3 */
+  ATTN_RT_CPU_AVX512 = 2, /* x86-64-v4 */
+  ATTN_RT_CPU_AVX512_BF16 = 3
 };
 
 /* A function as compiled for one target. A device runs the build of its kind
@@ -185,8 +186,7 @@ ATTN_EXPORT void *attn_rt_get_constant(attn_rt_call *call, int64_t id,
 /* `left` has the dimensions of the batch, of the rows and of
  * the depth; `right` those of the batch, the depth and the columns; `result`
  * those of the batch, the rows and the columns. There may be any number of
- * each. The CPU takes f32 and f64, and a GPU also f16 and bf16, with a result
- * of the same type or of f32. */
+ * each. The result has the operands' type, or f32 if those are of 16 bits. */
 typedef struct attn_rt_matmul {
   const attn_rt_view *left;
   const attn_rt_view *right;

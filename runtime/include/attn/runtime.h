@@ -196,6 +196,13 @@ attn_communicator_destroy(attn_communicator *communicator);
 /* A rank's device, stream and workspace. */
 typedef struct attn_context attn_context;
 
+/* Calls `task` for ranges that cover [0, count), each on a thread of its own as
+ * far as there are any, and waits. The calling thread gets the range with 0. */
+typedef void (*attn_parallel_for)(int64_t count,
+                                  void (*task)(int64_t begin, int64_t end,
+                                               void *state),
+                                  void *state);
+
 typedef struct attn_context_params {
   size_t struct_size;
   attn_device_kind device;
@@ -219,6 +226,9 @@ typedef struct attn_context_params {
    * attn_context_synchronize has succeeded on all ranks. It is implied for a
    * single rank on the context's own stream, and void on a lent stream. */
   int64_t confirms_results;
+  /* CPU: lends a framework's threads, which would otherwise compete with the
+   * context's own. `count` is at most `threads`. */
+  attn_parallel_for parallel_for;
 } attn_context_params;
 
 /* With NULL for `params`, the context is one rank on all cores of the CPU. */

@@ -11,6 +11,10 @@ namespace attn::runtime {
 /// are in elements, and all but those of the batch fit an `int`.
 struct Gemm {
   struct Matrix {
+    int64_t getElementBytes() const {
+      return type == ATTN_F64 ? 8 : type == ATTN_F32 ? 4 : 2;
+    }
+
     Address data;
     attn_element_type type;
     /// Whether the columns are contiguous instead of the rows. The result's

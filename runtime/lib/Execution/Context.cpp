@@ -32,11 +32,14 @@ Context::Context(const attn_context_params &params)
             params.threads, ", outside the limits of 0 and ", maxThreads);
     int64_t share = ceilDiv(getCoreCount(),
                             communicator ? communicator->getCoreSharers() : 1);
-    device = createCpuDevice(params.threads ? params.threads : share, [this] {
-      interruptCheck.throwIfInterrupted();
-      if (communicator)
-        communicator->checkHealth();
-    });
+    device = createCpuDevice(
+        params.threads ? params.threads : share,
+        [this] {
+          interruptCheck.throwIfInterrupted();
+          if (communicator)
+            communicator->checkHealth();
+        },
+        params.parallel_for);
   }
   if (communicator)
     communicator->attach(*device);

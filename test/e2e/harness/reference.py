@@ -161,7 +161,7 @@ def sum_like_bias(case, pairs):
 
 
 def sum_like_capture(case, arguments, name, products, pairs, power=1):
-    """Adds each of `pairs`, times that power of its score's slope, to the elements that it reads."""
+    """Adds each of `pairs`, times a power of its score's slope, to the elements it reads."""
     region, total = case.regions.get("score"), np.zeros(arguments[name].shape, pairs.dtype)
     capped = np.tanh(products / case.softcap) * case.softcap if case.softcap else products
     operands = [capped, *region_arguments(case, arguments)]

@@ -101,7 +101,7 @@ def simulated(chips, gpus=8, target=None):
 
 
 CPU = cpu()
-VECTOR_WIDTHS = tuple(map(cpu, ["cpu_baseline", "cpu_avx2", "cpu_avx512"]))
+VECTOR_WIDTHS = tuple(map(cpu, ["cpu_baseline", "cpu_avx2", "cpu_avx512", "cpu_avx512_bf16"]))
 SM_80, SM_86, SM_89, SM_90, SM_120 = map(simulated, ["sm_80", "sm_86", "sm_89", "sm_90", "sm_120"])
 SM_90A = simulated("sm_90", target="sm_90a")
 
@@ -158,7 +158,8 @@ class Execution:
 
 
 def skip_unless_supported(device):
-    flag = {"cpu_avx2": "avx2", "cpu_avx512": "avx512vl"}.get(device.target)
+    flags = {"cpu_avx2": "avx2", "cpu_avx512": "avx512vl", "cpu_avx512_bf16": "avx512_bf16"}
+    flag = flags.get(device.target)
     if flag and flag not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this processor has no {flag}")
 

@@ -13,7 +13,7 @@ from harness.tools import BUILD, ROOT, attempt, succeed
 
 PIP = (sys.executable, "-m", "pip")
 PREBUILT = ("--no-build-isolation", f"--config-settings=cmake.define.ATTN_PREBUILT={BUILD}")
-# Needs OpenBLAS on the CPU, and ptxas and libdevice for the GPU.
+# Needs ptxas and libdevice for the GPU.
 BEYOND_THE_README = '''
 import attnc, numpy as np
 x = np.eye(3, dtype=np.float32)
@@ -25,7 +25,6 @@ func.func @main(%x: !t) -> !t {
   %sine = math.sin %square : !t
   return %sine : !t
 }""", target="cpu,sm_86")(x))
-assert "attnc/lib/attn/libscipy_openblas" in open("/proc/self/maps").read()
 '''
 
 
@@ -57,7 +56,7 @@ def test_the_wheel_is_self_contained(tmp_path):
         line.split(": ") for line in (package / "notices/INDEX.txt").read_text().splitlines()
     )
     bundled = {file.name for file in package.glob("lib/compiler/*")}
-    assert {*bundled, "ptxas", "libscipy_openblas.so", "liblldELF.a"} <= set(owners)
+    assert {*bundled, "ptxas", "liblldELF.a"} <= set(owners)
     for owner in owners.values():
         assert any((package / "notices" / owner).iterdir())
 

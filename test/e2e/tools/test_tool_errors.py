@@ -49,7 +49,7 @@ INVALID_PROGRAMS = {
     "truncated": (IR[: IR.index("return")], "model.mlir:"),
     "unknown-op": (IR.replace("attn.sdpa", "attn.spda"), "attn.spda"),
     "head-groups": (attention_ir(heads=5, kv_heads=2), "5 query heads"),
-    "head-size": (attention_ir(head_size=257), "limit"),
+    "head-size": (attention_ir(head_size=1025), "limit"),
     "mesh-size": (attention_ir(mesh="x = 65537"), "limit"),
     "unknown-axis": (attention_ir(mesh="x = 2", shardings={"q": split("{tp}")}), "tp"),
 }

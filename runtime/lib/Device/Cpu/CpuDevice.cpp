@@ -1,37 +1,30 @@
 //===- CpuDevice.cpp - The host as a device -------------------------------===//
 
 #include "Device/Cpu/CpuDevice.h"
-#include "Device/Cpu/OpenBlas.h"
+#include "Device/Cpu/CpuLevel.h"
+#include "Device/Cpu/Products/Products.h"
 #include "Device/Cpu/ThreadPool.h"
 #include "Support/Error.h"
 
 #include <cstdlib>
 #include <cstring>
 #include <sched.h>
+#include <unordered_map>
 
 namespace attn::runtime {
-
-static attn_rt_cpu_level getCpuLevel() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("x86-64-v4"))
-    return ATTN_RT_CPU_AVX512;
-  if (__builtin_cpu_supports("x86-64-v3"))
-    return ATTN_RT_CPU_AVX2;
-#endif
-  return ATTN_RT_CPU_BASELINE;
-}
 
 namespace {
 class CpuDevice final : public Device {
 public:
-  CpuDevice(int64_t threadCount, ThreadPool::Check check)
-      : pool(threadCount, std::move(check)) {}
+  CpuDevice(int64_t threadCount, ThreadPool::Check check,
+            attn_parallel_for borrow)
+      : pool(threadCount, std::move(check), borrow) {}
 
   attn_device_kind getKind() const override { return ATTN_DEVICE_CPU; }
 
   std::string describe() const override {
     constexpr const char *vectors[] = {"without AVX2", "with AVX2",
-                                       "with AVX-512"};
+                                       "with AVX-512", "with AVX512-BF16"};
     return concat("a CPU ", vectors[getCpuLevel()]);
   }
 
@@ -62,9 +55,7 @@ public:
 
   int64_t prepare(std::span<const attn_rt_kernel> kernels) override {
     for (const attn_rt_kernel &kernel : kernels)
-      linesPerThread = std::max(
-          linesPerThread, ceilDiv(kernel.scratch_bytes, sizeof(CacheLine)));
-    scratch.resize(linesPerThread * pool.getThreadCount());
+      reserveScratch(kernel.scratch_bytes);
     pool.postponeCheck();
     return 0;
   }
@@ -72,10 +63,12 @@ public:
   int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                  std::span<int64_t> parameters) override {
     std::atomic<int64_t> scores = 0;
-    pool.run(blocks, [&](int64_t block, int64_t thread) {
-      scores += kernel.cpu(parameters.data(), block,
-                           scratch.data() + thread * linesPerThread);
-    });
+    pool.run(
+        blocks,
+        [&](int64_t block, int64_t thread) {
+          scores += kernel.cpu(parameters.data(), block, getScratch(thread));
+        },
+        &histories[kernel.cpu]);
     return scores;
   }
 
@@ -96,9 +89,12 @@ public:
     });
   }
 
-  void prepareProducts() override { loadOpenBlas(); }
+  void prepareProducts() override {
+    reserveScratch(ProductBlock::scratchBytes);
+  }
   void multiply(const Gemm &gemm, Address) override {
-    multiplyOnCpu(gemm, pool);
+    multiplyOnCpu(gemm, getCpuLevel(), pool,
+                  [this](int64_t thread) { return getScratch(thread); });
   }
 
   void transfer(const Device &from, Address source, const Device &to,
@@ -111,9 +107,19 @@ private:
     std::byte bytes[64];
   };
 
+  void reserveScratch(int64_t bytes) {
+    int64_t lines = std::max(linesPerThread, ceilDiv(bytes, sizeof(CacheLine)));
+    scratch.resize(lines * pool.getThreadCount());
+    linesPerThread = lines;
+  }
+  void *getScratch(int64_t thread) {
+    return scratch.data() + thread * linesPerThread;
+  }
+
   ThreadPool pool;
   std::vector<CacheLine> scratch;
   int64_t linesPerThread = 0;
+  std::unordered_map<attn_rt_cpu_kernel *, ThreadPool::History> histories;
 };
 } // namespace
 
@@ -131,8 +137,9 @@ std::string describeCores() {
 }
 
 std::unique_ptr<Device> createCpuDevice(int64_t threadCount,
-                                        ThreadPool::Check check) {
-  return std::make_unique<CpuDevice>(threadCount, std::move(check));
+                                        ThreadPool::Check check,
+                                        attn_parallel_for borrow) {
+  return std::make_unique<CpuDevice>(threadCount, std::move(check), borrow);
 }
 
 } // namespace attn::runtime

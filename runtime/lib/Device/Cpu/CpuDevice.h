@@ -15,7 +15,8 @@ int64_t getCoreCount();
 std::string describeCores();
 
 std::unique_ptr<Device> createCpuDevice(int64_t threadCount,
-                                        ThreadPool::Check check = nullptr);
+                                        ThreadPool::Check check = nullptr,
+                                        attn_parallel_for borrow = nullptr);
 
 } // namespace attn::runtime
 
