@@ -46,6 +46,12 @@ def run_instructions(options: argparse.Namespace, folder: Path) -> None:
     instructions.run(compilers, options.head_size or HEAD_SIZES, options.only, options.mix)
 
 
+def run_blackwell(options: argparse.Namespace, folder: Path) -> None:
+    from . import blackwell
+
+    blackwell.run(Compiler(options.build, "sm_100a", folder), options.only)
+
+
 def run_profile(options: argparse.Namespace, folder: Path) -> None:
     from . import profile
 
@@ -115,14 +121,13 @@ def make_parser() -> argparse.ArgumentParser:
     speed = commands.add_parser("speed", help="time attnc beside its peers")
     cpu = commands.add_parser("cpu", help="time models' calls beside the peers on the CPU")
     counts = commands.add_parser("instructions", help="count main-loop instructions, without a GPU")
+    blackwell = commands.add_parser("blackwell", help="count what bounds sm_100a, without a GPU")
     profile = commands.add_parser("profile", help="profile the calls of models, without a GPU")
     sent = commands.add_parser("traffic", help="count the bytes between ranks, without a GPU")
     overlap = commands.add_parser("overlap", help="time two CPU ranks on a slow link")
     tune = commands.add_parser("tune", help="find the fastest plans on this GPU")
     overhead = commands.add_parser("overhead", help="time a cached call from PyTorch, on the host")
-    generation = commands.add_parser(
-        "generation", help="time GPT-2 beside Hugging Face, on the CPU"
-    )
+    generation = commands.add_parser("generation", help="time models beside Hugging Face's")
     exported = commands.add_parser("exported", help="time from_torch and attnc.jax, on the CPU")
     serving = commands.add_parser("serving", help="time an engine's steps beside the peers")
     functions = commands.add_parser("functions", help="time flex_attention beside PyTorch's")
@@ -132,6 +137,7 @@ def make_parser() -> argparse.ArgumentParser:
         speed: run_speed,
         cpu: run_cpu,
         counts: run_instructions,
+        blackwell: run_blackwell,
         profile: run_profile,
         sent: run_traffic,
         overlap: run_overlap,
@@ -147,7 +153,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--build", type=Path, default=build, help="default: ATTN_BUILD_DIR, or build"
         )
-    for command in (speed, cpu, counts, profile):
+    for command in (speed, cpu, counts, blackwell, profile):
         command.add_argument(
             "--only",
             action="append",

@@ -13,7 +13,7 @@ import attnc.torch
 from . import BenchmarkError
 from .tables import format_table
 
-TARGET_MICROSECONDS = 50
+TARGET_MICROSECONDS = 10
 SHAPE = 1, 2, 2, 16
 ROUNDS = 25
 # Few enough that a GPU's queue takes them all without waiting.
@@ -32,6 +32,7 @@ def list_cases(device: str) -> dict[str, Callable[[Callable[..., Any]], Call]]:
         "causal": lambda attend: partial(attend, *inputs, is_causal=True),
         "causal, for autograd": lambda attend: partial(attend, *leaves, is_causal=True),
         "boolean mask": lambda attend: partial(attend, *inputs, mask),
+        "scale and groups": lambda attend: partial(attend, *inputs, scale=0.1, enable_gqa=True),
     }
 
 

@@ -7,7 +7,7 @@ import struct
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +57,9 @@ class Instruction:
         return bool(re.match(r"!?U?P\d", self.operands) or re.search("DIV|CONV", self.opcode))
 
 
+Work = Callable[[Instruction], int]
+
+
 @dataclass(frozen=True)
 class Iteration:
     """What one warp executes between two visits to the top of a loop."""
@@ -98,27 +101,29 @@ class Kernel:
         The others are copies for masked tiles or remainders.
         """
         graph = self.build_graph()
-        iterations = self.walk_innermost_loops(graph, set(graph))
+        iterations = self.walk_innermost_loops(graph, set(graph), lambda each: each.flops)
         return min(iterations, key=lambda each: each.instructions_per_megaflop, default=None)
 
-    def walk_innermost_loops(self, graph: Graph, region: set[int]) -> Iterator[Iteration]:
+    def walk_innermost_loops(
+        self, graph: Graph, region: set[int], work: Work
+    ) -> Iterator[Iteration]:
         # Addresses do not show loops: ptxas moves the retries of a wait to the kernel's end.
         for loop in find_loops(graph, region):
-            if any(self.instructions[index].flops for index in loop):
+            if any(work(self.instructions[index]) for index in loop):
                 entries = {to for at in graph.keys() - loop for to in graph[at] if to in loop}
                 top = min(entries or loop)
-                inner = list(self.walk_innermost_loops(graph, loop - {top}))
-                yield from inner or [self.walk_iteration(graph, loop, top)]
+                inner = list(self.walk_innermost_loops(graph, loop - {top}, work))
+                yield from inner or [self.walk_iteration(graph, loop, top, work)]
 
-    def walk_iteration(self, graph: Graph, loop: set[int], top: int) -> Iteration:
-        """Takes the shortest of the paths with the most FLOPs: no retry, mask or rescaling."""
+    def walk_iteration(self, graph: Graph, loop: set[int], top: int, work: Work) -> Iteration:
+        """Takes the shortest of the paths with the most work: no retry, mask or rescaling."""
         end = -1
         costs, previous = {top: (0, 0)}, {}
-        # Bellman and Ford's method. It ends because the loops inside have no FLOPs.
+        # Bellman and Ford's method. It ends because the loops inside have no work.
         pending = {top}
         while pending:
             pending.remove(at := min(pending))
-            cost = costs[at][0] - self.instructions[at].flops, costs[at][1] + 1
+            cost = costs[at][0] - work(self.instructions[at]), costs[at][1] + 1
             for to in (end if to == top else to for to in graph[at] if to in loop):
                 if to not in costs or cost < costs[to]:
                     costs[to], previous[to] = cost, at

@@ -103,11 +103,16 @@ def backward(
     tl.store(dv + locate(head + first, ROWS, D), dv_tile)
 
 
+def choose_plan(case: Case, tma: bool) -> tuple[int, int, int, int]:
+    plans = FORWARD_PLANS if case.direction == "forward" else BACKWARD_PLANS
+    return plans[tma][case.head_size]
+
+
 def compile_kernel(case: Case, capability: int) -> triton.compiler.CompiledKernel:
     tma, element = capability >= 90, {"f16": "fp16", "bf16": "bf16"}[case.element]
     is_forward = case.direction == "forward"
-    kernel, plans = (forward, FORWARD_PLANS) if is_forward else (backward, BACKWARD_PLANS)
-    rows, columns, warps, stages = plans[tma][case.head_size]
+    kernel = forward if is_forward else backward
+    rows, columns, warps, stages = choose_plan(case, tma)
 
     def matrix(count, element=element):
         return f"tensordesc<{element}[{count}, {case.head_size}]>" if tma else f"*{element}"

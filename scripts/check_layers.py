@@ -26,7 +26,7 @@ COMPILER = [
     ),
     TRANSFORMS,
     "Explain",
-    *below("Kernel", "Core Pairs Attention Ops CPU NVIDIA Hopper"),
+    *below("Kernel", "Core Pairs Attention Ops CPU NVIDIA Hopper Blackwell"),
     "Kernel",
     *below("Conversion", "ToBuffers Overlap ToLLVM"),
     "Conversion",
@@ -35,7 +35,8 @@ COMPILER = [
 ]
 # Below runtime/lib/.
 RUNTIME = [
-    *("Support", "Documents", "Layout", "Mpi", "Device", "Device/Cpu", "Device/Cuda"),
+    *("Support", "Documents", "Layout", "Mpi", "Device"),
+    *below("Device", "Cpu Cpu/Products Cuda"),
     *("Communicator", "Execution", "Team", "API"),
 ]
 # The private headers of each of these are for its own subfolders.
@@ -46,6 +47,7 @@ BANS = {
     "Kernel/CPU": below("Kernel", "Pairs Attention Ops"),
     "Kernel/NVIDIA": below("Kernel", "Pairs Attention Ops CPU"),
     "Kernel/Hopper": below("Kernel", "Ops CPU"),
+    "Kernel/Blackwell": below("Kernel", "Ops CPU"),
     "Device/Cuda": ["Device/Cpu"],
 }
 

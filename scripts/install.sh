@@ -56,6 +56,8 @@ find_missing() {
       need openmpi-bin "Open MPI" has_command mpirun.openmpi
       need libopenmpi-dev "the headers of Open MPI" compgen -G '/usr/lib/*/openmpi/include/mpi.h'
       need libmpich-dev "MPICH and its headers" compgen -G '/usr/include/*/mpich/mpi.h'
+      need qemu-user "qemu for Arm" has_command qemu-aarch64
+      need libstdc++-12-dev-arm64-cross "the libraries of Arm" test -e /usr/aarch64-linux-gnu/include/c++
       need iproute2 "ip" has_command ip
     fi
   fi

@@ -30,6 +30,14 @@ attn_add_library(AttnKernel
   Core/Target.cpp
   Core/Vectors.cpp
   Core/Workgroup.cpp
+  Blackwell/Backend.cpp
+  Blackwell/ForwardSchedule.cpp
+  Blackwell/KeyGradientSchedule.cpp
+  Blackwell/Products.cpp
+  Blackwell/QueryGradientSchedule.cpp
+  Blackwell/Signal.cpp
+  Blackwell/TensorBlock.cpp
+  Blackwell/TensorMemory.cpp
   CPU/Backend.cpp
   CPU/LineTile.cpp
   CPU/Matmul.cpp
@@ -47,10 +55,12 @@ attn_add_library(AttnKernel
   Hopper/BiasTiles.cpp
   Hopper/BulkSum.cpp
   Hopper/Channel.cpp
+  Hopper/ForwardOperands.cpp
   Hopper/ForwardSchedule.cpp
   Hopper/KeyGradientSchedule.cpp
   Hopper/QueryGradientSchedule.cpp
   Hopper/StageQueue.cpp
+  Hopper/Transposition.cpp
   Hopper/WarpSpecializedBlock.cpp
   Hopper/WarpTile.cpp
   Hopper/Wgmma.cpp

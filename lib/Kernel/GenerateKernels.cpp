@@ -3,6 +3,7 @@
 #include "attn/Kernel/Passes.h"
 
 #include "Kernel/Attention/Attention.h"
+#include "Kernel/Blackwell/Backend.h"
 #include "Kernel/CPU/Backend.h"
 #include "Kernel/Hopper/Backend.h"
 #include "Kernel/Ops/GenericKernel.h"
@@ -48,8 +49,9 @@ std::unique_ptr<Backend> GenerateKernelsPass::createBackend() {
   if (target->kind == Target::Cpu)
     return cpu::createBackend(*target);
   std::unique_ptr<nvidia::GpuBackend> gpu =
-      target->kind == Target::Hopper
-          ? hopper::createBackend(*target)
+      target->kind == Target::Hopper ? hopper::createBackend(*target)
+      : target->kind == Target::Blackwell
+          ? blackwell::createBackend(*target)
           : std::make_unique<nvidia::GpuBackend>(*target);
   if (failed(gpu->forceTilings(loc, *plan, *decodingPlan)))
     return nullptr;

@@ -83,9 +83,12 @@ static LogicalResult generateKernels(ModuleOp module, const Target &target,
       [&](OpPassManager &pm) { buildKernelPipeline(pm, pipeline); });
 }
 
-/// Host code that only drives a GPU must run on any processor.
-static Target getPlainHost() {
-  return llvm::cantFail(Target::parse("cpu_baseline"));
+/// Host code that only drives a GPU must run on any processor of its kind.
+static Target getPlainHost(const CompileOptions &options) {
+  Target arm = llvm::cantFail(Target::parse("cpu_neon"));
+  return llvm::is_contained(options.targets, arm)
+             ? arm
+             : llvm::cantFail(Target::parse("cpu_baseline"));
 }
 
 /// Moves the functions called `names` into a module of their own.
@@ -165,9 +168,10 @@ static LogicalResult compileForTarget(OwningOpRef<ModuleOp> module,
     return failure();
   // A body does a little arithmetic between calls. Optimising that, or only
   // allocating its registers well, takes time quadratic in a model's layers.
-  return append(objects, generateCode(loc, *host,
-                                      target.isGpu() ? getPlainHost() : target,
-                                      /*optimizes=*/false));
+  return append(objects,
+                generateCode(loc, *host,
+                             target.isGpu() ? getPlainHost(options) : target,
+                             /*optimizes=*/false));
 }
 
 static uint64_t hashObjects(ArrayRef<std::string> objects) {
@@ -197,9 +201,9 @@ attn::compileToLibrary(ModuleOp module, const CompileOptions &options) {
   llvm::LLVMContext llvmContext;
   llvm::Module descriptors("descriptors", llvmContext);
   library->define(descriptors, builds, hashObjects(objects));
-  if (failed(
-          append(objects, generateCode(module.getLoc(), descriptors,
-                                       getPlainHost(), /*optimizes=*/false))))
+  if (failed(append(objects,
+                    generateCode(module.getLoc(), descriptors,
+                                 getPlainHost(options), /*optimizes=*/false))))
     return failure();
 
   FailureOr<std::string> sharedObject = linkSharedObject(

@@ -1,6 +1,6 @@
 """One call of a function on whole tensors: checking, splitting and joining them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ._context import Statistics
@@ -23,6 +23,8 @@ class Call:
             )
         self.library, self.entry, self.arguments = library, entry, arguments
         self.operands = [self._accept(tensor, value) for tensor, value in enumerate(arguments)]
+        # The caller's tensors that the call writes to.
+        self._unchecked: set[int] = set()
         self.extents = entry.extents([operand.shape for operand in self.operands])
         on_devices = [each for t, each in enumerate(self.operands) if t != entry.documents]
         if entry.documents is not None:
@@ -58,7 +60,7 @@ class Call:
             if value is not None and value is not self.arguments[argument]:
                 raise ValueError(f"{name} is written in place, so its `out` is argument {argument}")
             self.operands.append(self.operands[argument])
-            self._check_writable(argument)
+            self._unchecked.add(argument)
             return self.arguments[argument]
 
         shape, is_new = self.entry.part(tensor, self.extents, 0).whole_shape, value is None
@@ -72,11 +74,13 @@ class Call:
         self._check_place(tensor, operand)
         self.operands.append(operand)
         if not is_new:
-            self._check_writable(tensor)
+            self._unchecked.add(tensor)
         return value
 
     def run(self) -> list[Statistics]:
         entry = self.entry
+        if self._unchecked:
+            self._check_writes()
         written = {entry.shared.get(t, t) for t in range(entry.argument_count, len(entry.types))}
         placed: list[Sequence[View]] = []
         joins: list[tuple[SplitArray, View]] = []
@@ -123,7 +127,7 @@ class Call:
 
     def _accept(self, tensor: int, value: Any) -> Operand:
         declared, name = self.entry.types[tensor], self.entry.name_tensor
-        operand = value if isinstance(value, SplitArray) else view_of(value, name(tensor))
+        operand = value if isinstance(value, Operand) else view_of(value, name(tensor))
         if operand.dtype != declared.dtype:
             raise TypeError(f"{name(tensor)} must be {declared}, but holds {operand.dtype}")
         if operand.shape != declared.shape and (
@@ -150,18 +154,30 @@ class Call:
         elif "balanced" in operand._layout[1] and operand._parts != self._parts(tensor):
             raise ValueError(f"{name(tensor)} was balanced for other documents")
 
-    def _check_writable(self, tensor: int) -> None:
-        operand, name = self.operands[tensor], self.entry.name_tensor
-        if isinstance(operand, View):
-            if not operand.is_writable:
+    def _check_writes(self) -> None:
+        name = self.entry.name_tensor
+        for tensor in sorted(self._unchecked):
+            if isinstance(view := self.operands[tensor], View) and not view.is_writable:
                 raise ValueError(f"{name(tensor)} is written to, but is read-only")
-            others = [
-                other
-                for other, view in enumerate(self.operands)
-                if isinstance(view, View) and view.overlaps(operand)
-            ]
-        else:
-            others = [other for other, array in enumerate(self.operands) if array is operand]
-        for other in others:
-            if tensor not in (other, self.entry.shared.get(other)):
-                raise ValueError(f"{name(tensor)} is written to, but overlaps {name(other)}")
+        for pair in self._list_neighbours():
+            written = [tensor for tensor in pair if tensor in self._unchecked]
+            one, other = (self.operands[tensor] for tensor in pair)
+            are_views = isinstance(one, View) and isinstance(other, View)
+            if written and (one.overlaps(other) if are_views else one is other):  # type: ignore[union-attr, arg-type]
+                tensor = max(written)
+                raise ValueError(
+                    f"{name(tensor)} is written to, but overlaps {name(sum(pair) - tensor)}"
+                )
+
+    def _list_neighbours(self) -> Iterator[tuple[int, int]]:
+        """The pairs that might share memory. A model has too many tensors to try all."""
+        spans = sorted(
+            (*(each.bounds if isinstance(each, View) else (id(each), id(each) + 1)), tensor)
+            for tensor, each in enumerate(self.operands)
+            if tensor not in self.entry.shared
+        )
+        reaching: list[tuple[int, int]] = []
+        for start, end, tensor in spans:
+            reaching = [each for each in reaching if each[0] > start]
+            yield from ((earlier, tensor) for _, earlier in reaching)
+            reaching.append((end, tensor))

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 import os
 import re
 import subprocess
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import _cache
-from ._context import gpus
+from ._context import BLACKWELL, Gpu, gpus
 from ._errors import CompileError, Error, reword
 from ._paths import NVIDIA_FILES, prefix, tool_environment
 
@@ -40,11 +41,26 @@ def _processor_features() -> list[str]:
     return sorted(found[1].split()) if found else []
 
 
+@functools.cache
+def _mention_blackwell() -> None:
+    logging.getLogger("attnc").warning(
+        "attnc has kernels for this GPU's own tensor cores, which have only been simulated. To use "
+        "them, run `python -m attnc check`, and then set ATTN_BLACKWELL=1. With 0, this note ends."
+    )
+
+
+def _identify_chip(gpu: Gpu) -> str:
+    choice = os.environ.get("ATTN_BLACKWELL") if gpu.capability in BLACKWELL else "0"
+    if choice is None:
+        _mention_blackwell()
+    return f"{gpu.capability}{'a' * (choice == '1')}"
+
+
 def _identify_target(target: str) -> object:
     """Nodes that share a cache may differ in what `cpu` and `cuda` stand for."""
     if target.startswith("cpu"):
         return os.uname().machine, _processor_features() if target == "cpu" else None
-    chips = sorted({gpu.capability for gpu in gpus()}) if target == "cuda" else None
+    chips = sorted(set(map(_identify_chip, gpus()))) if target == "cuda" else None
     overrides = [_identify_file(os.environ[name]) for name in NVIDIA_FILES if name in os.environ]
     return os.uname().machine, chips, overrides
 

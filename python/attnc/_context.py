@@ -8,6 +8,9 @@ from dataclasses import dataclass, fields
 
 from . import _native as native
 
+# The capabilities that have kernels on tcgen05.
+BLACKWELL = 100, 103
+
 
 @dataclass(frozen=True)
 class Gpu:

@@ -54,6 +54,14 @@ class View:
         array = np.asarray(SimpleNamespace(__array_interface__=interface, view=self))
         return array.view(self.dtype)
 
+    @functools.cached_property
+    def bounds(self) -> tuple[int, int]:
+        """Addresses between which all of its bytes lie."""
+        size = self.dtype.itemsize
+        spans = [(n - 1) * step * size for n, step in zip(self.shape, self.strides, strict=True)]
+        below, above = sum(x for x in spans if x < 0), sum(x for x in spans if x > 0)
+        return self.address + below, self.address + above + size
+
     def overlaps(self, other: "View") -> bool:
         return self.gpu == other.gpu and np.shares_memory(self.as_array(), other.as_array())
 

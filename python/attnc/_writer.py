@@ -69,6 +69,7 @@ class Attributes(NamedTuple):
     dropout: float = 0.0
     block_size: Sequence[int] = ()
     deterministic: bool = False
+    eight_bit_products: bool = False
     # Pairs of an axis of the mesh and its strategy. An empty name stands for all axes.
     strategies: Sequence[tuple[str, str]] = ()
 
@@ -97,6 +98,8 @@ def _spell_attributes(attributes: Attributes) -> Iterator[str]:
         yield f"block_size = {list(attributes.block_size)}"
     if attributes.deterministic:
         yield "deterministic"
+    if attributes.eight_bit_products:
+        yield "eight_bit_products"
     if attributes.strategies:
         chosen = (f"{axis} = {name}" if axis else name for axis, name in attributes.strategies)
         yield f"strategy = #attn.strategy<{', '.join(chosen)}>"

@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import tools  # noqa: E402
-from harness.tools import CPU, ROOT, SM_80, SM_86, SM_90A, Device  # noqa: E402
+from harness.tools import CPU, ROOT, SM_80, SM_86, SM_90A, SM_100A, Device  # noqa: E402
 
 HERE = ROOT / "test/e2e"
 USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
@@ -74,6 +74,9 @@ def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("devices")
         devices = marker.args if marker else USUAL_DEVICES
+        # What is not particular to Hopper holds for Blackwell too.
+        if SM_90A in devices and len(devices) > 1 and SM_100A not in devices:
+            devices = (*devices, SM_100A)
         if option("gpu") and any(device.is_gpu for device in devices):
             launcher = tuple(shlex.split(option("launcher")))
             devices = [Device(f"gpu-{target}", target, launcher) for target in option("gpu")]

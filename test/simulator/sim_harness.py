@@ -31,7 +31,7 @@ class Run:
 
     @property
     def result(self) -> Any:
-        assert (self.status, self.stderr) == (0, "")
+        assert (self.status, self.stderr) == (0, ""), self.stderr
         assert not isinstance(self.outcome, CallError), self.outcome
         return self.outcome
 

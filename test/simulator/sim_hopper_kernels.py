@@ -70,7 +70,8 @@ def store_tile(out, first_row, tile):
 @gluon.jit
 def one_product(a, b, c, N: gl.constexpr, A_FORM: gl.constexpr, B_FORM: gl.constexpr):
     """C = A B in one tile. An operand is stored `plain` or `transposed`, or is in `registers`."""
-    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, N, 16])
+    in_word: gl.constexpr = 32 // a.dtype.primitive_bitwidth
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, N, 8 * in_word])
     left = gl.allocate_shared_memory(a.dtype, a.block_shape, a.layout)
     right = gl.allocate_shared_memory(b.dtype, b.block_shape, b.layout)
     full = create_barriers(1, 1).index(0)
@@ -82,7 +83,7 @@ def one_product(a, b, c, N: gl.constexpr, A_FORM: gl.constexpr, B_FORM: gl.const
     if A_FORM == "transposed":
         left = left.permute((1, 0))
     if A_FORM == "registers":
-        left = left.load(gl.DotOperandLayout(0, layout, 2))
+        left = left.load(gl.DotOperandLayout(0, layout, in_word))
     if B_FORM == "transposed":
         right = right.permute((1, 0))
     ignored = gl.full([64, N], 1.0, gl.float32, layout)

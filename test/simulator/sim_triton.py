@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import triton
 from sim_cuda import TensorMap, run_kernel
@@ -15,6 +16,7 @@ from triton.experimental.gluon._runtime import GluonASTSource
 
 PTX_TYPES = {"fp16": "f16", "bf16": "bf16"}
 EPSILONS = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23, "fp64": 2.0**-52}
+EPSILONS["fp8e4nv"] = 2.0**-3
 
 
 def numpy_type(name: str) -> np.dtype:
@@ -22,6 +24,8 @@ def numpy_type(name: str) -> np.dtype:
 
 
 def encode(values: np.ndarray, name: str) -> np.ndarray:
+    if name == "fp8e4nv":
+        return values.astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
     if name != "bf16":
         return values.astype(numpy_type(name))
     bits = values.astype(np.float32).view(np.uint32)
@@ -29,6 +33,8 @@ def encode(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def decode(stored: np.ndarray, name: str) -> np.ndarray:
+    if name == "fp8e4nv":
+        stored = stored.view(ml_dtypes.float8_e4m3fn)
     if name == "bf16":
         stored = (stored.astype(np.uint32) << 16).view(np.float32)
     return stored.astype(np.float64) if name in EPSILONS else stored

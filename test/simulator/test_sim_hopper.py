@@ -18,13 +18,16 @@ REDUCE = "cp.reduce.async.bulk.tensor.{}d.global.shared::cta.add.bulk_group"
 
 def descriptor(name: str, *box: int, swizzle: int | None = None) -> str:
     """Gluon takes the width of the swizzle from the type, and Triton chooses one."""
-    layout = "" if swizzle is None else f",NVMMASharedLayout({swizzle},16,2)"
+    bits = 8 if name == "fp8e4nv" else 16
+    layout = "" if swizzle is None else f",NVMMASharedLayout({swizzle},{bits},2)"
     return f"tensordesc<{name}{list(box)}{layout}>"
 
 
-def build_attention(name: str = "fp16", width: int = 64, tile: int = 64) -> Compiled:
+def build_attention(
+    name: str = "fp16", width: int = 64, tile: int = 64, arch: int = 90
+) -> Compiled:
     types = [descriptor(name, 1, tile, width)] * 4 + ["fp32"]
-    return build(kernels.causal_attention, types, 90, "scale", WIDTH=width, TILE=tile)
+    return build(kernels.causal_attention, types, arch, "scale", WIDTH=width, TILE=tile)
 
 
 def run_attention(
@@ -222,3 +225,15 @@ def test_cp_async_that_signals_an_mbarrier(suffix: str) -> None:
     values = draw("fp32", 512, seed=0)
     run = compiled.run((1,), values, np.zeros_like(values))
     np.testing.assert_array_equal(run.result[1], values[::-1])
+
+
+@pytest.mark.parametrize("a_form", ["plain", "registers"])
+def test_eight_bit_products_have_a_short_sum(a_form):
+    name = "fp8e4nv"
+    a, b = draw(name, 64, 128, seed=1), draw(name, 64, 128, seed=2)
+    types = [descriptor(name, 64, 128, swizzle=128)] * 2 + ["*fp32"]
+    compiled = build(kernels.one_product, types, 90, N=64, A_FORM=a_form, B_FORM="transposed")
+    compiled.assert_uses("wgmma.mma_async.sync.aligned.m64n64k32.f32.e4m3.e4m3")
+    c = compiled.run((1,), a, b, np.zeros((64, 64), np.float32)).result[2]
+    np.testing.assert_allclose(c, decode(a, name) @ decode(b, name).T, atol=2**-6)
+    assert not (c.view(np.uint32) % 1024).any()

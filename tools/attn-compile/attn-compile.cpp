@@ -16,6 +16,7 @@
 #include "mlir/Support/Timing.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 
 #include <dlfcn.h>
@@ -52,6 +53,9 @@ static cl::opt<Report> report(
                clEnumValN(Report::Text, "text", "For a terminal (the default)"),
                clEnumValN(Report::Json, "json", "With every rank's figures"),
                clEnumValN(Report::Html, "html", "One page, with pictures")));
+static cl::opt<std::string> runtimeLibrary(
+    "runtime", cl::value_desc("FILE"), cl::cat(category),
+    cl::desc("The libattn_runtime.so to link with, such as an Arm host's"));
 static cl::opt<std::string> mesh("mesh", cl::value_desc("AXES"),
                                  cl::cat(category),
                                  cl::desc("Adds a mesh, such as dp=2,tp=4"));
@@ -90,12 +94,22 @@ static SmallVector<Target> getPresentGpus() {
     succeed(attn_gpu_capability(gpu, &capability));
     capabilities.push_back(capability);
   }
+  std::optional<std::string> choice =
+      llvm::sys::Process::GetEnv("ATTN_BLACKWELL");
+  bool wantsBlackwell = choice == "1";
   // An old card beside newer ones, for the display perhaps, is no error.
-  SmallVector<Target> targets{
-      check(Target::getForCapability(*llvm::max_element(capabilities)))};
+  SmallVector<Target> targets{check(Target::getForCapability(
+      *llvm::max_element(capabilities), wantsBlackwell))};
   for (int each : capabilities)
-    if (auto target = llvm::expectedToOptional(Target::getForCapability(each)))
+    if (auto target = llvm::expectedToOptional(
+            Target::getForCapability(each, wantsBlackwell)))
       targets.push_back(*target);
+  Target own = check(Target::getForCapability(*llvm::max_element(capabilities),
+                                              /*mayBeBlackwell=*/true));
+  if (!choice && own.kind == Target::Blackwell)
+    llvm::errs()
+        << "attn-compile: note: the kernels of " << own.name
+        << " have only been simulated; ATTN_BLACKWELL=1 chooses them\n";
   return targets;
 }
 
@@ -117,7 +131,10 @@ static CompileOptions getOptions() {
 
   Dl_info runtime;
   dladdr(dlsym(RTLD_NEXT, "attn_call"), &runtime);
-  options.runtimeLibrary = std::filesystem::canonical(runtime.dli_fname);
+  options.runtimeLibrary =
+      runtimeLibrary.empty()
+          ? std::filesystem::canonical(runtime.dli_fname)
+          : std::filesystem::absolute(runtimeLibrary.getValue());
   return options;
 }
 

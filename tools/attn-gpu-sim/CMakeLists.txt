@@ -55,6 +55,8 @@ add_library(AttnSimCuda SHARED
   Instructions/MmaTf32.cpp
   Instructions/Move.cpp
   Instructions/RegisterLimit.cpp
+  Instructions/TensorMove.cpp
+  Instructions/TensorProduct.cpp
   Instructions/WarpExchange.cpp
   Instructions/Wgmma.cpp
   Machine/AsyncProxy.cpp
@@ -68,6 +70,7 @@ add_library(AttnSimCuda SHARED
   Machine/Ordering.cpp
   Machine/RegisterPool.cpp
   Machine/SharedMemory.cpp
+  Machine/TensorMemory.cpp
   Machine/Warp.cpp
   Machine/WgmmaQueue.cpp
   Profile/Counting.cpp

@@ -14,18 +14,20 @@ constexpr StringLiteral kMathLibraryPrefix = "math.";
 
 struct Target {
   /// Which family of kernels it gets.
-  enum Kind { Cpu, Gpu, Hopper };
+  enum Kind { Cpu, Gpu, Hopper, Blackwell };
 
   /// `sm_86` and its like, `cpu_avx2` and its like, or `cpu` for the best that
   /// this machine runs.
   static llvm::Expected<Target> parse(StringRef name);
 
   /// The best target for a GPU of a compute capability such as 86.
-  static llvm::Expected<Target> getForCapability(int capability);
+  /// Blackwell's own kernels have only been simulated, and must be asked for.
+  static llvm::Expected<Target> getForCapability(int capability,
+                                                 bool mayBeBlackwell = false);
 
   bool isGpu() const { return kind != Cpu; }
   /// Whether its code runs only on GPUs of exactly its level.
-  bool isExact() const { return kind == Hopper; }
+  bool isExact() const { return kind == Hopper || kind == Blackwell; }
   /// Whether each kernel waits for the one before it by itself, and so may be
   /// launched early.
   bool overlapsLaunches() const { return isGpu() && level >= 90; }

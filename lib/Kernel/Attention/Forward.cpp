@@ -52,23 +52,40 @@ void ForwardKernel::store(ForwardSteps &steps) {
        });
 }
 
-static ScoreScale getScale(const ForwardKernel &kernel) {
-  ScoreScale scale = kernel.geometry.operands.scoreScale;
-  if (kernel.attention.variant.findsMaxima)
-    scale.slack = scale.slack.like(0);
-  return scale;
+static std::optional<Expr> readScale(const DeviceTensor &tensor,
+                                     const KeyRange &range, bool isLacking) {
+  if (!isLacking || !tensor.scales)
+    return std::nullopt;
+  return tensor.scales->at({range.mapKeys().sequence, range.getKeyHead()})
+      .load();
 }
 
-ForwardSteps::ForwardSteps(ForwardKernel &kernel, const KeyRange &range)
+ScoreScale ForwardSteps::findScale(bool hasEightBits) const {
+  ScoreScale own = keyScale && !changesScores()
+                       ? ScoreScale::of(commonScale.whole * *keyScale)
+                       : commonScale;
+  if (attention.variant.findsMaxima)
+    own.slack = own.slack.like(0);
+  if (hasEightBits)
+    own.fitEightBits();
+  return own;
+}
+
+ForwardSteps::ForwardSteps(ForwardKernel &kernel, const KeyRange &range,
+                           bool hasEightBits)
     : workgroup(kernel.launch.getWorkgroup()), attention(kernel.attention),
-      range(range), scale(getScale(kernel)), scores(workgroup.createScores()),
+      range(range), keyScale(readScale(kernel.k, range, hasEightBits)),
+      valueScale(readScale(kernel.v, range, hasEightBits)),
+      commonScale(kernel.geometry.operands.scoreScale),
+      scale(findScale(hasEightBits)), scores(workgroup.createScores()),
       softmax(workgroup, attention.getValueSize(), scale) {}
 
 void ForwardSteps::score(const TilePairs &pairs) {
-  if (attention.variant.softcap || attention.hasFreeScores())
+  if (changesScores())
     scores->update([&](Expr product, Element at) {
-      TilePairs::Score score = pairs.getScore(product, at, /*wantsSlope=*/false,
-                                              /*takesOffset=*/true);
+      TilePairs::Score score =
+          pairs.getScore(keyScale ? product * *keyScale : product, at,
+                         /*wantsSlope=*/false, /*takesOffset=*/true);
       scoreOffset = score.offset;
       return score.value;
     });
@@ -87,6 +104,10 @@ void ForwardSteps::weigh(const TilePairs &pairs) {
 void ForwardSteps::endTiles() {
   // Scaled weights might not fit 16 bits.
   multiplyBy(softmax.getAccumulator(), attention.getDropoutScale());
+  if (valueScale)
+    multiplyBy(softmax.getAccumulator(), *valueScale);
+  if (keyScale && !changesScores())
+    softmax.changeScale(commonScale);
   softmax.gatherSums();
   softmax.addToScores(scoreOffset);
 }

@@ -54,7 +54,9 @@ struct ForwardKernel {
 
 /// What a block of queries does between the products, in any schedule.
 struct ForwardSteps {
-  ForwardSteps(ForwardKernel &kernel, const KeyRange &range);
+  /// Products that have eight bits lack the scales of K and V.
+  ForwardSteps(ForwardKernel &kernel, const KeyRange &range,
+               bool hasEightBits = false);
 
   /// Turns the products of Q and K into what the softmax takes.
   void score(const TilePairs &pairs);
@@ -66,11 +68,21 @@ struct ForwardSteps {
   Workgroup &workgroup;
   const LocalAttention &attention;
   const KeyRange &range;
-  ScoreScale scale;
+  /// What the products lack.
+  std::optional<Expr> keyScale, valueScale;
+  /// That of all blocks, and this one's.
+  ScoreScale commonScale, scale;
   std::unique_ptr<Tile> scores;
   PartialSoftmax softmax;
   /// What all scores lack until the tiles end. It changes no weight.
   double scoreOffset = 0;
+
+private:
+  /// Whether a score is more than a multiple of its product.
+  bool changesScores() const {
+    return attention.variant.softcap || attention.hasFreeScores();
+  }
+  ScoreScale findScale(bool hasEightBits) const;
 };
 
 /// Emits the kernels that pack heads and cut the keys into pieces, for the

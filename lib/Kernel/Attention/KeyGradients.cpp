@@ -80,7 +80,7 @@ Expr KeyGradientSteps::isPiece() {
 
 std::unique_ptr<Tile>
 KeyGradientSteps::createSum(const DeviceTensor &destination, double factor) {
-  std::unique_ptr<Tile> sum = workgroup.createTile(destination.columns);
+  std::unique_ptr<Tile> sum = workgroup.createSum(destination.columns);
   sum->fill(0);
   if (!kernel.sums.accumulatesKeys)
     return sum;

@@ -15,10 +15,12 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// On a GPU, a shorter cache is not worth a second launch.
+/// A shorter cache is not worth a merge, but for decoding on a CPU.
 constexpr int64_t kMinKeys = 129;
 /// With more queries, wide tiles make up for their empty rows.
 constexpr int64_t kMaxDecodingQueries = 16;
+/// With more, one head makes up for copying K and V.
+constexpr int64_t kMaxPackedCpuQueries = 48;
 /// Under `deterministic`, the number of pieces must not follow the batch.
 constexpr int64_t kFixedPieces = 16, kFixedCpuPieces = 4;
 /// So many rows fill any GPU. Where the shapes are static, this spares
@@ -32,7 +34,7 @@ class PackedForward {
 public:
   explicit PackedForward(Forward &forward);
 
-  Expr hasFewQueries() const;
+  Expr hasFewQueries(int64_t mostQueries, int64_t fewestKeys) const;
   Expr isDecoding() const;
   Expr mayBeChunk() const;
   Workload weigh(KernelKind kind) const;
@@ -58,19 +60,20 @@ PackedForward::PackedForward(Forward &forward)
 Expr PackedForward::isDecoding() const {
   int64_t mostRows = forward.kernels.getBackend().getMaxDecodingRows(
       attention.getShape(KernelKind::Decoding));
-  return mostRows == INT64_MAX ? hasFewQueries()
-                               : hasFewQueries() & (packedRows <= mostRows);
+  Expr areFew = hasFewQueries(
+      kMaxDecodingQueries,
+      forward.kernels.getBackend().hasCostlyLaunches() ? kMinKeys : 0);
+  return mostRows == INT64_MAX ? areFew : areFew & (packedRows <= mostRows);
 }
 
-Expr PackedForward::hasFewQueries() const {
+Expr PackedForward::hasFewQueries(int64_t mostQueries,
+                                  int64_t fewestKeys) const {
   // The global length is more often static, which saves compiling both ways.
-  Expr queries(forward.host, attention.queryLength);
-  Expr areFew = queries <= kMaxDecodingQueries;
+  Expr areFew = Expr(forward.host, attention.queryLength) <= mostQueries;
   // The other entries of a batch may be what makes its cache long.
-  return attention.isDeterministic ||
-                 !forward.kernels.getBackend().hasCostlyLaunches()
+  return attention.isDeterministic || fewestKeys == 0
              ? areFew
-             : areFew & (kMinKeys <= count(attention.keys));
+             : areFew & (fewestKeys <= count(attention.keys));
 }
 
 Expr PackedForward::mayBeChunk() const {
@@ -154,7 +157,8 @@ void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
     // With a block for each head, a CPU's threads have enough to do.
     if (!isGpu && forward.attention.groupSize == 1)
       return emitWhole();
-    Expr isCertain = packed.hasFewQueries();
+    Expr isCertain = packed.hasFewQueries(
+        isGpu ? kMaxDecodingQueries : kMaxPackedCpuQueries, kMinKeys);
     if (!isGpu || forward.attention.isDeterministic)
       return branch(
           isCertain,

@@ -25,7 +25,7 @@ QueryGradientSteps::QueryGradientSteps(QueryGradientKernel &kernel,
   scores = workgroup.createScores();
   gradients = workgroup.createScores();
   int64_t headSize = kernel.in.q.columns;
-  sum = workgroup.createTile(headSize);
+  sum = workgroup.createSum(headSize);
   QueryRows rows(kernel.launch, kernel.geometry.getPackedHeads());
   if (kernel.sums.areTerms)
     kernel.sums.format.load(*sum, rows.of(kernel.dquery), /*firstColumn=*/0,

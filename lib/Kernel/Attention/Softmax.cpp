@@ -19,7 +19,7 @@ static Expr getLowestLike(Expr model) {
 PartialSoftmax::PartialSoftmax(Workgroup &workgroup, int64_t valueSize,
                                ScoreScale scale)
     : valueSize(valueSize), workgroup(workgroup), scale(scale),
-      accumulator(workgroup.createTile(valueSize)) {
+      accumulator(workgroup.createSum(valueSize)) {
   accumulator->fill(0);
   for (Expr row : workgroup.getRowIndices()) {
     Expr model = row.like(0).to(workgroup.getScoreType());
@@ -45,7 +45,8 @@ PartialSoftmax::Correction PartialSoftmax::follow(Tile &scores) {
   Rows isOutgrown, factors;
   for (auto [top, old, total] : llvm::zip_equal(tops, reference, sum)) {
     isOutgrown.push_back(scale.slack < top - old);
-    Expr next = select(isOutgrown.back(), top, old);
+    Expr next = select(isOutgrown.back(),
+                       scale.headroom ? top - *scale.headroom : top, old);
     factors.push_back(getWeight(old, next));
     total = total * factors.back();
     old = next;
@@ -153,6 +154,12 @@ void PartialSoftmax::addToScores(double offset) {
       top = top + offset;
 }
 
+void PartialSoftmax::changeScale(const ScoreScale &other) {
+  for (Expr &top : reference)
+    top = max(top * (scale.factor / other.factor), getLowestLike(top));
+  scale = other;
+}
+
 void PartialSoftmax::applyFactor() {
   for (Expr &top : reference)
     top = max(top * scale.factor, getLowestLike(top));
@@ -193,7 +200,8 @@ Expr attn::getOffset(Expr logSumExp) {
 }
 
 Expr attn::getExponent(Expr product, Expr binaryScale, Expr offset) {
-  return multiplyAdd(product, broadcastLike(binaryScale, product), offset);
+  return multiplyAdd(product, broadcastLike(binaryScale, product),
+                     broadcastLike(offset, product));
 }
 
 Expr attn::getCoarseWeight(Workgroup &workgroup, Expr score, Expr logSumExp) {

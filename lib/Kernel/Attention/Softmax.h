@@ -48,6 +48,8 @@ public:
   void mergeRows();
   /// As if each score had been larger by `offset`, before the scale.
   void addToScores(double offset);
+  /// Makes the reference one of scores that have another factor.
+  void changeScale(const ScoreScale &other);
   /// Multiplies the reference by the scale's factor, which is 1 from then on.
   void applyFactor();
 

@@ -24,24 +24,18 @@ Expr Multiplier::loadWords(Pointer row, int64_t count) const {
                     : row.loadVector(count).to(word);
 }
 
-static Expr callIntrinsic(StringRef name, Type result,
-                          ArrayRef<Expr> operands) {
-  ImplicitLocOpBuilder &builder = operands.front().getBuilder();
-  return {builder,
-          LLVM::CallIntrinsicOp::create(
-              builder, result,
-              builder.getStringAttr("llvm.x86.avx512bf16." + name + ".512"),
-              llvm::to_vector_of<Value>(operands))
-              .getResult(0)};
+static Expr callBF16(StringRef name, Type result, ArrayRef<Expr> operands) {
+  return callIntrinsic("llvm.x86.avx512bf16." + name + ".512", result,
+                       operands);
 }
 
 Expr Multiplier::pair(Expr first, Expr second) const {
   ImplicitLocOpBuilder &builder = first.getBuilder();
   int64_t lanes = countLanes(first);
   if (getElementTypeOrSelf(first.getType()).isF32())
-    first = second = callIntrinsic(
-        "cvtne2ps2bf16", VectorType::get(2 * lanes, builder.getBF16Type()),
-        {second, first});
+    first = second = callBF16("cvtne2ps2bf16",
+                              VectorType::get(2 * lanes, builder.getBF16Type()),
+                              {second, first});
   SmallVector<int64_t> order;
   for (int64_t lane : llvm::seq(lanes))
     order.append({lane, lanes + lane});
@@ -53,14 +47,14 @@ Expr Multiplier::pair(Expr first, Expr second) const {
 Expr Multiplier::pairNeighbours(Expr scores) const {
   Type halves =
       VectorType::get(countLanes(scores), scores.getBuilder().getBF16Type());
-  return reinterpret(callIntrinsic("cvtneps2bf16", halves, scores), word);
+  return reinterpret(callBF16("cvtneps2bf16", halves, scores), word);
 }
 
 Expr Multiplier::multiplyAdd(Expr left, Expr right, Expr sum) const {
   if (!pairsTerms)
     return attn::multiplyAdd(left, right, sum);
   Type half = sum.getBuilder().getBF16Type();
-  return callIntrinsic("dpbf16ps", sum.getType(),
-                       {sum, reinterpret(left, half),
-                        reinterpret(broadcastLike(right, left), half)});
+  return callBF16("dpbf16ps", sum.getType(),
+                  {sum, reinterpret(left, half),
+                   reinterpret(broadcastLike(right, left), half)});
 }

@@ -52,7 +52,7 @@ public:
     int64_t perLine = kCacheLine / getByteWidth(element);
     Pointer first = getRow(row) + column;
     for (int64_t offset = 0; offset < size; offset += perLine)
-      prefetch(first + offset);
+      prefetch(first + offset, Cache::Second);
   }
 
   int64_t getColumns() const { return columns; }

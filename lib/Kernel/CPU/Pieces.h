@@ -11,10 +11,13 @@ namespace mlir::attn::cpu {
 
 constexpr int64_t kCacheLine = 64;
 
+/// More fetches can be on their way to the second cache than to the first.
+enum class Cache { Second = 2, First = 3 };
+
 /// Any address will do.
-inline void prefetch(Pointer line) {
+inline void prefetch(Pointer line, Cache cache = Cache::First) {
   LLVM::Prefetch::create(line.address.getBuilder(), line.address, /*rw=*/0,
-                         /*hint=*/3, /*cache=*/1);
+                         llvm::to_underlying(cache), /*cache=*/1);
 }
 
 /// Gets the start of a piece, as an i64, and its size.

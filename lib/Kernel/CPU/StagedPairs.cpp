@@ -2,6 +2,8 @@
 
 #include "StagedPairs.h"
 
+#include "Pieces.h"
+
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
@@ -37,9 +39,10 @@ RowRange StagedPairs::fetch(Matrix source, Expr queryCount, Expr keyCount,
   else
     tile.loadFrom(
         [&](Expr row, Expr column, int64_t count) {
-          return (source.getRow(row) + column)
-              .loadVector(count)
-              .to(absent.getType());
+          // Too many rows are read at once for the hardware to foresee them.
+          Pointer first = source.getRow(row) + column;
+          prefetch(first + tile.getColumns(), Cache::Second);
+          return first.loadVector(count).to(absent.getType());
         },
         rows, columns, absent);
 

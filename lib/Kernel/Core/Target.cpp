@@ -11,6 +11,7 @@ using namespace mlir;
 using namespace mlir::attn;
 
 constexpr int64_t kKiB = 1024;
+constexpr StringLiteral kNeon = "cpu_neon";
 
 // Each PTX version is the lowest that knows the chip, so old drivers load it.
 static constexpr Target kTargets[] = {
@@ -24,6 +25,7 @@ static constexpr Target kTargets[] = {
 #else
     {"cpu_baseline", Target::Cpu, ATTN_RT_CPU_BASELINE, "generic", ""},
 #endif
+    {kNeon, Target::Cpu, ATTN_RT_CPU_BASELINE, "generic", "+neon"},
     {"sm_80", Target::Gpu, 80, "sm_80", "+ptx70", 163 * kKiB},
     {"sm_86", Target::Gpu, 86, "sm_86", "+ptx71", 99 * kKiB},
     {"sm_87", Target::Gpu, 87, "sm_87", "+ptx74", 163 * kKiB},
@@ -31,7 +33,9 @@ static constexpr Target kTargets[] = {
     {"sm_90", Target::Gpu, 90, "sm_90", "+ptx78", 227 * kKiB},
     {"sm_90a", Target::Hopper, 90, "sm_90a", "+ptx81", 227 * kKiB},
     {"sm_100", Target::Gpu, 100, "sm_100", "+ptx86", 227 * kKiB},
+    {"sm_100a", Target::Blackwell, 100, "sm_100a", "+ptx88", 227 * kKiB},
     {"sm_103", Target::Gpu, 103, "sm_103", "+ptx88", 227 * kKiB},
+    {"sm_103a", Target::Blackwell, 103, "sm_103a", "+ptx88", 227 * kKiB},
     {"sm_110", Target::Gpu, 110, "sm_110", "+ptx90", 227 * kKiB},
     {"sm_120", Target::Gpu, 120, "sm_120", "+ptx87", 99 * kKiB},
     {"sm_121", Target::Gpu, 121, "sm_121", "+ptx88", 99 * kKiB}};
@@ -62,11 +66,12 @@ llvm::Expected<Target> Target::parse(StringRef name) {
                                  llvm::join(names, ", "));
 }
 
-llvm::Expected<Target> Target::getForCapability(int capability) {
+llvm::Expected<Target> Target::getForCapability(int capability,
+                                                bool mayBeBlackwell) {
   // A chip that is not listed runs the PTX of an earlier one. Nothing tells how
   // much shared memory it has, so that is one with the least of any.
   for (const Target &target : llvm::reverse(kTargets))
-    if (target.isGpu() &&
+    if (target.isGpu() && (mayBeBlackwell || target.kind != Blackwell) &&
         (target.level == capability ||
          (target.level < capability && target.sharedBytes == 99 * kKiB)))
       return target;
@@ -75,5 +80,7 @@ llvm::Expected<Target> Target::getForCapability(int capability) {
 }
 
 std::string Target::getTriple() const {
+  if (name == kNeon)
+    return "aarch64-unknown-linux-gnu";
   return isGpu() ? "nvptx64-nvidia-cuda" : llvm::sys::getProcessTriple();
 }

@@ -73,6 +73,9 @@ public:
 
 /// `factor` is a number or a scalar.
 void multiplyBy(Tile &tile, auto factor) {
+  if constexpr (std::is_arithmetic_v<decltype(factor)>)
+    if (factor == 1)
+      return;
   tile.update([&](Expr value, Element) { return value * factor; });
 }
 

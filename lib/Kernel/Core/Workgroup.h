@@ -172,6 +172,8 @@ struct KernelShape {
   bool hasSoftcap = false;
   /// Whether K and V have elements of one byte.
   bool widensKeys = false;
+  /// Whether the products may be in e4m3 then, so that nothing is widened.
+  bool mayHaveEightBits = false;
   /// As in `RowMap`.
   int64_t pageRows = 0;
   /// The most query heads that the rank has of one group.
@@ -232,6 +234,15 @@ struct Tiling {
 inline Expr getUndefined(Expr model) {
   ImplicitLocOpBuilder &builder = model.getBuilder();
   return {builder, LLVM::UndefOp::create(builder, model.getType())};
+}
+
+inline Expr callIntrinsic(const Twine &name, Type result,
+                          ArrayRef<Expr> operands) {
+  ImplicitLocOpBuilder &builder = operands.front().getBuilder();
+  return {builder, LLVM::CallIntrinsicOp::create(
+                       builder, result, builder.getStringAttr(name),
+                       llvm::to_vector_of<Value>(operands))
+                       .getResult(0)};
 }
 
 /// Gives a value for an element of a tile.
@@ -348,6 +359,10 @@ public:
   /// \name Tiles and their operands
   /// @{
   virtual std::unique_ptr<Tile> createTile(int64_t columns) = 0;
+  /// A tile that products add to. Its elements cannot be read one by one.
+  virtual std::unique_ptr<Tile> createSum(int64_t columns) {
+    return createTile(columns);
+  }
   /// A tile of `tiling.columns` columns.
   virtual std::unique_ptr<Tile> createScores() {
     return createTile(tiling.columns);

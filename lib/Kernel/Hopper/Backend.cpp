@@ -39,6 +39,8 @@ static Tiling fitTiling(const KernelShape &shape) {
   };
   int64_t width = std::max(shape.headSize, shape.valueSize);
   bool hasBias = shape.biasBytes != 0;
+  if (shape.widensKeys)
+    return withTwoConsumers({0, shape.biasBytes == 4 ? 64 : 128, 0, 3});
   switch (shape.kind) {
   case KernelKind::Chunk:
     tiling.stages = hopper::kMaxStages;
@@ -64,6 +66,14 @@ static Tiling fitTiling(const KernelShape &shape) {
       narrowTo(width > 128 ? 32 : 64);
   }
   return tiling;
+}
+
+bool hopper::suitsTma(const KernelShape &shape) {
+  // A box has to hold a whole period of the swizzle.
+  return (shape.isMain() || shape.kind == KernelKind::Chunk) &&
+         usesTensorCores(shape.element) &&
+         (!shape.widensKeys || shape.mayHaveEightBits) && shape.unitRows == 0 &&
+         !needsTeams(shape) && shape.pageRows % kSquare == 0;
 }
 
 namespace {
@@ -95,15 +105,15 @@ public:
   }
 
 private:
+  /// With eight bits, a consumer holds two tiles of the output.
   static bool isSpecialized(const KernelShape &shape) {
-    // A box of TMA has to hold a whole period of the swizzle.
-    return (shape.isMain() || shape.kind == KernelKind::Chunk) &&
-           usesTensorCores(shape.element) && !shape.widensKeys &&
-           shape.unitRows == 0 && !needsTeams(shape) &&
-           shape.pageRows % nvidia::kSquare == 0;
+    return hopper::suitsTma(shape) &&
+           (!shape.widensKeys ||
+            std::max(shape.headSize, shape.valueSize) <= 128);
   }
   Tiling getTiling(const KernelShape &shape) const {
-    return forcedMain && shape.isMain() ? *forcedMain : fitTiling(shape);
+    return forcedMain && shape.isMain() && !shape.widensKeys ? *forcedMain
+                                                             : fitTiling(shape);
   }
   FailureOr<Tiling> readMainTiling(Location loc,
                                    ArrayRef<int64_t> numbers) const override;

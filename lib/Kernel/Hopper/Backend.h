@@ -7,6 +7,9 @@
 
 namespace mlir::attn::hopper {
 
+/// Whether the tensor cores can take the operands as TMA brings them.
+bool suitsTma(const KernelShape &shape);
+
 /// Its main kernels use `wgmma` and TMA for 16-bit elements. All others are
 /// those of any GPU.
 std::unique_ptr<nvidia::GpuBackend> createBackend(const Target &target);

@@ -35,6 +35,23 @@ unsigned Channel::addPlainRows(const DeviceTensor &tensor) {
   return index;
 }
 
+void Channel::addRoom(Type element, int64_t columns) {
+  DeviceTensor none{{Expr(), element}, /*strides=*/{}, columns};
+  payloads.push_back(
+      {none, columns, columns, /*map=*/Expr(), queue.stageBytes});
+  queue.stageBytes += llvm::alignTo(
+      SharedPanel::getBytes(element, rows, columns), SharedPanel::kAlignment);
+}
+
+void Channel::fill(function_ref<void(const SharedPanel &)> write) {
+  queue.awaitEmpty();
+  write(getPanel());
+  publishSharedStores(block.getBuilder());
+  nvidia::synchronizeWarp(block.getBuilder());
+  arriveAsWarp(queue.getFull());
+  queue.advance();
+}
+
 /// A map has only the index 0 where a stride is 0. That test is part of the
 /// statement, or LLVM would keep each outcome in one of the producer's few
 /// registers.
@@ -96,7 +113,8 @@ void Channel::clear(const std::optional<RowChoice> &choice,
       }
     }
     publishSharedStores(block.getBuilder());
-    block.synchronizeConsumers();
+    readers.warpCount == 1 ? readers.synchronize()
+                           : block.synchronizeConsumers();
   });
 }
 
@@ -108,13 +126,19 @@ void Channel::clearRowsFrom(Expr count) {
 }
 
 SharedPanel Channel::getPanel(unsigned payload) const {
-  return {block.getThreads(), getStage(payloads[payload]), rows,
+  return {readers, getStage(payloads[payload]), rows,
           payloads[payload].columns};
 }
 
 Matrix Channel::getPlainRows(unsigned payload) const {
   int64_t columns = payloads[payload].columns;
   return {getStage(payloads[payload]), block.getInteger(columns), columns};
+}
+
+Expr Channel::readPlain(unsigned payload, Element at, int64_t index) const {
+  Matrix all = getPlainRows(payload);
+  return (all.getRow(at.threadColumn) + (at.columnOffset * all.columns + index))
+      .load();
 }
 
 void Channel::completeFirst(Tile &tile) {

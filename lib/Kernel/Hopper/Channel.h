@@ -13,10 +13,14 @@ namespace mlir::attn::hopper {
 /// What lies outside a tensor arrives as zeros.
 class Channel {
 public:
+  enum class Reader { Consumers, Helper };
+
   /// `pageRows` are those of the `RowMap`s that `send` will get.
   Channel(WarpSpecializedBlock &block, int64_t rows, int64_t maxStages,
-          int64_t pageRows = 0)
-      : block(block), queue(block.createQueue(maxStages)), rows(rows),
+          int64_t pageRows = 0, Reader reader = Reader::Consumers)
+      : block(block), readers(reader == Reader::Helper ? block.getLoneWarp()
+                                                       : block.getThreads()),
+        queue(block.createQueue(maxStages, readers.warpCount)), rows(rows),
         boxRows(std::gcd(rows, pageRows)) {}
 
   /// These return the number of the new payload. A panel is padded to at least
@@ -29,10 +33,17 @@ public:
   void send(const RowMap &map, Expr head, Expr row,
             std::optional<Expr> firstColumn = std::nullopt);
 
-  /// \name For consumers
+  /// For a channel that the helper fills, in place of the producer: adds a
+  /// panel, and has `write` fill it in the next stage.
+  /// @{
+  void addRoom(Type element, int64_t columns);
+  void fill(function_ref<void(const nvidia::SharedPanel &)> write);
+  /// @}
+
+  /// \name For the readers
   /// @{
   void receive() { queue.awaitFull(); }
-  /// Makes some rows zero in the next stage's panels. All consumers must come
+  /// Makes some rows zero in the next stage's panels. All readers must come
   /// here, and not during a turn.
   void clear(const std::optional<RowChoice> &choice,
              bool clearsPlainRows = false);
@@ -40,6 +51,8 @@ public:
   void clearRowsFrom(Expr count);
   nvidia::SharedPanel getPanel(unsigned payload = 0) const;
   Matrix getPlainRows(unsigned payload) const;
+  /// A number in the plain row that belongs to an element's column.
+  Expr readPlain(unsigned payload, Element at, int64_t index) const;
   /// Keeps the computation of `tile` ahead of what follows. ptxas moves a wait
   /// for products up over the arithmetic that should overlap with them, but not
   /// over a loop. So this receives a stage that is already held once more.
@@ -52,6 +65,8 @@ public:
     release();
   }
   /// @}
+
+  StageQueue &getQueue() { return queue; }
 
 private:
   struct Payload {
@@ -71,6 +86,7 @@ private:
   }
 
   WarpSpecializedBlock &block;
+  const nvidia::Threads &readers;
   StageQueue &queue;
   int64_t rows, boxRows;
   /// What the copies of one stage bring.

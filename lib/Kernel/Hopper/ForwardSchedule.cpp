@@ -8,114 +8,98 @@
 
 #include "Schedules.h"
 
-#include "BiasTiles.h"
-#include "Kernel/Attention/Forward.h"
+#include "ForwardOperands.h"
+#include "Transposition.h"
 #include "Wgmma.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 
 namespace mlir::attn::hopper {
 namespace {
-class ForwardSchedule {
+class ForwardSchedule : public ForwardOperands {
 public:
   explicit ForwardSchedule(ForwardKernel &kernel);
 
-  void produce();
   void consume();
+  /// The helper's role, with eight bits.
+  void transpose();
 
 private:
+  /// Where the consumers find V.
+  Channel &getValues() { return transposed ? *transposed : values; }
   void issueScores(ForwardSteps &steps);
   void issueOutput(ForwardSteps &steps);
+  /// Also waits for the scores, if they are given.
+  void awaitOutput(ForwardSteps &steps, Tile *scores);
   /// Waits for the scores, which `pending` later products follow.
   PartialSoftmax::Correction computeWeights(ForwardSteps &steps, Expr step,
                                             int64_t pending);
 
-  void fetchPackedQueries(const QueryRows &rows);
   void visit(ForwardSteps &steps, Expr begin, Expr end);
   void skip(Expr begin, Expr end, Expr turnless);
 
-  ForwardKernel &kernel;
-  WarpSpecializedBlock &block;
-  Channel keys, values;
-  BiasTiles bias;
-  /// Packed rows are no box for TMA, so the consumers fetch them.
-  std::optional<Channel> queries;
-  std::unique_ptr<Panel> packedQueries;
   PackedTile weights;
+  /// Only with eight bits. The tensor cores then keep so few bits of a sum that
+  /// each tile's product is added outside them.
+  std::optional<Channel> transposed;
+  std::unique_ptr<Tile> product;
 };
 } // namespace
 
 ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
-    : kernel(kernel), block(WarpSpecializedBlock::of(kernel.launch)),
-      keys(block, block.getTiling().columns, block.getTiling().stages,
-           kernel.launch.getShape().pageRows),
-      values(block, block.getTiling().columns, block.getTiling().stages,
-             kernel.launch.getShape().pageRows),
-      bias(block, kernel.geometry.operands, /*rowsAreKeys=*/false) {
-  keys.addPanel(kernel.k);
-  values.addPanel(kernel.v);
-  if (kernel.packedHeads)
-    packedQueries = block.createRowPanel(kernel.q.columns);
-  else
-    queries.emplace(block, block.getTiling().rows, /*maxStages=*/2)
-        .addPanel(kernel.q);
+    : ForwardOperands(kernel, Channel::Reader::Consumers,
+                      kernel.launch.getShape().widensKeys
+                          ? Channel::Reader::Helper
+                          : Channel::Reader::Consumers) {
+  if (hasEightBits)
+    transposed
+        .emplace(block,
+                 nvidia::SharedPanel::padColumns(kernel.q.start.element,
+                                                 kernel.v.columns),
+                 /*maxStages=*/2)
+        .addRoom(kernel.v.start.element, block.getTiling().columns);
   // With wider heads, a consumer's own products hide its softmax.
   if (kernel.q.columns + kernel.v.columns <= 256)
     block.enableTurns();
 }
 
-void ForwardSchedule::produce() {
+void ForwardSchedule::transpose() {
   KeyRange range = kernel.getRange(KeyRange::Order::Downward);
-  const RowBlock &rows = range.getRows().block;
-  auto send = [&](Channel &channel, Expr step) {
-    channel.send(range.mapKeys(), range.getKeyHead(), range.getFirstKey(step));
-  };
-  auto sendBias = [&](Expr step) {
-    bias.send(rows.batch, rows.head, rows.first.to(step.getType()),
-              range.getFirstKey(step));
-  };
-  when(range.hasSteps(), block.getCarried(), [&] {
-    // The last block's keys are done with sooner than its queries.
-    send(keys, range.getBegin());
-    if (queries)
-      queries->send(rows.getMap(), rows.head, rows.first);
-    sendBias(range.getBegin());
-    // Consumers that clear the first tile of V wait for it before all else.
-    int64_t lag = kernel.attention.hasSpareKeys() ? 0 : 1;
-    if (lag == 0)
-      send(values, range.getBegin());
-    loop(range.getBegin() + 1, range.getEnd(), block.getCarried(),
-         [&](Expr step) {
-           send(keys, step);
-           send(values, step - lag);
-           sendBias(step);
-         });
-    if (lag == 1)
-      send(values, range.getEnd() - 1);
+  when(range.hasSteps(), [&] { clearSpareValues(range); });
+  loop(range.getBegin(), range.getEnd(), block.getCarried(), [&](Expr step) {
+    clearPaddedValues(range, step);
+    values.receive();
+    transposed->fill([&](const nvidia::SharedPanel &panel) {
+      transposeValues(values.getPanel(), panel);
+    });
+    values.release();
   });
 }
 
-void ForwardSchedule::fetchPackedQueries(const QueryRows &rows) {
-  block.synchronizeConsumers();
-  packedQueries->fetch(rows.of(kernel.q), rows.block.count,
-                       /*cleared=*/std::nullopt);
-  NVVM::CpAsyncWaitGroupOp::create(block.getBuilder(), /*n=*/0);
-  publishSharedStores(block.getBuilder());
-  block.synchronizeConsumers();
-}
-
 void ForwardSchedule::issueScores(ForwardSteps &steps) {
-  issueTransposed(block, *steps.scores,
-                  queries ? queries->getPanel()
-                          : static_cast<nvidia::SharedPanel &>(*packedQueries),
-                  keys.getPanel(), kernel.q.columns);
+  issueTransposed(block, *steps.scores, getQueries(), keys.getPanel(),
+                  kernel.q.columns);
 }
 
 void ForwardSchedule::issueOutput(ForwardSteps &steps) {
-  values.receive();
-  issueMultiplyAdd(steps.softmax.getAccumulator(), weights, values.getPanel());
+  getValues().receive();
+  if (!transposed)
+    return issueMultiplyAdd(steps.softmax.getAccumulator(), weights,
+                            values.getPanel());
+  product = block.createTile(kernel.v.columns);
+  issueTransposed(*product, weights, transposed->getPanel());
+}
+
+void ForwardSchedule::awaitOutput(ForwardSteps &steps, Tile *scores) {
+  Tile &sum = steps.softmax.getAccumulator();
+  SmallVector<Tile *> finished{product ? product.get() : &sum};
+  if (scores)
+    finished.push_back(scores);
+  awaitProducts(0, finished);
+  getValues().release();
+  if (product)
+    sum.update([&](Expr old, Element at) { return old + product->get(at); });
 }
 
 PartialSoftmax::Correction ForwardSchedule::computeWeights(ForwardSteps &steps,
@@ -141,10 +125,9 @@ void ForwardSchedule::visit(ForwardSteps &steps, Expr begin, Expr end) {
   // The accumulator is still zero, and needs no correction.
   computeWeights(steps, begin, /*pending=*/0);
   weights = PackedTile(*steps.scores, element);
-  // The mask takes care of padding in K, but not in V.
   auto clearPadding = [&](Expr step) {
-    if (range.hasPaddedKeys())
-      values.clear(range.findPaddedKeys(range.getTile(step)));
+    if (!transposed)
+      clearPaddedValues(range, step);
   };
   clearPadding(begin);
 
@@ -159,11 +142,10 @@ void ForwardSchedule::visit(ForwardSteps &steps, Expr begin, Expr end) {
     block.passTurn();
     PartialSoftmax::Correction correction =
         computeWeights(steps, step, /*pending=*/1);
-    values.completeFirst(*steps.scores);
+    getValues().completeFirst(*steps.scores);
     // The scores too, because they are packed into the registers that this
     // frees.
-    awaitProducts(0, {&steps.softmax.getAccumulator(), steps.scores.get()});
-    values.release();
+    awaitOutput(steps, steps.scores.get());
     weights = PackedTile(*steps.scores, element);
     steps.softmax.rescale(correction);
     clearPadding(step);
@@ -172,8 +154,7 @@ void ForwardSchedule::visit(ForwardSteps &steps, Expr begin, Expr end) {
   if (queries)
     queries->release();
   issueOutput(steps);
-  awaitProducts(0, &steps.softmax.getAccumulator());
-  values.release();
+  awaitOutput(steps, /*scores=*/nullptr);
 }
 
 /// Of a block's steps, all but one have a turn.
@@ -185,25 +166,24 @@ void ForwardSchedule::skip(Expr begin, Expr end, Expr turnless) {
       block.awaitTurn();
       block.passTurn();
     });
-    values.skip();
+    getValues().skip();
   });
 }
 
 void ForwardSchedule::consume() {
   KeyRange range = kernel.getRange(KeyRange::Order::Downward);
-  ForwardSteps steps(kernel, range);
+  ForwardSteps steps(kernel, range, hasEightBits);
   Carried carried = block.getCarried();
   steps.softmax.addTo(carried);
   when(range.hasSteps(), carried, [&] {
     if (queries)
       queries->receive();
     else
-      fetchPackedQueries(range.getRows());
+      fetchQueries(range.getRows());
     // It takes all consumers to clear rows.
-    if (kernel.attention.hasSpareKeys())
-      values.clearRowsFrom(
-          range.countKeysFrom(range.getFirstKey(range.getBegin())));
-    if (range.hasPaddedKeys())
+    if (!transposed)
+      clearSpareValues(range);
+    if (!transposed && range.hasPaddedKeys())
       return visit(steps, range.getBegin(), range.getEnd());
 
     // A consumer leaves out the tiles that only concern the others' rows.
@@ -226,9 +206,9 @@ void ForwardSchedule::consume() {
 std::optional<Expr>
 hopper::SpecializedSchedules::emitForward(ForwardKernel &kernel) const {
   ForwardSchedule schedule(kernel);
-  WarpSpecializedBlock::of(kernel.launch)
-      .run(
-          kernel.launch, [&] { schedule.produce(); },
-          [&] { schedule.consume(); });
+  auto transpose = [&] { schedule.transpose(); };
+  schedule.block.run(
+      kernel.launch, [&] { schedule.produce(); }, [&] { schedule.consume(); },
+      schedule.hasEightBits ? function_ref<void()>(transpose) : nullptr);
   return std::nullopt;
 }

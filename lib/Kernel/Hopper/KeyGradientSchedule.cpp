@@ -108,10 +108,7 @@ void KeyGradientSchedule::produce() {
 std::function<Expr(Statistic, Element)>
 KeyGradientSchedule::getStatistics() const {
   return [this](Statistic statistic, Element at) {
-    Matrix rows = queries.getPlainRows(statistics);
-    return (rows.getRow(at.threadColumn) +
-            (at.columnOffset * rows.columns + llvm::to_underlying(statistic)))
-        .load();
+    return queries.readPlain(statistics, at, llvm::to_underlying(statistic));
   };
 }
 

@@ -15,12 +15,15 @@ Expr hopper::electOneLane(ImplicitLocOpBuilder &builder) {
                                              /*membermask=*/Value())};
 }
 
-void StageQueue::initialize(int64_t consumerWarps) {
+void hopper::initializeBarrier(Pointer barrier, int64_t arrivals) {
+  emitPtx(barrier.address.getBuilder(),
+          "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
+          barrier.address);
+}
+
+void StageQueue::initialize() {
   for (int64_t index : llvm::seq(2 * stages))
-    emitPtx(builder,
-            "mbarrier.init.shared::cta.b64 [$0], " +
-                Twine(index < stages ? 1 : consumerWarps) + ";",
-            (barriers + index).address);
+    initializeBarrier(barriers + index, index < stages ? 1 : readerWarps);
 }
 
 Expr StageQueue::getStage() const { return position.front() % getLapSize(); }
@@ -33,7 +36,14 @@ void StageQueue::advance() {
   position = {next % (2 * getLapSize())};
 }
 
-static void awaitPhase(Pointer barrier, Expr parity) {
+void StageQueue::retreat() {
+  Expr gap = select(equal(getStage(), 0),
+                    getStage().like(getLapSize() - stages), getStage().like(0));
+  position = {(position.front() + (2 * getLapSize() - 1) - gap) %
+              (2 * getLapSize())};
+}
+
+void hopper::awaitPhase(Pointer barrier, Expr parity) {
   emitPtx(parity.getBuilder(), R"({
     .reg .pred done;
   again:
@@ -61,11 +71,11 @@ Pointer StageQueue::expect(int64_t bytes) {
   return getFull();
 }
 
-void StageQueue::markEmpty() {
-  emitPtx(builder, R"({
+void hopper::arriveAsWarp(Pointer barrier) {
+  emitPtx(barrier.address.getBuilder(), R"({
     .reg .pred elected;
     elect.sync _|elected, 0xffffffff;
     @elected mbarrier.arrive.shared::cta.b64 _, [$0];
   })",
-          getEmpty().address);
+          barrier.address);
 }

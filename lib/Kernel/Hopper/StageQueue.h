@@ -11,6 +11,14 @@ namespace mlir::attn::hopper {
 /// True in one lane of the warp. ptxas then knows that a single thread runs.
 Expr electOneLane(ImplicitLocOpBuilder &builder);
 
+/// \name An `mbarrier`
+/// @{
+void initializeBarrier(Pointer barrier, int64_t arrivals);
+void awaitPhase(Pointer barrier, Expr parity);
+/// One lane arrives for its whole warp.
+void arriveAsWarp(Pointer barrier);
+/// @}
+
 /// Two `mbarrier`s for each stage of a buffer, one for "full" and one for
 /// "empty". Every thread has its own position, and all go round in one order.
 class StageQueue {
@@ -18,11 +26,12 @@ public:
   static constexpr int64_t kBarrierBytes = 8;
 
   /// It has one stage until the block deals out its memory.
-  StageQueue(ImplicitLocOpBuilder &builder, int64_t maxStages)
-      : maxStages(maxStages), builder(builder),
+  StageQueue(ImplicitLocOpBuilder &builder, int64_t maxStages,
+             int64_t readerWarps)
+      : maxStages(maxStages), readerWarps(readerWarps), builder(builder),
         position{Expr::constant(builder, builder.getI32Type(), 0)} {}
 
-  int64_t stages = 1, maxStages, stageBytes = 0;
+  int64_t stages = 1, maxStages, readerWarps, stageBytes = 0;
 
   int64_t getBarrierBytes() const { return 2 * stages * kBarrierBytes; }
   void placeBuffer(Pointer memory) { buffer = memory; }
@@ -32,11 +41,12 @@ public:
   /// The bytes of the stage at this thread's position.
   Pointer getBuffer() const { return buffer + getStage() * stageBytes; }
   /// For one thread to run, before any uses the queue.
-  void initialize(int64_t consumerWarps);
+  void initialize();
 
   SmallVectorImpl<Expr> &getPosition() { return position; }
   Expr getStage() const;
   void advance();
+  void retreat();
 
   /// \name For the producer
   /// @{
@@ -50,12 +60,13 @@ public:
   /// \name For whole warps of consumers
   /// @{
   void awaitFull();
-  void markEmpty();
+  void markEmpty() { arriveAsWarp(getEmpty()); }
   /// @}
 
-private:
   Pointer getFull() const { return barriers + getStage(); }
   Pointer getEmpty() const { return getFull() + stages; }
+
+private:
   Expr getLap() const { return position.front() / getLapSize(); }
   /// A power of two, so that a position has the lap as a bit.
   int64_t getLapSize() const { return llvm::PowerOf2Ceil(stages); }

@@ -20,17 +20,18 @@ constexpr int64_t kRegisterFile = 65536, kRegisterStep = 8;
 WarpSpecializedBlock::WarpSpecializedBlock(Location loc, const Target &target,
                                            Tiling tiling, Type element)
     : nvidia::ThreadBlock(loc, target, tiling, element),
+      producerRegisters(getWarpgroupCount() == 2 ? 40 : 32),
       counter(nvidia::ThreadBlock::toPointer(
           nvidia::ThreadBlock::takeParameter(), builder.getI32Type())),
       warp(nvidia::ThreadBlock::toUniform(readAfresh(builder, "%tid.x") /
                                           kWarpSize)),
-      sharedBytes(target.sharedBytes),
-      producerRegisters(getWarpgroupCount() == 2 ? 40 : 32) {}
+      sharedBytes(target.sharedBytes) {}
 
-StageQueue &WarpSpecializedBlock::createQueue(int64_t maxStages) {
+StageQueue &WarpSpecializedBlock::createQueue(int64_t maxStages,
+                                              int64_t readerWarps) {
   assert(current.empty() && "run has placed the barriers already");
-  StageQueue &queue =
-      *queues.emplace_back(std::make_unique<StageQueue>(builder, maxStages));
+  StageQueue &queue = *queues.emplace_back(
+      std::make_unique<StageQueue>(builder, maxStages, readerWarps));
   keep(queue.getPosition());
   return queue;
 }
@@ -90,41 +91,72 @@ void WarpSpecializedBlock::dealOutMemory() {
           .as(builder.getI32Type());
 }
 
+int64_t WarpSpecializedBlock::countRegistersAtLaunch() const {
+  return llvm::alignDown(kRegisterFile / getThreadCount(), kRegisterStep);
+}
+
+void WarpSpecializedBlock::setRegisters(int64_t count) {
+  NVVM::SetMaxRegisterOp::create(builder, count,
+                                 count > countRegistersAtLaunch()
+                                     ? NVVM::SetMaxRegisterAction::increase
+                                     : NVVM::SetMaxRegisterAction::decrease);
+}
+
 void WarpSpecializedBlock::run(Launch &launch, function_ref<void()> produce,
-                               function_ref<void()> consume) {
+                               function_ref<void()> consume,
+                               function_ref<void()> help,
+                               function_ref<void()> helpInGroup) {
   Expr blockCount = launch.passBlockCount();
-  assignments = &createQueue(kAssignmentStages);
+  assignments =
+      &createQueue(kAssignmentStages, tiling.warps + (help ? 1 : 0) +
+                                          (helpInGroup ? kWarpgroupWarps : 0));
   dealOutMemory();
   when(equal(readAfresh(builder, "%tid.x"), 0), [&] {
     for (std::unique_ptr<StageQueue> &queue : queues)
-      queue->initialize(tiling.warps);
+      queue->initialize();
     emitPtx(builder, "fence.mbarrier_init.release.cluster;");
   });
+  prepareRoles();
   threads.synchronize();
+  beginRoles();
 
   current = {nvidia::ThreadBlock::getBlockIndex()};
   keep(current);
-  // The consumers share what the producer gives up.
-  int64_t atLaunch =
-      llvm::alignDown(kRegisterFile / getThreadCount(), kRegisterStep);
-  int64_t consumerRegisters = llvm::alignDown(
-      atLaunch + (atLaunch - producerRegisters) / getWarpgroupCount(),
-      kRegisterStep);
-  branch(
-      warp < tiling.warps, getCarried(),
-      [&] {
-        NVVM::SetMaxRegisterOp::create(builder, consumerRegisters,
-                                       NVVM::SetMaxRegisterAction::increase);
-        runConsumer(blockCount, consume);
-      },
-      [&] {
-        NVVM::SetMaxRegisterOp::create(builder, producerRegisters,
-                                       NVVM::SetMaxRegisterAction::decrease);
-        when(equal(warp, tiling.warps), getCarried(), [&] {
-          when(electOneLane(builder), getCarried(),
-               [&] { runProducer(blockCount, produce); });
-        });
+  auto runConsumers = [&] {
+    // They share what the others give up.
+    int64_t all =
+        countRegistersAtLaunch() * getThreadCount() / kWarpgroupThreads;
+    setRegisters(llvm::alignDown((all - producerRegisters - groupRegisters) /
+                                     getWarpgroupCount(),
+                                 kRegisterStep));
+    when(equal(getWarpgroup(), getWarpgroupCount() - 1), [&] { passTurn(); });
+    follow(blockCount, consume);
+    // No barrier is left half full.
+    when(equal(getWarpgroup(), 0), [&] { awaitTurn(); });
+    endRoles();
+  };
+  auto runProducerGroup = [&] {
+    setRegisters(producerRegisters);
+    auto runFirstWarp = [&] {
+      when(equal(warp, tiling.warps), getCarried(), [&] {
+        when(electOneLane(builder), getCarried(),
+             [&] { runProducer(blockCount, produce); });
       });
+    };
+    branch(
+        help ? equal(warp, tiling.warps + 1) : getBoolean(false), getCarried(),
+        [&] { follow(blockCount, help); }, runFirstWarp);
+  };
+  auto runHelperGroup = [&] {
+    setRegisters(groupRegisters);
+    follow(blockCount, helpInGroup);
+    endRoles();
+  };
+  branch(warp < tiling.warps, getCarried(), runConsumers, [&] {
+    branch(helpInGroup ? getWarpgroupCount() < getWarpgroup()
+                       : getBoolean(false),
+           getCarried(), runHelperGroup, runProducerGroup);
+  });
 }
 
 void WarpSpecializedBlock::runProducer(Expr blockCount,
@@ -148,19 +180,15 @@ void WarpSpecializedBlock::runProducer(Expr blockCount,
   });
 }
 
-void WarpSpecializedBlock::runConsumer(Expr blockCount,
-                                       function_ref<void()> consume) {
-  when(equal(getWarpgroup(), getWarpgroupCount() - 1), [&] { passTurn(); });
+void WarpSpecializedBlock::follow(Expr blockCount, function_ref<void()> work) {
   repeat(builder, getCarried(), [&] {
-    consume();
+    work();
     assignments->awaitFull();
     current = {toUniform((assigned + assignments->getStage()).load())};
     assignments->markEmpty();
     assignments->advance();
     return current.front().toUnsigned(blockCount.getType()) < blockCount;
   });
-  // No barrier is left half full.
-  when(equal(getWarpgroup(), 0), [&] { awaitTurn(); });
 }
 
 void WarpSpecializedBlock::awaitTurn() {

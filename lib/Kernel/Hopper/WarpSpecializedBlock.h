@@ -1,7 +1,8 @@
 //===- WarpSpecializedBlock.h - A producer and its consumers --------------===//
 //
-// One thread of the last warpgroup issues all copies. Each of the others, the
-// consumers, computes 64 rows. The block is persistent: it takes one of the
+// The first warpgroups are the consumers, which share out the rows. One thread
+// of the next issues all copies. Its second warp may be a *helper*, and another
+// warpgroup a *helper group*. The block is persistent: it takes one of the
 // launch's blocks after the other, so that the first copies of the next overlap
 // with the end of the last.
 //
@@ -29,22 +30,21 @@ public:
                        Type element);
 
   static WarpSpecializedBlock &of(Launch &launch) {
-    assert(launch.getWorkgroup().getSchedules() ==
-               &SpecializedSchedules::get() &&
+    assert(launch.getWorkgroup().isPersistent() &&
            "the workgroup is of another kind");
     return static_cast<WarpSpecializedBlock &>(launch.getWorkgroup());
   }
 
-  /// Emits both roles. Each function is the work for one of the launch's
-  /// blocks.
+  /// Emits the roles. Each function is the work for one of the launch's blocks.
   void run(Launch &launch, function_ref<void()> produce,
-           function_ref<void()> consume);
+           function_ref<void()> consume, function_ref<void()> help = nullptr,
+           function_ref<void()> helpInGroup = nullptr);
 
   /// \name Before `run`
   /// @{
   /// The queues get their second and later stages in turn, as far as the shared
   /// memory goes.
-  StageQueue &createQueue(int64_t maxStages);
+  StageQueue &createQueue(int64_t maxStages, int64_t readerWarps);
   /// What is left once each queue has so many stages, or as many as it wants.
   int64_t countFreeBytes(int64_t stages) const;
   /// Spares the memory through which a warp stores its tiles. See `WarpTile`.
@@ -79,6 +79,9 @@ public:
   void synchronizeConsumers();
   /// @}
 
+  /// One warp by itself, such as the helper.
+  const nvidia::Threads &getLoneWarp() const { return loneWarp; }
+
   const Schedules *getSchedules() const override {
     return &SpecializedSchedules::get();
   }
@@ -90,7 +93,7 @@ public:
                            : current.front();
   }
   int64_t getThreadCount() const override {
-    return threads.getCount() + kWarpgroupThreads;
+    return threads.getCount() + (groupRegisters ? 2 : 1) * kWarpgroupThreads;
   }
   DenseI64ArrayAttr getTensorMaps() override {
     return builder.getDenseI64ArrayAttr(tensorMaps);
@@ -100,22 +103,36 @@ public:
   std::unique_ptr<Tile> createTile(int64_t columns) override;
   std::unique_ptr<Tile> createScores() override;
 
+protected:
+  /// All threads come to the first, before and after their first barrier. The
+  /// consumers and the helper group come to the last, at their end.
+  virtual void prepareRoles() {}
+  virtual void beginRoles() {}
+  virtual void endRoles() {}
+
+  std::function<Pointer()> getStaging;
+  /// For each thread of the producer's warpgroup and of the helper group. That
+  /// only exists if it has any.
+  int64_t producerRegisters, groupRegisters = 0;
+
 private:
   void dealOutMemory();
+  void setRegisters(int64_t count);
+  int64_t countRegistersAtLaunch() const;
   void runProducer(Expr blockCount, function_ref<void()> produce);
-  void runConsumer(Expr blockCount, function_ref<void()> consume);
+  /// For whole warps, which work on the blocks that the producer takes.
+  void follow(Expr blockCount, function_ref<void()> work);
   std::unique_ptr<Tile> createRegisters(int64_t columns, int64_t columnStep);
 
   /// Counts the blocks that were taken after each multiprocessor's first. The
   /// last count takes it back to zero.
   Pointer counter;
   Expr warp;
+  nvidia::Threads loneWarp{builder, /*warpCount=*/1};
   int64_t sharedBytes;
-  std::function<Pointer()> getStaging;
   SmallVector<int64_t> tensorMaps;
   SmallVector<std::unique_ptr<StageQueue>> queues;
   Carried lasting;
-  int64_t producerRegisters;
   bool hasTurns = false, isProducing = false;
 
   /// The number of the launch's block, and how the producer hands on the next.

@@ -23,14 +23,15 @@ void hopper::WarpTile::store(Matrix destination, Expr rowCount) {
   FragmentLayout warpLayout(warp, kWarpRows);
   int64_t width =
       kStagingBytes / kWarpRows / getByteWidth(destination.start.element);
-  for (int64_t first = 0; first < destination.columns; first += width) {
-    Matrix strip = destination.dropRows(warpRow).sliceColumns(first, width);
-    Fragments piece(warpLayout, element, strip.columns, nvidia::kSquare,
-                    getStaging);
-    piece.fill(0);
-    piece.update([&](Expr, Element place) {
-      return at(place.slot, first + place.columnOffset);
-    });
-    piece.store(strip, rowCount - warpRow);
-  }
+  for (int64_t slot = 0; slot < layout.slots; slot += warpLayout.slots)
+    for (int64_t first = 0; first < destination.columns; first += width) {
+      Expr row = warpRow + slot * kSquare;
+      Matrix strip = destination.dropRows(row).sliceColumns(first, width);
+      Fragments piece(warpLayout, element, strip.columns, kSquare, getStaging);
+      piece.fill(0);
+      piece.update([&](Expr, Element place) {
+        return at(slot + place.slot, first + place.columnOffset);
+      });
+      piece.store(strip, rowCount - row);
+    }
 }

@@ -8,7 +8,7 @@
 namespace mlir::attn::hopper {
 
 /// A consumer's tile. The panels already hold the next block's operands when it
-/// is stored, so each warp passes its 16 rows through memory of its own.
+/// is stored, so each warp passes 16 rows at a time through memory of its own.
 class WarpTile : public nvidia::Fragments {
 public:
   static constexpr int64_t kStagingBytes = 2048;

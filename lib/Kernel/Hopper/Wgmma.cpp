@@ -20,6 +20,9 @@ constexpr int64_t kStepWords = 4;
 /// A descriptor counts in units of this many bytes.
 constexpr int64_t kUnit = 16;
 
+/// The terms of a step.
+static int64_t getStep(Type element) { return 32 / getByteWidth(element); }
+
 static int64_t getStripBytes(const SharedPanel &panel) {
   return panel.getStripSize() * getByteWidth(panel.getElement());
 }
@@ -49,7 +52,7 @@ SharedOperand SharedOperand::alongRows(const SharedPanel &panel, int64_t depth,
   SharedOperand operand =
       describe(panel, orZero(firstRow, panel) * stripBytes,
                /*leadingBytes=*/kUnit, /*isTransposed=*/false);
-  for (int64_t k = 0; k < depth; k += kStep)
+  for (int64_t k = 0; k < depth; k += getStep(panel.getElement()))
     operand.offsets.push_back((k / size * panel.getRows() * stripBytes +
                                k % size * getByteWidth(panel.getElement())) /
                               kUnit);
@@ -66,15 +69,22 @@ SharedOperand SharedOperand::downRows(const SharedPanel &panel,
       column / panel.getStripSize() * betweenStrips +
           column % panel.getStripSize() * getByteWidth(panel.getElement()),
       betweenStrips, /*isTransposed=*/true);
-  for (int64_t k = 0; k < panel.getRows(); k += kStep)
+  for (int64_t k = 0; k < panel.getRows(); k += getStep(panel.getElement()))
     operand.offsets.push_back(k * stripBytes / kUnit);
   return operand;
 }
 
 PackedTile::PackedTile(Tile &tile, Type element) {
   auto &fragments = static_cast<Fragments &>(tile);
-  for (int64_t column = 0; column < fragments.getColumns(); column += kSquare) {
-    for (int64_t slot : {0, 1}) {
+  int64_t step = getStep(element) / 2;
+  for (int64_t column = 0; column < fragments.getColumns(); column += step) {
+    for (int64_t slot : llvm::seq(fragments.getLayout().slots)) {
+      if (step > kSquare) {
+        auto at = [&](int64_t i) { return fragments.at(slot, column + i); };
+        words.push_back(
+            nvidia::packE4M3({at(0), at(1), at(kSquare), at(kSquare + 1)}));
+        continue;
+      }
       Expr pair = fragments.getPair(slot, column, element);
       ImplicitLocOpBuilder &builder = pair.getBuilder();
       words.emplace_back(
@@ -154,16 +164,24 @@ std::string Product::describe(StringRef name, StringRef low,
 void Product::emit(function_ref<std::string(size_t)> getLeft,
                    StringRef leftTranspose) {
   std::string low = ptx.read(right.low);
-  StringRef type = right.element.isF16() ? "f16" : "bf16";
+  bool hasEightBits = getByteWidth(right.element) == 1;
+  StringRef type = hasEightBits            ? "e4m3"
+                   : right.element.isF16() ? "f16"
+                                           : "bf16";
+  std::string transposes =
+      hasEightBits
+          ? ""
+          : llvm::formatv(", {0}{1:d}", leftTranspose, right.isTransposed)
+                .str();
   text =
       "{\n.reg .b32 low, high;\n.reg .b64 a, b;\nwgmma.fence.sync.aligned;\n";
   for (size_t step : llvm::seq(right.offsets.size())) {
     std::string a = getLeft(step), b = describe("b", low, right, step);
     text += llvm::formatv(
-        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} "
-        "{{{2}}, {3}, {4}, {5:d}, 1, 1, {6}{7:d};\n",
-        result.getColumns(), type, llvm::join(registers, ", "), a, b,
-        accumulates || step > 0, leftTranspose, right.isTransposed);
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} "
+        "{{{3}}, {4}, {5}, {6:d}, 1, 1{7};\n",
+        result.getColumns(), getStep(right.element), type,
+        llvm::join(registers, ", "), a, b, accumulates || step > 0, transposes);
   }
   ptx.emit(text + "wgmma.commit_group.sync.aligned;\n}");
 }
@@ -186,10 +204,10 @@ void hopper::issueTransposed(WarpSpecializedBlock &block, Tile &result,
                SharedOperand::alongRows(right, depth));
 }
 
-void hopper::issueMultiplyAdd(Tile &sum, const PackedTile &left,
-                              const SharedPanel &right) {
-  SharedOperand operand = SharedOperand::downRows(right);
-  Product product(sum, /*accumulates=*/true, operand);
+static void issueFromRegisters(Tile &result, bool accumulates,
+                               const PackedTile &left,
+                               const SharedOperand &right) {
+  Product product(result, accumulates, right);
   auto words = llvm::map_to_vector(
       left.words, [&](Expr word) { return product.ptx.read(word); });
   product.emit(
@@ -200,6 +218,18 @@ void hopper::issueMultiplyAdd(Tile &sum, const PackedTile &left,
                "}";
       },
       /*leftTranspose=*/"");
+}
+
+void hopper::issueMultiplyAdd(Tile &sum, const PackedTile &left,
+                              const SharedPanel &right) {
+  issueFromRegisters(sum, /*accumulates=*/true, left,
+                     SharedOperand::downRows(right));
+}
+
+void hopper::issueTransposed(Tile &result, const PackedTile &left,
+                             const SharedPanel &right) {
+  issueFromRegisters(result, /*accumulates=*/false, left,
+                     SharedOperand::alongRows(right, right.getColumns()));
 }
 
 void hopper::awaitProducts(int64_t pending, ArrayRef<Tile *> finished) {

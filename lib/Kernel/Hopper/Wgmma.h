@@ -26,13 +26,14 @@ public:
   /// A descriptor's lower word for the first step, and its upper word.
   Expr low;
   uint32_t high;
-  /// What each step of 16 adds to the lower word.
+  /// What each step of 32 bytes adds to the lower word.
   SmallVector<int64_t> offsets;
   bool isTransposed;
   Type element;
 };
 
-/// A tile rounded to 16 bits, as a left operand in registers.
+/// A tile rounded to 16 bits, as a left operand in registers. With i8 it is
+/// rounded to e4m3, and its columns are in the order of `transposeValues`.
 struct PackedTile {
   PackedTile() = default;
   PackedTile(Tile &tile, Type element);
@@ -55,6 +56,9 @@ void issueTransposed(WarpSpecializedBlock &block, Tile &result,
 /// sum += left right
 void issueMultiplyAdd(Tile &sum, const PackedTile &left,
                       const nvidia::SharedPanel &right);
+/// result = left right^T
+void issueTransposed(Tile &result, const PackedTile &left,
+                     const nvidia::SharedPanel &right);
 
 /// Waits until only the last `pending` products are unfinished, and hands back
 /// the `finished` results.

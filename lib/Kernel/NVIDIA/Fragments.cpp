@@ -18,6 +18,18 @@ Expr nvidia::widenHalf(Expr word, int64_t index, Type element) {
       .to(builder.getF32Type());
 }
 
+Expr nvidia::packE4M3(std::array<Expr, 4> values) {
+  ImplicitLocOpBuilder &builder = values[0].getBuilder();
+  auto pack = [&](Expr low, Expr high) {
+    return callIntrinsic("llvm.nvvm.ff.to.e4m3x2.rn", builder.getI16Type(),
+                         {high, low});
+  };
+  Expr halves =
+      packVector({pack(values[0], values[1]), pack(values[2], values[3])});
+  return {builder, LLVM::BitcastOp::create(builder, builder.getI32Type(),
+                                           Value(halves))};
+}
+
 Fragments::Fragments(const FragmentLayout &layout, Type element,
                      int64_t columns, int64_t columnStep,
                      std::function<Pointer(int64_t)> getStaging)

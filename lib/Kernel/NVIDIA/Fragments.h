@@ -22,6 +22,9 @@ constexpr int64_t kSquare = 8;
 /// The first or the second `element` of an i32, as an f32.
 Expr widenHalf(Expr word, int64_t index, Type element);
 
+/// Rounds four f32s to the bytes of an i32, and saturates.
+Expr packE4M3(std::array<Expr, 4> values);
+
 /// Which rows and columns of any tile a thread holds.
 struct FragmentLayout {
   static constexpr int64_t kLanesPerRow = 4;
@@ -42,13 +45,16 @@ struct FragmentLayout {
   Origin
   getOrigin(Threads::Lifetime lifetime = Threads::Lifetime::Brief) const {
     auto [index, warp, lane] = threads.getPlace(lifetime);
-    Expr warpRow = warp / teamSize * (slots * kSquare);
+    Expr place = interleavesWarps ? warp % 4 * 2 + warp / 4 : warp / teamSize;
+    Expr warpRow = place * (slots * kSquare);
     return {lane, warpRow, warpRow + lane / kLanesPerRow,
             lane % kLanesPerRow * 2, warp % teamSize * kTeamStep};
   }
 
   const Threads &threads;
   int64_t rows, teamSize, slots;
+  /// Whether, of eight warps, w and w + 4 have neighbouring rows.
+  bool interleavesWarps = false;
 };
 
 class Fragments : public Tile {

@@ -10,7 +10,6 @@
 #include "SplitTf32.h"
 #include "Tilings.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -307,25 +306,19 @@ Expr ThreadBlock::toUniform(Expr index) {
   return threads.readLane(Workgroup::toUniform(index), getInteger(0));
 }
 
-static Expr callIntrinsic(StringRef name, Expr x) {
-  ImplicitLocOpBuilder &builder = x.getBuilder();
-  if (auto vector = dyn_cast<VectorType>(x.getType())) {
-    auto lanes = llvm::map_to_vector(
-        llvm::seq(vector.getNumElements()), [&](int64_t lane) -> Value {
-          return callIntrinsic(name, x.getLane(lane));
-        });
-    return {builder, vector::FromElementsOp::create(builder, vector, lanes)};
-  }
-  return {builder,
-          LLVM::CallIntrinsicOp::create(builder, x.getType(),
-                                        builder.getStringAttr(name), Value(x))
-              .getResult(0)};
+static Expr callInEachLane(StringRef name, Expr x) {
+  auto vector = dyn_cast<VectorType>(x.getType());
+  if (!vector)
+    return callIntrinsic(name, x.getType(), x);
+  return packVector(llvm::map_to_vector(
+      llvm::seq(vector.getNumElements()),
+      [&](int64_t lane) { return callInEachLane(name, x.getLane(lane)); }));
 }
 
 Expr ThreadBlock::exp2(Expr x) {
   return getElementTypeOrSelf(x).isF64()
              ? polynomialExp2(x)
-             : callIntrinsic("llvm.nvvm.ex2.approx.ftz", x);
+             : callInEachLane("llvm.nvvm.ex2.approx.ftz", x);
 }
 
 std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, Expr scale,
@@ -336,8 +329,8 @@ std::pair<Expr, double> ThreadBlock::tanhOfScore(Expr product, Expr scale,
   if (element.isF16() && cap <= kLargestCap) {
     Expr power = exp2(product * (scale * (2 * llvm::numbers::log2e / cap)));
     Expr half = power.like(-0.5);
-    return {callIntrinsic("llvm.nvvm.rcp.approx.ftz.f",
-                          attn::multiplyAdd(power, half, half)),
+    return {callInEachLane("llvm.nvvm.rcp.approx.ftz.f",
+                           attn::multiplyAdd(power, half, half)),
             1};
   }
   if (!element.isBF16())

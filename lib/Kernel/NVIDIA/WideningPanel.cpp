@@ -43,13 +43,6 @@ double WideningPanel::getLostFactor() const {
   return holdsE4M3 && !context.convertsE4M3 ? kHalfToE4M3 : 1;
 }
 
-static Expr callIntrinsic(StringRef name, Type result, ValueRange operands,
-                          ImplicitLocOpBuilder &builder) {
-  return {builder, LLVM::CallIntrinsicOp::create(
-                       builder, result, builder.getStringAttr(name), operands)
-                       .getResult(0)};
-}
-
 std::array<Expr, 4> WideningPanel::widenWord(Expr word) const {
   ImplicitLocOpBuilder &builder = threads.builder;
   Type f16 = builder.getF16Type(), f32 = builder.getF32Type();
@@ -62,15 +55,14 @@ std::array<Expr, 4> WideningPanel::widenWord(Expr word) const {
     for (auto [index, value] : llvm::enumerate(values))
       value = callIntrinsic("llvm.nvvm.prmt", word.getType(),
                             {shifted, word.like(kWhole),
-                             word.like(kKeepUpperBytes + index)},
-                            builder)
+                             word.like(kKeepUpperBytes + index)})
                   .bitcast(f32) -
               (0x1p23 + 128);
   } else if (context.convertsE4M3) {
     for (int64_t half : {0, 1}) {
-      Expr pair = callIntrinsic(
-          "llvm.nvvm.e4m3x2.to.f16x2.rn", VectorType::get(2, f16),
-          Value((word >> 16 * half).to(builder.getI16Type())), builder);
+      Expr pair =
+          callIntrinsic("llvm.nvvm.e4m3x2.to.f16x2.rn", VectorType::get(2, f16),
+                        (word >> 16 * half).to(builder.getI16Type()));
       for (int64_t lane : {0, 1})
         values[2 * half + lane] = pair.getLane(lane).to(f32);
     }

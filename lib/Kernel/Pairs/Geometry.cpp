@@ -112,6 +112,9 @@ KernelShape LocalAttention::getShape(KernelKind kind) const {
   KernelShape shape{kind, element, getExtent(key, kFeatureDim), getValueSize(),
                     mask && mask.getCausal()};
   shape.widensKeys = getElementTypeOrSelf(key) != element;
+  shape.mayHaveEightBits =
+      variant.hasEightBitProducts && getByteWidth(element) == 2 &&
+      !variant.has(Clause::KeyTokenScales) && !variant.findsMaxima;
   shape.pageRows = getPageRows() == ShapedType::kDynamic ? 1 : getPageRows();
   if (Value bias = variant.clauses.get(Clause::Bias))
     if (auto type = cast<ShapedType>(bias.getType());

@@ -10,6 +10,22 @@ using llvm::numbers::log2e;
 
 constexpr double kSlackBits = 8;
 
+ScoreScale ScoreScale::of(Expr whole) {
+  Expr factor = select(keepsOrder(whole), whole, whole.like(1));
+  return {whole,
+          whole * log2e,
+          factor,
+          factor * log2e,
+          kSlackBits / log2e / factor,
+          keepsOrder(whole) ^ 1};
+}
+
+void ScoreScale::fitEightBits() {
+  // The largest number of e4m3 is 2^8.8.
+  headroom = slack;
+  slack = slack * (8.75 / kSlackBits);
+}
+
 void ScoreScale::prepare(Tile &products) const {
   Carried carried;
   products.addTo(carried);
@@ -23,16 +39,8 @@ ScaleOperand::ScaleOperand(Launch &launch, Scale scale) : scale(scale) {
 
 ScoreScale ScaleOperand::pass(Launch &launch) const {
   Workgroup &workgroup = launch.getWorkgroup();
-  if (array) {
-    Expr whole = array->read({}) * scale.constant;
-    Expr factor = select(keepsOrder(whole), whole, whole.like(1));
-    return {whole,
-            whole * log2e,
-            factor,
-            factor * log2e,
-            kSlackBits / log2e / factor,
-            keepsOrder(whole) ^ 1};
-  }
+  if (array)
+    return ScoreScale::of(array->read({}) * scale.constant);
   auto get = [&](double number) {
     return scale.isFixed ? Expr::real(workgroup.getBuilder(),
                                       workgroup.getScoreType(), number)

@@ -24,6 +24,11 @@ struct Scale {
 /// A scale, as a positive factor that the exponent takes for free and a
 /// remainder that it cannot take. All are of the score type.
 struct ScoreScale {
+  static ScoreScale of(Expr whole);
+
+  /// Puts weights into the upper range of e4m3, which has few small numbers.
+  void fitEightBits();
+
   /// Applies the remainder. It must come before the mask.
   void prepare(Tile &products) const;
 
@@ -35,6 +40,8 @@ struct ScoreScale {
   Expr slack;
   /// An i1. The remainder is then the whole scale, and the factor 1.
   Expr hasRemainder;
+  /// How far below the largest score a new reference lies.
+  std::optional<Expr> headroom = std::nullopt;
 };
 
 /// Passes a scale to a kernel: its buffer here, and later its numbers.

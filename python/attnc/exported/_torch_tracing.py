@@ -72,6 +72,16 @@ def _find_owner(module: torch.nn.Module, name: str) -> Callable[[], Tensor]:
     return functools.partial(getattr, module.get_submodule(path), attribute)
 
 
+def _is_written(node: fx.Node) -> bool:
+    """Whether an op writes to the tensor, or to a view of it."""
+    for user in node.users:
+        schema = getattr(user.target, "_schema", None)
+        alias = schema.arguments[0].alias_info if schema and user.args[:1] == (node,) else None
+        if alias and (alias.is_write or _is_written(user)):
+            return True
+    return False
+
+
 def _give(value: Any) -> Callable[[Any], Any]:
     return lambda _: value
 
@@ -135,7 +145,8 @@ class Trace:
 
     def _list_arguments(self, module: torch.nn.Module) -> None:
         exported = self.exported
-        values = [node.meta["val"] for node in exported.graph.find_nodes(op="placeholder")]
+        nodes = exported.graph.find_nodes(op="placeholder")
+        values = [node.meta["val"] for node in nodes]
         inputs = list(zip(exported.graph_signature.input_specs, values, strict=True))
         for spec, value in inputs:
             if spec.kind == InputKind.USER_INPUT and isinstance(value, Tensor):
@@ -144,7 +155,7 @@ class Trace:
 
         next_input = iter(range(self.input_count))
         known: dict[int, int] = {}
-        for spec, value in inputs:
+        for node, (spec, value) in zip(nodes, inputs, strict=True):
             name = spec.target or ""
             if not isinstance(value, Tensor):
                 if isinstance(value, torch.SymInt):
@@ -152,7 +163,11 @@ class Trace:
                 self._sources.append(_give(value))
             elif spec.kind == InputKind.USER_INPUT:
                 self._sources.append(operator.itemgetter(next(next_input)))
-            elif spec.kind == InputKind.CONSTANT_TENSOR and value.dim() == 0:
+            elif (
+                spec.kind == InputKind.CONSTANT_TENSOR
+                and value.dim() == 0
+                and not _is_written(node)
+            ):
                 # Raising must see such a number, which may be a mask's.
                 number = exported.constants[name].item()
                 self._sources.append(functools.partial(_fill, value, number))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._call import Operand
 from .._function import Function
 from .._split import SplitArray
 from .._tensors import view_of
@@ -13,7 +14,24 @@ from .._tensors import view_of
 _SAMPLES = 64
 
 
-class _Weight:
+def _locate(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+class _WholeWeight:
+    """A single rank uses it where it lies."""
+
+    def __init__(self, tensor: Tensor, parts: Operand) -> None:
+        self.parts, self._place = parts, _locate(tensor)
+
+    def is_current(self, tensor: Tensor) -> bool:
+        return self._place == _locate(tensor)
+
+    def write_back(self, tensor: Tensor) -> None:
+        pass
+
+
+class _SplitWeight:
     def __init__(self, tensor: Tensor, parts: SplitArray) -> None:
         self.parts = parts
         # It keeps the memory alive, so no other tensor gets that address.
@@ -24,7 +42,7 @@ class _Weight:
         """PyTorch does not count a change through `.data`, so some elements are compared too."""
         version = None if tensor.is_inference() else tensor._version
         samples = self._array.flat[:: self._array.size // _SAMPLES | 1].tobytes()
-        return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), version, samples
+        return _locate(tensor), version, samples
 
     def is_current(self, tensor: Tensor) -> bool:
         return self._stamp == self._take_stamp(tensor)
@@ -39,7 +57,7 @@ class Weights:
 
     def __init__(self, function: Function, first: int) -> None:
         self._function, self._first = function, first
-        self._split: dict[int, _Weight] = {}
+        self._split: dict[int, _SplitWeight | _WholeWeight] = {}
 
     def call(self, tensors: Sequence[Tensor], written: Sequence[int]) -> list[Tensor]:
         """The last results are the `written` arguments, which are not returned."""
@@ -47,12 +65,16 @@ class Weights:
         split = {at: weight for at, weight in split.items() if weight.is_current(tensors[at])}
         arguments = [split[at].parts if at in split else x.detach() for at, x in enumerate(tensors)]
         call = self._function._start(arguments)
-        if call.devices != (call.gpu,):
-            for at in range(self._first, len(tensors)):
-                if at not in split:
-                    # On the CPU, a part that is one block of a weight needs no copy.
-                    split[at] = _Weight(tensors[at], call.split(at, copy=at in written))
+        for at in range(self._first, len(tensors)):
+            if at in split:
+                continue
+            if call.devices != (call.gpu,):
+                # On the CPU, a part that is one block of a weight needs no copy.
+                split[at] = _SplitWeight(tensors[at], call.split(at, copy=at in written))
                 call.operands[at] = split[at].parts
+            # Borrowing the first tensor anew orders the call after PyTorch's stream.
+            elif at > 0:
+                split[at] = _WholeWeight(tensors[at], call.operands[at])
         results = self._function._finish(call)
         for at in written:
             if not tensors[at].is_inference():

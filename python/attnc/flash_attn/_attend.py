@@ -10,6 +10,7 @@ from ..torch._attend import BlockSize, Settings, call_op
 from ..torch._operands import EIGHT_BITS, FLOATS, Operands, narrow_ids
 
 Descale = Tensor | float | None
+E4M3 = torch.float8_e4m3fn
 
 _ALIBI = """score {{
 ^bb0(%s: {real}, %b: index, %h: index, %i: index, %j: index,
@@ -45,6 +46,7 @@ class Variant(NamedTuple):
     sinks: Tensor | None = None
     key_blocks: Tensor | None = None
     block_size: BlockSize | None = None
+    q_descale: Descale = None
 
     @property
     def window(self) -> tuple[int, int] | None:
@@ -82,6 +84,21 @@ def read_indices(name: str, indices: Tensor, count: int, dims: int = 1) -> Tenso
     return narrow_ids(indices, name)
 
 
+def _read_scale(name: str, given: Descale, cache: Tensor, count: int) -> Tensor:
+    if not isinstance(given, Tensor):
+        given = cache.new_full((), 1.0 if given is None else given, dtype=torch.float32)
+    if given.dim() == 3 and given.shape == cache.shape[:3] and given.dtype == torch.float32:
+        return given.transpose(1, 2)
+    shape = count, cache.size(-2)
+    sizes = zip(given.shape[::-1], shape[::-1], strict=False)
+    if given.dim() > 2 or any(own not in (1, full) for own, full in sizes):
+        raise ValueError(
+            f"{name} must broadcast to {shape}, or be float32 of {tuple(cache.shape[:-1])}, "
+            f"but has the shape {tuple(given.shape)}"
+        )
+    return given.float().expand(shape)
+
+
 def read_scales(
     cache: Tensor, count: int, k_descale: Descale, v_descale: Descale
 ) -> tuple[Tensor | None, Tensor | None]:
@@ -93,22 +110,9 @@ def read_scales(
             f"k_descale and v_descale are for caches of {EIGHT_BITS}, but this has {cache.dtype}"
         )
 
-    def read(name: str, given: Descale) -> Tensor:
-        if not isinstance(given, Tensor):
-            given = cache.new_full((), 1.0 if given is None else given, dtype=torch.float32)
-        if given.dim() == 3 and given.shape == cache.shape[:3] and given.dtype == torch.float32:
-            return given.transpose(1, 2)
-        shape = count, cache.size(-2)
-        sizes = zip(given.shape[::-1], shape[::-1], strict=False)
-        if given.dim() > 2 or any(own not in (1, full) for own, full in sizes):
-            raise ValueError(
-                f"{name} must broadcast to {shape}, or be float32 of {tuple(cache.shape[:-1])}, "
-                f"but has the shape {tuple(given.shape)}"
-            )
-        return given.float().expand(shape)
-
-    k_scales = read("k_descale", k_descale)
-    v_scales = k_scales if v_descale is k_descale else read("v_descale", v_descale)
+    k_scales = _read_scale("k_descale", k_descale, cache, count)
+    is_shared = v_descale is k_descale
+    v_scales = k_scales if is_shared else _read_scale("v_descale", v_descale, cache, count)
     if k_scales.dim() != v_scales.dim():
         raise ValueError("k_descale and v_descale must both be for each token, or neither")
     return k_scales, v_scales
@@ -116,9 +120,10 @@ def read_scales(
 
 def check_tensors(q: Tensor, k: Tensor, v: Tensor) -> None:
     is_widened = k.dtype in EIGHT_BITS and q.dtype != torch.float64
-    if q.dtype not in FLOATS or k.dtype != v.dtype or not (k.dtype == q.dtype or is_widened):
+    is_valid = (q.dtype in FLOATS and is_widened) or k.dtype == q.dtype in (*FLOATS, E4M3)
+    if not is_valid or k.dtype != v.dtype:
         raise ValueError(
-            f"q, k and v must share one of {FLOATS}, or k and v one of {EIGHT_BITS}, "
+            f"q, k and v must share one of {(*FLOATS, E4M3)}, or k and v one of {EIGHT_BITS}, "
             f"but have {q.dtype}, {k.dtype} and {v.dtype}"
         )
     heads, groups = q.size(-2), k.size(-2)
@@ -134,8 +139,30 @@ def _count_rows(x: Tensor, offsets: Tensor | None, count: int) -> Tensor:
     return x.new_full((count,), x.size(1), dtype=torch.int32) if offsets is None else offsets.diff()
 
 
+def _count_sequences(q: Tensor, storage: Storage) -> int:
+    return q.size(0) if storage.query_offsets is None else storage.query_offsets.size(0) - 1
+
+
+def widen_type(q: Tensor) -> torch.dtype:
+    """That of the result."""
+    return torch.bfloat16 if q.dtype == E4M3 else q.dtype
+
+
+def _scale_queries(q: Tensor, k: Tensor, q_descale: Descale, storage: Storage) -> Storage:
+    """A score has one scale of each, so K's takes that of Q."""
+    if q.dtype != E4M3:
+        raise ValueError(f"q_descale is for a q of {E4M3}, but this has {q.dtype}")
+    count = _count_sequences(q, storage)
+    scales = _read_scale("q_descale", q_descale, k, count)
+    if any(each is not None and each.dim() == 3 for each in (scales, storage.k_scales)):
+        raise ValueError("q_descale does not go with a scale for each token")
+    if storage.k_scales is None:
+        return storage._replace(k_scales=scales, v_scales=torch.ones_like(scales))
+    return storage._replace(k_scales=scales * storage.k_scales)
+
+
 def _capture_alibi(q: Tensor, k: Tensor, slopes: Tensor, storage: Storage) -> list[Tensor]:
-    count = q.size(0) if storage.query_offsets is None else storage.query_offsets.size(0) - 1
+    count = _count_sequences(q, storage)
     if slopes.shape not in ((q.size(-2),), (count, q.size(-2))):
         raise ValueError(
             f"alibi_slopes must have the shape ({q.size(-2)},) or ({count}, {q.size(-2)}), "
@@ -154,6 +181,9 @@ def attend(
     check_tensors(q, k, v)
     if not 0 <= variant.dropout_p < 1:
         raise ValueError(f"dropout_p must be from 0 to below 1, but is {variant.dropout_p}")
+    if variant.q_descale is not None:
+        storage = _scale_queries(q, k, variant.q_descale, storage)
+    has_eight_bits, q = q.dtype == E4M3, q.to(widen_type(q))
     window = variant.window
     settings = Settings(
         causal=bool(variant.causal),
@@ -179,6 +209,6 @@ def attend(
         expect_dims("batch or 1, heads, lists, entries", key_blocks=lists)
         lists = lists.expand(q4.size(0), -1, -1, -1)
     operands = Operands(q4, k4, v4, None, sinks, None, None, clauses.pop("key_lengths"), lists)
-    out, lse = call_op(operands, settings, **clauses)
+    out, lse = call_op(operands, settings, eight_bit_products=has_eight_bits, **clauses)
     out = out.transpose(1, 2).contiguous()
     return (out.squeeze(0), lse.squeeze(0)) if q.dim() == 3 else (out, lse)

@@ -16,6 +16,7 @@ from ._attend import (
     expect_dims,
     read_indices,
     read_scales,
+    widen_type,
 )
 
 
@@ -74,11 +75,11 @@ def _read_pages(
 
 def _check_new_rows(name: str, rows: Tensor, cache: Tensor, q: Tensor, like: Tensor) -> None:
     if rows.shape != (*like.shape[:-2], *cache.shape[2:]) or rows.dtype not in (
-        q.dtype,
+        widen_type(q),
         cache.dtype,
     ):
         raise ValueError(
-            f"{name} must end in {tuple(cache.shape[2:])} and be {q.dtype}, "
+            f"{name} must end in {tuple(cache.shape[2:])} and be {widen_type(q)}, "
             f"but is {tuple(rows.shape)} of {rows.dtype}"
         )
 
@@ -109,6 +110,7 @@ def flash_attn_with_kvcache(
     cu_seqlens_q: Tensor | None = None,
     cu_seqlens_k_new: Tensor | None = None,
     max_seqlen_q: int | None = None,
+    q_descale: Descale = None,
     k_descale: Descale = None,
     v_descale: Descale = None,
     head_dim_v: int | None = None,
@@ -128,6 +130,7 @@ def flash_attn_with_kvcache(
         cu_seqlens_q: `q` is then `(tokens, heads, head size)`, and so may `k` and `v` be.
         cu_seqlens_k_new: the offsets of such `k` and `v`, if they are not those of `q`.
         max_seqlen_q: is not needed.
+        q_descale: what multiplies a `q` of float8_e4m3fn. The result then has bfloat16.
         k_descale: what multiplies a cache of float8_e4m3fn or int8, and divides the new rows. It
             broadcasts to `(sequences, heads)`. Or it has the cache's first three dimensions, and
             then receives the scale of each new row.
@@ -174,7 +177,7 @@ def flash_attn_with_kvcache(
     lengths = read_indices("cache_seqlens", cache_seqlens, count)
     options = softmax_scale, causal, window_size, softcap, alibi_slopes
     variant = Variant(
-        0.0, *options, deterministic or num_splits != 0, s_aux, key_blocks, block_size
+        0.0, *options, deterministic or num_splits != 0, s_aux, key_blocks, block_size, q_descale
     )
     rotates = rotary_cos is not None or rotary_sin is not None
     if rotates and (k is None or rotary_cos is None or rotary_sin is None):

@@ -40,15 +40,21 @@ def flash_attn_func(
     alibi_slopes: Tensor | None = None,
     deterministic: bool = False,
     return_attn_probs: bool = False,
+    *,
+    q_descale: Descale = None,
+    k_descale: Descale = None,
+    v_descale: Descale = None,
 ) -> Any:
     """Attention on `(batch, tokens, heads, head size)`. Masks align to the last key.
 
     With `return_attn_probs` the result is `(out, lse, None)`, where `lse` is `(batch, heads,
-    tokens)`.
+    tokens)`. For the descales, see `flash_attn_with_kvcache`.
     """
     expect_dims("batch, tokens, heads, head size", q=q, k=k, v=v)
     options = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic
-    out, lse = _attend(q, k, v, Variant(*options), Storage(), return_attn_probs)
+    k_scales, v_scales = read_scales(k, q.size(0), k_descale, v_descale)
+    storage = Storage(k_scales=k_scales, v_scales=v_scales)
+    out, lse = _attend(q, k, v, Variant(*options, q_descale=q_descale), storage, return_attn_probs)
     return (out, lse, None) if return_attn_probs else out
 
 
@@ -71,6 +77,7 @@ def flash_attn_varlen_func(
     block_table: Tensor | None = None,
     *,
     seqused_k: Tensor | None = None,
+    q_descale: Descale = None,
     k_descale: Descale = None,
     v_descale: Descale = None,
     s_aux: Tensor | None = None,
@@ -85,7 +92,8 @@ def flash_attn_varlen_func(
         block_table: `(sequences, pages)`. `k` and `v` are then pools of `(pages, page size, heads,
             head size)` with any strides, and there is no gradient.
         seqused_k: how many keys each sequence has, if not all that `cu_seqlens_k` gives it.
-        k_descale: see `flash_attn_with_kvcache`.
+        q_descale: see `flash_attn_with_kvcache`.
+        k_descale: likewise.
         v_descale: likewise.
         s_aux: a sink for each head.
         out: receives the result.
@@ -113,7 +121,8 @@ def flash_attn_varlen_func(
     scales = read_scales(k, count, k_descale, v_descale)
     storage = Storage(query_offsets, offsets, lengths, block_table, *scales)
     options = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic
-    result, lse = _attend(q, k, v, Variant(*options, s_aux), storage, return_attn_probs)
+    variant = Variant(*options, s_aux, q_descale=q_descale)
+    result, lse = _attend(q, k, v, variant, storage, return_attn_probs)
     if out is not None:
         result = out.copy_(result)
     if return_attn_probs:

@@ -59,6 +59,7 @@ class Inputs(NamedTuple):
     block_size: Sequence[int] = ()
     # Whether the second result is a stack of `lse` and the largest scores.
     maxima: bool = False
+    eight_bit_products: bool = False
 
     def name_tensors(self, saved: dict[str, Tensor], mask_name: str) -> dict[str, Tensor]:
         """Returns the arguments of the op's program, by their names in `_writer`."""
@@ -89,6 +90,7 @@ class Inputs(NamedTuple):
             block_size=tuple(self.block_size[:2]),
             deterministic=self.deterministic
             or (may_vary and torch.are_deterministic_algorithms_enabled()),
+            eight_bit_products=self.eight_bit_products,
         )
 
 

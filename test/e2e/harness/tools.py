@@ -104,6 +104,7 @@ CPU = cpu()
 VECTOR_WIDTHS = tuple(map(cpu, ["cpu_baseline", "cpu_avx2", "cpu_avx512", "cpu_avx512_bf16"]))
 SM_80, SM_86, SM_89, SM_90, SM_120 = map(simulated, ["sm_80", "sm_86", "sm_89", "sm_90", "sm_120"])
 SM_90A = simulated("sm_90", target="sm_90a")
+SM_100A = simulated("sm_100", target="sm_100a")
 
 
 def compile_in(folder, ir, *options, env=None):

@@ -235,3 +235,18 @@ def test_pages_have_no_gradient():
     out = flash_attn_varlen_func(q, pool, pool, offsets, offsets, block_table=table)
     with pytest.raises(NotImplementedError, match="block_table has no gradient"):
         out.sum().backward()
+
+
+def test_queries_of_eight_bits(torch_device):
+    q, k, v = torch.randn(3, 2, 200, 4, 64, device=torch_device).to(torch.float8_e4m3fn)
+    scales = torch.rand(3, 2, 4, device=torch_device) + 0.5
+    descales = dict(zip(("q_descale", "k_descale", "v_descale"), scales, strict=True))
+    out = flash_attn.flash_attn_func(q, k, v, causal=True, **descales)
+    wide = (x.float() * each[:, None, :, None] for x, each in zip((q, k, v), scales, strict=True))
+    expected = flash_attn.flash_attn_func(*wide, causal=True)
+    assert out.dtype == torch.bfloat16
+    assert (out - expected).norm() < 2**-5 * expected.norm()
+    cached = flash_attn.flash_attn_with_kvcache(q, k, v, causal=True, **descales)
+    assert (cached - expected).norm() < 2**-5 * expected.norm()
+    with pytest.raises(ValueError, match="q_descale is for"):
+        flash_attn.flash_attn_func(q.bfloat16(), k, v, **descales)

@@ -304,3 +304,22 @@ class SparseMoeBlock(nn.Identity):
 def test_what_is_not_supported_is_named(module, message):
     with pytest.raises(attnc.CompileError, match=message):
         attnc.from_torch(module, (torch.ones(5), torch.ones(5)))
+
+
+def test_a_number_that_is_written_is_no_constant():
+    """Transformers' static caches count their tokens so, outside any buffer."""
+
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.count = torch.zeros(())
+
+        def forward(self, x):
+            self.count.add_(x.sum())
+            return x + self.count
+
+    ours, theirs = Counter(), Counter()
+    program = attnc.from_torch(ours, (torch.ones(3),))
+    ours.count.zero_()
+    for x in torch.randn(3, 3):
+        torch.testing.assert_close(program(x), theirs(x))

@@ -98,23 +98,23 @@ def test_recomputed_dropout_keeps_its_mask(torch_device, backend, budget, is_che
             assert_near(gradient[..., 0], weights.detach().sum((0, -2)))
 
 
-def test_a_context_outlives_its_thread():
+def test_calls_run_on_the_threads_of_pytorch():
     def list_threads():
-        # A number of threads that no other test has, so that the first call starts them.
-        torch.set_num_threads(7)
-        attention(*draw_qkv(heads=16, queries=300))
         return {task.name for task in Path("/proc/self/task").iterdir()}
 
-    threads, before = (
-        torch.get_num_threads(),
-        {task.name for task in Path("/proc/self/task").iterdir()},
-    )
-    with ThreadPoolExecutor(1) as first:
-        started = first.submit(list_threads).result() - before
-    with ThreadPoolExecutor(1) as second:
-        kept = second.submit(list_threads).result() & started
+    def count_new_threads():
+        # A number of threads that no other test has, so that there is a new context.
+        torch.set_num_threads(7)
+        torch.ones(2**20).sum()
+        before = list_threads()
+        check_against_plain(*draw_qkv(heads=16, queries=300), attention)
+        return len(list_threads() - before)
+
+    threads = torch.get_num_threads()
+    with ThreadPoolExecutor(1) as fresh:
+        count = fresh.submit(count_new_threads).result()
     torch.set_num_threads(threads)
-    assert len(kept) >= 6
+    assert count == 0
 
 
 def test_inductor_compiles_one_graph_for_all_sizes(torch_device):

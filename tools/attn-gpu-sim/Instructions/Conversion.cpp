@@ -7,6 +7,7 @@
 
 #include "Instructions/Families.h"
 #include "Instructions/Lanewise.h"
+#include "Support/Float8.h"
 
 #include <limits>
 
@@ -88,17 +89,21 @@ static void convertBetweenFloats(Decoder &decoder, Type to, Type from) {
 }
 
 static uint32_t widenE4M3(uint8_t bits) {
-  int exponent = bits >> 3 & 15, fraction = bits & 7;
-  if (exponent == 15 && fraction == 7)
-    return 0x7FFF;
-  float size = std::ldexp(float(exponent == 0 ? fraction : 8 + fraction),
-                          std::max(exponent, 1) - 10);
-  return Half(bits & 0x80 ? -size : size).bits;
+  float value = std::bit_cast<E4M3>(bits);
+  return std::isnan(value) ? 0x7FFF : Half(value).bits;
 }
 
 bool decodeConversion(Decoder &decoder) {
   if (decoder.getName() != "cvt")
     return false;
+  if (decoder.take("satfinite")) {
+    decoder.requireTarget(89);
+    decoder.require({"rn", "e4m3x2", "f32"});
+    emitLanewise(decoder, [](float high, float low) {
+      return uint16_t(E4M3(high).bits << 8 | E4M3(low).bits);
+    });
+    return true;
+  }
   Type to = decoder.takeType();
   if (to == Type{Type::Float, 16, 2} && decoder.take("e4m3x2")) {
     decoder.requireTarget(89);

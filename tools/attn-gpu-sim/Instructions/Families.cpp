@@ -9,13 +9,15 @@
 namespace attn::sim {
 
 void decodeOperation(Decoder &decoder) {
-  for (auto decode : {decodeAsyncCopy,    decodeAtomic,     decodeBarrier,
-                      decodeBitwise,      decodeBulkCopy,   decodeComparison,
-                      decodeControl,      decodeConversion, decodeFence,
-                      decodeFloat,        decodeInteger,    decodeLoadStore,
-                      decodeMatrixMove,   decodeMBarrier,   decodeMma,
-                      decodeMmaTf32,      decodeMove,       decodeRegisterLimit,
-                      decodeWarpExchange, decodeWgmma})
+  for (auto decode :
+       {decodeAsyncCopy,  decodeAtomic,        decodeBarrier,
+        decodeBitwise,    decodeBulkCopy,      decodeComparison,
+        decodeControl,    decodeConversion,    decodeFence,
+        decodeFloat,      decodeInteger,       decodeLoadStore,
+        decodeMatrixMove, decodeMBarrier,      decodeMma,
+        decodeMmaTf32,    decodeMove,          decodeRegisterLimit,
+        decodeTensorMove, decodeTensorProduct, decodeWarpExchange,
+        decodeWgmma})
     if (decode(decoder))
       return decoder.finish();
   decoder.refuse();

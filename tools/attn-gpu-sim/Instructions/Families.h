@@ -30,6 +30,8 @@ bool decodeMma(Decoder &decoder);
 bool decodeMmaTf32(Decoder &decoder);
 bool decodeMove(Decoder &decoder);
 bool decodeRegisterLimit(Decoder &decoder);
+bool decodeTensorMove(Decoder &decoder);
+bool decodeTensorProduct(Decoder &decoder);
 bool decodeWarpExchange(Decoder &decoder);
 bool decodeWgmma(Decoder &decoder);
 
@@ -45,6 +47,8 @@ void takeMemoryHints(Decoder &decoder);
 /// Makes the actions that are emitted next round as `mode` says: rn, rz, rm or
 /// rp, with or without an i, or nothing.
 void applyRounding(Decoder &decoder, std::string_view mode);
+
+Address bindTensorAddress(Decoder &decoder, size_t index);
 
 /// Takes `.sat`, and then clamps the f32 in the first operand to [0, 1].
 void takeSaturation(Decoder &decoder, Type type);

@@ -26,7 +26,7 @@ static unsigned countRegistersAtLaunch(Decoder &decoder) {
 bool decodeRegisterLimit(Decoder &decoder) {
   if (decoder.getName() != "setmaxnreg")
     return false;
-  decoder.requireHopper();
+  decoder.requireAnyTarget({"sm_90a", "sm_100a", "sm_103a"});
   bool isIncrease = decoder.take("inc");
   if (!isIncrease)
     decoder.require({"dec"});

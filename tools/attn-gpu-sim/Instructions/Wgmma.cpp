@@ -10,7 +10,8 @@
 #include "Instructions/Families.h"
 #include "Instructions/Lanewise.h"
 #include "Instructions/Matrix.h"
-#include "Machine/TensorMap.h"
+#include "Instructions/SharedOperand.h"
+#include "Support/Float8.h"
 
 namespace attn::sim {
 
@@ -24,57 +25,27 @@ using Quartet = float __attribute__((vector_size(4 * sizeof(float))));
 /// Eight rows of A or eight columns of B, for each k.
 using Strip = std::array<Octet, depth>;
 
-/// Where an operand lies in shared memory.
-class Descriptor {
-public:
-  Descriptor(uint64_t bits, bool isTransposed)
-      : start((bits & 0x3FFF) << 4), leading((bits >> 16 & 0x3FFF) << 4),
-        stride((bits >> 32 & 0x3FFF) << 4),
-        width(bits >> 62 ? 256 >> (bits >> 62) : 16),
-        isTransposed(isTransposed) {
-    // A base offset means nothing without a swizzle, and Triton sets one.
-    if (width > 16 && bits >> 49 & 7)
-      fail(CUDA_ERROR_NOT_SUPPORTED, "unsupported base offset in descriptor ",
-           toHex(bits));
-  }
+/// Returns half `half` of k for strip `strip`, with a row for each k.
+Matrix read(const SharedOperand &operand, SharedMemory &memory,
+            const SharedMemory::AsyncAgent &agent, unsigned strip,
+            unsigned half) {
+  Matrix matrix;
+  for (unsigned row = 0; row < matrixSide; ++row)
+    std::memcpy(&matrix[row], operand.readRow(memory, agent, strip, half, row),
+                sizeof(matrix[row]));
+  return operand.isTransposed ? matrix : transpose(matrix);
+}
 
-  /// Returns half `half` of k for strip `strip`, with a row for each k.
-  Matrix read(SharedMemory &memory, const SharedMemory::AsyncAgent &agent,
-              unsigned strip, unsigned half) const {
-    Matrix matrix;
-    uint32_t address = start + getOffset(strip, half);
-    for (auto &row : matrix) {
-      uint64_t offset =
-          uint64_t(swizzle(address, width)) - SharedMemory::firstAddress;
-      if (offset >= memory.getSize() || offset + sizeof(row) > memory.getSize())
-        fail(CUDA_ERROR_ILLEGAL_ADDRESS, "an operand is out of range: offset ",
-             int64_t(offset), " of ", memory.getSize(),
-             " bytes of shared memory");
-      std::memcpy(&row, memory.readAsync(agent, offset), sizeof(row));
-      address += width;
-    }
-    return isTransposed ? matrix : transpose(matrix);
-  }
-
-private:
-  uint32_t getOffset(unsigned strip, unsigned half) const {
-    if (width == 16)
-      return strip * stride + half * leading;
-    if (!isTransposed)
-      return strip * stride + half * 16;
-    return strip * 16 / width * leading + strip * 16 % width + half * stride;
-  }
-
-  uint32_t start, leading, stride;
-  /// That of the swizzle, and the distance between the rows of a matrix.
-  unsigned width;
-  bool isTransposed;
+/// Eight-bit operands lie like those of 16 bits, with two terms in each place.
+template <unsigned Term>
+struct OneOfTwo {
+  operator float() const { return terms[Term]; }
+  E4M3 terms[2];
 };
 
-template <typename Element>
 struct Wgmma {
   /// `getHalf` returns the matrix for the lower or the upper half of k.
-  template <typename GetHalf>
+  template <typename Element, typename GetHalf>
   static Strip widen(GetHalf getHalf) {
     std::array<Matrix, 2> halves = {getHalf(0), getHalf(1)};
     auto elements =
@@ -85,8 +56,8 @@ struct Wgmma {
     return std::bit_cast<Strip>(values);
   }
 
-  static Descriptor getDescriptor(std::span<Warp> warps, Slot slot,
-                                  bool isTransposed) {
+  static SharedOperand getDescriptor(std::span<Warp> warps, Slot slot,
+                                     bool isTransposed) {
     uint64_t bits = *warps[0].getLanes<uint64_t>(slot), differences = 0;
     for (Warp &warp : warps)
       for (uint64_t other : *warp.getLanes<PerLane<uint64_t>>(slot))
@@ -147,18 +118,31 @@ struct Wgmma {
     }
   }
 
+  /// Hopper keeps 13 bits of the fraction of a sum of eight-bit products. That
+  /// is a model from published measurements, since the manual leaves it open.
+  void executeEightBits(std::span<Warp> warps) const {
+    execute<OneOfTwo<0>>(warps);
+    execute<OneOfTwo<1>, /*IsSecond=*/true>(warps);
+    for (Warp &warp : warps)
+      for (Slot slot : d)
+        for (uint32_t &bits : *warp.getLanes<PerLane<uint32_t>>(slot))
+          bits &= ~0u << 10;
+  }
+
+  template <typename Element, bool IsSecond = false>
   void execute(std::span<Warp> warps) const {
     Block &block = warps[0].getBlock();
     unsigned strips = d.size() / 4;
-    block.countTensorCoreOperations(warpsPerGroup * strips);
+    if (!IsSecond)
+      block.countTensorCoreOperations(warpsPerGroup * strips);
     SharedMemory::AsyncAgent agent = start(warps);
-    auto readStrip = [&](const Descriptor &descriptor, unsigned strip) {
-      return widen([&](unsigned half) {
-        return descriptor.read(block.shared, agent, strip, half);
+    auto readStrip = [&](const SharedOperand &descriptor, unsigned strip) {
+      return widen<Element>([&](unsigned half) {
+        return read(descriptor, block.shared, agent, strip, half);
       });
     };
 
-    Descriptor rightPlace = getDescriptor(warps, b, transposesB);
+    SharedOperand rightPlace = getDescriptor(warps, b, transposesB);
     Strip right[maxColumns / matrixSide];
     for (unsigned strip = 0; strip < strips; ++strip) {
       right[strip] = readStrip(rightPlace, strip);
@@ -166,7 +150,7 @@ struct Wgmma {
         x = __builtin_shufflevector(x, x, 0, 2, 4, 6, 1, 3, 5, 7);
     }
 
-    std::optional<Descriptor> leftPlace;
+    std::optional<SharedOperand> leftPlace;
     if (a.size() == 1)
       leftPlace = getDescriptor(warps, a[0], transposesA);
     LaneMask accumulates = warps[0].getPredicate(scaleD);
@@ -180,8 +164,9 @@ struct Wgmma {
         return transpose(*warp.getLanes<Matrix>(a[strip % 2 + 2 * half]));
       };
       multiply(warp, strip % 2,
-               leftPlace ? readStrip(*leftPlace, strip) : widen(readRegister),
-               right, accumulates);
+               leftPlace ? readStrip(*leftPlace, strip)
+                         : widen<Element>(readRegister),
+               right, IsSecond || accumulates);
     }
   }
 
@@ -191,9 +176,10 @@ struct Wgmma {
     warp.wgmma.issue(watchedD, watchedA, warp.getLine());
     if (std::span<Warp> warps = warp.getBlock().gatherWarpgroup(warp);
         !warps.empty())
-      execute(warps);
+      (this->*run)(warps);
   }
 
+  void (Wgmma::*run)(std::span<Warp>) const = nullptr;
   /// A is a descriptor or four registers.
   std::vector<Slot> a, d;
   std::vector<Watch> watchedA, watchedD;
@@ -204,12 +190,12 @@ struct Wgmma {
 
 } // namespace
 
-static unsigned takeColumns(Decoder &decoder) {
+static unsigned takeColumns(Decoder &decoder, const std::string &depth) {
   for (unsigned columns = matrixSide; columns <= maxColumns;
        columns += matrixSide)
-    if (decoder.take("m64n" + std::to_string(columns) + "k16"))
+    if (decoder.take("m64n" + std::to_string(columns) + depth))
       return columns;
-  decoder.refuse("expected the shape m64nNk16");
+  decoder.refuse("expected the shape m64nN" + depth);
 }
 
 static int64_t getChoice(Decoder &decoder, size_t index, int64_t otherThanOne) {
@@ -220,9 +206,21 @@ static int64_t getChoice(Decoder &decoder, size_t index, int64_t otherThanOne) {
   return value;
 }
 
-template <typename Element>
-static void decodeProduct(Decoder &decoder, unsigned columns) {
-  Wgmma<Element> wgmma;
+static void decodeProduct(Decoder &decoder) {
+  Wgmma wgmma;
+  bool hasEightBits = decoder.take("e4m3");
+  unsigned columns = takeColumns(decoder, hasEightBits ? "k32" : "k16");
+  if (hasEightBits) {
+    decoder.require({"e4m3"});
+    wgmma.run = &Wgmma::executeEightBits;
+  } else {
+    Type element = decoder.takeType();
+    if (decoder.takeType() != element)
+      decoder.refuse("A and B differ in type");
+    dispatch<Half, BFloat>(decoder, element, [&]<typename Element>(Element) {
+      wgmma.run = &Wgmma::execute<Element>;
+    });
+  }
   wgmma.d = decoder.bindResults(0, types::f32, columns / 2);
   wgmma.watchedD = decoder.takeWatches();
   bool isInRegisters = decoder.getOperand(1).kind == Operand::List;
@@ -232,8 +230,10 @@ static void decodeProduct(Decoder &decoder, unsigned columns) {
   wgmma.b = decoder.bindSource(2, types::b64);
   wgmma.scaleD = decoder.bindSource(3, types::pred);
   wgmma.sign = getChoice(decoder, 4, -1) * getChoice(decoder, 5, -1);
-  wgmma.transposesA = !isInRegisters && getChoice(decoder, 6, 0);
-  wgmma.transposesB = getChoice(decoder, isInRegisters ? 6 : 7, 0);
+  if (!hasEightBits) {
+    wgmma.transposesA = !isInRegisters && getChoice(decoder, 6, 0);
+    wgmma.transposesB = getChoice(decoder, isInRegisters ? 6 : 7, 0);
+  }
   decoder.emit(std::move(wgmma));
 }
 
@@ -248,7 +248,7 @@ static void emitForWholeWarp(Decoder &decoder, Step step) {
 bool decodeWgmma(Decoder &decoder) {
   if (decoder.getName() != "wgmma")
     return false;
-  decoder.requireHopper();
+  decoder.requireAnyTarget({"sm_90a"});
   decoder.require({"sync", "aligned"});
   if (decoder.take("fence")) {
     emitForWholeWarp(decoder,
@@ -266,13 +266,7 @@ bool decodeWgmma(Decoder &decoder) {
     });
   } else {
     decoder.require({"mma_async", "f32"});
-    unsigned columns = takeColumns(decoder);
-    Type element = decoder.takeType();
-    if (decoder.takeType() != element)
-      decoder.refuse("A and B differ in type");
-    dispatch<Half, BFloat>(decoder, element, [&]<typename Element>(Element) {
-      decodeProduct<Element>(decoder, columns);
-    });
+    decodeProduct(decoder);
   }
   return true;
 }

@@ -7,15 +7,15 @@
 
 namespace attn::sim {
 
-[[noreturn, gnu::cold, gnu::noinline]] static void
-reportInFlight(SharedMemory::Stamp stamp, unsigned lane, bool isWrite,
-               uint32_t offset) {
+[[gnu::cold, gnu::noinline]] void
+SharedMemory::reportInFlight(Stamp stamp, unsigned lane, bool isWrite,
+                             uint32_t offset) const {
   bool isLoad = stamp.actor >= Clock::MBarrier;
-  bool isWgmma = !isLoad && stamp.actor >= Clock::Wgmma;
-  const char *wait = isLoad ? "mbarrier" : isWgmma ? "wgmma" : "bulk";
+  bool isProduct = !isLoad && stamp.actor >= Clock::Wgmma;
+  const char *wait = isLoad ? "mbarrier" : isProduct ? productWait : "bulk";
   failInLane(lane, CUDA_ERROR_LAUNCH_FAILED, "missing ", wait,
              " wait: ", isWrite ? "writes" : "reads", " shared byte ", offset,
-             ", which the ", isWgmma ? "wgmma" : "copy", " at line ",
+             ", which the ", isProduct ? "product" : "copy", " at line ",
              unsigned(stamp.line), " may still be ",
              isLoad ? "filling" : "reading");
 }

@@ -20,8 +20,9 @@ Block::Block(const Launch &launch)
     : launch(launch), ordering(countWarps(launch)),
       shared(launch.kernel.staticSharedBytes + launch.shape.dynamicSharedBytes,
              ordering),
-      mbarriers(shared), parameters(launch.parameters),
-      sharedAccesses(launch.kernel.code.size()) {
+      mbarriers(shared),
+      tensorMemory(ordering, launch.kernel.fencesTensorMemory),
+      parameters(launch.parameters), sharedAccesses(launch.kernel.code.size()) {
   unsigned count = countWarps(launch);
   warps.reserve(count);
   for (unsigned warp = 0; warp < count; ++warp)
@@ -35,6 +36,7 @@ void Block::run(uint64_t linearIndex) {
   ordering.startBlock();
   shared.startBlock();
   mbarriers.clear();
+  tensorMemory.startBlock();
   registerPool.restart(warps.size(), launch.kernel.registersAtLaunch);
   for (Barrier &barrier : barriers)
     if (barrier.arrived)
@@ -70,6 +72,7 @@ void Block::finish() {
     }
     suspect = &warps.front();
     mbarriers.finishBlock();
+    tensorMemory.finishBlock();
     registerPool.finishBlock();
   } catch (const Fault &fault) {
     locateAndThrow(*suspect, fault);

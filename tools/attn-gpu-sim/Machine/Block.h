@@ -7,6 +7,7 @@
 #include "Machine/MBarrier.h"
 #include "Machine/RegisterPool.h"
 #include "Machine/SharedMemory.h"
+#include "Machine/TensorMemory.h"
 #include "Machine/Warp.h"
 #include "Support/Fault.h"
 
@@ -54,6 +55,7 @@ public:
   /// If there is any, loads and stores use it in place of `shared`, unchecked.
   std::vector<std::byte> plainShared;
   MBarrierTable mbarriers;
+  TensorMemory tensorMemory;
   RegisterPool registerPool;
   std::vector<std::byte> parameters;
 

@@ -111,6 +111,8 @@ struct Kernel {
   unsigned staticSharedBytes = 0;
   /// Whether results may depend on the order in which blocks run.
   bool hasAtomics = false;
+  /// Whether it has any tcgen05.fence. It then needs all of them.
+  bool fencesTensorMemory = false;
 };
 
 } // namespace attn::sim

@@ -26,7 +26,7 @@ public:
     FencedWarp = maxWarpsPerBlock,
     /// The bulk copies of a warp that read shared memory.
     BulkStores = FencedWarp + maxWarpsPerBlock,
-    /// The wgmma of a warpgroup.
+    /// The wgmma of a warpgroup, or the tcgen05.mma of a thread.
     Wgmma = BulkStores + maxWarpsPerBlock,
     /// The copies that signal one mbarrier.
     MBarrier = Wgmma + maxWarpsPerBlock / warpsPerGroup,

@@ -80,6 +80,9 @@ public:
   void writeAsync(const AsyncAgent &agent, uint32_t offset,
                   const std::byte *data);
 
+  /// What a message says that the kernel's products are awaited by.
+  const char *productWait = "wgmma";
+
 private:
   static constexpr uint32_t inFlight = UINT32_MAX;
   static constexpr uint8_t wholeGranuleShift = 4;
@@ -124,6 +127,9 @@ private:
   [[noreturn]] static void reportRace(const Access &earlier,
                                       const char *earlierVerb, Agent agent,
                                       const char *verb, uint32_t offset);
+
+  [[noreturn]] void reportInFlight(Stamp stamp, unsigned lane, bool isWrite,
+                                   uint32_t offset) const;
 
   AsyncCell &getAsyncCell(uint32_t offset);
   void requireAsyncOrder(Agent agent, uint32_t offset, bool isWrite) const;

@@ -92,10 +92,11 @@ void Decoder::requireTarget(unsigned capability) const {
                   builder.module.syntax.target));
 }
 
-void Decoder::requireHopper() const {
+void Decoder::requireAnyTarget(
+    std::initializer_list<std::string_view> names) const {
   if (const std::string &target = builder.module.syntax.target;
-      target != "sm_90a")
-    refuse("it needs sm_90a, but .target is " + target);
+      !std::ranges::count(names, target))
+    refuse(concat("it needs ", *names.begin(), ", but .target is ", target));
 }
 
 void Decoder::requireVersion(unsigned version) const {

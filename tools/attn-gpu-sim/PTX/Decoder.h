@@ -43,8 +43,8 @@ public:
   /// Takes `.ftz` and applies it to the f32 operands that are bound afterwards.
   void takeFlushToZero();
   void requireTarget(unsigned capability) const;
-  /// For what only sm_90a has.
-  void requireHopper() const;
+  /// For what later chips need not have.
+  void requireAnyTarget(std::initializer_list<std::string_view> names) const;
   /// Takes ten times the PTX version.
   void requireVersion(unsigned version) const;
 

@@ -3,6 +3,7 @@
 #include "Profile/Effects.h"
 
 #include "Support/Chip.h"
+#include "Support/Fault.h"
 
 #include <cstdio>
 #include <ranges>
@@ -17,6 +18,8 @@ static bool isAnyOf(std::string_view word,
 static Effects::Kind classify(const Effects &effects,
                               const std::vector<Type> &types) {
   std::string_view name = effects.getName();
+  if (name == "tcgen05")
+    fail(CUDA_ERROR_NOT_SUPPORTED, "a profile cannot count tcgen05");
   if (isAnyOf(name, {"bra", "brx", "call", "ret", "exit", "trap"}))
     return Effects::Control;
   if (isAnyOf(name, {"bar", "barrier"}) || effects.has("mbarrier"))

@@ -88,6 +88,12 @@ LogicalResult SdpaOp::verify() {
                          {getQuery(), getKey(), getValue(), getOut(), getLse()},
                          {Clause::DLse, Clause::WeightSums, Clause::Variant})))
     return failure();
+  if ((getEightBitProducts() ||
+       isE4M3(getQuery().getType().getElementType())) &&
+      !isE4M3(getKey().getType().getElementType()))
+    return emitOpError(
+               "needs K and V of f8E4M3FN for eight-bit products, but got ")
+           << getKey().getType().getElementType();
   if (!getMaxima())
     return success();
   if (getMaxima().getType() != getLse().getType())

@@ -25,6 +25,12 @@ bool attn::isForward(Operation *op) {
 static LogicalResult verifyElements(Operation *op, ArrayRef<ShapedType> types,
                                     bool wideGradients) {
   Type element = types[kQuery].getElementType();
+  if (isa<SdpaOp>(op) && isE4M3(element)) {
+    element = types[kOut].getElementType();
+    if (!isNarrowReal(element))
+      return op->emitOpError("expects f16 or bf16 elements in out for a Q of ")
+             << types[kQuery].getElementType() << ", but got " << element;
+  }
   if (!isSupportedReal(element))
     return op->emitOpError("expects f16, bf16, f32 or f64 elements, but Q has ")
            << element;
@@ -36,8 +42,9 @@ static LogicalResult verifyElements(Operation *op, ArrayRef<ShapedType> types,
       return op->emitOpError("has no gradient for K and V of ") << stored;
   }
   for (auto [tensor, type] : llvm::enumerate(types)) {
-    if (!type || (wideGradients && tensor >= kQueryGradient &&
-                  type.getElementType() == wide))
+    if (!type || tensor == kQuery ||
+        (wideGradients && tensor >= kQueryGradient &&
+         type.getElementType() == wide))
       continue;
     Type expected = tensor == kLse                       ? wide
                     : tensor == kKey || tensor == kValue ? stored

@@ -35,6 +35,8 @@ Variant::Variant(Clauses clauses, VariantOwnerOpInterface owner)
   auto local = dyn_cast<VariantOp>(*owner);
   auto forward = dyn_cast<SdpaOp>(*owner);
   findsMaxima = local ? local.getFindsMaxima() : forward && forward.getMaxima();
+  hasEightBitProducts = local ? local.getEightBitProducts()
+                              : forward && forward.getEightBitProducts();
   if (ArrayAttr size = owner.getBlockSizeAttr())
     keyBlocks = {cast<IntegerAttr>(size[0]).getInt(),
                  cast<IntegerAttr>(size[1]).getInt(),
@@ -64,7 +66,7 @@ std::optional<PairDim> Variant::getPairDim(Clause clause, Type type,
 
 Value Variant::createOp(ImplicitLocOpBuilder &builder) const {
   if (!softcap && dropout == 0 && !score && !where && !keyBlocks &&
-      !findsMaxima)
+      !findsMaxima && !hasEightBitProducts)
     return nullptr;
   auto op = VariantOp::create(
       builder, builder.getType<VariantType>(),
@@ -72,7 +74,7 @@ Value Variant::createOp(ImplicitLocOpBuilder &builder) const {
       dropout != 0 ? builder.getF64FloatAttr(dropout) : nullptr,
       keyBlocks ? builder.getI64ArrayAttr({keyBlocks->queries, keyBlocks->keys})
                 : nullptr,
-      keyBlocks && keyBlocks->listsEachHead, findsMaxima,
+      keyBlocks && keyBlocks->listsEachHead, findsMaxima, hasEightBitProducts,
       /*bodiesCount=*/score || where ? 2 : 0);
   IRMapping mapping;
   for (auto [region, body] :

@@ -83,12 +83,14 @@ static constexpr std::tuple<StringLiteral, bool, AttentionDim> kExtents[] = {
 LogicalResult attn::verifyClause(Operation *op, Clause clause, Value operand,
                                  Value query, Value key, const Clauses &all) {
   auto type = cast<ShapedType>(operand.getType());
-  auto queries = cast<ShapedType>(query.getType());
   size_t rank = countDims(clause);
   if (type.getShape().size() != rank)
     return op->emitOpError("expects ") << getName(clause) << " to have " << rank
                                        << " dimensions, but got " << type;
-  Type element = getExpectedElement(clause, queries.getElementType());
+  // A Q of eight bits stands for one of the result's type.
+  auto forward = dyn_cast<SdpaOp>(op);
+  Type element = getExpectedElement(
+      clause, getElementTypeOrSelf(forward ? Value(forward.getOut()) : query));
   // A bias may be as precise as the scores that it is added to.
   Type wider = clause == Clause::Bias ? getScoreType(element) : element;
   if (!llvm::is_contained({element, wider}, type.getElementType())) {

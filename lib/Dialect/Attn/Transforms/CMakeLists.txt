@@ -52,6 +52,7 @@ attn_add_library(AttnTransforms
   Raise/Tracer.cpp
   Raise/Unflatten.cpp
   Shardings/Calls.cpp
+  Shardings/EightBitQueries.cpp
   Shardings/Extents.cpp
   Shardings/Factors.cpp
   Shardings/Groups.cpp

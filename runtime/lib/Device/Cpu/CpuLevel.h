@@ -1,7 +1,7 @@
 //===- CpuLevel.h - The instruction set of this processor -----------------===//
 
-#ifndef ATTN_RUNTIME_LIB_DEVICE_CPU_CPULEVEL_H
-#define ATTN_RUNTIME_LIB_DEVICE_CPU_CPULEVEL_H
+#ifndef ATTN_RUNTIME_DEVICE_CPU_CPULEVEL_H
+#define ATTN_RUNTIME_DEVICE_CPU_CPULEVEL_H
 
 #include "attn/abi.h"
 
@@ -20,4 +20,4 @@ inline attn_rt_cpu_level getCpuLevel() {
 
 } // namespace attn::runtime
 
-#endif // ATTN_RUNTIME_LIB_DEVICE_CPU_CPULEVEL_H
+#endif // ATTN_RUNTIME_DEVICE_CPU_CPULEVEL_H

@@ -14,7 +14,7 @@ static CUtensorMapSwizzle getSwizzle(int64_t rowBytes) {
 TensorMap::TensorMap(const attn_rt_tensor_map &request, const View &view) {
   constexpr int64_t dimCount = 4, strideStep = 16;
   int64_t width = view.element_bytes;
-  requireOfLibrary(view.dim_count == dimCount && (width == 2 || width == 4),
+  requireOfLibrary(view.dim_count == dimCount && width <= 4,
                    "a tensor map has ", view.dim_count,
                    " dimensions and elements of ", width, " bytes");
   // The driver refuses an empty tensor, and no kernel reads from one.
@@ -35,8 +35,9 @@ TensorMap::TensorMap(const attn_rt_tensor_map &request, const View &view) {
   cuuint32_t steps[] = {1, 1, 1, 1};
   ATTN_CUDA(
       cuTensorMapEncodeTiled, &encoded,
-      width == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                 : CU_TENSOR_MAP_DATA_TYPE_UINT32,
+      width == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+      : width == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                   : CU_TENSOR_MAP_DATA_TYPE_UINT32,
       dimCount, view.data, sizes, strides + 1, box, steps,
       CU_TENSOR_MAP_INTERLEAVE_NONE, getSwizzle(request.box_columns * width),
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

@@ -52,6 +52,7 @@ struct Variant {
   std::optional<KeyBlocks> keyBlocks;
   /// Whether the largest score of each query is a result.
   bool findsMaxima = false;
+  bool hasEightBitProducts = false;
 };
 
 /// A mask on the positions of the op's tensors that allows at least its pairs,

@@ -18,12 +18,13 @@ def Attn_VariantOp : Attn_Op<"variant", [
     ring share the op through their clause `variant`. The regions stay on
     tensors when the local ops are bufferized.
 
-    The other two attributes say what a rank's tensors no longer show. With
+    `lists_each_head` and `finds_maxima` say what a rank's tensors no longer show. With
     `lists_each_head`, the heads of `key_blocks` are those of Q and not of K.
     With `finds_maxima`, the reference of a partial softmax is its largest score.
   }];
   let arguments = !con(Attn_VariantAttributes,
-                       (ins UnitAttr:$lists_each_head, UnitAttr:$finds_maxima));
+                       (ins UnitAttr:$lists_each_head, UnitAttr:$finds_maxima,
+                            UnitAttr:$eight_bit_products));
   let useCustomPropertiesEncoding = 1;
   let regions = Attn_VariantRegions;
   let results = (outs Attn_VariantType:$result);

@@ -74,7 +74,8 @@ def Attn_ShardOp : Attn_Op<"shard", [
   let hasFolder = 1;
 }
 
-class Attn_AttentionOp<string mnemonic, dag ownOperands>
+class Attn_AttentionOp<string mnemonic, dag ownOperands,
+                       dag ownAttributes = (ins)>
     : Attn_Op<mnemonic, [
         Pure, IsolatedFromAbove, Attn_WholeAttentionOpInterface,
         Attn_VariantOwnerOpInterface,
@@ -87,7 +88,7 @@ class Attn_AttentionOp<string mnemonic, dag ownOperands>
     (ins UnitAttr:$deterministic, OptionalAttr<Attn_RealAttr>:$scale,
          OptionalAttr<Attn_MaskAttr>:$mask,
          OptionalAttr<Attn_StrategyAttr>:$strategy),
-    Attn_VariantAttributes, Attn_ClauseNames);
+    ownAttributes, Attn_VariantAttributes, Attn_ClauseNames);
   let regions = Attn_VariantRegions;
   let extraClassDeclaration = !strconcat(
     Attn_ClausesDeclaration, Attn_VariantDeclaration, [{
@@ -102,7 +103,8 @@ class Attn_AttentionOp<string mnemonic, dag ownOperands>
   let hasRegionVerifier = 1;
 }
 
-def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
+def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins),
+    (ins UnitAttr:$eight_bit_products)> {
   let summary = "Scaled dot-product attention";
   let description = [{
     ```mlir
@@ -148,6 +150,9 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     An optional third result, of the type of `lse`, has the largest allowed score
     of each query, or `-inf`. The sink is none of them.
 
+    With `eight_bit_products`, Q and the weights may be rounded to f8E4M3FN,
+    which K and V must have. A Q of that type implies it.
+
     With `deterministic`, the bits of a sequence's results do not depend on the
     other sequences.
 
@@ -157,7 +162,8 @@ def Attn_SdpaOp : Attn_AttentionOp<"sdpa", (ins)> {
     - (A1) The tensors have the ranks above.
     - (A2) Q, K, V and `out` share one of f16, bf16, f32 and f64. `lse` is f32,
       or f64 for f64. Unless Q has f64, K and V may both have f8E4M3FN or i8,
-      and only then one kind of scales.
+      and only then one kind of scales. If all three have f8E4M3FN, `out` has f16
+      or bf16.
     - (A3) Extents of the same name agree. Dynamic ones are compared at run time.
     - (A4) Only B, Sq, Sk and the extents of clauses may be dynamic.
     - (A5) G divides H, and both are from 1 to 2^24.

@@ -101,7 +101,7 @@ def PropagateShardingPass : Pass<"attn-propagate-sharding", "ModuleOp"> {
     `attn.shardings` on every op with a rule and on `scf.for`. Calls are inlined
     first. Does nothing without a mesh.
   }];
-  let dependentDialects = ["attn::AttnDialect"];
+  let dependentDialects = ["attn::AttnDialect", "linalg::LinalgDialect"];
 }
 
 def PartitionPass : Pass<"attn-partition", "ModuleOp"> {

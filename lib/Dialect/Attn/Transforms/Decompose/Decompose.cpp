@@ -2,6 +2,7 @@
 
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
+#include "Dialect/Attn/Transforms/Shardings/EightBitQueries.h"
 #include "Steps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -38,6 +39,7 @@ static LogicalResult replace(Op op) {
 namespace {
 struct DecomposePass : attn::impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
+    widenEightBitQueries(getOperation());
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       return TypeSwitch<Operation *, LogicalResult>(op)
           .Case<SdpaOp, SdpaBackwardOp, LocalSdpaOp, LocalSdpaPartialOp,

@@ -5,6 +5,7 @@
 #include "Assertions.h"
 #include "BlockPartitioner.h"
 #include "Dialect/Attn/Transforms/Shardings/Calls.h"
+#include "Dialect/Attn/Transforms/Shardings/EightBitQueries.h"
 #include "Dialect/Attn/Transforms/Shardings/MicroBatches.h"
 #include "Dialect/Attn/Transforms/Stages/Stages.h"
 #include "attn/Dialect/Attn/IR/Limits.h"
@@ -203,6 +204,7 @@ namespace {
 struct PartitionPass : attn::impl::PartitionPassBase<PartitionPass> {
   using Base::Base;
   void runOnOperation() override {
+    widenEightBitQueries(getOperation());
     if (failed(checkFunctionKinds(getOperation(), allFunctions)) ||
         getOperation()
             .walk([&](ModuleOp module) {

@@ -3,9 +3,11 @@
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
 #include "Dialect/Attn/Transforms/Shardings/Calls.h"
+#include "Dialect/Attn/Transforms/Shardings/EightBitQueries.h"
 #include "Dialect/Attn/Transforms/Shardings/Factors.h"
 #include "Dialect/Attn/Transforms/Shardings/Rules.h"
 #include "Dialect/Attn/Transforms/Stages/Stages.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <deque>
@@ -267,6 +269,7 @@ namespace {
 struct PropagateShardingPass
     : attn::impl::PropagateShardingPassBase<PropagateShardingPass> {
   void runOnOperation() override {
+    widenEightBitQueries(getOperation());
     if (failed(checkAttributeSpelling(getOperation())) ||
         failed(checkFunctionKinds(getOperation())) ||
         getOperation()

@@ -319,7 +319,7 @@ llvm::Expected<SdpaOp> Raiser::createOp(const Scores &scores, Value product) {
       builder.getF64FloatAttr(scores.scale * tensors[kQuery].factor *
                               tensors[kKey].factor),
       scores.window.getMask(op.getContext()),
-      /*strategy=*/nullptr,
+      /*strategy=*/nullptr, /*eight_bit_products=*/UnitAttr(),
       scores.softcap ? builder.getF64FloatAttr(*scores.softcap) : nullptr,
       /*dropout=*/nullptr, /*block_size=*/nullptr, clauses.getNames(),
       /*bodiesCount=*/score || where ? 2 : 0);

@@ -1,7 +1,7 @@
 //===- Block.h - The part of a product that a thread computes at a time ---===//
 
-#ifndef ATTN_RUNTIME_LIB_DEVICE_CPU_PRODUCTS_BLOCK_H
-#define ATTN_RUNTIME_LIB_DEVICE_CPU_PRODUCTS_BLOCK_H
+#ifndef ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_BLOCK_H
+#define ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_BLOCK_H
 
 #include "Device/Gemm.h"
 
@@ -43,4 +43,4 @@ void multiplyBlock(const ProductBlock &block, void *scratch);
 
 } // namespace attn::runtime
 
-#endif // ATTN_RUNTIME_LIB_DEVICE_CPU_PRODUCTS_BLOCK_H
+#endif // ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_BLOCK_H

@@ -1,7 +1,7 @@
 //===- Words.h - Vectors of the words that a product multiplies -----------===//
 
-#ifndef ATTN_RUNTIME_LIB_DEVICE_CPU_PRODUCTS_WORDS_H
-#define ATTN_RUNTIME_LIB_DEVICE_CPU_PRODUCTS_WORDS_H
+#ifndef ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_WORDS_H
+#define ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_WORDS_H
 
 #include "Layout/Rounding.h"
 
@@ -179,4 +179,4 @@ using FastestBF16 = BF16;
 
 } // namespace attn::runtime::ATTN_LEVEL_NAMESPACE
 
-#endif // ATTN_RUNTIME_LIB_DEVICE_CPU_PRODUCTS_WORDS_H
+#endif // ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_WORDS_H
