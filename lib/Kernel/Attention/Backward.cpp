@@ -113,11 +113,10 @@ public:
     shape = attention.getShape(KernelKind::KeyGradients);
     shape.sumsQueries = true;
     // Only the kernel for dK has dS already, and so saves work by also adding
-    // dQ. To take turns, a block must know which others visit a tile.
+    // dQ.
     shape.sumsQueries =
         dquery && dkey && !attention.gathers() && backend.hasSharedSum(shape) &&
-        (backward.sums.format.isOrdered() ? !attention.isSparse()
-                                          : !op.getDeterministic());
+        (backward.sums.format.isOrdered() || !op.getDeterministic());
   }
 
   /// Whether the kernel for dK adds to a sum of dQ.

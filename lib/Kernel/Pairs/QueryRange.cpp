@@ -172,6 +172,8 @@ void QueryRange::beginTile(QueryTile tile) {
 }
 
 Expr QueryRange::countEarlierVisits(QueryTile tile) const {
+  if (list)
+    return list->getTurn(tile.step);
   // All do, from the one with the first key that the tile's first query sees.
   Expr query = getFirstQuery(tile).to(blockIndex.getBuilder().getI64Type());
   return max(blockIndex -

@@ -54,7 +54,6 @@ public:
   /// Comes before the products of a tile, which may then skip some rows.
   void beginTile(QueryTile tile);
   /// How many earlier blocks of keys visit a tile that this one visits.
-  /// Not for a list.
   Expr countEarlierVisits(QueryTile tile) const;
   Expr getFirstQuery(QueryTile tile) const { return tile.index * tileSize; }
   Expr countQueriesFrom(QueryTile tile) const {

@@ -14,9 +14,47 @@ static Expr locateFull(Expr capacity, Expr index) {
   return kHeaderWords + capacity - 1 - index;
 }
 
-Expr TileList::get(Expr step) const {
-  return words.read(select(step < maskedCount, kHeaderWords + step,
-                           locateFull(capacity, step - maskedCount)));
+Expr TileList::locate(Expr step) const {
+  return select(step < maskedCount, kHeaderWords + step,
+                locateFull(capacity, step - maskedCount));
+}
+
+Expr TileList::get(Expr step) const { return words.read(locate(step)); }
+
+Expr TileList::getTurn(Expr step) const {
+  return words.read(locate(step) + capacity);
+}
+
+/// One task goes through the lists of a head in order, and counts the visits.
+static void numberTurns(Launch &user, const Wave &wave, Value buffer) {
+  ImplicitLocOpBuilder &host = user.getHost();
+  Launch launch = user.createHelper(KernelKind::Scan);
+  DeviceArray lists = launch.passArray(buffer, ATTN_RT_READ | ATTN_RT_WRITE),
+              visits =
+                  launch.passArray(wave.visits, ATTN_RT_READ | ATTN_RT_WRITE);
+  Expr blocks = launch.passScalar(getSize(host, buffer, 2)),
+       firstRow = launch.passScalar(wave.firstRow),
+       capacity = launch.passScalar(wave.tileCount).to(host.getI32Type());
+  launch.coverRows(getSize(host, buffer, 0), getSize(host, buffer, 1),
+                   wave.tileCount.like(1), Launch::Order::FirstRowsFirst);
+
+  RowBlock own = launch.getRowBlock();
+  Expr zero = blocks.like(0), none = capacity.like(0);
+  Pointer counts = visits.at({own.batch, own.head, zero});
+  loop(none, select(equal(firstRow, 0), capacity, none),
+       [&](Expr tile) { (counts + tile).store(none); });
+  loop(zero, blocks, [&](Expr block) {
+    Pointer words = lists.at({own.batch, own.head, block, zero});
+    TileList list{words, capacity, (words + kMaskedCountWord).load(),
+                  (words + kCountWord).load()};
+    loop(none, list.count, [&](Expr step) {
+      Pointer entry = words + list.locate(step), count = counts + entry.load();
+      Expr turn = count.load();
+      (entry + capacity).store(turn);
+      count.store(turn + 1);
+    });
+  });
+  launch.finish("attention_number_turns");
 }
 
 namespace {
@@ -131,7 +169,8 @@ Value TileLists::emitLists(Launch &user,
   heads = select(isShared, min(heads, 1), heads);
   Expr blocks = divideUp(wave.rowCount, blockRows);
   Value buffer = user.allocateWords(
-      {batches, heads, blocks, kHeaderWords + wave.tileCount});
+      {batches, heads, blocks,
+       kHeaderWords + wave.tileCount * (wave.visits ? 2 : 1)});
 
   Launch launch = user.createHelper(KernelKind::Scan);
   DeviceArray all = launch.passArray(buffer, ATTN_RT_WRITE);
@@ -172,6 +211,8 @@ Value TileLists::emitLists(Launch &user,
              toUniform(workgroup, tiles), classify)
       .write(levels);
   launch.finish("attention_list_tiles");
+  if (wave.visits)
+    numberTurns(user, wave, buffer);
   return buffer;
 }
 

@@ -6,6 +6,7 @@
 //   masked count, count, tiles that need a mask, ...gap..., full tiles
 //
 // Each kind is stored from its own end, and runs from the last tile downward.
+// Where blocks take turns at a tile, as many words follow with their turns.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,6 +23,9 @@ struct LocalAttention;
 struct TileList {
   /// The tile of a step, which is meaningless from `count` on.
   Expr get(Expr step) const;
+  /// How many earlier blocks visit that tile, if the blocks take turns.
+  Expr getTurn(Expr step) const;
+  Expr locate(Expr step) const;
 
   Pointer words;
   Expr capacity;

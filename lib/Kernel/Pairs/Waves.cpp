@@ -69,6 +69,14 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
   if (attention.scannedMask)
     wave.mask.emplace(kernels, host, attention, wave);
 
+  if (shape.sumsQueries &&
+      kernels.getBackend().getSumFormat(/*mayTile=*/false).isOrdered())
+    wave.visits =
+        allocate(host,
+                 {getCount(host, attention.batches),
+                  max(getCount(host, attention.keyHeads), 1), wave.tileCount},
+                 host.getI32Type());
+
   auto emitWave = [&](Expr firstRow, Expr rowCount) {
     wave.firstRow = firstRow;
     wave.rowCount = rowCount;
@@ -84,9 +92,9 @@ void attn::forEachWave(KernelModule &kernels, ImplicitLocOpBuilder &host,
     });
   }
 
-  for (Value ranges : {wave.queries.ranges, wave.keys.ranges})
-    if (ranges)
-      memref::DeallocOp::create(host, ranges);
+  for (Value buffer : {wave.queries.ranges, wave.keys.ranges, wave.visits})
+    if (buffer)
+      memref::DeallocOp::create(host, buffer);
   if (wave.mask)
     wave.mask->release(host);
   attention.wave.reset();

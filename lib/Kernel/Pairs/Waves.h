@@ -32,6 +32,9 @@ struct Wave {
   Side queries, keys;
   /// How many tiles and levels of `TileSpan`s there are along the columns.
   Expr tileCount = {}, levels = {};
+  /// If blocks take turns at a tile: how many have so far, by batch entry, list
+  /// and tile.
+  Value visits = nullptr;
   /// The rows that this wave covers in each head.
   Expr firstRow = {}, rowCount = {};
   std::optional<PackedMask> mask = std::nullopt;

@@ -102,6 +102,23 @@ static void decodeFullWidth(Decoder &decoder) {
     });
 }
 
+/// All operands but the last have 16 bits.
+template <typename T>
+static void decodeMixedWidths(Decoder &decoder) {
+  decoder.requireTarget(100);
+  std::string_view name = decoder.getName();
+  if (name == "add")
+    emitLanewise(decoder, [](T a, float c) { return float(a) + c; });
+  else if (name == "sub")
+    emitLanewise(decoder, [](T a, float c) { return float(a) - c; });
+  else if (name == "fma")
+    emitLanewise(decoder, [](T a, T b, float c) {
+      return std::fma(float(a), float(b), c);
+    });
+  else
+    decoder.refuse();
+}
+
 bool decodeFloat(Decoder &decoder) {
   std::optional<Type> type = decoder.peekType();
   bool isFullWidth = decoder.isAnyOf(
@@ -117,7 +134,11 @@ bool decodeFloat(Decoder &decoder) {
   if (type->elementBits > 16)
     applyRounding(decoder, decoder.takeAny({"rz", "rm", "rp"}));
   takeSaturation(decoder, *type);
-  if (isFullWidth)
+  if (*type == types::f32 && decoder.peekType())
+    dispatch<Half, BFloat>(decoder, decoder.takeType(), [&]<typename T>(T) {
+      decodeMixedWidths<T>(decoder);
+    });
+  else if (isFullWidth)
     dispatch<float, double>(
         decoder, *type, [&]<typename T>(T) { decodeFullWidth<T>(decoder); });
   else
