@@ -110,7 +110,7 @@ def use_onnx_runtime(case: Case, inputs: Tensors) -> Attend:
     for name, array in arrays.items():
         binding.bind_cpu_input(name, array)
     binding.bind_ortvalue_output("out", runtime.OrtValue.ortvalue_from_numpy(out.numpy()))
-    result = out.unflatten(2, (case.heads, -1)).transpose(1, 2) if is_flash else out
+    result = torch.unflatten(out, 2, (case.heads, -1)).transpose(1, 2) if is_flash else out
 
     def attend(*_: Tensor, kept: object = arrays) -> Tensor:
         session.run_with_iobinding(binding)

@@ -51,8 +51,8 @@ def list_cases(length: int) -> Iterator[Case]:
     yield "top-k blocks", None, lambda b, h, i, j: chosen[h, i // BLOCK, j // BLOCK]
 
 
-def run_passes(attend: Callable[..., Tensor], inputs: list[Tensor]) -> Tensor:
-    out = attend(*inputs)
+def run_passes(attend: Callable[..., Any], inputs: list[Tensor]) -> Tensor:
+    out: Tensor = attend(*inputs)
     return torch.autograd.grad(out, inputs, out)[0] if out.requires_grad else out
 
 

@@ -1,6 +1,6 @@
 """Times greedy generation on the CPU, on one rank, beside Hugging Face's `generate`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,7 @@ Generate = Callable[[Prompts, int], Prompts]
 def export(model: Any) -> Generate:
     """The module's cache is in its buffers, which the program writes in place."""
     capacity = max(map(max, SMOL_BATCHES)) + TOKENS
-    model.generation_config.cache_implementation = "static"
+    model.generation_config.update(use_cache=True, cache_implementation="static")
     module = TorchExportableModuleWithStaticCache(model, batch_size=1, max_cache_len=capacity)
     model.generation_config.cache_implementation = None
     length = torch.export.Dim("length", max=capacity - 1)
@@ -62,9 +62,12 @@ def check(model: Any, prompts: Prompts, continuations: Prompts) -> None:
 
 
 def measure(
-    title: str, model: Any, ours: Generate, batches: list[tuple[int, ...]]
+    title: str, model: Any, ours: Generate, batches: Sequence[tuple[int, ...]]
 ) -> Iterator[list[str]]:
-    generators = {"attnc": ours, "Hugging Face": partial(generate_with_transformers, model)}
+    generators: dict[str, Generate] = {
+        "attnc": ours,
+        "Hugging Face": partial(generate_with_transformers, model),
+    }
     for lengths in batches:
         prompts = [torch.randint(model.config.vocab_size, (n,)).tolist() for n in lengths]
         calls = {name: partial(generate, prompts, TOKENS) for name, generate in generators.items()}

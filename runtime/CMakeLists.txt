@@ -48,7 +48,7 @@ target_link_libraries(AttnRuntimeMpi PUBLIC ${CMAKE_DL_LIBS})
 
 # The CPU's threads and its matrix products.
 add_library(AttnRuntimeProducts STATIC
-  lib/Device/Cpu/Products/Products.cpp
+  lib/Device/Cpu/Products.cpp
   lib/Device/Cpu/ThreadPool.cpp)
 target_include_directories(AttnRuntimeProducts PUBLIC include lib)
 target_link_libraries(AttnRuntimeProducts PUBLIC Threads::Threads)

@@ -36,7 +36,7 @@ COMPILER = [
 # Below runtime/lib/.
 RUNTIME = [
     *("Support", "Documents", "Layout", "Mpi", "Device"),
-    *below("Device", "Cpu Cpu/Products Cuda"),
+    *below("Device", "Cpu/Products Cpu Cuda"),
     *("Communicator", "Execution", "Team", "API"),
 ]
 # The private headers of each of these are for its own subfolders.

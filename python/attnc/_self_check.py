@@ -138,12 +138,8 @@ def _time_beside_pytorch(case: Case, target: str) -> str:
         torch.randn(shapes[name], dtype=dtype, device=device, requires_grad=is_backward)
         for name in "qkv"
     ]
-    theirs: Callable[[], Any] = functools.partial(
-        torch.nn.functional.scaled_dot_product_attention,
-        *leaves,
-        is_causal=case.is_causal,
-        enable_gqa=True,
-    )
+    attend: Callable[..., Any] = torch.nn.functional.scaled_dot_product_attention
+    theirs = functools.partial(attend, *leaves, is_causal=case.is_causal, enable_gqa=True)
 
     def build(case: Case) -> Program:
         return compile(case.write(heads, keys), target=target)

@@ -1,7 +1,7 @@
 //===- ProductTest.cpp - The CPU's matrix products ------------------------===//
 
 #include "Device/Cpu/CpuLevel.h"
-#include "Device/Cpu/Products/Products.h"
+#include "Device/Cpu/Products.h"
 #include "Layout/Rounding.h"
 
 #include <cmath>

@@ -121,7 +121,7 @@ def scaled_dot_product_attention(
         bottom_right = attn_mask.variant == CausalVariant.LOWER_RIGHT
         attn_mask, is_causal = None, True
     ids = (None, None) if documents is None else pair(documents)
-    operands = query, key, value, attn_mask, sinks, *ids, key_lengths, key_blocks
+    operands: Any = query, key, value, attn_mask, sinks, *ids, key_lengths, key_blocks
     masks = (
         bottom_right,
         window,

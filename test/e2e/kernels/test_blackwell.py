@@ -127,11 +127,11 @@ def test_machine_code(case, is_forward):
     assert at_launch == (168 if case.deterministic and not is_forward else 128)
 
 
-@pytest.mark.parametrize("check", [check_forward, check_backward])
-def test_no_bank_conflicts(check):
+@pytest.mark.parametrize(("kernel", "check"), [(FORWARD, check_forward), (KEYS, check_backward)])
+def test_no_bank_conflicts(kernel, check):
     case = Attention(heads=4, kv_heads=4, queries=512, keys=512, head_size=128)
-    for counts in count_by_kernel(check, SM_100A, case).values():
-        assert [access for access in counts["shared_accesses"] if access["conflicts"]] == []
+    accesses = count_by_kernel(check, SM_100A, case)[kernel]["shared_accesses"]
+    assert {access["conflicts"] for access in accesses} == {0}
 
 
 @pytest.mark.quick

@@ -258,3 +258,11 @@ def test_filters_match_whole_words():
 def test_mistakes_are_explained(arguments, message, capsys):
     assert main([arguments[0], f"--build={BUILD}", *arguments[1:]]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_cpu_has_every_peer(capsys):
+    threads = torch.get_num_threads()
+    assert main(["cpu", f"--build={BUILD}", "--only=S=50,f32", f"--threads={threads}"]) == 0
+    said = capsys.readouterr().out
+    assert "| short sequences |" in said
+    assert "Left out" not in said

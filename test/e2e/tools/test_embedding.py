@@ -156,4 +156,5 @@ def test_the_language_server_verifies(axis, errors):
 @pytest.mark.parametrize("file", ["bin/attn-run", "bin/attn-compile", "lib/libattn_runtime.so"])
 def test_no_library_is_sought_in_the_working_directory(file):
     listing = succeed("readelf", "--dynamic", BUILD / file).stdout
-    assert "" not in re.search(r"RUNPATH.*\[(.*)\]", listing)[1].split(":")
+    assert "NEEDED" in listing
+    assert not any("" in path.split(":") for path in re.findall(r"RUNPATH.*\[(.*)\]", listing))

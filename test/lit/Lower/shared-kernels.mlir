@@ -2,8 +2,8 @@
 // RUN: %{generate}=target=cpu | FileCheck %s --implicit-check-not=llvm.func
 // RUN: %{generate}=target=sm_80 | FileCheck %s --implicit-check-not=llvm.func
 
-!t = tensor<1x2x8x16xf16>
-!lse = tensor<1x2x8xf32>
+!t = tensor<1x2x24x16xf16>
+!lse = tensor<1x2x24xf32>
 !longer = tensor<?x4x100x16xf16>
 
 // CHECK: attn_rt.launch {{(@kernels::)?}}@[[FULL:[^ ]*]] blocks

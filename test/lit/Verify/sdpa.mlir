@@ -244,7 +244,7 @@ func.func @f(%x: !t) {
 // A9
 !t = tensor<1x2x8x16xf16>
 func.func @f(%x: !t) {
-  // expected-error @below {{has the unknown attribute 'is_causal'; expected one of block_size, deterministic, dropout, mask, scale, softcap, strategy}}
+  // expected-error @below {{has the unknown attribute 'is_causal'; expected one of block_size, deterministic, dropout, eight_bit_products, mask, scale, softcap, strategy}}
   %0:2 = attn.sdpa %x, %x, %x {is_causal = true} : (!t, !t, !t) -> (!t, tensor<1x2x8xf32>)
   return
 }

@@ -2,7 +2,7 @@
 
 #include "Device/Cpu/CpuDevice.h"
 #include "Device/Cpu/CpuLevel.h"
-#include "Device/Cpu/Products/Products.h"
+#include "Device/Cpu/Products.h"
 #include "Device/Cpu/ThreadPool.h"
 #include "Support/Error.h"
 

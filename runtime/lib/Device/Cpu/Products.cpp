@@ -1,6 +1,6 @@
 //===- Products.cpp - Matrix products on the CPU --------------------------===//
 
-#include "Device/Cpu/Products/Products.h"
+#include "Device/Cpu/Products.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,7 @@
 //===- Products.h - Matrix products on the CPU ----------------------------===//
 
-#ifndef ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_PRODUCTS_H
-#define ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_PRODUCTS_H
+#ifndef ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_H
+#define ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_H
 
 #include "Device/Cpu/Products/Block.h"
 #include "Device/Cpu/ThreadPool.h"
@@ -15,4 +15,4 @@ void multiplyOnCpu(const Gemm &gemm, attn_rt_cpu_level level, ThreadPool &pool,
 
 } // namespace attn::runtime
 
-#endif // ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_PRODUCTS_H
+#endif // ATTN_RUNTIME_DEVICE_CPU_PRODUCTS_H
