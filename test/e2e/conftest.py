@@ -16,7 +16,7 @@ from harness.tools import CPU, ROOT, SM_80, SM_86, SM_90A, SM_100A, Device  # no
 HERE = ROOT / "test/e2e"
 USUAL_DEVICES = (CPU, SM_80, SM_86, SM_90A)
 # Without --full, a test runs this many of its cases on each device, or in all if it has none.
-QUICK_CASES_ON_A_DEVICE, QUICK_CASES = 1, 3
+QUICK_CASES_ON_A_DEVICE, QUICK_CASES = 1, 2
 
 
 def pytest_addoption(parser, pluginmanager):

@@ -249,7 +249,8 @@ void SequentialSchedule::emit() {
   if (values)
     values->fetch(block.of(in.v), keyCount, padding);
   if (kernel.takesTurns)
-    queryTerms->fetchRight(block.of(in.k), keyCount, kernel.getScale());
+    queryTerms->fetchRight(block.of(in.k), keyCount, padding,
+                           kernel.getScale());
 
   Carried carried;
   steps.addTo(carried);

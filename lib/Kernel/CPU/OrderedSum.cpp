@@ -16,7 +16,9 @@ static void forEachVector(int64_t width, int64_t lanes,
     visit(column, std::min(lanes, width - column));
 }
 
-void OrderedSum::fetchRight(Matrix source, Expr rowCount, Expr newFactor) {
+void OrderedSum::fetchRight(Matrix source, Expr rowCount,
+                            const std::optional<RowChoice> &cleared,
+                            Expr newFactor) {
   width = source.columns;
   factor = newFactor;
   VectorLayout across = layout;
@@ -37,13 +39,18 @@ void OrderedSum::fetchRight(Matrix source, Expr rowCount, Expr newFactor) {
        [&](Expr word) {
          forEachVector(width, layout.lanes, [&](int64_t column, int64_t count) {
            auto read = [&](int64_t term) {
-             Expr row = word * terms + term;
-             Expr values =
-                 (source.getRow(min(row, rows - 1)) + column).loadVector(count);
+             Expr row = min(word * terms + term, rows - 1);
+             Expr isKept = word * terms + term < rows;
+             if (cleared)
+               isKept =
+                   isKept &
+                   (cleared->contains(row.to(task.getBuilder().getI32Type())) ^
+                    1);
+             Expr values = (source.getRow(row) + column).loadVector(count);
              values = terms == 1
                           ? values.to(multiplier.getWord())
                           : values.bitcast(task.getBuilder().getI16Type());
-             return resize(select(row < rows, values, values.like(0)),
+             return resize(select(isKept, values, values.like(0)),
                            layout.lanes);
            };
            right->at(word.like(column), word)

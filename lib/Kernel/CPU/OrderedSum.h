@@ -16,7 +16,9 @@ public:
   OrderedSum(Task &task, VectorLayout layout, const Multiplier &multiplier)
       : task(task), layout(layout), multiplier(multiplier) {}
 
-  void fetchRight(Matrix source, Expr rowCount, Expr factor) override;
+  void fetchRight(Matrix source, Expr rowCount,
+                  const std::optional<RowChoice> &cleared,
+                  Expr factor) override;
   void setLeft(Tile &tile) override { left = static_cast<VectorTile *>(&tile); }
   void setTurn(Turn next) override { turn = next; }
   void addProduct(Matrix sum, Expr rowCount, Panel &) override;

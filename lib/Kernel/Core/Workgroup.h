@@ -93,8 +93,11 @@ public:
 
   /// \name Only for an ordered sum
   /// @{
-  /// Takes the source of `right` once, and a factor for all products.
-  virtual void fetchRight(Matrix source, Expr rowCount, Expr factor) {}
+  /// Takes the source of `right` once, as Panel::fetch does, and a factor for
+  /// all products.
+  virtual void fetchRight(Matrix source, Expr rowCount,
+                          const std::optional<RowChoice> &cleared,
+                          Expr factor) {}
   /// Comes before each `addProduct`.
   virtual void setTurn(Turn turn) {}
   /// @}

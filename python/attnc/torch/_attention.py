@@ -1,6 +1,6 @@
 """The drop-in replacement for PyTorch's scaled_dot_product_attention."""
 
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import torch
 from torch import Tensor

@@ -13,8 +13,6 @@ from harness.ir import DTYPES
 from harness.programs import STRATEGIES, Attention, on_qkv, split
 from harness.tools import CPU, SM_86, SM_90A
 
-pytestmark = pytest.mark.quick
-
 Biased = partial(
     Attention, queries=140, keys=150, head_size=16, bias="bhqk", dlse=True, mask="window = [90, 70]"
 )

@@ -15,7 +15,12 @@ SCRIPT = Path(__file__).with_name("trainer_ranks.py")
 @pytest.mark.parametrize(
     ("processes", "scenarios"),
     [
-        (4, "padded_and_evaluated resumed lora_with_checkpointing sft_packed sft_lora refusals"),
+        (4, "sft_packed refusals"),
+        pytest.param(
+            4,
+            "padded_and_evaluated resumed lora_with_checkpointing sft_lora",
+            marks=pytest.mark.slow,
+        ),
         pytest.param(4, "fsdp sft_fsdp sft_fewer_labels_than_ranks", marks=pytest.mark.slow),
         pytest.param(2, "padded_and_evaluated resumed sft_packed", marks=pytest.mark.slow),
     ],

@@ -225,7 +225,6 @@ def test_errors_name_the_line(score_mod, error, message):
         call(*draw(24), score_mod)
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_captures_learn(is_compiled):
     inputs, (score_mod, tables) = draw(40), learn(40)
@@ -266,7 +265,7 @@ def test_refusals():
         flex_attention(*inputs)
 
 
-def test_four_ranks(pytestconfig):
-    names = CASES if pytestconfig.getoption("full") else ["documents", "tensors"]
-    done = torchrun(4, Path(__file__).with_name("flex_ranks.py"), *names)
+@pytest.mark.slow
+def test_four_ranks():
+    done = torchrun(4, Path(__file__).with_name("flex_ranks.py"), *CASES)
     assert "rank 3 passed" in assert_succeeded(done)

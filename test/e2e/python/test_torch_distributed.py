@@ -11,7 +11,7 @@ from harness.torch_checks import assert_succeeded, torchrun
 EXAMPLES = ROOT / "examples/pytorch"
 
 
-@pytest.mark.parametrize("processes", [2, 4])
+@pytest.mark.parametrize("processes", [pytest.param(2, marks=pytest.mark.slow), 4])
 def test_ranks(torch_device, processes):
     done = torchrun(processes, Path(__file__).with_name("torch_ranks.py"), torch_device)
     if "Duplicate GPU" in done.stderr:
