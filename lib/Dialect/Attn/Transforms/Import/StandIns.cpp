@@ -8,6 +8,7 @@
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 
 #include "Foreign.h"
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 
 using namespace mlir;
