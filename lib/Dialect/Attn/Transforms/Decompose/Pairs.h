@@ -43,7 +43,6 @@ public:
 
   /// Inside a generic.
   Expr getScale();
-  const Variant &getVariant() const { return variant; }
 
   /// K or V with a head for each query head, and zeros past the key lengths and
   /// in padding.
