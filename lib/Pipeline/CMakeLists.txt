@@ -1,6 +1,7 @@
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_CMAKE_DIR}/../lld)
 attn_add_library(AttnPipeline
   Compile.cpp
+  CpuKernels.cpp
   Descriptors.cpp
   Interface.cpp
   Link.cpp

@@ -1,12 +1,13 @@
 //===- Compile.cpp - From a module to a shared library --------------------===//
 //
 // Each target gets its own copy of the host program as one object, and the
-// CPU's kernels as another. A last object describes them all to the runtime.
+// CPU's kernels as others. A last object describes them all to the runtime.
 //
 //===----------------------------------------------------------------------===//
 
 #include "attn/Pipeline/Compile.h"
 
+#include "CpuKernels.h"
 #include "Interface.h"
 #include "Link.h"
 #include "attn/Conversion/Passes.h"
@@ -18,10 +19,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/SHA256.h"
-#include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -91,32 +90,6 @@ static Target getPlainHost(const CompileOptions &options) {
              : llvm::cantFail(Target::parse("cpu_baseline"));
 }
 
-/// Moves the functions called `names` into a module of their own.
-static std::unique_ptr<llvm::Module>
-extractKernels(llvm::Module &host, const llvm::StringSet<> &names,
-               const Target &target) {
-  SmallPtrSet<const llvm::GlobalValue *, 16> hostCode;
-  SmallVector<llvm::Function *> kernels;
-  for (llvm::Function &function : host) {
-    if (!names.contains(function.getName())) {
-      hostCode.insert(&function);
-      continue;
-    }
-    kernels.push_back(&function);
-    function.setName(function.getName() + "." + target.name);
-    function.setLinkage(llvm::GlobalValue::ExternalLinkage);
-    function.setVisibility(llvm::GlobalValue::HiddenVisibility);
-  }
-  llvm::ValueToValueMapTy copies;
-  std::unique_ptr<llvm::Module> extracted =
-      llvm::CloneModule(host, copies, [&](const llvm::GlobalValue *global) {
-        return !hostCode.contains(global);
-      });
-  for (llvm::Function *kernel : kernels)
-    kernel->deleteBody();
-  return extracted;
-}
-
 static LogicalResult append(SmallVectorImpl<std::string> &objects,
                             FailureOr<std::string> object) {
   if (failed(object))
@@ -139,10 +112,10 @@ static LogicalResult compileForTarget(OwningOpRef<ModuleOp> module,
       build.sharedBytes =
           std::max<int64_t>(build.sharedBytes, launch.getScratchBytes());
     });
-  llvm::StringSet<> cpuKernels;
+  SmallVector<StringRef> cpuKernels;
   for (auto kernel : module->getOps<LLVM::LLVMFuncOp>())
     if (!kernel.isExternal())
-      cpuKernels.insert(kernel.getName());
+      cpuKernels.push_back(kernel.getName());
   if (failed(runPasses(
           *module, options.passRunner, "Host code for " + target.name,
           [](OpPassManager &pm) { pm.addPass(createLowerHostPass()); })))
@@ -161,11 +134,11 @@ static LogicalResult compileForTarget(OwningOpRef<ModuleOp> module,
     body->setVisibility(llvm::GlobalValue::HiddenVisibility);
   }
 
-  if (!cpuKernels.empty() &&
-      failed(append(
-          objects, generateCode(loc, *extractKernels(*host, cpuKernels, target),
-                                target))))
+  FailureOr<SmallVector<std::string>> kernels =
+      compileCpuKernels(loc, *host, cpuKernels, target);
+  if (failed(kernels))
     return failure();
+  llvm::append_range(objects, *kernels);
   // A body does a little arithmetic between calls. Optimising that, or only
   // allocating its registers well, takes time quadratic in a model's layers.
   return append(objects,
