@@ -9,10 +9,10 @@ namespace attn::sim {
 /// Ranks in other processes wake nobody.
 static constexpr std::chrono::milliseconds pollingInterval(10);
 
-bool Task::isReady() const {
-  return !isDone && std::ranges::all_of(dependencies, [](const TaskRef &task) {
-    return !task || task->isDone;
-  });
+Task *Task::findObstacle() const {
+  auto found = std::ranges::find_if(
+      dependencies, [](const TaskRef &task) { return task && !task->isDone; });
+  return found == dependencies.end() ? nullptr : found->get();
 }
 
 double Task::getReadyTime() const {
@@ -30,6 +30,7 @@ void Scheduler::noteActivity() {
 
 TaskRef Scheduler::submit(Task task) {
   noteActivity();
+  task.number = activityCount;
   return pending[activityCount] = std::make_shared<Task>(std::move(task));
 }
 
@@ -48,6 +49,7 @@ void Scheduler::require(const TaskRef &root) {
     if (!task || task->isRequired)
       continue;
     task->isRequired = true;
+    candidates[task->number] = task;
     noteActivity();
     for (const TaskRef &dependency : task->dependencies)
       work.push_back(dependency.get());
@@ -56,6 +58,9 @@ void Scheduler::require(const TaskRef &root) {
 
 void Scheduler::retire(uint64_t number) {
   TaskRef task = std::move(pending.extract(number).mapped());
+  candidates.erase(number);
+  for (Task *waiter : task->waiters)
+    candidates[waiter->number] = waiter;
   double endTime = std::max(task->endTime, task->getReadyTime());
   // Drops what the task holds, as streams and events keep it for long.
   *task = {task->context, nullptr};
@@ -65,21 +70,26 @@ void Scheduler::retire(uint64_t number) {
 }
 
 void Scheduler::runRequiredTasks() {
-  for (auto entry = pending.begin(); entry != pending.end();) {
+  for (auto entry = candidates.begin(); entry != candidates.end();) {
     uint64_t activityBefore = activityCount;
     Task &task = *entry->second;
+    if (Task *obstacle = task.findObstacle()) {
+      obstacle->waiters.push_back(&task);
+      entry = candidates.erase(entry);
+      continue;
+    }
     running = &task;
     bool isFinished = false;
     try {
-      isFinished = task.isRequired && task.isReady() && task.attempt();
+      isFinished = task.attempt();
     } catch (const Fault &fault) {
       handleFault(task.context, fault);
       isFinished = true;
     }
     if (isFinished)
-      retire(entry->first);
+      retire(task.number);
     entry =
-        activityCount == activityBefore ? std::next(entry) : pending.begin();
+        activityCount == activityBefore ? std::next(entry) : candidates.begin();
   }
 }
 

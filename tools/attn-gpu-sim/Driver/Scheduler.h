@@ -34,13 +34,19 @@ struct Task {
   std::vector<TaskRef> dependencies = {};
   bool isRequired = false;
   bool isDone = false;
+  /// Newer tasks have higher ones.
+  uint64_t number = 0;
+  /// Required tasks that are set aside until this one is done.
+  std::vector<Task *> waiters = {};
 
   /// For a profile: the number of the stream, if the task is to be listed, and
   /// the modelled time at which it ends.
   std::optional<unsigned> profiledStream = std::nullopt;
   double endTime = 0;
 
-  bool isReady() const;
+  /// A dependency that is not done, or null if the task is ready.
+  Task *findObstacle() const;
+  bool isReady() const { return !isDone && !findObstacle(); }
   /// The modelled time at which a task that is ready became so.
   double getReadyTime() const;
 };
@@ -90,6 +96,9 @@ private:
   Clock::time_point lastActivity = Clock::now();
   /// Newest first.
   std::map<uint64_t, TaskRef, std::greater<>> pending;
+  /// The required tasks that are not set aside. Searching all pending ones
+  /// after each task would take time quadratic in the queued work.
+  std::map<uint64_t, Task *, std::greater<>> candidates;
 };
 
 } // namespace attn::sim

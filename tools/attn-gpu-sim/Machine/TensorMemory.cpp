@@ -5,6 +5,7 @@
 #include "Support/Fault.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace attn::sim {
 
@@ -133,17 +134,20 @@ void TensorMemory::startTransfer(unsigned warp, unsigned line, Range range,
       place = &cell.loads[cell.loads[0].kind && cell.loads[0].actor != warp];
     }
     *place = access;
-    warps[warp].open.push_back(place);
+    warps[warp].inFlight[isStore].push_back(place);
   });
 }
 
 void TensorMemory::awaitTransfers(unsigned warp, bool areStores) {
   if (warps.empty())
     return;
-  for (Access *access : warps[warp].open)
-    if (access->kind == (areStores ? Access::Store : Access::Load) &&
-        access->actor == warp && access->state == Access::InFlight)
+  WarpState &state = warps[warp];
+  // A later access may have taken the place of one in these lists.
+  for (Access *access : std::exchange(state.inFlight[areStores], {}))
+    if (access->actor == warp && access->state == Access::InFlight) {
       access->state = Access::Awaited;
+      state.awaited.push_back(access);
+    }
   if (!needsFences)
     fenceBeforeSync(warp);
 }
@@ -151,15 +155,11 @@ void TensorMemory::awaitTransfers(unsigned warp, bool areStores) {
 void TensorMemory::fenceBeforeSync(unsigned warp) {
   if (warps.empty())
     return;
-  std::erase_if(warps[warp].open, [&](Access *access) {
-    if (access->actor != warp)
-      return true;
-    if (access->state == Access::Awaited) {
+  for (Access *access : std::exchange(warps[warp].awaited, {}))
+    if (access->actor == warp && access->state == Access::Awaited) {
       access->state = Access::Published;
       access->time = ordering.getTime();
     }
-    return access->state == Access::Published;
-  });
 }
 
 void TensorMemory::fenceAfterSync(unsigned warp, LaneMask lanes) {

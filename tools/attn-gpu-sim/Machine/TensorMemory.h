@@ -81,8 +81,10 @@ private:
   };
 
   struct WarpState {
-    /// Its transfers that are not published.
-    std::vector<Access *> open;
+    /// Its loads and its stores that are not awaited, and those that are
+    /// awaited but not published.
+    std::array<std::vector<Access *>, 2> inFlight;
+    std::vector<Access *> awaited;
     /// What it knew at its last fence.
     Clock fenced;
   };
