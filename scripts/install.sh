@@ -51,8 +51,10 @@ find_missing() {
       compgen -G "$llvm_prefix/lib/clang/22/lib/*/libclang_rt.tsan*.a"
     need git "Git" has_command git
     need xz-utils "xz" has_command xz
-    # Elsewhere the tests take the MPI that there is, or are skipped.
     if is_debian_12; then
+      need g++ "g++, for torch.compile" has_command g++
+      need python3-dev "the headers of Python, for torch.compile" compgen -G '/usr/include/python3*/Python.h'
+      # Elsewhere the tests take the MPI that there is, or are skipped.
       need openmpi-bin "Open MPI" has_command mpirun.openmpi
       need libopenmpi-dev "the headers of Open MPI" compgen -G '/usr/lib/*/openmpi/include/mpi.h'
       need libmpich-dev "MPICH and its headers" compgen -G '/usr/include/*/mpich/mpi.h'
