@@ -202,5 +202,8 @@ def split_batch(
     }
     own["attention_mask"] = own["attention_mask"].as_subclass(SplitPadding)
     if isinstance(layout, BatchLayout):
+        # PyTorch counts no write to an inference tensor, and attention must notice an edited id.
+        with torch.inference_mode(False):
+            own["documents"] = own["documents"].clone()
         attach_ids(layout, own["documents"], needs_ids=not (is_exact and is_token.all()))
     return own | {"mesh": mesh, "layout": layout, "seq_len": length}

@@ -190,9 +190,12 @@ def the_layout_of_a_batch(mesh):
     layout, attend = keywords["layout"], partial(attention, **keywords)
     out = attend_to_shards(attend, inputs, mesh, layout, documents=None)
     assert_near(out, plain_attention(*inputs)[0])
-    keywords["documents"].clamp_(max=1)
-    out = attend_to_shards(attend, inputs, mesh, layout)
-    assert_near(out, plain_attention(*inputs, documents=ids.clamp(max=1))[0])
+    for is_inference in (False, True):
+        with torch.inference_mode(is_inference):
+            ids, keywords = split_documents(mesh, batches[0])
+            keywords["documents"].clamp_(max=1)
+            out = attend_to_shards(partial(attention, **keywords), inputs, mesh, keywords["layout"])
+            assert_near(out, plain_attention(*inputs, documents=ids.clamp(max=1))[0])
 
 
 def ranks_with_different_documents(_):
