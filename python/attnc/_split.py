@@ -45,6 +45,13 @@ class SplitArray:
             raise ValueError("a SplitArray cannot be joined without a copy")
         return np.asarray(self.join(), dtype)
 
+    def _lies_in(self, whole: NDArray[Any]) -> bool:
+        """Whether no part is a copy, so that the ranks see every write to `whole`."""
+        return all(
+            0 in view.shape or (view.gpu is None and np.may_share_memory(view.as_array(), whole))
+            for view in self._views
+        )
+
     def _join_into(self, whole: NDArray[Any]) -> None:
         # Of the ranks that hold the same part, one is read.
         for part, view in dict(zip(self._parts, self._views, strict=True)).items():

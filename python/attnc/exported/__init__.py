@@ -18,6 +18,7 @@ def from_torch(
     mesh: Mapping[str, int] | None = None,
     shardings: Mapping[str, str] | None = None,
     target: str | Sequence[str] | None = None,
+    trust_versions: bool = False,
 ) -> ExportedProgram:
     """Compiles a `torch.nn.Module` into a program that is called like it.
 
@@ -28,12 +29,22 @@ def from_torch(
         shardings: by globs over the names of parameters and buffers, the tensors among the
             arguments (`arg0`, `arg1`, ...), the results (`result0`, ...) and the gradients
             (`NAME.grad`). A last `...` among the splits keeps the other dimensions whole.
+        trust_versions: no weight is written through `.data` or NumPy, which PyTorch does not
+            count. A call then need not read a weight to see that the ranks' copies are current.
     """
     # It takes seconds to import, and needs packages that are optional.
     from ._torch_program import TorchProgram
 
     return TorchProgram(
-        module, args, kwargs or {}, dynamic_shapes, gradients, mesh, shardings, target
+        module,
+        args,
+        kwargs or {},
+        dynamic_shapes,
+        gradients,
+        mesh,
+        shardings,
+        target,
+        trust_versions,
     )
 
 

@@ -79,6 +79,7 @@ class TorchProgram(ExportedProgram):
         mesh: Mapping[str, int] | None,
         shardings: Mapping[str, str] | None,
         target: str | Sequence[str] | None,
+        trust_versions: bool,
     ) -> None:
         if not isinstance(module, torch.nn.Module):
             raise TypeError(f"from_torch takes a torch.nn.Module, but got {type(module).__name__}")
@@ -89,7 +90,7 @@ class TorchProgram(ExportedProgram):
         self._inputs = Inputs(trace.exported)
         resolved = _resolve(shardings or {}, trace)
         super().__init__(compile(lower(trace), target=target, mesh=mesh, shardings=resolved))
-        self._weights = Weights(self._function, trace.input_count)
+        self._weights = Weights(self._function, trace.input_count, trust_versions)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, Any]:
         """Gives the same for an argument that is passed by position and by name."""

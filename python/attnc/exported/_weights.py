@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from .._call import Operand
 from .._function import Function
 from .._split import SplitArray
 from .._tensors import view_of
-
-_SAMPLES = 64
 
 
 def _locate(tensor: Tensor) -> tuple[Any, ...]:
@@ -32,17 +32,21 @@ class _WholeWeight:
 
 
 class _SplitWeight:
-    def __init__(self, tensor: Tensor, parts: SplitArray) -> None:
+    def __init__(self, tensor: Tensor, parts: SplitArray, trust_versions: bool) -> None:
         self.parts = parts
         # It keeps the memory alive, so no other tensor gets that address.
         self._array = view_of(tensor.detach(), "a weight").as_array()
+        # PyTorch counts no write through `.data` or NumPy, and none to an inference tensor.
+        is_counted = trust_versions and not tensor.is_inference()
+        self._is_hashed = not is_counted and not parts._lies_in(self._array)
         self._stamp = self._take_stamp(tensor)
 
     def _take_stamp(self, tensor: Tensor) -> tuple[Any, ...]:
-        """PyTorch does not count a change through `.data`, so some elements are compared too."""
         version = None if tensor.is_inference() else tensor._version
-        samples = self._array.flat[:: self._array.size // _SAMPLES | 1].tobytes()
-        return _locate(tensor), version, samples
+        digest = None
+        if self._is_hashed:
+            digest = xxhash.xxh3_128_digest(self._array.ravel("K").view(np.uint8).data)
+        return _locate(tensor), version, digest
 
     def is_current(self, tensor: Tensor) -> bool:
         return self._stamp == self._take_stamp(tensor)
@@ -55,8 +59,8 @@ class _SplitWeight:
 class Weights:
     """They are the arguments of `function` from `first` on."""
 
-    def __init__(self, function: Function, first: int) -> None:
-        self._function, self._first = function, first
+    def __init__(self, function: Function, first: int, trust_versions: bool) -> None:
+        self._function, self._first, self._trust_versions = function, first, trust_versions
         self._split: dict[int, _SplitWeight | _WholeWeight] = {}
 
     def call(self, tensors: Sequence[Tensor], written: Sequence[int]) -> list[Tensor]:
@@ -70,8 +74,8 @@ class Weights:
                 continue
             if call.devices != (call.gpu,):
                 # On the CPU, a part that is one block of a weight needs no copy.
-                split[at] = _SplitWeight(tensors[at], call.split(at, copy=at in written))
-                call.operands[at] = split[at].parts
+                call.operands[at] = parts = call.split(at, copy=at in written)
+                split[at] = _SplitWeight(tensors[at], parts, self._trust_versions)
             # Borrowing the first tensor anew orders the call after PyTorch's stream.
             elif at > 0:
                 split[at] = _WholeWeight(tensors[at], call.operands[at])

@@ -6,6 +6,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
+import xxhash
 from torch import nn
 from torch.export import Dim
 
@@ -164,8 +165,8 @@ def test_weights_are_named_and_stay_out_of_the_program():
 
 
 def test_weights_are_split_once_and_again_when_they_change(monkeypatch):
-    model, x = nn.Linear(16, 8, bias=False), torch.randn(3, 16)
-    program = attnc.from_torch(model, (x,), mesh=MESH, shardings={"weight": "[{tp} striped, {}]"})
+    model, x = nn.Linear(160, 8, bias=False), torch.randn(3, 160)
+    program = attnc.from_torch(model, (x,), mesh=MESH, shardings={"weight": "[{tp} zigzag, {}]"})
     splits, split = [], attnc._call.Call.split
     monkeypatch.setattr(
         attnc._call.Call, "split", lambda *a, **k: splits.append(1) or split(*a, **k)
@@ -174,13 +175,44 @@ def test_weights_are_split_once_and_again_when_they_change(monkeypatch):
         lambda: None,
         lambda: model.weight.detach()[5, 6].add_(1),
         lambda: model.weight.data.mul_(2),
-        lambda: setattr(model, "weight", nn.Parameter(torch.randn(8, 16))),
+        lambda: model.weight.data[3, 1].add_(1),
+        lambda: model.weight.detach().numpy()[7, 3:4].fill(5),
+        lambda: model.weight.data.copy_(model.weight.data.flip(0)),
+        lambda: setattr(model, "weight", nn.Parameter(torch.randn(160, 8).T)),
+        lambda: model.weight.data[3, 1].add_(1),
     ]
     for count, change in enumerate(changes, 1):
         change()
         for _ in range(2):
             torch.testing.assert_close(program(x), model(x))
         assert len(splits) == count
+
+
+@pytest.mark.parametrize(
+    ("layout", "trust_versions", "is_inference", "is_read"),
+    [
+        ("", False, False, False),
+        ("zigzag", False, False, True),
+        ("zigzag", True, False, False),
+        ("zigzag", True, True, True),
+    ],
+)
+def test_a_weight_is_hashed_only_where_a_write_could_be_missed(
+    monkeypatch, layout, trust_versions, is_inference, is_read
+):
+    model, x = nn.Linear(16, 8, bias=False), torch.randn(3, 16)
+    shardings = {"weight": f"[{{tp}} {layout}, {{}}]"}
+    program = attnc.from_torch(
+        model, (x,), mesh=MESH, shardings=shardings, trust_versions=trust_versions
+    )
+    reads, digest = [], xxhash.xxh3_128_digest
+    monkeypatch.setattr(xxhash, "xxh3_128_digest", lambda data: reads.append(1) or digest(data))
+    with torch.inference_mode(is_inference), torch.no_grad():
+        model.weight = nn.Parameter(torch.randn(8, 16))
+        for _ in range(2):
+            torch.testing.assert_close(program(x), model(x))
+            (model.weight if trust_versions else model.weight.data)[3, 1] += 1
+    assert bool(reads) == is_read
 
 
 class Cache(nn.Module):
