@@ -16,7 +16,6 @@ from pathlib import Path
 
 from notices import copy_notices
 
-TOOLS = "attn-compile", "attn-gpu-sim", "attn-opt", "attn-run"
 STAND_INS = "libcuda.so.1", "libcublas.so.13", "libnccl.so.2"
 # Every Linux has these.
 SYSTEM = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread)\.so")
@@ -56,17 +55,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("build", "package", "ptxas", "libdevice", "llvm"):
         parser.add_argument(f"--{name}", type=Path, required=True)
+    for name in ("tools", "bindings"):
+        parser.add_argument(f"--{name}", nargs="+", required=True, help="targets of CMake")
     given = parser.parse_args()
     build, package = given.build, given.package
 
-    for name in TOOLS:
+    for name in given.tools:
         copy(build / "bin" / name, package / "bin" / name, "$ORIGIN/../lib:$ORIGIN/../lib/compiler")
     for name in STAND_INS:
         copy(build / "lib/gpu-sim" / name, package / "lib/gpu-sim" / name, "$ORIGIN")
     copy(build / "lib/libattn_runtime.so", package / "lib/libattn_runtime.so")
-    for name in "lib/libattn_torch.so", "lib/libattn_xla.so":
-        copy(build / name, package / name, "$ORIGIN")
-    libraries = list_dependencies([build / "bin" / name for name in TOOLS])
+    for name in given.bindings:
+        copy(build / f"lib/lib{name}.so", package / f"lib/lib{name}.so", "$ORIGIN")
+    libraries = list_dependencies([build / "bin" / name for name in given.tools])
     for name, path in libraries.items():
         copy(path, package / "lib/compiler" / name, "$ORIGIN")
     unchanged = {given.ptxas: "bin", given.libdevice: "lib/compiler"}
