@@ -106,8 +106,10 @@ def test_other_targets(device):
 
 @pytest.mark.devices(SM_86, SM_90A)
 def test_forced_plans(device):
-    plan = "192,48,12" if device.target == "sm_90a" else "32,48,2"
-    options = (f"--plan={plan}", "--decoding-plan=32,64,2")
+    options = ["--decoding-plan=32,64,2"]
+    # Blackwell's other kernels have fixed tiles.
+    if device.target != "sm_100a":
+        options.append("--plan=192,48,12" if device.target == "sm_90a" else "--plan=32,48,2")
     check_lengths(device.compiled_with(*options), Dropped(), [(230, 150), (11, 300)])
 
 
