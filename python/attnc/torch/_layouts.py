@@ -21,8 +21,8 @@ class BatchLayout(str):
     ids: Tensor
     needs_ids: bool
     version: int | None
-    # PyTorch counts no write through `.data` or NumPy, so ids on the host are compared too.
-    original_ids: Tensor | None
+    # PyTorch counts no write through `.data` or NumPy, so the ids are compared too.
+    original_ids: Tensor
     # The same layout for attention that has these documents, and so stays within the offsets.
     separating: "BatchLayout"
     separates = False
@@ -36,11 +36,11 @@ class BatchLayout(str):
         if _get_version(self.ids) != self.version:
             return False
         # Another rank's ids may be the same as before, so the ranks cannot agree on what to do.
-        if self.original_ids is not None and not self.original_ids.equal(self.ids):
-            raise ValueError(
-                "the `documents` that split_batch returned were changed through `.data` or NumPy; "
-                "change the tensor itself, or a copy, on every rank"
-            )
+        torch._assert_async(
+            (self.ids == self.original_ids).all(),
+            "the `documents` that split_batch returned were changed through `.data` or NumPy; "
+            "change the tensor itself, or a copy, on every rank",
+        )
         return True
 
 
@@ -74,7 +74,7 @@ def describe_batch(name: str, offsets: Tensor, length: int) -> BatchLayout:
 
 def attach_ids(layout: BatchLayout, ids: Tensor, needs_ids: bool) -> None:
     layout.ids, layout.needs_ids, layout.version = ids, needs_ids, _get_version(ids)
-    layout.original_ids = ids.clone() if ids.is_cpu else None
+    layout.original_ids = ids.clone()
     layout.separating = copy.copy(layout)
     layout.separating.separates = True
 

@@ -196,10 +196,11 @@ def the_layout_of_a_batch(mesh):
             keywords["documents"].clamp_(max=1)
             out = attend_to_shards(partial(attention, **keywords), inputs, mesh, keywords["layout"])
             assert_near(out, plain_attention(*inputs, documents=ids.clamp(max=1))[0])
+    # On a GPU, the failed assertion would end the context that the later checks need.
     if DEVICE == "cpu":
         _, keywords = split_documents(mesh, batches[0])
-        keywords["documents"].numpy()[0, 0] += 1
-        with pytest.raises(ValueError, match=r"changed through `\.data` or NumPy"):
+        keywords["documents"].data[0, 0] += 1
+        with pytest.raises(RuntimeError, match=r"changed through `\.data` or NumPy"):
             attend_to_shards(partial(attention, **keywords), inputs, mesh, keywords["layout"])
 
 
