@@ -21,7 +21,8 @@ class BatchLayout(str):
     ids: Tensor
     needs_ids: bool
     version: int | None
-    # PyTorch counts no write through `.data` or NumPy, so the ids are compared too.
+    # PyTorch counts no write through `.data` or NumPy, and a compiled graph cannot read the
+    # count, so the ids are compared too.
     original_ids: Tensor
     # The same layout for attention that has these documents, and so stays within the offsets.
     separating: "BatchLayout"
@@ -31,15 +32,13 @@ class BatchLayout(str):
         """Whether `ids` are certainly still the batch's. It never waits for a device."""
         if ids is not self.ids:
             return False
-        if torch.compiler.is_compiling():
-            return True
-        if _get_version(self.ids) != self.version:
+        if not torch.compiler.is_compiling() and _get_version(self.ids) != self.version:
             return False
         # Another rank's ids may be the same as before, so the ranks cannot agree on what to do.
         torch._assert_async(
             (self.ids == self.original_ids).all(),
-            "the `documents` that split_batch returned were changed through `.data` or NumPy; "
-            "change the tensor itself, or a copy, on every rank",
+            "the `documents` that split_batch returned were changed through `.data` or NumPy, or "
+            "in place under torch.compile; change a copy instead, on every rank",
         )
         return True
 

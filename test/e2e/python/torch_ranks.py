@@ -202,6 +202,10 @@ def the_layout_of_a_batch(mesh):
         keywords["documents"].data[0, 0] += 1
         with pytest.raises(RuntimeError, match=r"changed through `\.data` or NumPy"):
             attend_to_shards(partial(attention, **keywords), inputs, mesh, keywords["layout"])
+        _, keywords = split_documents(mesh, batches[0])
+        keywords["documents"].add_(1)
+        with pytest.raises(RuntimeError, match=r"in place under torch\.compile"):
+            attend_to_shards(partial(compiled, **keywords), inputs, mesh, keywords["layout"])
 
 
 def ranks_with_different_documents(_):
