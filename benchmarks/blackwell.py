@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from . import sass, triton_attention
+from . import BenchmarkError, sass, triton_attention
 from .cases import Case, in_every_mode, select
 from .compiler import Compiler, Job, write_program
 from .tables import format_table
@@ -11,7 +11,8 @@ from .tables import format_table
 # Of one multiprocessor, in a cycle.
 FLOPS, EXPONENTIALS, SHARED_BYTES = 8192, 16, 128
 SIZE = LANES = 128
-PANEL_BYTES = LANES * SIZE * 2
+# TMA writes two panels in a step. An instruction reads 16 columns of one for each descriptor.
+FETCHED_BYTES, DESCRIBED_BYTES = 2 * LANES * SIZE * 2, LANES * 16 * 2
 CONSUMER_WARPS, GROUP_WARPS, WARP = 8, 4, 32
 # What the loop of some role has in each step.
 MARKS = "UTCHMMA", "UTCBAR", "UTMALDG", "MUFU.EX2", "REDG", "VOTE"
@@ -23,14 +24,11 @@ SHARED_CYCLES = {"LDS": 1, "STS": 1, "STSM": 4}
 class Step:
     name: str
     products: int
-    # Operands that products read, and those that TMA writes.
-    panels: int
 
 
-# Forward, two tiles of queries read Q, K and V. Backward, dV has one operand in tensor memory.
 STEPS = {
-    "forward": Step("attention_forward", products=4, panels=2 * 3 + 2),
-    "backward": Step("attention_backward_keys", products=5, panels=9 + 2),
+    "forward": Step("attention_forward", products=4),
+    "backward": Step("attention_backward_keys", products=5),
 }
 
 
@@ -72,11 +70,15 @@ def count(compiler: Compiler, case: Case) -> Count:
 
     flops = step.products * 2 * LANES**2 * SIZE
     accesses = sum(consumer.mix[name] * cycles for name, cycles in SHARED_CYCLES.items())
+    products = [each for loop in loops for each in loop.instructions if each.family == "UTCHMMA"]
+    if len(products) != step.products * SIZE // 16:
+        raise BenchmarkError(f"{case}: the loops have {len(products)} products, not a step's")
+    described = sum(each.operands.count("gdesc") for each in products) * DESCRIBED_BYTES
     cycles = {
         "exponentials": consumer.mix["MUFU"] * CONSUMER_WARPS * WARP / EXPONENTIALS,
         # Of a scheduler, as if one had both lone warps.
         "issue slots": sum(len(each.instructions) * -(-count_warps(each) // 4) for each in loops),
-        "shared memory": step.panels * PANEL_BYTES / SHARED_BYTES + accesses * CONSUMER_WARPS,
+        "shared memory": (described + FETCHED_BYTES) / SHARED_BYTES + accesses * CONSUMER_WARPS,
     }
     ceilings = {unit: flops / FLOPS / each for unit, each in cycles.items()}
     total = sum(len(each.instructions) * count_warps(each) for each in loops)

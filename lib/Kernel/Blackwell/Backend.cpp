@@ -22,8 +22,13 @@ static Tiling chooseTiling(const KernelShape &shape) {
   int64_t columns = 128;
   if (shape.headSize > 128 && !shape.widensKeys)
     columns = isForward && !shape.isSparse ? 80 : 64;
-  return {(isForward ? 2 : 1) * kLanes, columns, /*warps=*/8,
-          hopper::kMaxStages};
+  Tiling tiling{(isForward ? 2 : 1) * kLanes, columns, /*warps=*/8,
+                hopper::kMaxStages};
+  // Shared memory limits this kernel, and a thread reads the statistics of each
+  // of its columns from there. In a team it has half as many.
+  if (shape.kind == KernelKind::KeyGradients)
+    tiling.teamSize = 2;
+  return tiling;
 }
 
 namespace {

@@ -132,7 +132,8 @@ void ForwardSchedule::issueOutput(Expr tile, Expr isLast) {
   hasWeights.await(tile);
   issueProduct(
       {tensors.getAddress(getOutputColumn(tile)), width, /*accumulates=*/true},
-      getScores(tile), SharedOperand::downRows(values.getPanel()));
+      TensorOperand{getScores(tile)},
+      SharedOperand::downRows(values.getPanel()));
   when(isLast, [&] { hasOutput.giveAfterProducts(tile); });
 }
 

@@ -1,7 +1,7 @@
 //===- KeyGradientSchedule.cpp - dK and dV on Blackwell -------------------===//
 //
 // K and V stay in shared memory while Q and dout stream past. For each tile the
-// helper issues S, then dQ and dK of the tile before, then dP and dV. So P is
+// helper issues S, then dK and dQ of the tile before, then dP and dV. So P is
 // computed during three products, and dS during two. The helper group adds the
 // terms of dQ to device memory.
 //
@@ -37,6 +37,8 @@ private:
     return {block.getAddress(column), padColumns(like.columns),
             /*accumulates=*/true};
   }
+  void giveScoreGradients(Tile &tile);
+  void issueQueryTerms();
   /// The products that take dS, for the tile before the present one.
   void issueLateProducts();
 
@@ -51,7 +53,10 @@ private:
   unsigned keys = 0, values = 0;
   /// Columns of tensor memory. P takes the place of S, and dQ that of dP.
   int64_t scores, gradients, valueSum, keySum;
-  /// dS, with a row for each key.
+  /// Where dS waits for the product for dK. If there is no other room, that is
+  /// also the place of dP.
+  int64_t scoreGradients = gradients;
+  /// dS again, for dQ, with a row for each key.
   std::optional<SharedPanel> sharedGradients;
   Signal hasScores, hasWeights, hasWeightGradients, hasScoreGradients, hasTerms,
       hasReadTerms, hasSums;
@@ -76,18 +81,18 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
   statistics.addPlainRows(in.statistics.whole);
   outGradients.addPanel(in.dout, padColumns(in.v.columns));
   keys = resident.addPanel(in.k, padColumns(in.k.columns));
-  if (kernel.querySum)
-    block.addHelperGroup(/*registers=*/152);
-  if (!kernel.dkey)
+  if (kernel.dkey)
+    values = resident.addPanel(in.v, padColumns(in.v.columns));
+  if (!kernel.querySum)
     return;
-  values = resident.addPanel(in.v, padColumns(in.v.columns));
+  block.addHelperGroup(/*registers=*/152);
+  if (width <= block.countFreeColumns())
+    scoreGradients = block.reserve(width);
   Pointer bytes = block.allocateShared(
       SharedPanel::getBytes(element, kLanes, width), SharedPanel::kAlignment);
   sharedGradients.emplace(block.getThreads(), bytes.as(element), kLanes, width);
-  // At the end, nobody else uses a warp's own rows of the first strip.
   block.lendStaging([this, bytes] {
-    return bytes + block.getLayout().getOrigin().warpRow *
-                       (hopper::WarpTile::kStagingBytes / hopper::kWarpRows);
+    return bytes + block.getWarp() * hopper::WarpTile::kStagingBytes;
   });
 }
 
@@ -135,40 +140,57 @@ void KeyGradientSchedule::computeGradients() {
       steps.computeScoreGradients(pairs, read);
       if (!hasEarlyWeights)
         giveWeights();
-      nvidia::FragmentLayout::Origin origin = block.getLayout().getOrigin();
-      hopper::PackedTile(*steps.gradients, element)
-          .copyTo(*sharedGradients, origin.warpRow / hopper::kWarpRows,
-                  origin.lane);
-      hopper::publishSharedStores(block.getBuilder());
-      hasScoreGradients.give();
+      giveScoreGradients(*steps.gradients);
     }
     statistics.release();
   });
   when(range.exists(range.getFirst()), block.getCarried(),
        [&] { hasSums.await(); });
   steps.store();
+  // The sums have passed through the memory that the next dS goes to.
+  if (sharedGradients)
+    block.synchronizeConsumers();
 }
 
-/// dQ comes first, so that it is read during the product for dK.
-void KeyGradientSchedule::issueLateProducts() {
-  hasScoreGradients.await();
-  if (kernel.querySum) {
-    // The last share may reach into V. Its spare lanes are not read.
-    for (int64_t share : llvm::seq(shares))
-      issueProduct(getScores(gradients + share * width),
-                   SharedOperand::downRows(resident.getPanel(keys),
-                                           block.getInteger(share * kLanes)),
-                   SharedOperand::downRows(*sharedGradients));
-    hasTerms.giveAfterProducts();
+void KeyGradientSchedule::giveScoreGradients(Tile &tile) {
+  if (sharedGradients) {
+    nvidia::FragmentLayout::Origin origin = block.getLayout().getOrigin();
+    hopper::PackedTile(tile, element)
+        .copyTo(*sharedGradients, origin.warpRow, origin.warpColumn,
+                origin.lane);
+    hopper::publishSharedStores(block.getBuilder());
   }
+  writeOperand(tile, element, block.getAddress(scoreGradients));
+  hasScoreGradients.give();
+}
+
+void KeyGradientSchedule::issueQueryTerms() {
+  // The last share may reach into V. Its spare lanes are not read.
+  for (int64_t share : llvm::seq(shares))
+    issueProduct(getScores(gradients + share * width),
+                 SharedOperand::downRows(resident.getPanel(keys),
+                                         block.getInteger(share * kLanes)),
+                 SharedOperand::downRows(*sharedGradients));
+  hasTerms.giveAfterProducts();
+}
+
+/// dQ comes first unless it overwrites dS, so that it is read during the
+/// product for dK.
+void KeyGradientSchedule::issueLateProducts() {
+  bool termsComeFirst = scoreGradients != gradients;
+  hasScoreGradients.await();
+  if (termsComeFirst)
+    issueQueryTerms();
   atStageBefore(queries, [&] {
-    issueProduct(getSum(keySum, in.k),
-                 SharedOperand::alongRows(*sharedGradients, width),
+    issueProduct(getSum(keySum, in.k), block.getOperand(scoreGradients),
                  SharedOperand::downRows(queries.getPanel()));
     releaseAfterProducts(queries);
   });
-  if (kernel.querySum)
-    hasReadTerms.await();
+  if (!kernel.querySum)
+    return;
+  if (!termsComeFirst)
+    issueQueryTerms();
+  hasReadTerms.await();
 }
 
 void KeyGradientSchedule::multiply() {
@@ -205,7 +227,7 @@ void KeyGradientSchedule::multiply() {
       hasWeightGradients.giveAfterProducts();
     hasWeights.await();
     if (kernel.dvalue)
-      issueProduct(getSum(valueSum, in.v), block.getAddress(scores),
+      issueProduct(getSum(valueSum, in.v), block.getOperand(scores),
                    SharedOperand::downRows(outGradients.getPanel()));
     releaseAfterProducts(outGradients);
   });

@@ -31,10 +31,9 @@ static std::string describe(StringRef name, StringRef low,
                        name);
 }
 
-/// `left` is the lower word of `sharedLeft`, or else an address.
-static void issue(Result result, Expr left, const SharedOperand *sharedLeft,
-                  const SharedOperand &right) {
-  constexpr int64_t kColumnsPerStep = 8;
+/// Only one of the left operands is there.
+static void issue(Result result, const SharedOperand *sharedLeft,
+                  const TensorOperand *tensorLeft, const SharedOperand &right) {
   std::string text = llvm::formatv(
       "{{\n.reg .pred elected, keeps;\n.reg .b32 low, high, form, at;\n"
       ".reg .b64 a, b;\nelect.sync _|elected, 0xffffffff;\n"
@@ -43,7 +42,7 @@ static void issue(Result result, Expr left, const SharedOperand *sharedLeft,
   for (size_t step : llvm::seq(right.offsets.size())) {
     text += sharedLeft ? describe("a", "$1", *sharedLeft, step)
                        : llvm::formatv("add.u32 at, $1, {0};\n",
-                                       step * kColumnsPerStep)
+                                       step * tensorLeft->getStepColumns())
                              .str();
     text += describe("b", "$2", right, step);
     text += llvm::formatv("setp.ne.b32 keeps, {0:d}, 0;\n@elected "
@@ -53,18 +52,20 @@ static void issue(Result result, Expr left, const SharedOperand *sharedLeft,
                           getByteWidth(right.element) == 1 ? "f8f6f4" : "f16",
                           sharedLeft ? "a" : "[at]");
   }
-  nvidia::emitPtx(left.getBuilder(), text + "}",
-                  {result.address, left, right.low});
+  nvidia::emitPtx(right.low.getBuilder(), text + "}",
+                  {result.address,
+                   sharedLeft ? sharedLeft->low : tensorLeft->address,
+                   right.low});
 }
 
 void blackwell::issueProduct(Result result, const SharedOperand &left,
                              const SharedOperand &right) {
-  issue(result, left.low, &left, right);
+  issue(result, &left, /*tensorLeft=*/nullptr, right);
 }
 
-void blackwell::issueProduct(Result result, Expr left,
+void blackwell::issueProduct(Result result, TensorOperand left,
                              const SharedOperand &right) {
-  issue(result, left, /*sharedLeft=*/nullptr, right);
+  issue(result, /*sharedLeft=*/nullptr, &left, right);
 }
 
 void blackwell::releaseAfterProducts(hopper::Channel &channel) {

@@ -11,6 +11,7 @@
 
 #include "Kernel/Hopper/Channel.h"
 #include "Kernel/Hopper/Wgmma.h"
+#include "TensorMemory.h"
 
 namespace mlir::attn::blackwell {
 
@@ -25,8 +26,8 @@ struct Result {
 
 void issueProduct(Result result, const SharedOperand &left,
                   const SharedOperand &right);
-/// The left operand is in tensor memory, as `writeOperand` leaves it.
-void issueProduct(Result result, Expr left, const SharedOperand &right);
+void issueProduct(Result result, TensorOperand left,
+                  const SharedOperand &right);
 
 /// Frees the channel's stage when the products so far have finished.
 void releaseAfterProducts(hopper::Channel &channel);

@@ -31,7 +31,7 @@ void blackwell::TensorSchedules::emitQueryGradient(
           operands = block.reserve(width), sum = block.reserve(keyColumns);
   // One step's dS is written while a product may read that of the one before.
   auto getOperand = [&](Expr step) {
-    return block.getAddress(step % 2 * (width / 2) + operands);
+    return block.getOperand(step % 2 * (width / 2) + operands);
   };
   int64_t warps = block.getTiling().warps;
   Signal hasScores(block, 1), hasReadScores(block, warps),
@@ -58,7 +58,8 @@ void blackwell::TensorSchedules::emitQueryGradient(
       readTile(*steps.gradients, block.getAddress(gradients));
       hasReadScores.give();
       steps.computeScoreGradients(pairs);
-      writeOperand(*steps.gradients, in.k.start.element, getOperand(step));
+      writeOperand(*steps.gradients, in.k.start.element,
+                   getOperand(step).address);
       hasOperand.give(step % 2);
     });
     when(range.hasSteps(), block.getCarried(), [&] { hasSum.await(); });

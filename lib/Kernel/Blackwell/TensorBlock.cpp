@@ -16,9 +16,10 @@ TensorBlock::TensorBlock(Location loc, const Target &target, Tiling tiling,
     : WarpSpecializedBlock(loc, target, tiling, element),
       allocation(allocateShared(sizeof(int32_t), sizeof(int32_t))
                      .as(builder.getI32Type())),
-      lacksExponentials(target.level == 100) {
+      sumLayout(threads, tiling.rows), lacksExponentials(target.level == 100) {
   producerRegisters = 56;
-  layout.interleavesWarps = tiling.rows == kLanes;
+  layout.interleavesWarps = sumLayout.interleavesWarps = tiling.rows == kLanes;
+  scoreDivision = {tiling.teamSize};
 }
 
 const Schedules *TensorBlock::getSchedules() const {
@@ -27,8 +28,7 @@ const Schedules *TensorBlock::getSchedules() const {
 }
 
 int64_t TensorBlock::reserve(int64_t columns) {
-  assert(reservedColumns + columns <= kTensorColumns &&
-         "the tiles are too wide");
+  assert(columns <= countFreeColumns() && "the tiles are too wide");
   return std::exchange(reservedColumns, reservedColumns + columns);
 }
 
@@ -66,7 +66,8 @@ void TensorBlock::endRoles() {
 
 std::unique_ptr<Tile> TensorBlock::createTile(int64_t columns) {
   // It may be added to a sum, element by element.
-  return WarpSpecializedBlock::createTile(padColumns(columns));
+  return std::make_unique<hopper::WarpTile>(sumLayout, scoreType, columns,
+                                            kColumnStep, getStaging);
 }
 
 std::unique_ptr<Tile> TensorBlock::createSum(int64_t columns) {

@@ -41,6 +41,7 @@ public:
   /// @{
   /// Returns the first of so many columns of tensor memory.
   int64_t reserve(int64_t columns);
+  int64_t countFreeColumns() const { return kTensorColumns - reservedColumns; }
   void addHelperGroup(int64_t registers) { groupRegisters = registers; }
   /// @}
 
@@ -49,6 +50,10 @@ public:
   /// The next calls of `createSum` take these columns, in turn.
   void placeSums(ArrayRef<Expr> columns) { sumColumns.assign(columns); }
   const nvidia::FragmentLayout &getLayout() const { return layout; }
+  /// What `writeOperand` leaves of the scores, from a column on.
+  TensorOperand getOperand(auto column) const {
+    return {getAddress(column), /*isDivided=*/tiling.teamSize > 1};
+  }
 
   const Schedules *getSchedules() const override;
   /// There is no room for it.
@@ -68,6 +73,8 @@ private:
   Expr base;
   int64_t reservedColumns = 0;
   SmallVector<Expr> sumColumns;
+  /// Teams divide only the scores, so that a warp stores whole rows of a sum.
+  nvidia::FragmentLayout sumLayout;
   /// sm_103 has twice the units for exponentials.
   bool lacksExponentials;
   int64_t pairCount = 0;

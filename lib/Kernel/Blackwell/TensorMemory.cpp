@@ -31,9 +31,10 @@ constexpr Shape kOwnLane{32, 1}, kSquares{16, 8}, kPairsOfSquares{16, 4},
     kQuadsOfSquares{16, 2};
 
 /// Moves `repeats` shapes in each of `runs` runs of lanes. `locate` gives the
-/// register with an index in a run. All are one statement, with the wait.
+/// register with an index in a run. All are one statement, with the wait. In a
+/// divided tile, a shape stands for a square.
 static void transfer(bool isStore, Shape shape, Expr address, int64_t runs,
-                     int64_t repeats,
+                     int64_t repeats, nvidia::Division division,
                      function_ref<Expr &(int64_t run, int64_t index)> locate) {
   ImplicitLocOpBuilder &builder = address.getBuilder();
   nvidia::InlinePtx ptx(builder);
@@ -46,10 +47,14 @@ static void transfer(bool isStore, Shape shape, Expr address, int64_t runs,
                   : ptx.write(locate(run, index), builder.getF32Type()));
   std::string base = ptx.read(address), text = "{\n.reg .b32 at;\n";
   StringRef move = isStore ? "st" : "ld";
+  bool isDivided = division.ways > 1;
+  int64_t together =
+      isDivided ? division.kRun / kSquare : kMostRegisters / size;
   for (int64_t run : llvm::seq(runs))
     for (int64_t first = 0, count; first < repeats; first += count) {
-      count = llvm::bit_floor<uint64_t>(
-          std::min(repeats - first, kMostRegisters / size));
+      count = llvm::bit_floor<uint64_t>(std::min(repeats - first, together));
+      int64_t column = isDivided ? division.toOffset(first * kSquare)
+                                 : first * shape.columns;
       std::string registers =
           "{" +
           llvm::join(ArrayRef(names).slice((run * repeats + first) * size,
@@ -59,8 +64,8 @@ static void transfer(bool isStore, Shape shape, Expr address, int64_t runs,
       text += llvm::formatv(
           "add.u32 at, {0}, {1};\ntcgen05.{2}.sync.aligned.{3}x{4}b.x{5}.b32 "
           "{6};\n",
-          base, (run * shape.lanes << kLaneShift) + first * shape.columns, move,
-          shape.lanes, 32 * shape.columns, count,
+          base, (run * shape.lanes << kLaneShift) + column, move, shape.lanes,
+          32 * shape.columns, count,
           isStore ? "[at], " + registers : registers + ", [at]");
     }
   ptx.emit(text + "tcgen05.wait::" + move + ".sync.aligned;\n}");
@@ -71,10 +76,12 @@ static void transferTile(bool isStore, Shape shape, Fragments &tile,
                          Expr address,
                          function_ref<Expr &(int64_t, int64_t)> locate) {
   const nvidia::FragmentLayout &layout = tile.getLayout();
-  Expr lane =
-      layout.getOrigin(nvidia::Threads::Lifetime::Lasting).warpRow % kLanes;
-  transfer(isStore, shape, address + (lane << kLaneShift), layout.slots / 2,
-           tile.getColumns() / kSquare, locate);
+  nvidia::FragmentLayout::Origin origin =
+      layout.getOrigin(nvidia::Threads::Lifetime::Lasting);
+  transfer(isStore, shape,
+           address + (origin.warpRow % kLanes << kLaneShift) +
+               origin.warpColumn,
+           layout.slots / 2, tile.getColumns() / kSquare, tile, locate);
 }
 
 static void transferSquares(bool isStore, Tile &tile, Expr address) {
@@ -121,11 +128,11 @@ void blackwell::writeOperand(Tile &tile, Type element, Expr address) {
                         });
   }
   hopper::PackedTile packed(tile, element);
-  int64_t slots = fragments.getLayout().slots;
-  transferTile(/*isStore=*/true, kPairsOfSquares, fragments, address,
-               [&](int64_t run, int64_t index) -> Expr & {
-                 return packed.words[index / 2 * slots + 2 * run + index % 2];
-               });
+  transferTile(
+      /*isStore=*/true, kPairsOfSquares, fragments, address,
+      [&](int64_t run, int64_t index) -> Expr & {
+        return packed.words[index / 2 * packed.slots + 2 * run + index % 2];
+      });
 }
 
 static void transferLane(bool isStore, Expr address,
@@ -133,7 +140,7 @@ static void transferLane(bool isStore, Expr address,
   nvidia::Threads warpgroup{address.getBuilder(), hopper::kWarpgroupWarps};
   Expr lane = warpgroup.getPlace().warp * kWarpSize;
   transfer(isStore, kOwnLane, address + (lane << kLaneShift), /*runs=*/1,
-           values.size(),
+           values.size(), nvidia::Division(),
            [&](int64_t, int64_t index) -> Expr & { return values[index]; });
 }
 

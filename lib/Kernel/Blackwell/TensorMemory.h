@@ -17,6 +17,18 @@ namespace mlir::attn::blackwell {
 
 constexpr int64_t kLanes = 128, kTensorColumns = 512;
 
+/// The left operand of a product, of which a step takes 8 columns. Those of a
+/// divided tile are not adjacent, since a warp may only overwrite what it has
+/// read itself.
+struct TensorOperand {
+  int64_t getStepColumns() const {
+    return isDivided ? nvidia::Division::kRun : 8;
+  }
+
+  Expr address;
+  bool isDivided = false;
+};
+
 /// \name A tile in the layout of `Fragments`, from the column of `address` on
 /// @{
 void readTile(Tile &tile, Expr address);

@@ -228,8 +228,8 @@ struct Tiling {
   /// The most tiles of an operand in the queue between a producer and its
   /// consumers. It is 0 in a block whose threads all copy and compute.
   int64_t stages = 0;
-  /// So many warps have the same rows. They all hold the scores, and each has
-  /// some columns of any other tile.
+  /// So many warps have the same rows, and share out the columns: on Blackwell
+  /// those of the scores, and elsewhere those of all other tiles.
   int64_t teamSize = 1;
 };
 

@@ -125,7 +125,7 @@ Expr BulkSum::getFirstColumn(const Share &share) const {
 }
 
 void BulkSum::setLeft(const PackedTile &gradients) {
-  gradients.copyTo(getLeft(), block.getWarp(),
+  gradients.copyTo(getLeft(), block.getWarp() * kWarpRows, block.getInteger(0),
                    block.getThreads().getPlace(addressLifetime).lane);
 }
 

@@ -76,9 +76,11 @@ SharedOperand SharedOperand::downRows(const SharedPanel &panel,
 
 PackedTile::PackedTile(Tile &tile, Type element) {
   auto &fragments = static_cast<Fragments &>(tile);
+  slots = fragments.getLayout().slots;
+  division = fragments;
   int64_t step = getStep(element) / 2;
   for (int64_t column = 0; column < fragments.getColumns(); column += step) {
-    for (int64_t slot : llvm::seq(fragments.getLayout().slots)) {
+    for (int64_t slot : llvm::seq(slots)) {
       if (step > kSquare) {
         auto at = [&](int64_t i) { return fragments.at(slot, column + i); };
         words.push_back(
@@ -104,20 +106,20 @@ void PackedTile::unpackTo(Tile &tile, Type element) {
   });
 }
 
-void PackedTile::copyTo(const SharedPanel &panel, Expr warp, Expr lane) const {
-  for (int64_t step : llvm::seq<int64_t>(words.size() / kStepWords)) {
-    // Lane 8 j + r points at row r of square j.
-    SmallVector<Expr> operands{panel
-                                   .at(warp * kWarpRows + lane % kStep,
-                                       lane / kStep * kSquare, 0, step * kStep)
-                                   .address};
-    llvm::append_range(operands,
-                       ArrayRef(words).slice(step * kStepWords, kStepWords));
-    nvidia::emitPtx(
-        lane.getBuilder(),
-        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
-        operands);
-  }
+void PackedTile::copyTo(const SharedPanel &panel, Expr row, Expr column,
+                        Expr lane) const {
+  for (int64_t square = 0; square < std::ssize(words) / slots; square += 2)
+    for (int64_t slot = 0; slot < slots; slot += 2) {
+      // Lane 8 j + r points at row r of square j.
+      Pointer place =
+          panel.at(row + lane % kStep, column + lane / kStep * kSquare,
+                   slot * kSquare, division.toOffset(square * kSquare));
+      ArrayRef<Expr> own = ArrayRef(words).drop_front(square * slots + slot);
+      nvidia::emitPtx(
+          lane.getBuilder(),
+          "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
+          {place.address, own[0], own[1], own[slots], own[slots + 1]});
+    }
 }
 
 namespace {

@@ -40,10 +40,15 @@ struct PackedTile {
 
   /// Widens it again, into the tile that it was made of.
   void unpackTo(Tile &tile, Type element);
-  /// Stores it for a product that contracts its rows.
-  void copyTo(const nvidia::SharedPanel &panel, Expr warp, Expr lane) const;
+  /// Stores it for a product that contracts its rows. The running warp's part
+  /// starts at `row` and `column`.
+  void copyTo(const nvidia::SharedPanel &panel, Expr row, Expr column,
+              Expr lane) const;
 
+  /// For each square of 8 columns, one of each slot.
   SmallVector<Expr> words;
+  int64_t slots = 0;
+  nvidia::Division division;
 };
 
 /// result = left right

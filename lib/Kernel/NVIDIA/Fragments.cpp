@@ -33,7 +33,8 @@ Expr nvidia::packE4M3(std::array<Expr, 4> values) {
 Fragments::Fragments(const FragmentLayout &layout, Type element,
                      int64_t columns, int64_t columnStep,
                      std::function<Pointer(int64_t)> getStaging)
-    : layout(layout), element(element), ways(getStaging ? layout.teamSize : 1),
+    : Division{getStaging ? layout.teamSize : 1}, layout(layout),
+      element(element),
       paddedColumns(llvm::alignTo(columns, columnStep * ways) / ways),
       getStaging(std::move(getStaging)),
       registers(layout.slots * paddedColumns / FragmentLayout::kLanesPerRow) {}

@@ -4,8 +4,8 @@
 // Of each 8 x 8 square of its warp, lane l holds row l / 4 and the two columns
 // from 2 (l % 4), so four neighbouring lanes share a row.
 //
-// For wide heads, the neighbouring warps of a *team* have the same rows. They
-// take turns along the columns of a tile that is *divided*, 16 at a time.
+// The warps of a *team* have the same rows. They take turns along the columns
+// of a tile that is *divided*, 16 at a time.
 //
 //===----------------------------------------------------------------------===//
 
@@ -45,19 +45,41 @@ struct FragmentLayout {
   Origin
   getOrigin(Threads::Lifetime lifetime = Threads::Lifetime::Brief) const {
     auto [index, warp, lane] = threads.getPlace(lifetime);
-    Expr place = interleavesWarps ? warp % 4 * 2 + warp / 4 : warp / teamSize;
-    Expr warpRow = place * (slots * kSquare);
+    Expr place = interleavesWarps ? warp % 4 * 2 + warp / 4 : warp;
+    Expr warpRow = place / teamSize * (slots * kSquare);
     return {lane, warpRow, warpRow + lane / kLanesPerRow,
-            lane % kLanesPerRow * 2, warp % teamSize * kTeamStep};
+            lane % kLanesPerRow * 2, place % teamSize * kTeamStep};
   }
 
   const Threads &threads;
   int64_t rows, teamSize, slots;
-  /// Whether, of eight warps, w and w + 4 have neighbouring rows.
+  /// Whether, of eight warps, w and w + 4 are neighbours.
   bool interleavesWarps = false;
 };
 
-class Fragments : public Tile {
+/// How the columns of a tile are dealt out to `ways` warps of a team.
+struct Division {
+  static constexpr int64_t kRun = FragmentLayout::kTeamStep;
+
+  /// These convert between a warp's own columns, counted without gaps, and
+  /// their distances from its first in the tile.
+  int64_t toOwn(int64_t offset) const {
+    return offset / (kRun * ways) * kRun + offset % kRun;
+  }
+  template <typename Column>
+  Column toOffset(Column own) const {
+    return ways == 1 ? own : own / kRun * (kRun * ways) + own % kRun;
+  }
+
+  /// The first column of the running thread.
+  Expr getFirstColumn(const FragmentLayout::Origin &origin) const {
+    return ways == 1 ? origin.column : origin.column + origin.warpColumn;
+  }
+
+  int64_t ways = 1;
+};
+
+class Fragments : public Tile, public Division {
 public:
   /// Columns are padded to a multiple of `columnStep`. `getStaging` yields
   /// shared memory of some bytes, for `store`. A tile that has it is divided.
@@ -89,17 +111,8 @@ public:
   /// Rounds the tile to the panel's type and stores it there.
   void copyTo(const SharedPanel &panel);
 
-  /// These convert between the warp's own columns, as `at` counts them, and
-  /// their distances from its first in the tile.
-  int64_t toOwn(int64_t offset) const {
-    return offset / (kRun * ways) * kRun + offset % kRun;
-  }
-  int64_t toOffset(int64_t own) const {
-    return own / kRun * kRun * ways + own % kRun;
-  }
-
-  /// The element `column` to the right of the thread's first; `column % 8` is 0
-  /// or 1.
+  /// The element `column` own columns to the right of the thread's first;
+  /// `column % 8` is 0 or 1.
   Expr &at(int64_t slot, int64_t column);
   /// That element and the next, rounded to `type`.
   Expr getPair(int64_t slot, int64_t column, Type type);
@@ -111,17 +124,9 @@ public:
   MutableArrayRef<Expr> getRegisters() { return registers; }
 
 protected:
-  static constexpr int64_t kRun = FragmentLayout::kTeamStep;
-
-  /// The first column of the running thread.
-  Expr getFirstColumn(const FragmentLayout::Origin &origin) const {
-    return ways == 1 ? origin.column : origin.column + origin.warpColumn;
-  }
-
   const FragmentLayout &layout;
   Type element;
-  /// Among how many warps it is divided.
-  int64_t ways, paddedColumns;
+  int64_t paddedColumns;
   std::function<Pointer(int64_t)> getStaging;
   SmallVector<Expr> registers;
 };

@@ -216,17 +216,20 @@ std::unique_ptr<ColumnValues> ThreadBlock::createColumnValues() {
                                               tiling.columns);
 }
 
-/// Eight lanes have the same columns. Of each 32 columns, that is one for each
-/// to compute.
+/// Eight lanes have the same columns. Of each 32 of the warp's, that is one for
+/// each to compute.
 ElementReader ThreadBlock::shareColumns(Expr isNeeded,
                                         std::function<Expr(Expr)> compute) {
   FragmentLayout::Origin origin = layout.getOrigin();
   Expr row = origin.lane / FragmentLayout::kLanesPerRow;
-  SmallVector<Expr> own(divideUp(tiling.columns, kWarpSize), getUndefined(row));
+  SmallVector<Expr> own(
+      divideUp(tiling.columns / scoreDivision.ways, kWarpSize),
+      getUndefined(row));
   when(isNeeded, {&own}, [&] {
     for (auto [index, value] : llvm::enumerate(own))
-      value = compute(origin.column + row / 2 * kSquare + row % 2 +
-                      index * kWarpSize);
+      value = compute(scoreDivision.getFirstColumn(origin) +
+                      scoreDivision.toOffset(row / 2 * kSquare) + row % 2 +
+                      scoreDivision.toOffset<int64_t>(index * kWarpSize));
   });
   // LLVM merges no shuffles, so the slots after the first reuse its value.
   auto fetched =
@@ -234,11 +237,12 @@ ElementReader ThreadBlock::shareColumns(Expr isNeeded,
   return [this, own, fetched, inRow = origin.column / 2](Element at) {
     auto [entry, isNew] =
         fetched->try_emplace({builder.getInsertionBlock(), at.columnOffset});
-    int64_t offset = at.columnOffset % kWarpSize;
+    int64_t column = scoreDivision.toOwn(at.columnOffset),
+            offset = column % kWarpSize;
     int64_t owner = offset / kSquare * 2 + offset % 2;
     if (isNew)
       entry->second =
-          threads.readLane(own[at.columnOffset / kWarpSize],
+          threads.readLane(own[column / kWarpSize],
                            inRow + owner * FragmentLayout::kLanesPerRow);
     return entry->second;
   };

@@ -41,7 +41,9 @@ public:
   Expr ballot(Expr condition) override;
 
   Rows getRowIndices() override;
-  Expr getFirstOwnColumn() override { return layout.getOrigin().column; }
+  Expr getFirstOwnColumn() override {
+    return scoreDivision.getFirstColumn(layout.getOrigin());
+  }
   Rows foldAcrossThreads(Rows rows, Combiner combine) override;
   Expr foldAcrossRows(Expr value, Combiner combine) override;
   std::optional<int64_t> getSlotStride() const override { return kSquare; }
@@ -79,6 +81,7 @@ public:
 protected:
   Threads threads;
   FragmentLayout layout;
+  Division scoreDivision;
   /// The attributes of the kernel's first parameters.
   SmallVector<DictionaryAttr> parameterAttrs;
 

@@ -139,8 +139,4 @@ def test_no_bank_conflicts(kernel, check):
 def test_counts(case, tmp_path):
     count = blackwell.count(Compiler(BUILD, "sm_100a", tmp_path), case)
     assert count.instructions < count.tritons
-    least = dict.fromkeys(count.ceilings, 0.8)
-    if case.direction == "backward":
-        # Only a pair of blocks that share their operands would read less.
-        least["shared memory"] = 0.7
-    assert all(count.ceilings[unit] >= share for unit, share in least.items()), count.ceilings
+    assert min(count.ceilings.values()) >= 0.8, count.ceilings
