@@ -16,17 +16,19 @@ static bool isSpecialized(const KernelShape &shape) {
 }
 
 /// The tiles are as wide as leave K and V two stages each, or as tensor memory
-/// holds beside the sums.
+/// holds beside the sums, or as registers hold beside a bias.
 static Tiling chooseTiling(const KernelShape &shape) {
   bool isForward = !shape.isMain() || shape.kind == KernelKind::Forward;
   int64_t columns = 128;
-  if (shape.headSize > 128 && !shape.widensKeys)
+  if ((shape.headSize > 128 || (isForward && shape.biasBytes != 0)) &&
+      !shape.widensKeys)
     columns = isForward && !shape.isSparse ? 80 : 64;
   Tiling tiling{(isForward ? 2 : 1) * kLanes, columns, /*warps=*/8,
                 hopper::kMaxStages};
   // Shared memory limits this kernel, and a thread reads the statistics of each
-  // of its columns from there. In a team it has half as many.
-  if (shape.kind == KernelKind::KeyGradients)
+  // of its columns from there. In a team it has half as many, but twice the
+  // rows, for which only plain gradients leave the registers.
+  if (shape.kind == KernelKind::KeyGradients && shape.hasPlainGradients)
     tiling.teamSize = 2;
   return tiling;
 }
@@ -41,7 +43,7 @@ public:
     if (!isSpecialized(shape))
       return GpuBackend::createWorkgroup(loc, shape);
     return std::make_unique<TensorBlock>(loc, target, chooseTiling(shape),
-                                         shape.element);
+                                         shape);
   }
 
   bool fitsBothKeyGradients(const KernelShape &shape) const override {

@@ -84,7 +84,7 @@ ForwardSchedule::ForwardSchedule(ForwardKernel &kernel)
       // The output must have been corrected too.
       hasWeights(tensors, 2 * kWarpgroupWarps, kTiles),
       hasOutput(tensors, 1, kTiles) {
-  tensors.addHelperGroup(/*registers=*/72);
+  tensors.addHelperGroup(/*registers=*/56);
 }
 
 void ForwardSchedule::computeWeights() {

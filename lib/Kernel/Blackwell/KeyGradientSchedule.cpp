@@ -85,7 +85,7 @@ KeyGradientSchedule::KeyGradientSchedule(KeyGradientKernel &kernel)
     values = resident.addPanel(in.v, padColumns(in.v.columns));
   if (!kernel.querySum)
     return;
-  block.addHelperGroup(/*registers=*/152);
+  block.addHelperGroup(/*registers=*/136);
   if (width <= block.countFreeColumns())
     scoreGradients = block.reserve(width);
   Pointer bytes = block.allocateShared(

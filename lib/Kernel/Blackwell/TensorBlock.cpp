@@ -12,12 +12,14 @@ using namespace mlir::attn::blackwell;
 using nvidia::emitPtx;
 
 TensorBlock::TensorBlock(Location loc, const Target &target, Tiling tiling,
-                         Type element)
-    : WarpSpecializedBlock(loc, target, tiling, element),
+                         const KernelShape &shape)
+    : WarpSpecializedBlock(loc, target, tiling, shape.element),
       allocation(allocateShared(sizeof(int32_t), sizeof(int32_t))
                      .as(builder.getI32Type())),
       sumLayout(threads, tiling.rows), lacksExponentials(target.level == 100) {
-  producerRegisters = 56;
+  // The helper has as many as the producer, and takes more to walk a list of
+  // queries.
+  producerRegisters = shape.isSparse && shape.hasKeysAsRows() ? 64 : 56;
   layout.interleavesWarps = sumLayout.interleavesWarps = tiling.rows == kLanes;
   scoreDivision = {tiling.teamSize};
 }

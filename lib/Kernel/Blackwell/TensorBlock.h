@@ -31,7 +31,8 @@ public:
 
 class TensorBlock : public hopper::WarpSpecializedBlock {
 public:
-  TensorBlock(Location loc, const Target &target, Tiling tiling, Type element);
+  TensorBlock(Location loc, const Target &target, Tiling tiling,
+              const KernelShape &shape);
 
   static TensorBlock &of(Launch &launch) {
     return static_cast<TensorBlock &>(launch.getWorkgroup());

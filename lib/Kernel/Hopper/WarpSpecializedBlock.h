@@ -95,6 +95,11 @@ public:
   int64_t getThreadCount() const override {
     return threads.getCount() + (groupRegisters ? 2 : 1) * kWarpgroupThreads;
   }
+  Expr getThreadIndex() override {
+    return nvidia::Threads{builder, getThreadCount() / nvidia::kWarpSize}
+        .getPlace()
+        .index;
+  }
   DenseI64ArrayAttr getTensorMaps() override {
     return builder.getDenseI64ArrayAttr(tensorMaps);
   }

@@ -272,10 +272,14 @@ void Geometry::checkKeyLengths(Launch &launch) const {
   ImplicitLocOpBuilder &host = launch.getHost();
   Expr count = launch.passScalar(getCount(host, attention.batches));
   when(equal(workgroup.getBlockIndex(), 0), [&] {
-    workgroup.shareLoop(count.like(0), count, {}, [&](Expr batch) {
-      launch.failIf(sequences.isTooLong(batch), host.getLoc(),
-                    kKeyLengthTooLarge);
+    Rows isTooLong{workgroup.getBoolean(false)};
+    workgroup.shareLoop(count.like(0), count, {&isTooLong}, [&](Expr batch) {
+      isTooLong = {isTooLong.front() | sequences.isTooLong(batch)};
     });
+    // If only some lanes might stop, ptxas would keep less in uniform registers
+    // for the rest of the kernel.
+    launch.failIf(equal(workgroup.ballot(isTooLong.front()), 0) ^ 1,
+                  host.getLoc(), kKeyLengthTooLarge);
   });
 }
 

@@ -108,6 +108,23 @@ CASES = {
     "192": DynamicAttention(head_size=192, value_size=128, mask="causal"),
     "deterministic": DynamicAttention(head_size=128, deterministic=True),
 }
+VARIANTS = {
+    "key_lengths": True,
+    "segments": True,
+    "sinks": True,
+    "softcap": 30.0,
+    "dropout": 0.1,
+    "bias": "bhqk",
+    "allow": "b1qk",
+}
+
+
+@pytest.mark.parametrize("is_forward", [True, False], ids=["forward", "backward"])
+@pytest.mark.parametrize("size", ["64", "128", "192"])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variants_do_not_spill(variant, size, is_forward):
+    report, _ = assemble_case(replace(CASES[size], **{variant: VARIANTS[variant]}), is_forward)
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
 
 
 @pytest.mark.quick

@@ -145,6 +145,15 @@ def test_key_length_above_the_keys(device):
     check_key_length(device, step, step.forward(), "attn.sdpa")
 
 
+@pytest.mark.devices(CPU, SM_86, SM_90A)
+@pytest.mark.parametrize("entry", [300, 450, 599])
+def test_key_length_in_a_batch_that_outnumbers_the_threads(device, entry):
+    case = replace(CASE, batch=600, heads=1, queries=20, keys=20, head_size=16)
+    arguments = case.draw(key_lengths=[21 * (each == entry) for each in range(case.batch)])
+    given = [arguments[name] for name in case.forward().arguments]
+    expect_failure(device, case.forward(), given, "a key length is above", "attn.sdpa")
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_key_length_under_a_strategy(device, strategy):
     shardings = {"q": split(batch="{a}", rows="{b} zigzag")}
