@@ -44,6 +44,7 @@ attn_add_library(AttnKernel
   CPU/Multiplier.cpp
   CPU/NarrowTask.cpp
   CPU/OrderedSum.cpp
+  CPU/RowList.cpp
   CPU/ScalarPanel.cpp
   CPU/StagedPairs.cpp
   CPU/Task.cpp

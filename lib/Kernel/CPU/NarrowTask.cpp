@@ -8,67 +8,16 @@
 
 #include "Task.h"
 
-#include "Kernel/Core/E4M3.h"
 #include "Kernel/Core/Vectors.h"
 #include "LineTile.h"
 #include "Pieces.h"
+#include "RowList.h"
 
 using namespace mlir;
 using namespace mlir::attn;
 using namespace mlir::attn::cpu;
 
 namespace {
-
-/// The addresses of a tile's rows. Those that do not exist, or are cleared,
-/// point to zeros.
-class RowList : public Panel {
-public:
-  RowList(Task &task, int64_t columns, RowList *&arriving)
-      : task(task), columns(columns), arriving(arriving),
-        addresses(task.allocateArray(task.getTiling().columns,
-                                     task.getBuilder().getI64Type())),
-        count(task.allocateArray(1, addresses.element)) {}
-
-  void fetch(Matrix source, std::optional<Expr> rowCount,
-             const std::optional<RowChoice> &cleared) override;
-
-  /// These take and give i64s.
-  Expr countRows() const { return count.load(); }
-  Pointer getRow(Expr row) const {
-    return {(addresses + row).as(addresses.address.getType()).load(), element};
-  }
-
-  /// A vector of the score type, of which `size` lanes are read.
-  Expr read(Pointer first, int64_t size) const {
-    Expr stored = first.loadVector(size);
-    return resize(holdsE4M3 ? widenE4M3(stored)
-                            : stored.to(task.getScoreType()),
-                  task.getLaneCount());
-  }
-
-  /// Fetches the lines that start in some columns of a row. Any address will
-  /// do.
-  void prefetchRow(Expr row, Expr column, int64_t size) const {
-    int64_t perLine = kCacheLine / getByteWidth(element);
-    Pointer first = getRow(row) + column;
-    for (int64_t offset = 0; offset < size; offset += perLine)
-      prefetch(first + offset, Cache::Second);
-  }
-
-  int64_t getColumns() const { return columns; }
-
-  /// What multiplies each row, if anything.
-  std::optional<Pointer> scales;
-
-private:
-  Task &task;
-  int64_t columns;
-  RowList *&arriving;
-  Pointer addresses, count;
-  std::optional<Pointer> zeros;
-  Type element;
-  bool holdsE4M3 = false;
-};
 
 class NarrowTask : public Task {
 public:
@@ -125,21 +74,44 @@ private:
         rows, columns, lanes, limits, holdsScores);
   }
 
+  Expr countBundles() const {
+    return divideUp(limits.getEndSlot(), rowsAtOnce);
+  }
+
   /// Gives the first row of each bundle, as an i64.
-  void forEachBundle(function_ref<void(Expr)> visit) {
-    Expr end = limits.getEndSlot();
-    loop(end.like(0), divideUp(end, rowsAtOnce),
+  void forEachBundle(const Carried &carried, function_ref<void(Expr)> visit) {
+    Expr count = countBundles();
+    loop(count.like(0), count, carried,
          [&](Expr bundle) { visit(bundle * rowsAtOnce); });
+  }
+
+  Rows loadVectors(Pointer first, int64_t size) const {
+    return llvm::map_to_vector(
+        llvm::seq(divideUp(size, lanes)), [&](int64_t vector) {
+          return (first + vector * lanes).loadVector(lanes);
+        });
+  }
+  void storeVectors(Pointer first, ArrayRef<Expr> vectors) const {
+    for (auto [index, vector] : llvm::enumerate(vectors))
+      (first + index * lanes).store(vector);
   }
 
   Expr getZeros() {
     return Expr::real(builder, VectorType::get(lanes, scoreType), 0);
   }
 
+  /// Puts their columns into the order in which those of the keys are read.
+  std::unique_ptr<LineTile> arrangeQueries(const LineTile &queries,
+                                           const RowList &keys);
   /// For each row of a bundle and each of `count` keys, a vector whose lanes
   /// add up to their product.
   Rows multiplyLanes(const LineTile &queries, Expr firstRow,
-                     const RowList &keys, Expr firstKey, int64_t count);
+                     const RowList &keys, Expr firstKey, int64_t count,
+                     Prefetcher &prefetcher);
+  /// For a bundle, and as many columns as stay in registers.
+  void addValues(LineTile &sums, const LineTile &weights, Expr firstRow,
+                 const RowList &values, Expr firstColumn, int64_t size,
+                 Prefetcher &prefetcher);
 
   /// A bundle of rows shares each vector of K or V that is read.
   int64_t sumsAtOnce, rowsAtOnce;
@@ -149,79 +121,64 @@ private:
 
 } // namespace
 
-void RowList::fetch(Matrix source, std::optional<Expr> rowCount,
-                    const std::optional<RowChoice> &cleared) {
-  ImplicitLocOpBuilder &builder = task.getBuilder();
-  element = source.start.element;
-  holdsE4M3 = source.holdsE4M3;
-  arriving = this;
-  if (!zeros)
-    zeros = task.allocateArray(columns, element);
-  if (source.locateScale && !scales)
-    scales = task.allocateArray(task.getTiling().columns, task.getScoreType());
-  Expr all = source.rowStride.like(task.getTiling().columns),
-       present = rowCount ? clampTo(rowCount->to(all.getType()), all) : all;
-  count.store(present);
+/// From the order of the columns to that of `RowList::read`, and back.
+static void partPairs(MutableArrayRef<Expr> vectors, bool isUndone = false) {
+  int64_t lanes = countLanes(vectors.front());
+  SmallVector<int64_t> order;
+  for (int64_t lane : llvm::seq(2 * lanes))
+    order.push_back(isUndone ? lane % 2 * lanes + lane / 2
+                             : lane % lanes * 2 + lane / lanes);
+  for (; !vectors.empty(); vectors = vectors.drop_front(2)) {
+    Expr first = vectors[0], second = vectors[1];
+    vectors[0] = shuffleLanes(first, second, ArrayRef(order).take_front(lanes));
+    vectors[1] = shuffleLanes(first, second, ArrayRef(order).drop_front(lanes));
+  }
+}
 
-  Type i32 = builder.getI32Type(),
-       bits = builder.getIntegerType(element.getIntOrFloatBitWidth());
-  auto note = [&](Expr row, Pointer place) {
-    (addresses + row)
-        .store(Expr(builder, LLVM::PtrToIntOp::create(
-                                 builder, addresses.element, place.address)));
-  };
-  int64_t together =
-      source.locateRow ? source.rowsTogether : task.getTiling().columns;
-  loop(present.like(0), divideUp(present, together), [&](Expr run) {
-    Expr first = run * together;
-    Pointer start = source.getRow(first.to(i32));
-    loop(first, min(first + together, present), [&](Expr row) {
-      note(row, start + (row - first) * source.rowStride);
-      if (scales)
-        (*scales + row).store(source.locateScale(row.to(i32)).load());
-    });
+std::unique_ptr<LineTile> NarrowTask::arrangeQueries(const LineTile &queries,
+                                                     const RowList &keys) {
+  std::unique_ptr<LineTile> arranged =
+      createLines(keys.getColumns(), /*holdsScores=*/false);
+  Expr end = countBundles() * rowsAtOnce;
+  loop(end.like(0), end, [&](Expr row) {
+    forEachPiece(builder, keys.getColumns(), 2 * lanes, {},
+                 [&](Expr first, int64_t size) {
+                   Rows vectors = loadVectors(queries.at(row, first), size);
+                   if (keys.partsPairs(size))
+                     partPairs(vectors);
+                   storeVectors(arranged->at(row, first), vectors);
+                 });
   });
-
-  auto clear = [&](Expr row) {
-    note(row, *zeros);
-    if (scales)
-      (*scales + row).store(Expr::real(builder, scales->element, 0));
-  };
-  Expr end = divideUp(present, task.getLaneCount()) * task.getLaneCount();
-  when(cleared ? cleared->isAny | (present < end) : present < end, [&] {
-    zeros->store(Expr::constant(builder, VectorType::get(columns, bits), 0));
-    loop(present, end, clear);
-    if (cleared)
-      loop(present.like(0), select(cleared->isAny, present, present.like(0)),
-           [&](Expr row) {
-             when(cleared->contains(row.to(i32)), [&] { clear(row); });
-           });
-  });
+  return arranged;
 }
 
 Rows NarrowTask::multiplyLanes(const LineTile &queries, Expr firstRow,
                                const RowList &keys, Expr firstKey,
-                               int64_t count) {
+                               int64_t count, Prefetcher &prefetcher) {
   constexpr int64_t kUnrolled = 4;
   Rows sums(rowsAtOnce * count, getZeros());
   auto lines = llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t key) {
     return keys.getRow(firstKey + key);
   });
-  forEachPiece(
-      builder, keys.getColumns(), kUnrolled * lanes, {&sums},
-      [&](Expr first, int64_t size) {
-        for (int64_t offset = 0; offset < size; offset += lanes)
-          for (auto [key, line] : llvm::enumerate(lines)) {
-            Expr terms = keys.read(line + first + offset,
-                                   std::min(lanes, size - offset));
-            for (int64_t row : llvm::seq(rowsAtOnce)) {
-              Expr &sum = sums[row * count + key];
-              sum = attn::multiplyAdd(
-                  queries.at(firstRow + row, first + offset).loadVector(lanes),
-                  terms, sum);
-            }
-          }
-      });
+  auto addTerms = [&](Expr first, int64_t size) {
+    prefetcher.advance(count * size);
+    auto terms = llvm::map_to_vector<4>(
+        lines, [&](Pointer line) { return keys.read(line + first, size); });
+    for (int64_t vector : llvm::seq(divideUp(size, lanes)))
+      for (int64_t row : llvm::seq(rowsAtOnce))
+        for (int64_t key : llvm::seq(count)) {
+          Expr &sum = sums[row * count + key];
+          sum = attn::multiplyAdd(
+              queries.at(firstRow + row, first + vector * lanes)
+                  .loadVector(lanes),
+              terms[key][vector], sum);
+        }
+  };
+  forEachPiece(builder, keys.getColumns(), kUnrolled * lanes,
+               {&sums, &prefetcher.position}, [&](Expr first, int64_t size) {
+                 for (int64_t offset = 0; offset < size; offset += 2 * lanes)
+                   addTerms(first + offset, std::min(2 * lanes, size - offset));
+               });
   return sums;
 }
 
@@ -232,23 +189,26 @@ void NarrowTask::multiplyTransposed(Tile &result, Panel &left, Panel &right) {
   Pointer partial = allocateArray(rowsAtOnce * lanes * lanes, scoreType);
   limits.setColumns(keys.countRows());
   Expr vectors = limits.getColumns() / lanes;
-  loop(vectors.like(0), vectors, [&](Expr vector) {
+  auto *queries = static_cast<LineTile *>(&left);
+  std::unique_ptr<LineTile> arranged;
+  if (keys.partsPairs(2 * lanes))
+    queries = (arranged = arrangeQueries(*queries, keys)).get();
+  Prefetcher prefetcher(*arriving, keys, countBundles());
+  Carried carried{&prefetcher.position};
+  loop(vectors.like(0), vectors, carried, [&](Expr vector) {
     Expr column = vector * lanes;
-    forEachBundle([&](Expr firstRow) {
-      loop(column.like(0), column.like(lanes / keysAtOnce), [&](Expr turn) {
-        Expr key = turn * keysAtOnce;
-        when(equal(firstRow, 0), [&] {
-          for (int64_t each : llvm::seq(keysAtOnce))
-            arriving->prefetchRow(column + key + each, key.like(0),
-                                  arriving->getColumns());
-        });
-        Rows sums = multiplyLanes(static_cast<LineTile &>(left), firstRow, keys,
-                                  column + key, keysAtOnce);
-        for (auto [index, sum] : llvm::enumerate(sums))
-          (partial +
-           (key + (index / keysAtOnce * lanes + index % keysAtOnce)) * lanes)
-              .store(sum);
-      });
+    forEachBundle(carried, [&](Expr firstRow) {
+      loop(column.like(0), column.like(lanes / keysAtOnce), carried,
+           [&](Expr turn) {
+             Expr key = turn * keysAtOnce;
+             Rows sums = multiplyLanes(*queries, firstRow, keys, column + key,
+                                       keysAtOnce, prefetcher);
+             for (auto [index, sum] : llvm::enumerate(sums))
+               (partial +
+                (key + (index / keysAtOnce * lanes + index % keysAtOnce)) *
+                    lanes)
+                   .store(sum);
+           });
       loop(column.like(0), column.like(rowsAtOnce), [&](Expr row) {
         Rows square = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t key) {
           return (partial + (row * lanes + key) * lanes).loadVector(lanes);
@@ -264,48 +224,57 @@ void NarrowTask::multiplyTransposed(Tile &result, Panel &left, Panel &right) {
   });
 }
 
+void NarrowTask::addValues(LineTile &sums, const LineTile &weights,
+                           Expr firstRow, const RowList &values,
+                           Expr firstColumn, int64_t size,
+                           Prefetcher &prefetcher) {
+  SmallVector<Rows> block;
+  for (int64_t row : llvm::seq(rowsAtOnce)) {
+    block.push_back(loadVectors(sums.at(firstRow + row, firstColumn), size));
+    if (values.partsPairs(size))
+      partPairs(block.back());
+  }
+  Carried carried{&prefetcher.position};
+  llvm::append_range(carried, llvm::make_pointer_range(block));
+  // Such a turn reads whole cache lines' worth. Rows that do not exist are
+  // zeros.
+  int64_t keysAtOnce = size <= 2 * lanes ? 2 : 1;
+  loop(firstRow.like(0), divideUp(values.countRows(), keysAtOnce), carried,
+       [&](Expr turn) {
+         prefetcher.advance(keysAtOnce * size);
+         for (int64_t each : llvm::seq(keysAtOnce)) {
+           Expr key = turn * keysAtOnce + each;
+           Rows terms = values.read(values.getRow(key) + firstColumn, size);
+           for (auto [row, totals] : llvm::enumerate(block)) {
+             Expr weight = weights.at(firstRow + row, key).load();
+             if (values.scales)
+               weight = weight * (*values.scales + key).load();
+             for (auto [total, term] : llvm::zip_equal(totals, terms))
+               total = attn::multiplyAdd(term, weight, total);
+           }
+         }
+       });
+  for (auto [row, totals] : llvm::enumerate(block)) {
+    if (values.partsPairs(size))
+      partPairs(totals, /*isUndone=*/true);
+    storeVectors(sums.at(firstRow + row, firstColumn), totals);
+  }
+}
+
 void NarrowTask::multiplyAdd(Tile &sum, Tile &left, Panel &right) {
   auto &values = static_cast<RowList &>(right);
-  auto &sums = static_cast<LineTile &>(sum),
-       &weights = static_cast<LineTile &>(left);
+  auto &sums = static_cast<LineTile &>(sum);
   int64_t width =
       std::min<int64_t>(llvm::bit_floor<uint64_t>(sumsAtOnce / rowsAtOnce), 8) *
       lanes;
-  forEachBundle([&](Expr firstRow) {
-    forEachPiece(
-        builder, sums.getColumns(), width, {}, [&](Expr first, int64_t size) {
-          auto locate = [&](int64_t index) {
-            return sums.at(firstRow + index % rowsAtOnce,
-                           first + index / rowsAtOnce * lanes);
-          };
-          Rows block = llvm::map_to_vector(
-              llvm::seq(divideUp(size, lanes) * rowsAtOnce),
-              [&](int64_t index) { return locate(index).loadVector(lanes); });
-          loop(first.like(0), values.countRows(), {&block}, [&](Expr key) {
-            // K may have more columns than V.
-            arriving->prefetchRow(
-                key, first,
-                size + std::max<int64_t>(
-                           arriving->getColumns() - sums.getColumns(), 0));
-            Pointer line = values.getRow(key) + first;
-            Rows factors =
-                llvm::map_to_vector(llvm::seq(rowsAtOnce), [&](int64_t row) {
-                  Expr weight = weights.at(firstRow + row, key).load();
-                  return values.scales ? weight * (*values.scales + key).load()
-                                       : weight;
-                });
-            for (int64_t offset = 0; offset < size; offset += lanes) {
-              Expr terms =
-                  values.read(line + offset, std::min(lanes, size - offset));
-              for (auto [row, factor] : llvm::enumerate(factors)) {
-                Expr &total = block[offset / lanes * rowsAtOnce + row];
-                total = attn::multiplyAdd(terms, factor, total);
-              }
-            }
-          });
-          for (auto [index, total] : llvm::enumerate(block))
-            locate(index).store(total);
-        });
+  Prefetcher prefetcher(*arriving, values, countBundles());
+  Carried carried{&prefetcher.position};
+  forEachBundle(carried, [&](Expr firstRow) {
+    forEachPiece(builder, sums.getColumns(), width, carried,
+                 [&](Expr first, int64_t size) {
+                   addValues(sums, static_cast<LineTile &>(left), firstRow,
+                             values, first, size, prefetcher);
+                 });
   });
 }
 

@@ -19,6 +19,7 @@ public:
   }
   Pointer toPointer(Expr parameter, Type pointee) override;
   int64_t getThreadCount() const override { return 1; }
+  bool prefetchesUpward() const override { return true; }
   int64_t getLaneCount() const override { return lanes; }
   int64_t getRowAlignment(Type stored) const override {
     return getByteWidth(stored);

@@ -2,6 +2,7 @@
 
 #include "Vectors.h"
 
+#include "Memory.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -68,10 +69,25 @@ void attn::transpose(MutableArrayRef<Expr> square) {
 }
 
 Expr attn::addEach(MutableArrayRef<Expr> square) {
-  for (size_t size = square.size() / 2; size > 0; size /= 2)
-    for (size_t row : llvm::seq(size)) {
-      auto [upper, lower] = swapBlocks(square[row], square[row + size], size);
-      square[row] = upper + lower;
+  // Most steps stay within groups of 16 bytes, where moving lanes is cheapest.
+  int64_t lanes = square.size(),
+          group =
+              16 / getByteWidth(getElementTypeOrSelf(square.front().getType()));
+  SmallVector<int64_t> even, odd;
+  for (int64_t lane : llvm::seq(lanes)) {
+    int64_t twice = lane % group * 2;
+    even.push_back(twice / group * lanes + lane / group * group +
+                   twice % group);
+    odd.push_back(even.back() + 1);
+  }
+  for (int64_t size = 1; size < lanes; size *= 2)
+    for (int64_t row : llvm::seq(lanes / size / 2)) {
+      Expr first = square[2 * row], second = square[2 * row + 1];
+      auto [left, right] = size < group
+                               ? std::pair(shuffleLanes(first, second, even),
+                                           shuffleLanes(first, second, odd))
+                               : swapBlocks(first, second, size);
+      square[row] = left + right;
     }
   return square.front();
 }

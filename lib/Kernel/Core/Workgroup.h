@@ -288,6 +288,8 @@ public:
   virtual OwningOpRef<LLVM::LLVMFuncOp> finish(Expr scoresComputed) = 0;
   virtual int64_t getThreadCount() const = 0;
   virtual Expr getThreadIndex() { return getInteger(0); }
+  /// Whether the device fetches what follows the memory that is being read.
+  virtual bool prefetchesUpward() const { return false; }
   /// How many scores one instruction of a thread works on.
   virtual int64_t getLaneCount() const { return 1; }
   int64_t getScratchBytes() const { return scratchBytes; }

@@ -165,6 +165,10 @@ Expr KeyRange::getFirstKey(Expr step) const {
         step < late, tile,
         select(step < late + early, tiles.begin + step - late, tile + early));
   }
+  if (order == Order::MaskedFirst && workgroup.prefetchesUpward()) {
+    Expr rising = step - (tiles.end - tiles.begin) + tiles.fullEnd;
+    tile = select(step < maskedEnd, tile, rising);
+  }
   return tile * tileSize;
 }
 
