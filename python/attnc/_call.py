@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ._context import Statistics
 from ._library import Entry, Library, Part
+from ._native import Statistics
 from ._split import Layout, SplitArray, allocate_parts, scatter
-from ._team import find_team
+from ._team import Layouts, find_team
 from ._tensors import new_result, view_of
 from ._view import View
 
@@ -104,7 +104,8 @@ class Call:
                 placed.append(split._views)
                 joins += [(split, operand)] * (tensor in written)
         by_rank = [views[rank] for rank in range(len(self.devices)) for views in placed]
-        statistics = self.team.call(entry, self.extents, by_rank)
+        layouts = Layouts(self.extents, by_rank)
+        statistics = self.team.call(entry, layouts, [view.address for view in by_rank])
         for split, whole in joins:
             split._join_into(whole.as_array())
         return statistics

@@ -49,7 +49,10 @@ class Statistics:
 
     @staticmethod
     def read(context: c_void_p) -> "Statistics":
-        read = native.ask(native.Statistics, "attn_context_statistics", context)
+        return Statistics.convert(native.ask(native.Statistics, "attn_context_statistics", context))
+
+    @staticmethod
+    def convert(read: native.Statistics) -> "Statistics":
         kinds = "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send_recv"
         collectives = {kind: count for kind in kinds if (count := getattr(read, kind))}
         figures = {field.name: getattr(read, field.name) for field in fields(Statistics)[:-1]}

@@ -2,13 +2,14 @@
 
 import functools
 import os
+import struct
 import threading
 from collections.abc import Sequence
 from ctypes import addressof, byref, c_int, c_int64, c_void_p
 from itertools import accumulate
 
 from . import _native as native
-from ._context import Statistics, gpus, release_with
+from ._context import gpus, release_with
 from ._errors import Error
 from ._library import Entry, Shape
 from ._view import View
@@ -30,6 +31,25 @@ class _Connection:
             native.ask(native.MemberInfo, "attn_team_member", self.handle, c_int64(rank))
             for rank in range(rank_count)
         ]
+        self.contexts = [c_void_p(member.context) for member in self.members]
+
+
+class Layouts:
+    """A call's extents, and the strides of all tensors of one rank after the other."""
+
+    def __init__(self, extents: Shape, views: Sequence[View]) -> None:
+        numbers = [*extents, *(stride for view in views for stride in view.strides)]
+        self.numbers = (c_int64 * len(numbers))(*numbers)
+        first = addressof(self.numbers) + 8 * len(extents)
+        # An attn_buffer is the addresses of the data and of the strides.
+        self._words = [0] * (2 * len(views))
+        ends = accumulate((8 * len(view.strides) for view in views), initial=first)
+        self._words[1::2] = list(ends)[:-1]
+
+    def make_buffers(self, addresses: Sequence[int]) -> bytes:
+        words = self._words.copy()
+        words[::2] = addresses
+        return struct.pack(f"{len(words)}Q", *words)
 
 
 class Team:
@@ -40,27 +60,23 @@ class Team:
         self._connection: _Connection | None = connection
         self.devices: Devices = tuple(m.gpu if gpus else None for m in connection.members)
 
-    def call(self, entry: Entry, extents: Shape, views: Sequence[View]) -> list[Statistics]:
-        """Takes all tensors of one rank after the other, and returns once all have finished."""
-        numbers = [*extents, *(stride for view in views for stride in view.strides)]
-        packed = (c_int64 * len(numbers))(*numbers)
-        # An attn_buffer is the addresses of the data and of the strides.
-        starts = accumulate((8 * len(view.strides) for view in views), initial=8 * len(extents))
-        words = [
-            word
-            for view, start in zip(views, starts, strict=False)
-            for word in (view.address, addressof(packed) + start)
-        ]
-        buffers = (c_int64 * len(words))(*words)
+    def call(
+        self, entry: Entry, layouts: Layouts, addresses: Sequence[int]
+    ) -> list[native.Statistics]:
+        """Returns once all ranks have finished."""
+        buffers = layouts.make_buffers(addresses)
         with self._lock:
             # It is kept only if the call succeeds.
             connection, self._connection = self._connection or self._connect(), None
             if not native.interrupts.is_watched:
                 native.interrupts.watch()
             call = native.runtime().attn_team_call
-            native.check(call(connection.handle, entry.handle, packed, buffers))
+            native.check(call(connection.handle, entry.handle, layouts.numbers, buffers))
             self._connection = connection
-            return [Statistics.read(c_void_p(member.context)) for member in connection.members]
+            return [
+                native.ask(native.Statistics, "attn_context_statistics", each)
+                for each in connection.contexts
+            ]
 
 
 _team_on = functools.cache(Team)

@@ -32,11 +32,13 @@ void ForwardKernel::store(ForwardSteps &steps) {
   Expr isPiece = pieces ? 1 < workgroup.toUniform(launch.getPieceCount())
                         : workgroup.getBoolean(false);
   auto storePiece = [&] {
-    steps.softmax.store(getPieceRows(launch, *pieces), zero,
-                        launch.getRowBlock().count);
+    RowBlock block = launch.getRowBlock();
+    steps.softmax.store(attention.blocks ? getPieceRows(launch, *pieces)
+                                         : block.of(*pieces),
+                        zero, block.count);
   };
   auto storeWhole = [&] {
-    // Without a list, packed rows always go to a stack of their own.
+    // Without `pieces`, packed rows go to a stack, and stay packed.
     destination.write(steps.softmax,
                       QueryRows(launch, pieces || attention.gathers()
                                             ? packedHeads

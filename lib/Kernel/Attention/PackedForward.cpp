@@ -3,7 +3,8 @@
 // Decoding, speculation and short chunks of a prompt have too few rows to
 // occupy the device. So the query heads of a group are packed into one tile,
 // which reads each key once, and the keys are cut into pieces. Each piece
-// leaves a partial softmax, and a second kernel merges them.
+// leaves a partial softmax, and a second kernel merges them. On a CPU, a block
+// that is not cut writes its results itself.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,7 +16,7 @@
 using namespace mlir;
 using namespace mlir::attn;
 
-/// A shorter cache is not worth a merge, but for decoding on a CPU.
+/// On a GPU, a shorter cache is not worth a merge.
 constexpr int64_t kMinKeys = 129;
 /// With more queries, wide tiles make up for their empty rows.
 constexpr int64_t kMaxDecodingQueries = 16;
@@ -34,7 +35,7 @@ class PackedForward {
 public:
   explicit PackedForward(Forward &forward);
 
-  Expr hasFewQueries(int64_t mostQueries, int64_t fewestKeys) const;
+  Expr hasFewQueries(int64_t mostQueries) const;
   Expr isDecoding() const;
   Expr mayBeChunk() const;
   Workload weigh(KernelKind kind) const;
@@ -43,6 +44,10 @@ public:
 
 private:
   Expr count(Value set) const { return getCount(forward.host, set); }
+
+  bool alwaysMerges() const {
+    return forward.kernels.getBackend().hasCostlyLaunches();
+  }
 
   Forward &forward;
   const LocalAttention &attention;
@@ -60,20 +65,17 @@ PackedForward::PackedForward(Forward &forward)
 Expr PackedForward::isDecoding() const {
   int64_t mostRows = forward.kernels.getBackend().getMaxDecodingRows(
       attention.getShape(KernelKind::Decoding));
-  Expr areFew = hasFewQueries(
-      kMaxDecodingQueries,
-      forward.kernels.getBackend().hasCostlyLaunches() ? kMinKeys : 0);
+  Expr areFew = hasFewQueries(kMaxDecodingQueries);
   return mostRows == INT64_MAX ? areFew : areFew & (packedRows <= mostRows);
 }
 
-Expr PackedForward::hasFewQueries(int64_t mostQueries,
-                                  int64_t fewestKeys) const {
+Expr PackedForward::hasFewQueries(int64_t mostQueries) const {
   // The global length is more often static, which saves compiling both ways.
   Expr areFew = Expr(forward.host, attention.queryLength) <= mostQueries;
   // The other entries of a batch may be what makes its cache long.
-  return attention.isDeterministic || fewestKeys == 0
+  return attention.isDeterministic || !alwaysMerges()
              ? areFew
-             : areFew & (fewestKeys <= count(attention.keys));
+             : areFew & (kMinKeys <= count(attention.keys));
 }
 
 Expr PackedForward::mayBeChunk() const {
@@ -124,11 +126,16 @@ Expr PackedForward::countDecodingPieces() const {
 void PackedForward::emit(KernelKind kind, Expr pieces) {
   ImplicitLocOpBuilder &host = forward.host;
   Expr batches = count(attention.batches);
-  Value partials =
-      attention.allocateScores(host, {pieces, batches, matrices, packedRows},
-                               getPartialColumns(attention.getValueSize()));
+  Expr merges = (1 < pieces) | alwaysMerges();
+  Value partials = attention.allocateScores(
+      host,
+      {select(merges, pieces, pieces.like(0)), batches, matrices, packedRows},
+      getPartialColumns(attention.getValueSize()));
   forward.forEachWave(kind, [&] {
-    ForwardKernel kernel(forward, kind, {.partial = partials});
+    ForwardKernel kernel(forward, kind,
+                         alwaysMerges() ? SoftmaxResults{.partial = partials}
+                                        : forward.results,
+                         alwaysMerges() ? nullptr : partials);
     kernel.packedHeads = kernel.launch.passDivisor(packedHeads);
     kernel.launch.coverRows(batches, matrices, packedRows,
                             Launch::Order::LastRowsFirst);
@@ -139,9 +146,11 @@ void PackedForward::emit(KernelKind kind, Expr pieces) {
     kernel.emit(kind == KernelKind::Chunk ? "attention_chunk"
                                           : "attention_decode");
   });
-  Merge(forward.kernels, host, attention.getShape(KernelKind::Merge),
-        attention.getScoreFactor(), forward.results)
-      .emitPacked(partials, packedHeads, count(attention.queries));
+  when(merges, [&] {
+    Merge(forward.kernels, host, attention.getShape(KernelKind::Merge),
+          attention.getScoreFactor(), forward.results)
+        .emitPacked(partials, packedHeads, count(attention.queries));
+  });
   memref::DeallocOp::create(host, partials);
 }
 
@@ -157,8 +166,8 @@ void attn::emitPackedOrWhole(Forward &forward, function_ref<void()> emitWhole) {
     // With a block for each head, a CPU's threads have enough to do.
     if (!isGpu && forward.attention.groupSize == 1)
       return emitWhole();
-    Expr isCertain = packed.hasFewQueries(
-        isGpu ? kMaxDecodingQueries : kMaxPackedCpuQueries, kMinKeys);
+    Expr isCertain = packed.hasFewQueries(isGpu ? kMaxDecodingQueries
+                                                : kMaxPackedCpuQueries);
     if (!isGpu || forward.attention.isDeterministic)
       return branch(
           isCertain,

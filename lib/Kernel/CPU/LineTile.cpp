@@ -54,7 +54,7 @@ void LineTile::visit(Rows &carried,
 void LineTile::update(function_ref<Expr(Expr, Element)> function) {
   Rows none;
   visit(none, [&](Expr old, Element at) {
-    set(at, broadcastLike(function(old, at), old));
+    set(at, keepWhole(broadcastLike(function(old, at), old)));
   });
 }
 

@@ -3,7 +3,7 @@
 #ifndef ATTN_LIB_KERNEL_CPU_PIECES_H
 #define ATTN_LIB_KERNEL_CPU_PIECES_H
 
-#include "Kernel/Core/Memory.h"
+#include "Kernel/Core/Workgroup.h"
 #include "attn/Support/Control.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -18,6 +18,12 @@ enum class Cache { Second = 2, First = 3 };
 inline void prefetch(Pointer line, Cache cache = Cache::First) {
   LLVM::Prefetch::create(line.address.getBuilder(), line.address, /*rw=*/0,
                          llvm::to_underlying(cache), /*cache=*/1);
+}
+
+/// For a vector that replaces another in memory. If some lanes are the old
+/// ones, LLVM would mask the store, which takes some of AMD's cores 20 cycles.
+inline Expr keepWhole(Expr vector) {
+  return callIntrinsic("llvm.arithmetic.fence", vector.getType(), vector);
 }
 
 /// Gets the start of a piece, as an i64, and its size.

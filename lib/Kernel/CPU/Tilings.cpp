@@ -36,8 +36,12 @@ CpuTiling cpu::chooseTiling(const Target &target, const KernelShape &shape) {
   Registers registers = getRegisters(target);
   int64_t lanes =
       registers.vectorBytes / getByteWidth(getScoreType(shape.element));
-  // Larger tiles gain nothing on full attention, and lose along a mask's edge.
+  // Larger tiles lose along a mask's edge. They only gain where a block of sums
+  // is small, since it is loaded and stored for each tile.
   int64_t rows = 128, columns = 64;
+  if (registers.slots == 2 && shape.hasLongRuns &&
+      (shape.kind == KernelKind::Forward || shape.kind == KernelKind::Chunk))
+    columns = 128;
   if (shape.kind == KernelKind::RowPass)
     rows = lanes * registers.slots;
   if (shape.unitRows != 0)

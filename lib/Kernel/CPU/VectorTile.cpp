@@ -3,6 +3,7 @@
 #include "VectorTile.h"
 
 #include "Kernel/Core/Vectors.h"
+#include "Pieces.h"
 
 using namespace mlir;
 using namespace mlir::attn;
@@ -44,13 +45,20 @@ Expr VectorTile::get(Element at) { return getVector(at).load(0, 0); }
 
 void VectorTile::forEachVector(Rows &carried,
                                function_ref<void(Element)> visit) const {
+  forEachPass(carried,
+              [&](ArrayRef<Element> places) { llvm::for_each(places, visit); });
+}
+
+void VectorTile::forEachPass(
+    Rows &carried, function_ref<void(ArrayRef<Element>)> visit) const {
   Expr end = countUsedColumns().to(getBuilder().getI32Type());
   for (int64_t first = 0; first < layout.slots; first += kSlotsPerPass) {
     int64_t last = std::min(first + kSlotsPerPass, layout.slots);
     when((first < getEndSlot()) & (getFirstSlot() < last), {&carried}, [&] {
       loop(end.like(0), end, {&carried}, [&](Expr column) {
-        for (unsigned slot : llvm::seq<unsigned>(first, last))
-          visit({slot, column, 0});
+        visit(llvm::map_to_vector(
+            llvm::seq<unsigned>(first, last),
+            [&](unsigned slot) { return Element{slot, column, 0}; }));
       });
     });
   }
@@ -62,15 +70,41 @@ void VectorTile::fill(double value) {
 
 void VectorTile::update(function_ref<Expr(Expr, Element)> function) {
   Rows none;
-  forEachVector(none, [&](Element at) { set(at, function(get(at), at)); });
+  forEachVector(none,
+                [&](Element at) { set(at, keepWhole(function(get(at), at))); });
+}
+
+/// Emits independent computations, and then makes their ops take turns. A core
+/// does not look far enough ahead to overlap chains as long as an
+/// exponential's.
+static Rows interleave(ImplicitLocOpBuilder &builder, size_t count,
+                       function_ref<Expr(size_t)> compute) {
+  Rows results;
+  SmallVector<SmallVector<Operation *, kSlotsPerPass>> turns;
+  for (size_t index : llvm::seq(count)) {
+    Block::iterator last = std::prev(builder.getInsertionPoint());
+    results.push_back(compute(index));
+    for (auto [turn, op] : llvm::enumerate(
+             llvm::make_range(std::next(last), builder.getInsertionPoint())))
+      (turn < turns.size() ? turns[turn] : turns.emplace_back()).push_back(&op);
+  }
+  for (ArrayRef<Operation *> turn : turns)
+    for (Operation *op : turn)
+      op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+  return results;
 }
 
 void VectorTile::updateAndSum(Rows &sums,
                               function_ref<Expr(Expr, Element)> function) {
-  forEachVector(sums, [&](Element at) {
-    Expr value = function(get(at), at);
-    set(at, value);
-    sums[at.slot] = sums[at.slot] + value;
+  forEachPass(sums, [&](ArrayRef<Element> places) {
+    Rows old = llvm::map_to_vector(places, [&](Element at) { return get(at); });
+    Rows values = interleave(getBuilder(), places.size(), [&](size_t index) {
+      return function(old[index], places[index]);
+    });
+    for (auto [at, value] : llvm::zip_equal(places, values)) {
+      set(at, value);
+      sums[at.slot] = sums[at.slot] + value;
+    }
   });
 }
 
@@ -111,8 +145,10 @@ void VectorTile::store(Matrix destination, Expr rowCount) {
         Rows square = llvm::map_to_vector(
             llvm::seq(lanes), [&](int64_t i) { return strip.load(0, i); });
         transpose(square);
-        for (int64_t lane : llvm::reverse(llvm::seq(lanes)))
+        for (int64_t lane : llvm::reverse(llvm::seq(lanes))) {
+          prefetch(places[lane] + (number + destination.rowStride) * lanes);
           (places[lane] + number * lanes).store(roundTo(square[lane], stored));
+        }
       });
     });
   if (columns % lanes != 0)
@@ -185,8 +221,10 @@ void VectorPanel::fetch(Matrix source, std::optional<Expr> rowCount,
   words.limitRows(count);
   words.loadFrom(
       [&](Expr row, Expr column, int64_t size) {
-        return multiplier.loadWords(
-            source.getRow(row) + column * multiplier.getTerms(), size);
+        // The next slot's rows are too far apart for the hardware to foresee.
+        Pointer first = source.getRow(row) + column * multiplier.getTerms();
+        prefetch(first + source.rowStride * words.getLayout().lanes);
+        return multiplier.loadWords(first, size);
       },
       count, words.getIndex(words.getColumns()),
       Expr::constant(words.getBuilder(), words.getElement(), 0));

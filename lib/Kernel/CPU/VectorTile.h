@@ -103,6 +103,10 @@ private:
   /// Visits all vectors. `visit` may assign to its slot of `carried`, if that
   /// is not empty.
   void forEachVector(Rows &carried, function_ref<void(Element)> visit) const;
+  /// The same for those of a column that are worked on together.
+  void forEachPass(Rows &carried,
+                   function_ref<void(ArrayRef<Element>)> visit) const;
+
   VectorLayout layout;
   Pointer start;
   int64_t columns;

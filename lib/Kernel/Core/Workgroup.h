@@ -172,6 +172,8 @@ struct KernelShape {
   int64_t biasBytes = 0;
   /// Whether it walks lists of tiles.
   bool isSparse = false;
+  /// Whether a block has one long run of tiles, with nothing to skip in it.
+  bool hasLongRuns = false;
   bool hasSoftcap = false;
   /// Whether K and V have elements of one byte.
   bool widensKeys = false;

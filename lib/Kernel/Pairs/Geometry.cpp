@@ -122,6 +122,10 @@ KernelShape LocalAttention::getShape(KernelKind kind) const {
       shape.biasBytes = getByteWidth(type.getElementType());
   shape.hasSoftcap = variant.softcap.has_value();
   shape.isSparse = isSparse();
+  shape.hasLongRuns = !hasCondition() && !variant.has(Clause::Bias) &&
+                      !variant.has(Clause::Allow) && !listsBlocks() &&
+                      !gathers() && !variant.has(Clause::Documents) &&
+                      !(mask && (mask.getLeft() || mask.isDilated()));
   shape.hasPlainGradients = !hasSlope() && variant.dropout == 0;
   int64_t held = getExtent(query, kHeadDim);
   shape.groupHeads = held > 0 ? std::min(groupSize, held) : groupSize;

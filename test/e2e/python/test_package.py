@@ -81,6 +81,24 @@ def test_views_and_dlpack_tensors_are_not_copied():
     assert view_of(strided, "k").address == strided.data_ptr()
 
 
+@pytest.mark.quick
+def test_repeated_calls_follow_their_arrays():
+    program, arguments = attnc.compile(IR), draw()
+    transposed = [x.swapaxes(1, 2).copy().swapaxes(1, 2) for x in arguments]
+    # The strides of a record's field are no whole elements, so each call copies it.
+    records = np.zeros(arguments[0].shape, "f4,u1")
+    records["f0"] = arguments[0]
+    for q, k, v in arguments, transposed, (records["f0"], *arguments[1:]), draw(3, 9):
+        first, figures = program(q, k, v), program.functions["main"].statistics
+        other = v * 2
+        second = program(q, k, other)
+        check(first, q, k, v)
+        check(second, q, k, other)
+        assert program.functions["main"].statistics[0].scores_computed == figures[0].scores_computed
+    with pytest.raises(TypeError, match="holds int32"):
+        program(*(x.view(np.int32) for x in arguments))
+
+
 def test_bf16():
     x = np.full((1, 2, 5, 16), 1.5, ml_dtypes.bfloat16)
     program = attnc.compile(IR.replace("16xf32", "16xbf16"))

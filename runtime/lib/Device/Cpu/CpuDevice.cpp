@@ -6,6 +6,7 @@
 #include "Device/Cpu/ThreadPool.h"
 #include "Support/Error.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <sched.h>
@@ -18,7 +19,7 @@ class CpuDevice final : public Device {
 public:
   CpuDevice(int64_t threadCount, ThreadPool::Check check,
             attn_parallel_for borrow)
-      : pool(threadCount, std::move(check), borrow) {}
+      : pool(threadCount, std::move(check), borrow), tallies(threadCount) {}
 
   attn_device_kind getKind() const override { return ATTN_DEVICE_CPU; }
 
@@ -56,19 +57,24 @@ public:
   int64_t prepare(std::span<const attn_rt_kernel> kernels) override {
     for (const attn_rt_kernel &kernel : kernels)
       reserveScratch(kernel.scratch_bytes);
+    // An interrupted call leaves its counts.
+    std::ranges::fill(tallies, Tally());
     pool.postponeCheck();
     return 0;
   }
 
   int64_t launch(const attn_rt_kernel &kernel, int64_t blocks,
                  std::span<int64_t> parameters) override {
-    std::atomic<int64_t> scores = 0;
     pool.run(
         blocks,
         [&](int64_t block, int64_t thread) {
-          scores += kernel.cpu(parameters.data(), block, getScratch(thread));
+          tallies[thread].scores +=
+              kernel.cpu(parameters.data(), block, getScratch(thread));
         },
         &histories[kernel.cpu]);
+    int64_t scores = 0;
+    for (Tally &tally : tallies)
+      scores += std::exchange(tally.scores, 0);
     return scores;
   }
 
@@ -107,6 +113,11 @@ private:
     std::byte bytes[64];
   };
 
+  /// A line that threads share would move between their cores for each block.
+  struct alignas(CacheLine) Tally {
+    int64_t scores = 0;
+  };
+
   void reserveScratch(int64_t bytes) {
     int64_t lines = std::max(linesPerThread, ceilDiv(bytes, sizeof(CacheLine)));
     scratch.resize(lines * pool.getThreadCount());
@@ -117,6 +128,7 @@ private:
   }
 
   ThreadPool pool;
+  std::vector<Tally> tallies;
   std::vector<CacheLine> scratch;
   int64_t linesPerThread = 0;
   std::unordered_map<attn_rt_cpu_kernel *, ThreadPool::History> histories;
