@@ -245,15 +245,18 @@ private:
     writeResult(Few, block.second.count, block.firstStride, block.secondStride);
   }
 
+  /// Lines that are read together are far apart, so that each continues a long
+  /// stream for the processor's own prefetcher.
   template <int Few>
   void addDotProducts(Sum *few, Part part) {
     constexpr int step = Few <= stripVectors ? mostDotProducts : 2;
-    for (int64_t first = 0; first < part.count; first += step) {
+    int64_t apart = ceilDiv(part.count, step);
+    for (int64_t first = 0; first < apart; ++first) {
       Vector dots[step][Few] = {};
       for (int64_t word = 0; word < part.countWords(); word += lanes)
         unroll<step>([&]<int L>() {
-          int64_t line = std::min(first + L, part.count - 1);
-          __builtin_prefetch(part.at(line + 2 * step, 0) + word * terms);
+          int64_t line = std::min(first + L * apart, part.count - 1);
+          __builtin_prefetch(part.at(line + 1, 0) + word * terms);
           Vector words = part.loadAlong(line, word);
           unroll<Few>([&]<int F>() {
             dots[L][F] = Format::multiplyAdd(
@@ -261,7 +264,7 @@ private:
           });
         });
       unroll<step * Few>([&]<int I>() {
-        sums[I % Few * sumStride + first + I / Few] +=
+        sums[I % Few * sumStride + first + I / Few * apart] +=
             addLanes(dots[I / Few][I % Few]);
       });
     }
