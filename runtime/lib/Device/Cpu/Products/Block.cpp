@@ -272,7 +272,9 @@ private:
 
   template <int Few>
   void addMultiples(Sum *few, Part part) {
-    constexpr int step = 8 / terms;
+    // Rows that are a power of two apart share a set of the cache with the
+    // sums.
+    constexpr int step = Few == 1 ? 8 / terms : 4;
     auto addWords = [&]<int Words>(int64_t first) {
       for (int64_t line = 0; line < part.count; line += lanes) {
         Vector total[Few] = {};
