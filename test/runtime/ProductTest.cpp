@@ -111,6 +111,8 @@ TEST_P(ProductTest, TakesEveryLayoutOfSmallShapes) {
                       {3, 18, 64},
                       {33, 4, 9},
                       {5, 7, 3},
+                      {7, 19, 21},
+                      {9, 10, 3},
                       {17, 50, 33},
                       {70, 35, 2}})
     for (unsigned options = 0; options < 16; ++options)
@@ -120,7 +122,8 @@ TEST_P(ProductTest, TakesEveryLayoutOfSmallShapes) {
 TEST_P(ProductTest, CutsLargeShapes) {
   for (Shape shape : {Shape{1, 4100, 5},
                       {2, 5, 16400},
-                      {5, 60, 515},
+                      {8, 33, 4100},
+                      {9, 60, 515},
                       {390, 260, 3},
                       {256, 390, 1}})
     for (unsigned options : {1, 6, 11, 12})

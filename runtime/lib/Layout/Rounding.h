@@ -24,8 +24,10 @@ inline uint32_t shiftToNearestEven(uint32_t bits, int shift) {
 }
 
 inline uint16_t roundToBF16(float value) {
-  return __builtin_isnan(value) ? narrowNan
-                                : shiftToNearestEven(getBits(value), 16);
+  // Without a branch, so that neighbours are rounded in one vector.
+  uint32_t rounded = shiftToNearestEven(getBits(value), 16),
+           isNan = -uint32_t(__builtin_isnan(value));
+  return (rounded & ~isNan) | (narrowNan & isNan);
 }
 
 inline float widenBF16(uint16_t bits) {

@@ -36,30 +36,26 @@ class Product {
   static constexpr int lanes = Format::lanes, terms = Format::terms;
 
   /// The words of depth that are packed at a time.
-  static constexpr int64_t chunk = 256, chunkOfFew = 8192;
+  static constexpr int64_t chunk = 256, chunkOfFew = 4096;
   static constexpr int64_t group = ProductBlock::groupLines,
                            stripLines = stripVectors * lanes;
   /// Of each of few lines, at a time.
   static constexpr int mostDotProducts = 4;
+  /// Few lines are in bundles, which share each vector of the others.
+  static constexpr int mostInBundle = 4;
 
 public:
   Product(const ProductBlock &block, void *scratch)
       : block(block), sums(static_cast<Sum *>(scratch)) {}
 
   void run() {
-    static_assert(ProductBlock::fewLines == 4);
-    switch (block.first.count) {
-    case 1:
-      return multiplyFew<1>();
-    case 2:
-      return multiplyFew<2>();
-    case 3:
-      return multiplyFew<3>();
-    case 4:
-      return multiplyFew<4>();
-    default:
+    if (block.first.count > ProductBlock::fewLines)
       return multiplyMany();
-    }
+    bundles = ceilDiv(block.first.count, mostInBundle);
+    unroll<mostInBundle>([&]<int I>() {
+      if (ceilDiv(block.first.count, bundles) == I + 1)
+        multiplyFew<I + 1>();
+    });
   }
 
 private:
@@ -224,16 +220,16 @@ private:
   template <int Few>
   void multiplyFew() {
     sumStride = roundUp(block.second.count, std::max(lanes, mostDotProducts));
-    Sum *few = sums + Few * sumStride;
+    Sum *few = sums + bundles * Few * sumStride;
     std::fill(sums, few, Sum(0));
     for (int64_t k = 0; k < block.depth; k += chunkOfFew * terms) {
-      Part part = cut(block.first, 0, Few, k, chunkOfFew);
+      Part part = cut(block.first, 0, bundles * Few, k, chunkOfFew);
       // Line by line, since a square would not fit.
-      for (int line = 0; line < Few; ++line)
+      for (int line = 0; line < bundles * Few; ++line)
         for (int64_t word = 0; word < part.countWords(); word += lanes) {
           Stored gathered[lanes * terms] = {};
           for (int64_t i = 0; i < lanes * terms; ++i)
-            if (word * terms + i < part.depth)
+            if (line < part.count && word * terms + i < part.depth)
               gathered[i] = *part.at(line, word * terms + i);
           getVector(few + line * fewStride + word) =
               Format::loadAlong(gathered, lanes * terms);
@@ -242,7 +238,8 @@ private:
       part.depthStride == 1 ? addDotProducts<Few>(few, part)
                             : addMultiples<Few>(few, part);
     }
-    writeResult(Few, block.second.count, block.firstStride, block.secondStride);
+    writeResult(block.first.count, block.second.count, block.firstStride,
+                block.secondStride);
   }
 
   /// Lines that are read together are far apart, so that each continues a long
@@ -251,7 +248,8 @@ private:
   void addDotProducts(Sum *few, Part part) {
     constexpr int step = Few <= stripVectors ? mostDotProducts : 2;
     int64_t apart = ceilDiv(part.count, step);
-    for (int64_t first = 0; first < apart; ++first) {
+    auto addLines = [&](int64_t first, int64_t row) {
+      Sum *factors = few + row * fewStride, *own = sums + row * sumStride;
       Vector dots[step][Few] = {};
       for (int64_t word = 0; word < part.countWords(); word += lanes)
         unroll<step>([&]<int L>() {
@@ -260,14 +258,17 @@ private:
           Vector words = part.loadAlong(line, word);
           unroll<Few>([&]<int F>() {
             dots[L][F] = Format::multiplyAdd(
-                words, getVector(few + F * fewStride + word), dots[L][F]);
+                words, getVector(factors + F * fewStride + word), dots[L][F]);
           });
         });
       unroll<step * Few>([&]<int I>() {
-        sums[I % Few * sumStride + first + I / Few * apart] +=
+        own[I % Few * sumStride + first + I / Few * apart] +=
             addLanes(dots[I / Few][I % Few]);
       });
-    }
+    };
+    for (int64_t first = 0; first < apart; ++first)
+      for (int64_t row = 0; row < bundles * Few; row += Few)
+        addLines(first, row);
   }
 
   template <int Few>
@@ -275,7 +276,9 @@ private:
     // Rows that are a power of two apart share a set of the cache with the
     // sums.
     constexpr int step = Few == 1 ? 8 / terms : 4;
-    auto addWords = [&]<int Words>(int64_t first) {
+    auto addWords = [&]<int Words>(int64_t first, int64_t row) {
+      Sum *factors = few + row * fewStride + first,
+          *own = sums + row * sumStride;
       for (int64_t line = 0; line < part.count; line += lanes) {
         Vector total[Few] = {};
         unroll<Words>([&]<int W>() {
@@ -285,20 +288,22 @@ private:
           Vector words = part.loadAcross(line, first + W);
           unroll<Few>([&]<int F>() {
             total[F] = Format::multiplyAdd(
-                words, Format::broadcast(few + F * fewStride + first + W),
+                words, Format::broadcast(factors + F * fewStride + W),
                 total[F]);
           });
         });
         unroll<Few>([&]<int F>() {
-          getVector(sums + F * sumStride + line) += total[F];
+          getVector(own + F * sumStride + line) += total[F];
         });
       }
     };
     int64_t word = 0;
     for (; word + step <= part.countWords(); word += step)
-      addWords.template operator()<step>(word);
+      for (int64_t row = 0; row < bundles * Few; row += Few)
+        addWords.template operator()<step>(word, row);
     for (; word < part.countWords(); ++word)
-      addWords.template operator()<1>(word);
+      for (int64_t row = 0; row < bundles * Few; row += Few)
+        addWords.template operator()<1>(word, row);
   }
 
   /// The sums are in `rows`, and the strides are the result's.
@@ -349,10 +354,13 @@ private:
                         (ProductBlock::mostSecond + chunk) +
                     group * scalarStride * sizeof(Sum) <=
                 ProductBlock::scratchBytes);
+  static_assert(ProductBlock::fewLines *
+                    (ProductBlock::mostSecondOfFew + fewStride) * sizeof(Sum) <=
+                ProductBlock::scratchBytes);
 
   const ProductBlock &block;
   Sum *sums;
-  int64_t sumStride = 0;
+  int64_t sumStride = 0, bundles = 0;
   /// The part that is packed after the present one.
   Prefetcher next = {};
 };

@@ -19,7 +19,7 @@ struct Lines {
 /// first are few.
 struct ProductBlock {
   /// So many lines are too few to fill vectors.
-  static constexpr int64_t fewLines = 4;
+  static constexpr int64_t fewLines = 8;
   /// The most lines of f32 or narrower elements, and half as many of f64. A
   /// block's operands and sums then fit a second-level cache.
   static constexpr int64_t mostFirst = 256, mostSecond = 384,
