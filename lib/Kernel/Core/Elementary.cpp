@@ -1,4 +1,4 @@
-//===- Elementary.cpp - exp2, log and tanh without a library --------------===//
+//===- Elementary.cpp - exp2, log, tanh and erf without a library ---------===//
 
 #include "Elementary.h"
 
@@ -112,4 +112,20 @@ Expr attn::hyperbolicTangent(Expr x, function_ref<Expr(Expr)> exp2) {
     series.push_back(next);
   }
   return select(size < kSmall, x * evaluate(series, x * x), large);
+}
+
+Expr attn::polynomialErf(Expr x) {
+  // These minimise the largest error of erf. The first are of erf(x) / x - 1 in
+  // x^2, below 1. The others are of log2 erfc(x), up to where erf rounds to 1.
+  constexpr double kSmall[] = {0.128379166,  -0.37612626,   0.112835854,
+                               -0.026853811, 0.00518832635, -0.000801017974,
+                               7.8538098e-05};
+  constexpr double kLarge[] = {-0.00116877223, -1.62325776,  -0.925346434,
+                               -0.144617513,   0.0295044929, -0.0037479701,
+                               0.000217173714};
+  constexpr double kSaturated = 4;
+  Expr size = x.apply<math::AbsFOp>();
+  Expr large = 1 - polynomialExp2(evaluate(kLarge, minOrNaN(size, kSaturated)));
+  return select(size < 1, multiplyAdd(x, evaluate(kSmall, x * x), x),
+                large.apply<math::CopySignOp>(Value(x)));
 }

@@ -1,4 +1,4 @@
-//===- Elementary.h - exp2, log and tanh without a library ----------------===//
+//===- Elementary.h - exp2, log, tanh and erf without a library -----------===//
 //
 // They work on f32 and f64, scalars and vectors, to a few units in the last
 // place, and pass NaN on.
@@ -21,6 +21,9 @@ Expr polynomialLog(Expr x);
 
 /// `exp2` gets no positive argument.
 Expr hyperbolicTangent(Expr x, function_ref<Expr(Expr)> exp2);
+
+/// Only for f32.
+Expr polynomialErf(Expr x);
 
 } // namespace mlir::attn
 

@@ -3,6 +3,7 @@
 #include "Inliner.h"
 
 #include "E4M3.h"
+#include "Elementary.h"
 #include "LinearTerms.h"
 #include "attn/Analysis/Scalar/Defined.h"
 #include "attn/Dialect/Attn/IR/ScalarOps.h"
@@ -174,6 +175,12 @@ Expr Inliner::inlineFunction(Operation *op, ArrayRef<Expr> operands) const {
       .Case(
           [&](ExpOp) { return workgroup.exp2OfAny(x * llvm::numbers::log2e); })
       .Case([&](TanhOp) { return workgroup.tanh(x); })
+      .Case([&](ErfOp) {
+        // A CPU's library takes a lane at a time, and GELU needs many.
+        return workgroup.getLaneCount() > 1 && getElementTypeOrSelf(x).isF32()
+                   ? polynomialErf(x)
+                   : callLibrary("erf", x);
+      })
       .Case([&](PowFOp) { return callLibrary("pow", operands); })
       .Case([&](FPowIOp) {
         // As a float, a large exponent would lose its parity.
@@ -184,8 +191,8 @@ Expr Inliner::inlineFunction(Operation *op, ArrayRef<Expr> operands) const {
       })
       .Case([&](arith::RemFOp) { return callLibrary("fmod", operands); })
       .Case<AcosOp, AcoshOp, AsinOp, AsinhOp, AtanOp, Atan2Op, AtanhOp, CbrtOp,
-            CosOp, CoshOp, ErfOp, ErfcOp, ExpM1Op, LogOp, Log10Op, Log1pOp,
-            Log2Op, SinOp, SinhOp, TanOp>([&](auto) {
+            CosOp, CoshOp, ErfcOp, ExpM1Op, LogOp, Log10Op, Log1pOp, Log2Op,
+            SinOp, SinhOp, TanOp>([&](auto) {
         return callLibrary(op->getName().stripDialect(), operands);
       })
       .Case([&](ClampFOp) {

@@ -3,6 +3,7 @@
 #include "Lanes.h"
 
 #include "Kernel/Core/Inliner.h"
+#include "Kernel/Core/Vectors.h"
 #include "attn/Analysis/Scalar/Structured.h"
 #include "attn/Support/Control.h"
 
@@ -48,7 +49,7 @@ Expr attn::getLaneNumbers(ImplicitLocOpBuilder &builder, int64_t count) {
 }
 
 static Expr getOffsets(Expr stride, Expr mask) {
-  int64_t count = cast<VectorType>(mask.getType()).getNumElements();
+  int64_t count = countLanes(mask);
   return getLaneNumbers(mask.getBuilder(), count) * stride;
 }
 
@@ -65,7 +66,12 @@ Expr attn::loadStrided(Pointer first, Expr stride, Expr mask) {
 }
 
 void attn::storeStrided(Pointer first, Expr stride, Expr value, Expr mask) {
-  branch(
-      equal(stride, 1), [&] { first.storeLanes(value, mask); },
-      [&] { first.write(getOffsets(stride, mask), value, mask); });
+  // Some of AMD's cores take 20 cycles for a store that has a mask.
+  auto storeNeighbours = [&] {
+    branch(
+        mask.getLane(countLanes(mask) - 1), [&] { first.store(value); },
+        [&] { first.storeLanes(value, mask); });
+  };
+  branch(equal(stride, 1), storeNeighbours,
+         [&] { first.write(getOffsets(stride, mask), value, mask); });
 }

@@ -20,7 +20,8 @@ std::optional<unsigned> findSharedReduction(linalg::GenericOp op);
 Expr getLaneNumbers(ImplicitLocOpBuilder &builder, int64_t count);
 
 /// These move the elements that are `stride` apart from `first` on, where
-/// `mask` holds. A load gives the type that the `Inliner` computes in.
+/// `mask` holds, which is in its first lanes. A load gives the type that the
+/// `Inliner` computes in.
 Expr loadStrided(Pointer first, Expr stride, Expr mask);
 void storeStrided(Pointer first, Expr stride, Expr value, Expr mask);
 

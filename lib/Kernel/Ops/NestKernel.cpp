@@ -97,14 +97,20 @@ NestKernel::Scope NestKernel::locateRow(Expr number, Expr isInside) const {
   return {indices, isInside};
 }
 
-NestKernel::Scope NestKernel::locateChunk(Expr number, Expr isInside) const {
+bool NestKernel::hasShortChunk() const {
+  int64_t columns = nest.getColumnCount();
+  return workgroup.getLaneCount() > 1 &&
+         (ShapedType::isDynamic(columns) || columns % width != 0);
+}
+
+NestKernel::Scope NestKernel::locateChunk(Expr number, Expr isInside,
+                                          bool isWhole) const {
   Scope chunk{row.indices, isInside};
   chunk.indices.push_back(number * width);
   if (workgroup.getLaneCount() == 1)
     return chunk;
   chunk.isInside = broadcast(isInside, width);
-  if (int64_t columns = nest.getColumnCount();
-      ShapedType::isDynamic(columns) || columns % width != 0) {
+  if (hasShortChunk() && !isWhole) {
     Expr rest = extents.back() - chunk.indices.back();
     chunk.isInside =
         (getLaneNumbers(builder, width) < rest.to(builder.getI64Type())) &
@@ -210,13 +216,22 @@ void NestKernel::passOverRow(SmallVectorImpl<Expr> &parts,
                              function_ref<void(MutableArrayRef<Scope>)> visit) {
   if (!kept.empty())
     return visit(kept);
-  Expr rest = max(divideUp(extents.back(), width) - member, 0);
+  // A short chunk comes after the loop, which then needs no mask.
+  Expr columns = extents.back(),
+       chunks = hasShortChunk() ? columns / width : divideUp(columns, width);
+  Expr rest = max(chunks - member, 0);
   loopWithSums(select(row.isInside, divideUp(rest, teamSize), rest.like(0)),
                parts, areSums, [&](Expr turn) {
-                 Scope chunk = locateChunk(member + turn * teamSize,
-                                           workgroup.getBoolean(true));
+                 Scope chunk =
+                     locateChunk(member + turn * teamSize,
+                                 workgroup.getBoolean(true), /*isWhole=*/true);
                  visit(chunk);
                });
+  if (hasShortChunk())
+    when(chunks * width < columns, {&parts}, [&] {
+      Scope chunk = locateChunk(chunks, row.isInside);
+      visit(chunk);
+    });
 }
 
 void NestKernel::reduce(ArrayRef<unsigned> steps) {

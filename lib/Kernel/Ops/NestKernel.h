@@ -51,7 +51,9 @@ private:
     return divideUp(countItems(sizes), getItemsPerBlock());
   }
   Scope locateRow(Expr number, Expr isInside) const;
-  Scope locateChunk(Expr number, Expr isInside) const;
+  /// Whether the last chunk of a row may have lanes to spare.
+  bool hasShortChunk() const;
+  Scope locateChunk(Expr number, Expr isInside, bool isWhole = false) const;
 
   Pointer locate(unsigned place, const Scope &scope) const;
   int64_t getAlignment(Pointer first) const;

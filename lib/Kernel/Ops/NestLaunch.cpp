@@ -28,6 +28,15 @@ static int64_t fitPeriods(const Nest &nest, int64_t width) {
   return width;
 }
 
+/// A long row is reduced in two vectors, since one would wait for its own last
+/// addition.
+static int64_t fitLanes(const Nest &nest, int64_t lanes) {
+  constexpr int64_t kLongRow = 256;
+  bool takesTwo =
+      lanes > 1 && nest.hasReductions && nest.getColumnCount() >= kLongRow;
+  return fitPeriods(nest, takesTwo ? 2 * lanes : lanes);
+}
+
 /// The places whose chunks are loaded or stored.
 static SmallVector<Nest::Place> getStreams(const Nest &nest) {
   return llvm::filter_to_vector(nest.places, [&](const Nest::Place &place) {
@@ -97,7 +106,7 @@ static int64_t chooseWidth(ImplicitLocOpBuilder &host, const Nest &nest,
   return width;
 }
 
-/// Without `widths`, chunks are as wide as the workgroup's lanes.
+/// Without `widths`, chunks follow the workgroup's lanes.
 static void emitLaunch(KernelModule &kernels, ImplicitLocOpBuilder &host,
                        ArrayRef<Nest> nests, ArrayRef<int64_t> widths) {
   auto getShape = [&](KernelKind kind) {
@@ -107,7 +116,7 @@ static void emitLaunch(KernelModule &kernels, ImplicitLocOpBuilder &host,
   std::unique_ptr<Workgroup> usual =
       kernels.getBackend().createWorkgroup(host.getLoc(), shape);
   auto getWidth = [&](size_t index) {
-    return widths.empty() ? fitPeriods(nests[index], usual->getLaneCount())
+    return widths.empty() ? fitLanes(nests[index], usual->getLaneCount())
                           : widths[index];
   };
   for (auto [index, nest] : llvm::enumerate(nests))

@@ -30,21 +30,36 @@ bool StridedCopy::isShift() const {
   });
 }
 
+/// `bytes` is of a run. If its type has the number, no function is called.
 static void runLoops(const StridedCopy &copy, int64_t depth, Address source,
-                     Address destination) {
+                     Address destination, auto bytes) {
   if (depth == 0) {
-    std::memcpy(toPointer(destination), toPointer(source), copy.runItems);
+    std::memcpy(toPointer(destination), toPointer(source), bytes);
     return;
   }
   const auto &[count, strides] = copy.loops[depth - 1];
-  for (int64_t index = 0; index < count; ++index)
-    runLoops(copy, depth - 1, source + index * strides[StridedCopy::Source],
-             destination + index * strides[StridedCopy::Destination]);
+  for (int64_t index = 0; index < count; ++index) {
+    Address from = source + index * strides[StridedCopy::Source],
+            to = destination + index * strides[StridedCopy::Destination];
+    if (depth == 1)
+      std::memcpy(toPointer(to), toPointer(from), bytes);
+    else
+      runLoops(copy, depth - 1, from, to, bytes);
+  }
 }
 
 void StridedCopy::runOnHost() const {
-  runLoops(*this, loopCount, start.addresses[Source],
-           start.addresses[Destination]);
+  auto run = [&](auto bytes) {
+    runLoops(*this, loopCount, start.addresses[Source],
+             start.addresses[Destination], bytes);
+  };
+  // The runs of a transposition are single elements.
+  if (runItems == 2)
+    run(std::integral_constant<size_t, 2>());
+  else if (runItems == 4)
+    run(std::integral_constant<size_t, 4>());
+  else
+    run(runItems);
 }
 
 } // namespace attn::runtime

@@ -1,5 +1,6 @@
 """What only the CPU's kernels do: vectors of each width, and sums that threads add to in turn."""
 
+import math
 import os
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from harness.checks import check_backward, check_both_passes, check_forward
+from harness.ir import Program
 from harness.programs import Attention, DynamicAttention
 from harness.tools import CPU, VECTOR_WIDTHS, execute
 
@@ -19,9 +21,22 @@ def test_ragged_sums_of_dq_over_several_blocks(device):
 
 
 @pytest.mark.devices(*VECTOR_WIDTHS)
-def test_decoding(device):
-    sizes = {"heads": 6, "kv_heads": 2, "queries": 7, "keys": 700, "head_size": 59}
+@pytest.mark.parametrize("keys", [39, 701], ids=["whole", "cut"])
+@pytest.mark.parametrize(("queries", "head_size"), [(7, 59), (1, 107), (2, 96)])
+def test_decoding(device, queries, head_size, keys):
+    sizes = {"heads": 6, "kv_heads": 2, "queries": queries, "keys": keys, "head_size": head_size}
     check_forward(device, Attention(mask="causal, bottom_right", **sizes))
+
+
+@pytest.mark.devices(*VECTOR_WIDTHS)
+def test_erf_is_within_two_units_in_the_last_place(device):
+    sizes = np.concatenate([np.linspace(0, 5, 50_001), np.geomspace(1e-37, 1e38, 999), [np.inf]])
+    x = np.concatenate([sizes, -sizes, [np.nan]]).astype(np.float32)
+    types = dict.fromkeys("xy", "tensor<?xf32>")
+    program = Program(types, ["x"], ["%y = math.erf %x : tensor<?xf32>"], ["y"])
+    (y,) = execute(device, program, [x]).results
+    np.testing.assert_array_max_ulp(y[:-1], np.float32([math.erf(each) for each in x[:-1]]), 2)
+    assert np.isnan(y[-1])
 
 
 @pytest.mark.devices(CPU)
