@@ -236,8 +236,8 @@ void NarrowTask::addValues(LineTile &sums, const LineTile &weights,
   }
   Carried carried{&prefetcher.position};
   llvm::append_range(carried, llvm::make_pointer_range(block));
-  // Such a turn reads whole cache lines' worth. Rows that do not exist are
-  // zeros.
+  // A turn over few columns takes two keys, so that it prefetches whole cache
+  // lines. If their number is odd, the row after the last is read as zeros.
   int64_t keysAtOnce = size <= 2 * lanes ? 2 : 1;
   loop(firstRow.like(0), divideUp(values.countRows(), keysAtOnce), carried,
        [&](Expr turn) {

@@ -21,7 +21,7 @@ inline void prefetch(Pointer line, Cache cache = Cache::First) {
 }
 
 /// For a vector that replaces another in memory. If some lanes are the old
-/// ones, LLVM would mask the store, which takes some of AMD's cores 20 cycles.
+/// ones, LLVM would mask the store, which is slow on AMD's Zen 3.
 inline Expr keepWhole(Expr vector) {
   return callIntrinsic("llvm.arithmetic.fence", vector.getType(), vector);
 }

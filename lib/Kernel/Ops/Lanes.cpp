@@ -66,7 +66,7 @@ Expr attn::loadStrided(Pointer first, Expr stride, Expr mask) {
 }
 
 void attn::storeStrided(Pointer first, Expr stride, Expr value, Expr mask) {
-  // Some of AMD's cores take 20 cycles for a store that has a mask.
+  // A store that has a mask is slow on AMD's Zen 3.
   auto storeNeighbours = [&] {
     branch(
         mask.getLane(countLanes(mask) - 1), [&] { first.store(value); },
