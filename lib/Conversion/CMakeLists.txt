@@ -17,6 +17,7 @@ attn_add_library(AttnConversion
   ToBuffers/Simplify.cpp
   ToBuffers/ToGenerics.cpp
   ToLLVM/AssembleKernels.cpp
+  ToLLVM/BFloat16.cpp
   ToLLVM/CodeGen.cpp
   ToLLVM/LowerHost.cpp
   ToLLVM/MathLibrary.cpp

@@ -11,6 +11,7 @@
 #include "Interface.h"
 #include "Link.h"
 #include "attn/Conversion/Passes.h"
+#include "attn/Conversion/ToLLVM/BFloat16.h"
 #include "attn/Conversion/ToLLVM/CodeGen.h"
 #include "attn/Dialect/Attn/Transforms/Passes.h"
 #include "attn/Dialect/Runtime/Runtime.h"
@@ -174,6 +175,7 @@ attn::compileToLibrary(ModuleOp module, const CompileOptions &options) {
   llvm::LLVMContext llvmContext;
   llvm::Module descriptors("descriptors", llvmContext);
   library->define(descriptors, builds, hashObjects(objects));
+  defineBFloat16Rounding(descriptors);
   if (failed(append(objects,
                     generateCode(module.getLoc(), descriptors,
                                  getPlainHost(options), /*optimizes=*/false))))

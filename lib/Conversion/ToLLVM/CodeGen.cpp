@@ -3,6 +3,7 @@
 #include "attn/Conversion/ToLLVM/CodeGen.h"
 
 #include "MathLibrary.h"
+#include "attn/Conversion/ToLLVM/BFloat16.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
@@ -157,6 +158,8 @@ FailureOr<std::string> attn::generateCode(Location loc, llvm::Module &module,
     return failure();
   if (target.isGpu())
     makeAssemblyConvergent(module);
+  if (optimizes && triple.isX86() && !target.features.contains("avx512bf16"))
+    moveBFloat16AsBits(module);
   if (optimizes)
     optimize(module, *machine);
   else

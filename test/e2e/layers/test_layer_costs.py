@@ -2,6 +2,7 @@
 
 import functools
 import math
+import platform
 import re
 from collections import Counter
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ import pytest
 from harness.checks import count_by_kernel
 from harness.ir import DTYPES
 from harness.profile import profile_ranks
-from harness.tools import CPU, SM_86, SM_90A, execute, succeed, tool
+from harness.tools import CPU, SM_86, SM_90A, compile_library, execute, succeed, tool
 
 # Hidden size, MLP size, heads, K/V heads and tokens. The first are those of Llama 3 8B.
 FULL, SMALL = (4096, 14336, 32, 8, 8192), (128, 96, 4, 2, 21)
@@ -106,6 +107,15 @@ def test_llama_at_full_size():
 )
 def test_other_families(family, kernels):
     assert count(export(family, SMALL))["kernels"] == kernels
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these targets are x86's")
+@pytest.mark.parametrize("target", ["cpu_avx2", "cpu_avx512"])
+def test_no_call_rounds_to_bf16(target):
+    library = compile_library(export("Qwen3", SMALL).ir, target)
+    calls = re.findall(r"\bcall .*<(.+)>", succeed("objdump", "--disassemble", library).stdout)
+    assert calls
+    assert not [name for name in calls if name.startswith("__trunc")]
 
 
 def shard_like_megatron(model, ranks):

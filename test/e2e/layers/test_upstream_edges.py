@@ -240,3 +240,26 @@ def test_a_product_is_rounded_before_it_is_subtracted(device):
     body = "%p = arith.mulf %x, %x : !x\n%y = arith.subf %p, %z : !x"
     x = np.float32([1.1e5, 2.3e5, 3.7e5])
     assert not compute(device, Snippet("x=3 z=3 y=3", body, lambda x, z: None), x, x * x).any()
+
+
+@pytest.mark.parametrize(
+    ("conversion", "expected"),
+    [
+        ("sitofp %count : i64", [256, 260, 1024]),
+        ("truncf %above : f64", [258, 260, 1024]),
+        ("truncf %below : f64", [256, 258, 1024]),
+    ],
+)
+def test_the_host_rounds_to_bf16(device, conversion, expected):
+    """The lengths are a tie that goes down, one that goes up, and no tie."""
+    body = f"""{LENGTH}%count = arith.index_cast %n : index to i64
+        %real = arith.sitofp %count : i64 to f64
+        %tiny = arith.constant 1.0e-9 : f64
+        %above = arith.addf %real, %tiny : f64
+        %below = arith.subf %real, %tiny : f64
+        %rounded = arith.{conversion} to bf16
+        %empty = tensor.empty() : !y
+        %y = linalg.fill ins(%rounded : bf16) outs(%empty : !y) -> !y"""
+    snippet = Snippet("x=? y=1xbf16", body, lambda x: None)
+    lengths = 257, 259, 1027
+    assert [compute(device, snippet, np.zeros(n, "f4")).item() for n in lengths] == expected
